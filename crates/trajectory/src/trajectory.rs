@@ -1,0 +1,96 @@
+//! One run of an agent on one task, whatever log it came from.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Call, Observation};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Trajectory {
+    /// Runs of one task share this. Where a log names no task, it is the file's stem.
+    pub task: String,
+    pub trial: Option<u32>,
+    pub model: Option<String>,
+    pub domain: Option<String>,
+    /// What ties tasks together, such as `customer` or `repository`, for keeping them in one fold.
+    pub labels: BTreeMap<String, String>,
+    pub success: Option<bool>,
+    /// The harness stopped the run at a step, cost or error limit.
+    pub ended_at_limit: bool,
+    /// What a worker needs to build the task's starting state. Drafters never see it.
+    pub setup: Value,
+    pub shell: Shell,
+    pub turns: Vec<Turn>,
+}
+
+impl Trajectory {
+    pub fn actor_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().filter(|turn| turn.speaker == Speaker::Actor)
+    }
+}
+
+/// How the recording ran its commands, as far as the log says.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shell {
+    pub directory: Option<String>,
+    pub variables: BTreeMap<String, String>,
+    pub time_limit_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    /// One request to the model.
+    #[default]
+    Actor,
+    User,
+    /// Context that nobody waited for: a system prompt, a canned greeting.
+    System,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Turn {
+    pub speaker: Speaker,
+    /// Prose that returns to the context.
+    pub text: String,
+    pub actions: Vec<Action>,
+    /// The model's latency, or the wait for a user. Finite and not negative.
+    pub seconds: Option<f64>,
+    /// The log merges model and tool time, so `seconds` holds this turn's tools too.
+    pub seconds_include_tools: bool,
+    /// The log gave no usable time for this turn, and `seconds` is the run's median.
+    pub seconds_estimated: bool,
+    pub prompt_tokens: Option<u64>,
+    pub completion_tokens: Option<u64>,
+}
+
+impl Turn {
+    pub fn calls(&self) -> impl ExactSizeIterator<Item = &Call> + Clone {
+        self.actions.iter().map(|action| &action.call)
+    }
+}
+
+/// A call and what became of it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Action {
+    pub call: Call,
+    pub result: Option<Observation>,
+    pub tool_seconds: Option<f64>,
+    pub served_from: Option<ServedFrom>,
+}
+
+impl Action {
+    pub fn new(call: Call, result: Option<Observation>) -> Self {
+        Self { call, result, tool_seconds: None, served_from: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServedFrom {
+    Speculation,
+    Native,
+}
