@@ -1,0 +1,11 @@
+//! ATIF, Harbor's Agent Trajectory Interchange Format, in which runahead stores trajectories.
+
+mod read;
+mod schema;
+mod write;
+
+pub(crate) use read::{read, recognises};
+pub use write::to_atif;
+
+/// The version of what runahead keeps under `extra`.
+const FORMAT: u64 = 1;

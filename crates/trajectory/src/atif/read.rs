@@ -1,0 +1,173 @@
+//! Reads ATIF, whether runahead or another harness wrote it.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde_json::Value;
+
+use super::FORMAT;
+use super::schema::{Results, Root, Source, Step, ToolCall, ToolResult};
+use crate::error::{Cause, decode};
+use crate::message::{Usage, harness_turn, system_turn};
+use crate::timing::{IsoTime, Seconds, estimate_missing, gap, median_latency};
+use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
+
+/// Steps that are typically closer than this were stamped by a converter, not during the run.
+const SHORTEST_LATENCY: f64 = 0.05;
+
+pub(crate) fn recognises(document: &Value) -> bool {
+    document["schema_version"].as_str().is_some_and(|version| version.starts_with("ATIF"))
+}
+
+pub(crate) fn read(document: Value, file_stem: &str) -> Result<Trajectory, Cause> {
+    check_versions(&document)?;
+    let Root { agent, steps, extra, .. } = decode(document)?;
+    let run = extra.and_then(|extra| extra.runahead).unwrap_or_default();
+    if let Some(limit) = run.shell.time_limit_seconds {
+        let path = "extra.runahead.shell.time_limit_seconds";
+        Seconds::try_from(limit).map_err(|problem| Cause::invalid(path, problem))?;
+    }
+    Ok(Trajectory {
+        task: run.task.unwrap_or_else(|| file_stem.to_owned()),
+        trial: run.trial,
+        model: agent.model_name.or_else(|| steps.iter().find_map(|step| step.model_name.clone())),
+        domain: run.domain,
+        labels: run.labels,
+        success: run.success,
+        ended_at_limit: run.ended_at_limit,
+        setup: run.setup,
+        shell: run.shell,
+        turns: turns(steps)?,
+    })
+}
+
+/// Comes before decoding, since a later version may have changed the types.
+fn check_versions(document: &Value) -> Result<(), Cause> {
+    let version = document["schema_version"].as_str().unwrap_or_default();
+    if !version.starts_with("ATIF-v1.") {
+        let problem = format!("{version:?} is not supported; ATIF-v1 is");
+        return Err(Cause::invalid("schema_version", problem));
+    }
+    match document["extra"]["runahead"]["format"].as_u64() {
+        Some(format) if format > FORMAT => Err(Cause::invalid(
+            "extra.runahead.format",
+            format!("format {format} is later than this version's {FORMAT}; upgrade runahead"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn turns(steps: Vec<Step>) -> Result<Vec<Turn>, Cause> {
+    let gaps = gaps_to_next_step(&steps)?;
+    let mut turns = Vec::new();
+    let mut actor_gaps = Vec::new();
+    for (step, gap) in steps.into_iter().zip(gaps) {
+        if step.is_copied_context == Some(true) {
+            turns.push(system_turn(step.message.0));
+            continue;
+        }
+        let (turn, unclaimed) = turn(step);
+        if turn.speaker == Speaker::Actor {
+            actor_gaps.push(gap);
+        }
+        turns.push(turn);
+        turns.extend(unclaimed.into_iter().filter_map(|r| r.content).map(|t| harness_turn(t.0)));
+    }
+    if median_latency(&turns).is_none() {
+        time_by_gaps(&mut turns, &actor_gaps);
+    }
+    Ok(turns)
+}
+
+/// Only a gap between two steps of the agent is free of a user's wait.
+fn gaps_to_next_step(steps: &[Step]) -> Result<Vec<Option<f64>>, Cause> {
+    let mut gaps = vec![None; steps.len()];
+    let mut previous = None;
+    for (index, step) in steps.iter().enumerate() {
+        let invalid = |problem| Cause::invalid(format!("steps[{index}].timestamp"), problem);
+        let time = step.timestamp.clone().map(IsoTime::try_from).transpose().map_err(invalid)?;
+        let is_request = step.source == Source::Agent && step.is_copied_context != Some(true);
+        let time = time.filter(|_| is_request).map(|time| time.0);
+        if let Some(seconds) = gap(previous, time).map_err(invalid)? {
+            gaps[index - 1] = Some(seconds);
+        }
+        previous = time;
+    }
+    Ok(gaps)
+}
+
+fn time_by_gaps(turns: &mut [Turn], gaps: &[Option<f64>]) {
+    let plausible = gaps.iter().flatten().filter(|gap| **gap >= SHORTEST_LATENCY).count();
+    if 2 * plausible <= gaps.iter().flatten().count() {
+        return;
+    }
+    for (turn, gap) in turns.iter_mut().filter(|turn| turn.speaker == Speaker::Actor).zip(gaps) {
+        turn.seconds = *gap;
+        turn.seconds_include_tools = true;
+    }
+    estimate_missing(turns);
+}
+
+/// The step's turn, and those of its results that belong to no call.
+fn turn(step: Step) -> (Turn, Vec<ToolResult>) {
+    let extra = step.extra.unwrap_or_default();
+    let (actions, unclaimed) = pair(
+        step.tool_calls.or(extra.user_calls).unwrap_or_default(),
+        step.observation.or(extra.user_observation),
+    );
+    let Usage { prompt_tokens, completion_tokens } =
+        step.metrics.or(extra.user_metrics).unwrap_or_default();
+    let turn = Turn {
+        speaker: match step.source {
+            Source::Agent => Speaker::Actor,
+            Source::User => Speaker::User,
+            Source::System => Speaker::System,
+        },
+        text: step.message.0,
+        actions,
+        seconds: extra.model_seconds.or(extra.wait_seconds).map(f64::from),
+        seconds_include_tools: extra.seconds_include_tools,
+        seconds_estimated: extra.seconds_estimated,
+        prompt_tokens,
+        completion_tokens,
+    };
+    (turn, unclaimed)
+}
+
+/// Pairs by id, and the rest by position if that leaves neither a call nor a result over.
+fn pair(calls: Vec<ToolCall>, results: Option<Results>) -> (Vec<Action>, Vec<ToolResult>) {
+    let mut waiting: HashMap<&str, VecDeque<usize>> = HashMap::new();
+    for (index, call) in calls.iter().enumerate() {
+        if let Some(id) = &call.tool_call_id {
+            waiting.entry(id).or_default().push_back(index);
+        }
+    }
+    let mut answers: Vec<Option<ToolResult>> = calls.iter().map(|_| None).collect();
+    let mut unclaimed = Vec::new();
+    for result in results.into_iter().flat_map(|observation| observation.results) {
+        match result.source_call_id.as_deref().and_then(|id| waiting.get_mut(id)?.pop_front()) {
+            Some(index) => answers[index] = Some(result),
+            None => unclaimed.push(result),
+        }
+    }
+    let open: Vec<_> = answers.iter_mut().filter(|answer| answer.is_none()).collect();
+    if open.len() == unclaimed.len() {
+        for (answer, result) in open.into_iter().zip(unclaimed.drain(..)) {
+            *answer = Some(result);
+        }
+    }
+    (calls.into_iter().zip(answers).map(|(call, answer)| action(call, answer)).collect(), unclaimed)
+}
+
+fn action(call: ToolCall, result: Option<ToolResult>) -> Action {
+    let verbatim = call.extra.and_then(|extra| serde_json::from_str(&extra.arguments_json?).ok());
+    let call = Call::new(call.function_name, verbatim.unwrap_or(Value::Object(call.arguments)));
+    let Some(ToolResult { content, extra, .. }) = result else { return Action::new(call, None) };
+    let extra = extra.unwrap_or_default();
+    Action {
+        call,
+        result: content
+            .map(|text| Observation { content: text.0.into(), exit_code: extra.exit_code }),
+        tool_seconds: extra.tool_seconds.map(f64::from),
+        served_from: extra.served_from,
+    }
+}

@@ -1,0 +1,138 @@
+//! The fields of ATIF that are read and written, and runahead's own under `extra`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::message::{Text, Usage};
+use crate::timing::Seconds;
+use crate::{ServedFrom, Shell};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Root {
+    pub schema_version: String,
+    pub agent: Agent,
+    pub steps: Vec<Step>,
+    pub extra: Option<RootExtra>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Agent {
+    pub name: String,
+    pub version: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model_name: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RootExtra {
+    pub runahead: Option<Run>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Run {
+    pub format: u64,
+    pub task: Option<String>,
+    pub trial: Option<u32>,
+    pub domain: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub success: Option<bool>,
+    pub ended_at_limit: bool,
+    pub setup: Value,
+    pub shell: Shell,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Step {
+    #[serde(skip_deserializing)]
+    pub step_id: usize,
+    pub source: Source,
+    #[serde(default)]
+    pub message: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_calls: Option<Vec<ToolCall>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observation: Option<Results>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<Usage>,
+    pub extra: Option<StepExtra>,
+    #[serde(skip_serializing)]
+    pub timestamp: Option<String>,
+    #[serde(skip_serializing)]
+    pub model_name: Option<String>,
+    #[serde(skip_serializing)]
+    pub is_copied_context: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Source {
+    System,
+    User,
+    Agent,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct StepExtra {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub seconds_include_tools: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub seconds_estimated: bool,
+    /// ATIF allows calls and metrics on the agent's steps only, so a user's are kept here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_calls: Option<Vec<ToolCall>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_observation: Option<Results>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_metrics: Option<Usage>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ToolCall {
+    pub tool_call_id: Option<String>,
+    pub function_name: String,
+    pub arguments: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra: Option<CallExtra>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct CallExtra {
+    /// Arguments that are no object, which ATIF has no place for.
+    pub arguments_json: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Results {
+    pub results: Vec<ToolResult>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ToolResult {
+    pub source_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Text>,
+    pub extra: Option<ResultExtra>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct ResultExtra {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_seconds: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_from: Option<ServedFrom>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

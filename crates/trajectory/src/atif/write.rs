@@ -1,0 +1,99 @@
+//! Writes a trajectory as ATIF.
+
+use serde_json::{Map, Value, json};
+
+use super::FORMAT;
+use super::schema::{
+    Agent, CallExtra, ResultExtra, Results, Root, RootExtra, Run, Source, Step, StepExtra,
+    ToolCall, ToolResult,
+};
+use crate::message::{Text, Usage};
+use crate::timing::Seconds;
+use crate::{Action, Call, Speaker, Trajectory, Turn};
+
+/// The trajectory as an ATIF-v1.7 document that reads back to an equal trajectory.
+pub fn to_atif(trajectory: &Trajectory) -> Value {
+    let run = Run {
+        format: FORMAT,
+        task: Some(trajectory.task.clone()),
+        trial: trajectory.trial,
+        domain: trajectory.domain.clone(),
+        labels: trajectory.labels.clone(),
+        success: trajectory.success,
+        ended_at_limit: trajectory.ended_at_limit,
+        setup: trajectory.setup.clone(),
+        shell: trajectory.shell.clone(),
+    };
+    json!(Root {
+        schema_version: "ATIF-v1.7".into(),
+        agent: Agent {
+            name: "runahead".into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            model_name: trajectory.model.clone(),
+        },
+        steps: (1..).zip(&trajectory.turns).map(|(id, turn)| step(id, turn)).collect(),
+        extra: Some(RootExtra { runahead: Some(run) }),
+    })
+}
+
+fn step(step_id: usize, turn: &Turn) -> Step {
+    let actions = || (1..).zip(&turn.actions).map(|(n, a)| (format!("call_{step_id}_{n}"), a));
+    let calls: Vec<_> = actions().map(|(id, action)| tool_call(id, &action.call)).collect();
+    let results: Vec<_> = actions().filter_map(|(id, action)| tool_result(id, action)).collect();
+    let usage =
+        Usage { prompt_tokens: turn.prompt_tokens, completion_tokens: turn.completion_tokens };
+
+    let mut tool_calls = (!calls.is_empty()).then_some(calls);
+    let mut observation = (!results.is_empty()).then_some(Results { results });
+    let mut metrics = (usage != Usage::default()).then_some(usage);
+    let mut extra = StepExtra {
+        seconds_include_tools: turn.seconds_include_tools,
+        seconds_estimated: turn.seconds_estimated,
+        ..StepExtra::default()
+    };
+    if turn.speaker == Speaker::Actor {
+        extra.model_seconds = turn.seconds.map(Seconds);
+    } else {
+        extra.wait_seconds = turn.seconds.map(Seconds);
+        extra.user_calls = tool_calls.take();
+        extra.user_observation = observation.take();
+        extra.user_metrics = metrics.take();
+    }
+    Step {
+        step_id,
+        source: match turn.speaker {
+            Speaker::Actor => Source::Agent,
+            Speaker::User => Source::User,
+            Speaker::System => Source::System,
+        },
+        message: Text(turn.text.clone()),
+        tool_calls,
+        observation,
+        metrics,
+        extra: Some(extra),
+        timestamp: None,
+        model_name: None,
+        is_copied_context: None,
+    }
+}
+
+fn tool_call(id: String, call: &Call) -> ToolCall {
+    let (arguments, extra) = match call.arguments() {
+        Value::Object(arguments) => (arguments.clone(), None),
+        _ => (Map::new(), Some(CallExtra { arguments_json: Some(call.arguments_text().into()) })),
+    };
+    ToolCall { tool_call_id: Some(id), function_name: call.name().into(), arguments, extra }
+}
+
+fn tool_result(id: String, action: &Action) -> Option<ToolResult> {
+    let Action { result, tool_seconds, served_from, .. } = action;
+    (result.is_some() || tool_seconds.is_some() || served_from.is_some()).then(|| ToolResult {
+        source_call_id: Some(id),
+        content: result.as_ref().map(|result| Text(result.content.to_string())),
+        extra: Some(ResultExtra {
+            exit_code: result.as_ref().and_then(|result| result.exit_code),
+            tool_seconds: tool_seconds.map(Seconds),
+            served_from: *served_from,
+        }),
+    })
+}

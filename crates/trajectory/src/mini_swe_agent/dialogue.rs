@@ -1,0 +1,125 @@
+//! Turns a mini-swe-agent message list into turns.
+
+use super::fence::Fence;
+use super::output;
+use super::schema::{Extra, Message, Role};
+use crate::message::{Usage, harness_turn, system_turn};
+use crate::timing::{estimate_missing, gap};
+use crate::{Action, Call, Observation, Speaker, Turn};
+
+pub(super) struct Dialogue {
+    fence: Fence,
+    turns: Vec<Turn>,
+    /// The last message's timestamp (format 1.1).
+    clock: Option<f64>,
+    /// The last actor turn's index and the time of its request (format 1).
+    last_request: Option<(usize, f64)>,
+}
+
+impl Dialogue {
+    pub(super) fn new(fence: Fence) -> Self {
+        Self { fence, turns: Vec::new(), clock: None, last_request: None }
+    }
+
+    pub(super) fn add(&mut self, message: Message, is_last: bool) -> Result<(), String> {
+        let (text, extra) = (message.content.0, message.extra.unwrap_or_default());
+        let seconds = gap(self.clock, extra.timestamp)?;
+        self.clock = extra.timestamp;
+        match message.role {
+            Role::System => self.turns.push(system_turn(text)),
+            Role::Assistant => self.add_reply(text, extra, seconds)?,
+            Role::Exit if extra.exit_status.as_deref() == Some("Submitted") => self.submit(&text),
+            Role::Exit => {}
+            Role::User | Role::Tool => match output::result(&text, &extra) {
+                Some(result) if self.unanswered().is_some() => self.add_result(result, seconds),
+                _ if is_last => self.submit(&text),
+                _ => self.add_other(text, &extra, seconds),
+            },
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Vec<Turn> {
+        estimate_missing(&mut self.turns);
+        self.turns
+    }
+
+    fn add_reply(
+        &mut self,
+        reply: String,
+        extra: Extra,
+        seconds: Option<f64>,
+    ) -> Result<(), String> {
+        let (text, calls) = match (self.fence.split(&reply), extra.actions) {
+            (Some((prose, command)), None) => (prose, vec![Call::bash(command)]),
+            (Some((prose, command)), Some(listed)) if matches!(&listed[..], [only] if only.command == command) => {
+                (prose, vec![Call::bash(command)])
+            }
+            (_, listed) => {
+                (reply, listed.iter().flatten().map(|c| Call::bash(&c.command)).collect())
+            }
+        };
+        let response = extra.response.unwrap_or_default();
+        let requested = response.created.filter(|_| extra.timestamp.is_none());
+        if let Some((index, previous)) = self.last_request {
+            self.turns[index].seconds = gap(Some(previous), requested)?;
+        }
+        self.last_request = requested.map(|time| (self.turns.len(), time));
+
+        let Usage { prompt_tokens, completion_tokens } = response.usage.unwrap_or_default();
+        self.turns.push(Turn {
+            speaker: Speaker::Actor,
+            text,
+            actions: calls.into_iter().map(|call| Action::new(call, None)).collect(),
+            seconds,
+            seconds_include_tools: requested.is_some(),
+            seconds_estimated: false,
+            prompt_tokens,
+            completion_tokens,
+        });
+        Ok(())
+    }
+
+    fn add_result(&mut self, result: Observation, seconds: Option<f64>) {
+        let Some(turn) = self.turns.last_mut() else { return };
+        // All results of a turn are stamped once its last command has ended, so the first
+        // one's gap is the time of them all.
+        let share = match turn.actions.first() {
+            Some(first) if first.result.is_some() => first.tool_seconds,
+            _ => seconds.map(|seconds| seconds / turn.actions.len() as f64),
+        };
+        if let Some(action) = self.unanswered() {
+            action.result = Some(result);
+            action.tool_seconds = share;
+        }
+    }
+
+    /// A message that follows no stock template for results.
+    fn add_other(&mut self, text: String, extra: &Extra, seconds: Option<f64>) {
+        let interrupt = extra.interrupt_type.as_deref();
+        let declined = interrupt.is_some() || text.starts_with("Command not executed");
+        if self.unanswered().is_some() && !declined {
+            return self.add_result(Observation { content: text.into(), exit_code: None }, seconds);
+        }
+        if let Some(turn) = self.turns.last_mut() {
+            turn.actions.retain(|action| action.result.is_some());
+        }
+        // Format 1.1 leaves out the reply that it could not parse, but the request was made.
+        let is_rejected = |turn: &Turn| turn.speaker == Speaker::Actor && turn.actions.is_empty();
+        if interrupt == Some("FormatError") && !self.turns.last().is_some_and(is_rejected) {
+            self.turns.push(Turn { seconds, ..Turn::default() });
+        }
+        self.turns.push(harness_turn(text));
+    }
+
+    /// The closing message holds the submission, or else the reason for stopping.
+    fn submit(&mut self, text: &str) {
+        if let Some(action) = self.unanswered() {
+            action.result = output::submission(&action.call, text);
+        }
+    }
+
+    fn unanswered(&mut self) -> Option<&mut Action> {
+        self.turns.last_mut()?.actions.iter_mut().find(|action| action.result.is_none())
+    }
+}

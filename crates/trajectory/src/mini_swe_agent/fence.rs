@@ -1,0 +1,41 @@
+//! Finds the command in a reply that gives it as fenced text.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexBuilder};
+
+use super::schema::{Config, Message};
+use crate::error::Cause;
+
+static BASH: LazyLock<Regex> = LazyLock::new(|| stock("bash"));
+static MSWEA: LazyLock<Regex> = LazyLock::new(|| stock("mswea_bash_command"));
+
+fn stock(language: &str) -> Regex {
+    Regex::new(&format!(r"(?s)```{language}\s*\n(.*?)\n```")).expect("a valid pattern")
+}
+
+pub(super) struct Fence(Regex);
+
+impl Fence {
+    /// The configured pattern, or else the stock one that the run's messages use.
+    pub(super) fn of_run(config: &Config, messages: &[Message]) -> Result<Self, Cause> {
+        let configured =
+            [("agent", &config.agent.action_regex), ("model", &config.model.action_regex)];
+        if let Some((section, Some(pattern))) = configured.iter().find(|(_, set)| set.is_some()) {
+            let pattern = RegexBuilder::new(pattern).dot_matches_new_line(true).build();
+            let path = format!("info.config.{section}.action_regex");
+            return pattern.map(Self).map_err(|error| Cause::invalid(path, error));
+        }
+        let is_mswea = messages.iter().any(|message| MSWEA.is_match(&message.content.0));
+        Ok(Self(if is_mswea { MSWEA.clone() } else { BASH.clone() }))
+    }
+
+    /// The prose and the command. The agent rejects a reply with no fence or several.
+    pub(super) fn split<'a>(&self, reply: &'a str) -> Option<(String, &'a str)> {
+        let mut fences = self.0.captures_iter(reply);
+        let (Some(fence), None) = (fences.next(), fences.next()) else { return None };
+        let (whole, command) = (fence.get(0)?, fence.get(1)?);
+        let prose = [&reply[..whole.start()], &reply[whole.end()..]].concat();
+        Some((prose.trim().to_owned(), command.as_str().trim()))
+    }
+}
