@@ -1,0 +1,1 @@
+"""Forkable Python environments for runahead, the speculative agent harness."""

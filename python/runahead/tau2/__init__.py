@@ -1,0 +1,1 @@
+"""A worker for τ²-bench's telecom, retail and airline environments."""
