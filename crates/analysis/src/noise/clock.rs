@@ -1,0 +1,102 @@
+//! Clock readings that were taken while the replay ran.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::{Offset, TimeZone};
+use regex::{Captures, Regex};
+
+const MONTHS: [&str; 12] =
+    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+
+static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    let weekday = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)";
+    let (year, month, day) = (r"(?<year>\d{4})", "(?<month>[A-Z][a-z]{2})", r"(?<day>\d\d?)");
+    let time = r"(?<hour>\d\d):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?";
+    let offset = r"(?<offset>Z| ?[+-]\d\d:?\d\d)?";
+    [
+        // ISO 8601, `diff -u`, `stat`
+        format!(r"\b(?<reading>{year}-(?<month>\d\d)-{day}[T ]{time}){offset}"),
+        // `date`, `git log`
+        format!(r"\b(?<reading>{weekday} {month} +{day} {time}(?: [A-Z]+)? {year}){offset}"),
+        // `date -R`, HTTP
+        format!(r"\b(?<reading>{weekday}, {day} {month} {year} {time}){offset}"),
+        // `ls -l`
+        format!(r"[-bcdlps][-rwxsStT]{{9}}[ .+][ -~]*? (?<reading>{month} +{day} {time}) "),
+        // Seconds since the epoch, or a finer unit
+        r"\b(?<reading>(?<epoch>\d{10})(?:\.\d+|(?:\d{3}){1,3})?)\b".into(),
+    ]
+    .map(|pattern| Regex::new(&format!("(?-u){pattern}")).expect("a valid pattern"))
+});
+
+pub(super) fn find(output: &str, window: &Range<SystemTime>) -> Vec<Range<usize>> {
+    let (Ok(start), Ok(end)) = (window.start.try_into(), window.end.try_into()) else {
+        return Vec::new();
+    };
+    let window = Window { start, end, local_zone: TimeZone::system() };
+    PATTERNS
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(output))
+        .filter(|reading| window.holds(reading))
+        .filter_map(|reading| Some(reading.name("reading")?.range()))
+        .collect()
+}
+
+struct Window {
+    start: Timestamp,
+    end: Timestamp,
+    local_zone: TimeZone,
+}
+
+impl Window {
+    fn holds(&self, reading: &Captures) -> bool {
+        if let Some(epoch) = reading.name("epoch") {
+            return epoch.as_str().parse().is_ok_and(|second| self.overlaps(second, 1));
+        }
+        let zones = match reading.name("offset") {
+            Some(offset) => [fixed_zone(offset.as_str()), None],
+            None => [Some(TimeZone::UTC), Some(self.local_zone.clone())],
+        };
+        let resolution = if reading.name("second").is_some() { 1 } else { 60 };
+        zones.iter().flatten().any(|zone| {
+            // `ls -l` prints no year, and the window may span New Year.
+            [self.start, self.end].into_iter().any(|edge| {
+                civil_time(reading, zone.to_datetime(edge).year())
+                    .and_then(|time| zone.to_timestamp(time).ok())
+                    .is_some_and(|time| self.overlaps(time.as_second(), resolution))
+            })
+        })
+    }
+
+    /// File times come from a coarse clock that lags, so the second before the window counts.
+    fn overlaps(&self, second: i64, resolution: i64) -> bool {
+        second + resolution >= self.start.as_second() && second <= self.end.as_second()
+    }
+}
+
+fn civil_time(reading: &Captures, default_year: i16) -> Option<DateTime> {
+    let field = |name| Some(reading.name(name)?.as_str().trim_start());
+    let number = |name| field(name)?.parse::<i8>().ok();
+    let month_by_name = || Some((1..).zip(MONTHS).find(|m| Some(m.1) == field("month"))?.0);
+    DateTime::new(
+        field("year").map_or(Ok(default_year), str::parse).ok()?,
+        number("month").or_else(month_by_name)?,
+        number("day")?,
+        number("hour")?,
+        number("minute")?,
+        number("second").unwrap_or(0),
+        0,
+    )
+    .ok()
+}
+
+fn fixed_zone(offset: &str) -> Option<TimeZone> {
+    if offset == "Z" {
+        return Some(TimeZone::UTC);
+    }
+    let hhmm: i32 = offset.trim_start().replace(':', "").parse().ok()?;
+    Offset::from_seconds(hhmm / 100 * 3600 + hhmm % 100 * 60).ok().map(TimeZone::fixed)
+}

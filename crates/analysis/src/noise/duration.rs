@@ -1,0 +1,39 @@
+//! Durations that a test runner, a build or `time` printed about itself.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Each matches whole lines, and captures only durations and the padding that depends on them.
+const REPORTS: [&str; 8] = [
+    // unittest
+    r"Ran \d+ tests? in ([\d.]+)s",
+    // pytest
+    concat!(
+        r"(=+ )?(?:no tests ran|(?:\d+ (?:x?passed|x?failed|skipped|deselected|warnings?|errors?",
+        r"|rerun|subtests passed|tests? collected)(?:, )?)+)",
+        r" in ([\d.]+(?:s| seconds)(?: \([\d:]+\))?)( =+)?",
+    ),
+    r"([\d.]+)s (?:setup|call|teardown) +\S+::.+",
+    // sympy
+    r"(=* ?)tests finished: \d+ passed,[a-z\d, ]* in ([\d.]+) seconds( ?=*)",
+    // cargo
+    r"test result: \w+\. \d+ passed;.* finished in ([\d.]+)s",
+    r" +Finished .+ target\(s\) in ((?:\d+m )?[\d.]+)s",
+    // The shell's `time`, then GNU's
+    r"real[\t ]([\dm.,]+)s?\nuser[\t ]([\dm.,]+)s?\nsys[\t ]([\dm.,]+)s?",
+    r"([\d.]+)user ([\d.]+)system ([\d:.]+)elapsed ([\d?]+)%CPU .*",
+];
+
+static PATTERNS: LazyLock<[Regex; REPORTS.len()]> = LazyLock::new(|| {
+    REPORTS.map(|report| Regex::new(&format!("(?mR)^{report}$")).expect("a valid pattern"))
+});
+
+pub(super) fn find(output: &str) -> Vec<Range<usize>> {
+    let mut spans = Vec::new();
+    for report in PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(output)) {
+        spans.extend(report.iter().skip(1).flatten().map(|duration| duration.range()));
+    }
+    spans
+}

@@ -1,0 +1,99 @@
+//! What the serial runs show to vary by itself.
+
+use std::iter;
+use std::ops::RangeInclusive;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(super) fn is_permutation(one: &[&str], other: &[&str]) -> bool {
+    one.len() == other.len() && counts(one) == counts(other)
+}
+
+/// The items are those of a serial run, moved only within the stretch where serial runs move them.
+pub(super) fn only_order_varies(serial: &[Vec<&str>], speculative: &[&str]) -> bool {
+    let orders: Vec<_> = serial.iter().filter(|run| is_permutation(run, speculative)).collect();
+    let Some(first) = orders.first() else { return false };
+    let open = differing_stretch(first.len(), |at| orders.iter().any(|run| run[at] != first[at]));
+    open.is_some_and(|open| {
+        (0..first.len()).all(|at| open.contains(&at) || speculative[at] == first[at])
+    })
+}
+
+/// Line by line, the output departs from a serial run only in tokens on which those disagree.
+pub(super) fn only_tokens_vary(serial: &[Vec<&str>], speculative: &[&str]) -> bool {
+    let runs: Vec<_> = serial.iter().filter(|run| run.len() == speculative.len()).collect();
+    if runs.is_empty() || !keeps_stable_lines(serial, speculative) {
+        return false;
+    }
+    let stable_words = stable_words(&runs);
+    speculative.iter().enumerate().all(|(at, line)| {
+        runs.iter().any(|run| run[at] == *line) || {
+            let versions: Vec<_> = runs.iter().map(|run| tokens(run[at]).collect()).collect();
+            let line: Vec<_> = tokens(line).collect();
+            fits(&versions, &line, &stable_words) || only_order_varies(&versions, &line)
+        }
+    })
+}
+
+/// Where lines change places, every position seems to vary. That must not hide a missing line.
+fn keeps_stable_lines(serial: &[Vec<&str>], speculative: &[&str]) -> bool {
+    let serial: Vec<_> = serial.iter().map(|run| counts(run)).collect();
+    let speculative = counts(speculative);
+    serial.iter().take(1).flat_map(FxHashMap::keys).all(|line| {
+        let least = serial.iter().map(|run| run.get(line)).min().flatten();
+        speculative.get(line) >= least
+    })
+}
+
+/// Words that every run has somewhere in its varying lines: they move, but are not random.
+fn stable_words<'a>(runs: &[&Vec<&'a str>]) -> FxHashSet<&'a str> {
+    let varies = |at: &usize| runs.iter().any(|run| run[*at] != runs[0][*at]);
+    let words = |run: &&Vec<&'a str>| -> FxHashSet<&'a str> {
+        let tokens = (0..run.len()).filter(varies).flat_map(|at| tokens(run[at]));
+        tokens.filter(|token| token.starts_with(char::is_alphabetic)).collect()
+    };
+    runs.iter().map(words).reduce(|all, run| &all & &run).unwrap_or_default()
+}
+
+fn fits(versions: &[Vec<&str>], line: &[&str], stable_words: &FxHashSet<&str>) -> bool {
+    let alike = || versions.iter().filter(|version| version.len() == line.len());
+    alike().any(|base| {
+        let is_random = |at: usize| {
+            !stable_words.contains(base[at]) && alike().any(|other| other[at] != base[at])
+        };
+        (0..line.len()).all(|at| line[at] == base[at] || is_random(at))
+    })
+}
+
+/// Words, numbers with their decimal point, runs of spaces, and single other characters.
+fn tokens(mut line: &str) -> impl Iterator<Item = &str> {
+    iter::from_fn(move || {
+        let first = line.chars().next()?;
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        let belongs = |&(at, c): &(usize, char)| match first {
+            _ if at == 0 => true,
+            ' ' => c == ' ',
+            _ => is_word(first) && (is_word(c) || is_decimal_point(line.as_bytes(), at)),
+        };
+        let end = line.char_indices().find(|c| !belongs(c)).map_or(line.len(), |(at, _)| at);
+        let token;
+        (token, line) = line.split_at(end);
+        Some(token)
+    })
+}
+
+fn is_decimal_point(line: &[u8], at: usize) -> bool {
+    matches!(line[at - 1..], [b'0'..=b'9', b'.', b'0'..=b'9', ..])
+}
+
+fn differing_stretch(len: usize, differs: impl Fn(usize) -> bool) -> Option<RangeInclusive<usize>> {
+    Some((0..len).position(&differs)?..=(0..len).rposition(&differs)?)
+}
+
+fn counts<'a>(items: &[&'a str]) -> FxHashMap<&'a str, usize> {
+    let mut counts = FxHashMap::default();
+    for item in items {
+        *counts.entry(*item).or_default() += 1;
+    }
+    counts
+}
