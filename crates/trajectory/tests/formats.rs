@@ -128,7 +128,8 @@ fn mini_1_1_separates_model_and_tool_time() {
 fn a_bare_message_list_has_calls_but_no_times() {
     let log = json!([
         {"role": "assistant", "content": "```mswea_bash_command\nls\n```"},
-        {"role": "user", "content": [{"text": "<returncode>0</returncode>\n<output>\na\n</output>"}]},
+        {"role": "user", "content": [
+            {"text": "<returncode>0</returncode>\n<output>\na\n</output>"}]},
     ]);
     let run = read(&log.to_string());
     assert_eq!(timeline(&run), [(Actor, None)]);

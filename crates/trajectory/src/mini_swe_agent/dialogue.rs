@@ -50,15 +50,13 @@ impl Dialogue {
         extra: Extra,
         seconds: Option<f64>,
     ) -> Result<(), String> {
-        let (text, calls) = match (self.fence.split(&reply), extra.actions) {
-            (Some((prose, command)), None) => (prose, vec![Call::bash(command)]),
-            (Some((prose, command)), Some(listed)) if matches!(&listed[..], [only] if only.command == command) => {
-                (prose, vec![Call::bash(command)])
-            }
-            (_, listed) => {
-                (reply, listed.iter().flatten().map(|c| Call::bash(&c.command)).collect())
-            }
-        };
+        let listed: Option<Vec<_>> =
+            extra.actions.map(|actions| actions.iter().map(|a| Call::bash(&a.command)).collect());
+        let fenced = self.fence.split(&reply).map(|(prose, text)| (prose, vec![Call::bash(text)]));
+        // Beside tool calls, a fence is only prose.
+        let (text, calls) = fenced
+            .filter(|(_, calls)| listed.as_ref().is_none_or(|listed| listed == calls))
+            .unwrap_or((reply, listed.unwrap_or_default()));
         let response = extra.response.unwrap_or_default();
         let requested = response.created.filter(|_| extra.timestamp.is_none());
         if let Some((index, previous)) = self.last_request {
