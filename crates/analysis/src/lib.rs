@@ -1,7 +1,17 @@
-//! The audit and statistics of a replay.
+//! The audit and the figures of a replay. Every figure is a function of the audit log.
 
+mod audit;
+mod ceiling;
+mod log;
 mod noise;
 mod statistics;
+mod summary;
+mod tally;
 
+pub use audit::{Judgement, Step, Verdict, audit};
+pub use ceiling::ceiling_seconds;
+pub use log::{FORMAT, Identity, Line, Measures, Record, Setup, Note};
 pub use noise::{OutputContext, explain_output};
 pub use statistics::{speedup_interval, upper_bound_95};
+pub use summary::Summary;
+pub use tally::{Counts, Row, Tally};

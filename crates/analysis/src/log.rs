@@ -1,0 +1,132 @@
+//! The lines of audit.jsonl.
+
+use runahead_engine::{Fidelity, SpeculationId, Timed};
+use runahead_trajectory::Call;
+use serde::{Deserialize, Serialize};
+
+use crate::Verdict;
+
+/// The version of a run folder: of summary.json, tasks.csv and audit.jsonl together.
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    /// The id of the run that it is about. The first line, with the settings, has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub run: String,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Record {
+    /// An event of the speculative arm.
+    Engine(Timed),
+    Note(Note),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Note {
+    Settings(Box<Setup>),
+    /// `speculation` is absent for a call that ran natively.
+    Verdict {
+        step: usize,
+        call: Call,
+        verdict: Verdict,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        evidence: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        speculation: Option<SpeculationId>,
+        /// It was committed although another step had written since its fork.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        crossed_write: bool,
+        /// It was a user's call.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_user: bool,
+    },
+    /// A run's last line.
+    End {
+        #[serde(flatten)]
+        identity: Box<Identity>,
+        #[serde(flatten)]
+        measures: Measures,
+    },
+    /// An input that could not be read, or a run that could not be finished.
+    Failure { source: String, cause: String },
+}
+
+/// The settings that a replay's figures depend on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub format: u32,
+    pub fidelity: Fidelity,
+    pub clock: String,
+    pub env: String,
+    /// Nothing really ran, so the speedup is an estimate and nothing is audited.
+    pub estimate: bool,
+    pub preset: Option<String>,
+    pub drafter: String,
+    pub validator: String,
+    pub history: String,
+    pub actor_slots: usize,
+    pub tool_slots: usize,
+    pub max_extra_requests: Option<f64>,
+    pub contention: f64,
+    pub token_ms: Option<f64>,
+    pub folds: Option<usize>,
+    pub group_by: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub source: String,
+    pub model: Option<String>,
+    pub domain: Option<String>,
+    pub task: String,
+    pub trial: Option<u32>,
+    pub success: Option<bool>,
+    pub fold: Option<usize>,
+}
+
+/// What is known of a run besides the events of its speculative arm.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measures {
+    pub serial_seconds: f64,
+    pub speculative_seconds: f64,
+    /// With every guess right and every tool free.
+    pub ceiling_seconds: f64,
+    /// The recorded latency of the turns at which a macro diverged.
+    pub diverged_seconds: f64,
+    pub tool_seconds: f64,
+    /// Of the serial arm's tool time, that of commands that sleep or that timed out.
+    pub waiting_seconds: f64,
+    /// What the speculative arm waited for those same commands.
+    pub waiting_seconds_left: f64,
+    pub results_recorded: u64,
+    pub results_matching: u64,
+    /// Turns whose latency the log did not give.
+    pub turns_estimated: u64,
+    pub serial_tokens: u64,
+    /// Each request counts as the recorded turn at its position, even if it was cancelled.
+    pub speculative_tokens: u64,
+}
+
+impl std::ops::AddAssign for Measures {
+    fn add_assign(&mut self, other: Self) {
+        self.serial_seconds += other.serial_seconds;
+        self.speculative_seconds += other.speculative_seconds;
+        self.ceiling_seconds += other.ceiling_seconds;
+        self.diverged_seconds += other.diverged_seconds;
+        self.tool_seconds += other.tool_seconds;
+        self.waiting_seconds += other.waiting_seconds;
+        self.waiting_seconds_left += other.waiting_seconds_left;
+        self.results_recorded += other.results_recorded;
+        self.results_matching += other.results_matching;
+        self.turns_estimated += other.turns_estimated;
+        self.serial_tokens += other.serial_tokens;
+        self.speculative_tokens += other.speculative_tokens;
+    }
+}

@@ -1,0 +1,89 @@
+//! summary.json: the sums over all runs, and the figures made from them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Counts, Measures, Row, Setup, speedup_interval, upper_bound_95};
+
+/// docs/run-folder.md explains each field. A ratio of nothing is `None`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    #[serde(flatten)]
+    pub setup: Setup,
+    pub trajectories: u64,
+    pub tasks: u64,
+    pub failures: u64,
+    pub speedup: Option<f64>,
+    pub speedup_ci95: Option<[f64; 2]>,
+    pub speedup_without_diverged: Option<f64>,
+    pub ceiling: Option<f64>,
+    pub requests_per_turn: Option<f64>,
+    pub tool_seconds_hidden: f64,
+    /// Leaves out commands that sleep or that timed out.
+    pub tool_share_hidden: Option<f64>,
+    pub false_accept_bound_per_accept: Option<f64>,
+    pub false_accept_bound_per_task: Option<f64>,
+    pub speedup_by_model: BTreeMap<String, Option<f64>>,
+    pub speedup_by_outcome: BTreeMap<String, Option<f64>>,
+    #[serde(flatten)]
+    pub measures: Measures,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+impl Summary {
+    pub fn new(setup: Setup, rows: &[Row], failures: u64) -> Self {
+        let (measures, counts) = sum(rows);
+        let tasks = grouped(rows, |row| Some((&row.identity.domain, &row.identity.task)));
+        let times: Vec<_> = tasks.values().map(|(it, _)| (it.serial_seconds, it.speculative_seconds)).collect();
+        let speedup = |(it, _): &(Measures, Counts)| ratio(it.serial_seconds, it.speculative_seconds);
+        let speedups = |key: fn(&Row) -> Option<String>| grouped(rows, key).iter().map(|(key, sums)| (key.clone(), speedup(sums))).collect();
+        let tasks_where = |is_it: fn(&Counts) -> bool| tasks.values().filter(|(_, counts)| is_it(counts)).count() as u64;
+        let working_seconds = measures.tool_seconds - measures.waiting_seconds;
+        let working_seconds_left = counts.tool_wait_seconds - measures.waiting_seconds_left;
+        let overall = ratio(measures.serial_seconds, measures.speculative_seconds);
+        Self {
+            setup,
+            trajectories: rows.len() as u64,
+            tasks: tasks.len() as u64,
+            failures,
+            speedup: overall,
+            speedup_ci95: overall.map(|_| speedup_interval(&times)),
+            speedup_without_diverged: ratio(measures.serial_seconds, measures.speculative_seconds + measures.diverged_seconds),
+            ceiling: ratio(measures.serial_seconds, measures.ceiling_seconds),
+            requests_per_turn: ratio(counts.actor_requests as f64, counts.turns as f64),
+            tool_seconds_hidden: measures.tool_seconds - counts.tool_wait_seconds,
+            tool_share_hidden: ratio(working_seconds - working_seconds_left, working_seconds),
+            false_accept_bound_per_accept: upper_bound_95(counts.false_accepts.min(counts.accepts_audited), counts.accepts_audited),
+            false_accept_bound_per_task: upper_bound_95(
+                tasks_where(|it| it.false_accepts > 0),
+                tasks_where(|it| it.accepts_audited + it.false_accepts > 0),
+            ),
+            speedup_by_model: speedups(|row| row.identity.model.clone()),
+            speedup_by_outcome: speedups(|row| row.identity.success.map(|it| if it { "success" } else { "failure" }.into())),
+            measures,
+            counts,
+        }
+    }
+}
+
+pub(crate) fn ratio(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| part / whole)
+}
+
+fn sum<'a>(rows: impl IntoIterator<Item = &'a Row>) -> (Measures, Counts) {
+    let (mut measures, mut counts) = (Measures::default(), Counts::default());
+    for row in rows {
+        measures += row.measures;
+        counts += &row.counts;
+    }
+    (measures, counts)
+}
+
+fn grouped<'a, K: Ord>(rows: &'a [Row], key: impl Fn(&'a Row) -> Option<K>) -> BTreeMap<K, (Measures, Counts)> {
+    let mut groups: BTreeMap<K, Vec<&Row>> = BTreeMap::new();
+    rows.iter().for_each(|row| key(row).into_iter().for_each(|key| groups.entry(key).or_default().push(row)));
+    groups.into_iter().map(|(key, rows)| (key, sum(rows))).collect()
+}

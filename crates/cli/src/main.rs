@@ -1,0 +1,59 @@
+//! The `runahead` binary: arguments and wiring.
+
+mod audit;
+mod demo;
+mod doctor;
+mod replay;
+mod table;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use runahead_engine::Failure;
+
+#[derive(Parser)]
+#[command(version, about, after_help = "Exit status: 0 done; 1 a false accept, a failed run or a skipped input; 2 bad usage or no usable input.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Replay a few built-in examples, with no set-up
+    Demo(demo::Arguments),
+    /// Replay recorded runs serially and with speculation; measure the speedup and audit every commit
+    Replay(Box<replay::Arguments>),
+    /// Recount a run folder from its audit log, and list each false accept
+    Audit(audit::Arguments),
+    /// Check what this machine allows, and say how to mend what it does not
+    Doctor,
+}
+
+/// How a command ended, short of an error.
+enum Status {
+    Done = 0,
+    Flawed = 1,
+}
+
+fn main() -> ExitCode {
+    runahead_sandbox::supervise_if_asked();
+    let outcome = match Arguments::parse().command {
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::Replay(arguments) => replay::run(&arguments),
+        Command::Audit(arguments) => audit::run(&arguments),
+        Command::Doctor => doctor::run(),
+    };
+    ExitCode::from(match outcome {
+        Ok(status) => status as u8,
+        Err(error) if error.downcast_ref() == Some(&Failure::Interrupted) => {
+            eprintln!("interrupted; the runs that had finished are kept");
+            130
+        }
+        Err(error) => {
+            eprintln!("error: {}", text::printable(&format!("{error:#}")));
+            2
+        }
+    })
+}

@@ -1,0 +1,44 @@
+//! Reads the recording. It is the one drafter that may peek, and only gives the ceiling.
+
+use std::sync::Arc;
+
+use runahead_engine::{Draft, DraftTurn, Drafter, Guess};
+use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
+
+/// How far its chains run ahead where no result is needed to go on.
+const CHAIN: usize = 16;
+
+pub(crate) struct Oracle {
+    turns: Vec<Turn>,
+    committed: usize,
+}
+
+impl Oracle {
+    pub(crate) fn new(trajectory: &Trajectory) -> Self {
+        Self { turns: trajectory.turns.clone(), committed: 0 }
+    }
+
+    fn coming(&self, ahead: &[Arc<Turn>]) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().skip(self.committed + ahead.len()).take_while(|turn| turn.speaker == Speaker::Actor)
+    }
+}
+
+impl Drafter for Oracle {
+    fn commit(&mut self, _: &Arc<Turn>) {
+        self.committed += 1;
+    }
+
+    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
+        let turns = self.coming(ahead).take(CHAIN).map(|turn| {
+            let mut draft = DraftTurn::new(turn.calls().cloned().collect(), 1.0);
+            draft.silence = if turn.text.is_empty() { 1.0 } else { 0.0 };
+            draft
+        });
+        vec![Draft::new(turns.collect())]
+    }
+
+    fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
+        let turn = self.coming(ahead).next().filter(|turn| turn.calls().eq(calls))?;
+        Some(Guess { results: turn.actions.iter().map(|action| action.result.clone()).collect::<Option<_>>()?, chance: 1.0 })
+    }
+}

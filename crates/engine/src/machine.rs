@@ -1,0 +1,244 @@
+//! The state machine: what each input means, and how the committed history moves on.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use runahead_trajectory::{Call, Turn};
+
+use crate::pool::Pool;
+use crate::scheduler::{Budget, PinnedChain};
+use crate::tree::{Fallen, Question, Request, Tree};
+use crate::verifier::Verifier;
+use crate::{Command, Draft, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings, SpeculationId, Ticket};
+
+pub struct Engine {
+    pub(crate) settings: Settings,
+    pub(crate) tree: Tree,
+    pub(crate) pool: Pool,
+    /// Present from the confirmation of a turn until its last call is served.
+    pub(crate) verifier: Option<Verifier>,
+    pub(crate) pinned: Vec<PinnedChain>,
+    pub(crate) budget: Budget,
+    /// The finished speculation whose dependencies are being looked at.
+    pub(crate) checking: Option<SpeculationId>,
+    /// The actor's committed turns.
+    pub(crate) turns: usize,
+    pub(crate) has_drafter: bool,
+    pub(crate) now: Duration,
+    pub(crate) fallen: Fallen,
+    pub(crate) out: Vec<Command>,
+    /// The calls that a macro will commit next, and the request that stands for the current one.
+    macro_steps: VecDeque<Call>,
+    macro_request: Option<(RequestId, Call)>,
+    is_actors_turn: bool,
+    serial_number: u64,
+}
+
+impl Engine {
+    pub fn new(settings: Settings, has_drafter: bool) -> Self {
+        Self {
+            settings,
+            tree: Tree::new(),
+            pool: Pool::default(),
+            verifier: None,
+            pinned: Vec::new(),
+            budget: Budget::default(),
+            checking: None,
+            turns: 0,
+            has_drafter,
+            now: Duration::ZERO,
+            fallen: Fallen::default(),
+            out: Vec::new(),
+            macro_steps: VecDeque::new(),
+            macro_request: None,
+            is_actors_turn: false,
+            serial_number: 0,
+        }
+    }
+
+    /// The commands must be carried out in order. An input about something given up is ignored.
+    pub fn handle(&mut self, input: Input, now: Duration) -> Vec<Command> {
+        self.now = now;
+        self.absorb(input);
+        if self.is_actors_turn {
+            self.follow_committed_path();
+        }
+        if self.is_actors_turn {
+            self.schedule();
+        }
+        self.clear_fallen();
+        std::mem::take(&mut self.out)
+    }
+
+    fn absorb(&mut self, input: Input) {
+        let (pool, out, tracks) = (&mut self.pool, &mut self.out, self.settings.tracks_dependencies);
+        match (input, &mut self.verifier) {
+            (Input::Resume, _) => self.is_actors_turn = true,
+            (Input::Steer, _) => self.void_lookahead(),
+            (Input::Touched, _) => pool.step(None, tracks, out),
+            (Input::End, _) => {
+                pool.reject_where(|_| true, &Miss::passing("unused", "the run ended"), out);
+                self.void_lookahead();
+                (self.verifier, self.is_actors_turn) = (None, false);
+            }
+            (Input::Answered(request, reply), _) => self.answered(request, reply),
+            (Input::Drafted(ticket, drafts), _) => self.drafted(ticket, &drafts),
+            (Input::Guessed(ticket, guess), _) => self.guessed(ticket, guess),
+            (Input::Speculated(id, Ok(finished)), _) => pool.finish(id, finished, out),
+            (Input::Speculated(id, Err(miss)), _) => pool.miss(id, miss, out),
+            (Input::Checked(id, outcome), _) => self.checked(id, outcome),
+            (Input::Validated(outcome), Some(verifier)) => verifier.validated(outcome, pool, out),
+            (Input::Committed(outcome), Some(verifier)) => {
+                if let Some(id) = verifier.committed(outcome, pool, self.now, out) {
+                    pool.step(Some(id), tracks, out);
+                }
+            }
+            (Input::Ran(result), Some(verifier)) => {
+                verifier.ran(result, pool, self.now, out);
+                pool.step(None, tracks, out);
+            }
+            (Input::Wake | Input::Validated(_) | Input::Committed(_) | Input::Ran(_), _) => {}
+        }
+    }
+
+    /// Confirms the root's answer once there is one, serves its calls, and commits the turn.
+    fn follow_committed_path(&mut self) {
+        let root = self.tree.root;
+        if !matches!(self.tree[root].request, Request::Answered(_)) {
+            return self.assume_macro_step();
+        }
+        let Request::Answered(answer) = &self.tree[root].request else { return };
+        let verifier = self.verifier.get_or_insert_with(|| {
+            let (turn, calls) = (self.turns, &answer.reply.calls);
+            let event = Event::Confirm { turn, request: answer.id, calls: calls.len(), rank: answer.rank };
+            self.out.push(Command::Log(event));
+            self.budget.confirm(answer);
+            if self.macro_steps.front().is_some_and(|next| std::slice::from_ref(next) == calls) {
+                self.macro_steps.pop_front();
+            } else if self.macro_request.take().is_none() {
+                self.macro_steps = macro_after_root(&self.tree, &self.pool, &self.settings);
+            }
+            Verifier::new(turn, calls.clone(), answer.is_early, self.now)
+        });
+        verifier.proceed(&mut self.pool, &self.settings, self.now, &mut self.out);
+        let Some(Verifier { served: actions, .. }) = self.verifier.take_if(|verifier| verifier.is_done()) else { return };
+        let turn = Arc::new(Turn { text: answer.reply.text.clone(), actions, ..Turn::default() });
+        if let Some(&next) = self.tree[root].children.first() {
+            // Here a lookahead is proved right: it stays only if it was built on these very results.
+            let results: Vec<_> = turn.actions.iter().filter_map(|action| action.result.as_ref()).collect();
+            self.tree.assume(next, &results, 1.0, &mut self.fallen);
+        }
+        self.tree.advance();
+        self.turns += 1;
+        self.is_actors_turn = false;
+        self.clear_fallen();
+        self.out.push(Command::TurnDone(turn));
+    }
+
+    fn assume_macro_step(&mut self) {
+        let Some(call) = self.macro_steps.pop_front_if(|_| self.macro_request.is_none()) else { return };
+        let (root, request) = (self.tree.root, self.next_number());
+        let stand_in = Request::InFlight { id: request, is_early: true };
+        if let Request::InFlight { id, .. } = std::mem::replace(&mut self.tree[root].request, stand_in) {
+            self.fallen.requests.push(id);
+        }
+        self.out.push(Command::Assume { request, calls: vec![call.clone()] });
+        self.macro_request = Some((request, call));
+    }
+
+    fn answered(&mut self, request: RequestId, reply: Result<Reply, String>) {
+        let is_waiting = |it: &Request| matches!(it, Request::InFlight { id, .. } if *id == request);
+        let Some(node) = self.tree.find(|node| is_waiting(&node.request)) else { return };
+        match (&self.macro_request, &reply) {
+            (Some((id, call)), Ok(reply)) if *id == request => {
+                let diverged = reply.calls != std::slice::from_ref(call);
+                self.log(Event::MacroStep { turn: self.turns, calls: vec![call.clone()], diverged });
+                if diverged {
+                    self.macro_steps.clear();
+                }
+            }
+            _ => self.log(Event::Answer { request }),
+        }
+        match reply {
+            Ok(reply) => self.tree.answer(node, reply, self.settings.prose_matters(), &mut self.fallen),
+            Err(cause) if matches!(self.tree[node].request, Request::InFlight { is_early: false, .. }) => {
+                self.tree[node].request = Request::Failed;
+                self.is_actors_turn = false;
+                self.out.push(Command::Fail(cause));
+            }
+            Err(_) => self.tree[node].request = Request::Failed,
+        }
+    }
+
+    fn drafted(&mut self, ticket: Ticket, drafts: &[Draft]) {
+        // A pinned chain runs even if the actor has moved on meanwhile.
+        self.pinned.extend(drafts.iter().filter(|draft| draft.is_pinned).map(PinnedChain::new));
+        if let Some(node) = self.tree.find(|node| node.draft == Question::Pending(ticket)) {
+            self.tree[node].draft = Question::Settled;
+            drafts.iter().for_each(|draft| self.tree.graft(node, draft));
+        }
+    }
+
+    fn guessed(&mut self, ticket: Ticket, guess: Option<Guess>) {
+        let Some(id) = self.tree.find(|node| node.guess == Question::Pending(ticket)) else { return };
+        let node = &mut self.tree[id];
+        node.guess = Question::Settled;
+        if let Some(guess) = guess.filter(|guess| node.assumed.is_none() && guess.results.len() == node.calls.len()) {
+            self.tree.assume(id, &Vec::from_iter(&guess.results), guess.chance.clamp(0.0, 1.0), &mut self.fallen);
+        }
+    }
+
+    fn checked(&mut self, id: SpeculationId, outcome: Result<(), Miss>) {
+        self.checking = None;
+        match (outcome, self.pool.get_mut(id)) {
+            (Ok(()), Some(speculation)) => speculation.is_fresh = true,
+            // While a turn is served, the verifier's word is the later one.
+            (Err(miss), _) if self.verifier.is_none() => self.pool.miss(id, miss, &mut self.out),
+            _ => {}
+        }
+    }
+
+    fn void_lookahead(&mut self) {
+        self.tree.clear(self.tree.root, &mut self.fallen);
+        self.macro_steps.clear();
+        self.macro_request = None;
+    }
+
+    pub(crate) fn clear_fallen(&mut self) {
+        for request in std::mem::take(&mut self.fallen.requests) {
+            self.out.extend([Command::Log(Event::Cancel { request }), Command::Cancel(request)]);
+        }
+        // In replay an answer to a void prompt may be the recorded turn, so nothing may be kept of it.
+        for id in std::mem::take(&mut self.fallen.speculations) {
+            let is_awaited = self.verifier.as_ref().is_some_and(|verifier| verifier.current() == Some(id));
+            if !is_awaited && self.pool.get(id).is_some_and(|it| it.is_from_answer) {
+                self.pool.reject(id, Miss::passing("lookahead_void", "its history did not come true"), &mut self.out);
+            }
+        }
+    }
+
+    pub(crate) fn next_number(&mut self) -> u64 {
+        self.serial_number += 1;
+        self.serial_number
+    }
+
+    pub(crate) fn log(&mut self, event: Event) {
+        self.out.push(Command::Log(event));
+    }
+}
+
+/// If the actor has just confirmed a draft: the executed steps queued behind it that a macro covers.
+fn macro_after_root(tree: &Tree, pool: &Pool, settings: &Settings) -> VecDeque<Call> {
+    let Some(macros) = settings.macros.as_ref().filter(|_| settings.fidelity == Fidelity::Macro) else {
+        return VecDeque::new();
+    };
+    let likeliest = std::iter::successors(Some(tree.root), |&id| tree[id].children.first().copied());
+    let executed = likeliest.skip(1).map_while(|id| match (&tree[id].calls[..], &tree[id].speculations[..]) {
+        ([call], &[speculation]) => pool.get(speculation)?.finished.as_ref().map(|_| call),
+        _ => None,
+    });
+    let executed: Vec<&Call> = executed.collect();
+    let Some((confirmed, queue)) = executed.split_first() else { return VecDeque::new() };
+    queue.iter().take(macros.steps_after(confirmed, queue)).copied().cloned().collect()
+}

@@ -1,0 +1,80 @@
+//! What makes one method differ from another. The default is a serial run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Macros;
+
+/// What may differ from a serial run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fidelity {
+    /// Every committed turn answered the very prompt that a serial run would have sent.
+    Exact,
+    /// A lookahead's prompt may lack the prose of the turns that it ran ahead of.
+    Actions,
+    /// A macro's later steps are committed without asking the actor.
+    Macro,
+}
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    pub fidelity: Fidelity,
+    /// Whether the actor's prose returns to its context.
+    pub keeps_prose: bool,
+    /// Requests in flight at once, the committed path's own included.
+    pub actor_slots: usize,
+    /// Speculations running at once. The call that the actor waits for takes none.
+    pub tool_slots: usize,
+    /// How many turns ahead of the committed history a guess may lie.
+    pub depth: usize,
+    /// How many guesses of one turn are followed.
+    pub width: usize,
+    /// The least chance of being used for which a lookahead is sent.
+    pub min_request_chance: f64,
+    /// The least chance of being used for which a speculation is started.
+    pub min_tool_chance: f64,
+    /// The most requests beyond a serial run's, per turn.
+    pub max_extra_requests: Option<f64>,
+    /// A result from a fork older than this is not served.
+    pub max_age: Duration,
+    /// How long a call may take before its result is guessed, or `None` for never.
+    pub guess_after: Option<Duration>,
+    /// The environment tells which speculations a step leaves valid. Otherwise it leaves none.
+    pub tracks_dependencies: bool,
+    /// Tools that never run early.
+    pub barred_tools: Vec<String>,
+    /// Used at [`Fidelity::Macro`] only.
+    pub macros: Option<Arc<dyn Macros>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            fidelity: Fidelity::Exact,
+            keeps_prose: true,
+            actor_slots: 1,
+            tool_slots: 0,
+            depth: 16,
+            width: 8,
+            min_request_chance: 0.15,
+            min_tool_chance: 0.02,
+            max_extra_requests: None,
+            max_age: Duration::from_secs(600),
+            guess_after: None,
+            tracks_dependencies: false,
+            barred_tools: Vec::new(),
+            macros: None,
+        }
+    }
+}
+
+impl Settings {
+    /// Whether prose that a guess did not foresee voids the lookahead built on that guess.
+    pub fn prose_matters(&self) -> bool {
+        self.fidelity == Fidelity::Exact && self.keeps_prose
+    }
+}

@@ -1,0 +1,206 @@
+//! The guessed futures, rooted at the committed history.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::time::Duration;
+
+use runahead_trajectory::{Action, Call, Observation, Turn};
+
+use crate::{Draft, Reply, RequestId, SpeculationId, Ticket};
+
+pub(crate) type NodeId = u64;
+
+/// A history: its parent's, and one more turn.
+#[derive(Default)]
+pub(crate) struct Node {
+    pub(crate) parent: Option<NodeId>,
+    /// The likeliest first.
+    pub(crate) children: Vec<NodeId>,
+    pub(crate) text: String,
+    pub(crate) calls: Vec<Call>,
+    /// The chances of its calls given its parent, and of there being no prose. Both are 1 once the
+    /// actor has answered the parent.
+    pub(crate) chance: f64,
+    pub(crate) silence: f64,
+    pub(crate) is_answer: bool,
+    /// The speculations that stand for its first calls.
+    pub(crate) speculations: Vec<SpeculationId>,
+    /// The turn, with the results that everything beneath it is built on, and their chance.
+    pub(crate) assumed: Option<(Arc<Turn>, f64)>,
+    pub(crate) waiting_since: Option<Duration>,
+    pub(crate) guess: Question,
+    pub(crate) draft: Question,
+    pub(crate) request: Request,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Question {
+    #[default]
+    Unasked,
+    Pending(Ticket),
+    Settled,
+}
+
+/// What the actor says comes after a node.
+#[derive(Default)]
+pub(crate) enum Request {
+    #[default]
+    Unasked,
+    InFlight {
+        id: RequestId,
+        is_early: bool,
+    },
+    Answered(Answer),
+    /// A lookahead failed. It is asked again only if the committed path comes here.
+    Failed,
+}
+
+#[derive(Clone)]
+pub(crate) struct Answer {
+    pub(crate) id: RequestId,
+    pub(crate) is_early: bool,
+    pub(crate) reply: Reply,
+    /// The reply's place among the drafts.
+    pub(crate) rank: Option<usize>,
+    /// The chance that the drafts gave to a lookahead on one of them being usable, and whether it was.
+    pub(crate) promised: f64,
+    pub(crate) was_foreseen: bool,
+}
+
+/// What must be stopped because part of the tree is gone.
+#[derive(Default)]
+pub(crate) struct Fallen {
+    pub(crate) requests: Vec<RequestId>,
+    /// Those that were started on the word of an answer that is now void.
+    pub(crate) speculations: Vec<SpeculationId>,
+}
+
+pub(crate) struct Tree {
+    nodes: BTreeMap<NodeId, Node>,
+    pub(crate) root: NodeId,
+    made: NodeId,
+}
+
+impl Tree {
+    pub(crate) fn new() -> Self {
+        Self { nodes: [(0, Node::default())].into(), root: 0, made: 0 }
+    }
+
+    pub(crate) fn find(&self, is_it: impl Fn(&Node) -> bool) -> Option<NodeId> {
+        self.nodes.iter().find(|(_, node)| is_it(node)).map(|(&id, _)| id)
+    }
+
+    /// The turns from the root to a node. Each must have its results.
+    pub(crate) fn ahead(&self, id: NodeId) -> Vec<Arc<Turn>> {
+        let path = std::iter::successors(Some(id), |&id| self[id].parent).take_while(|&id| id != self.root);
+        let mut turns: Vec<_> = path.map(|id| self[id].assumed.clone().expect("results are assumed").0).collect();
+        turns.reverse();
+        turns
+    }
+
+    /// Adds a chain beneath `at`, sharing the nodes that are there. An answer outranks any draft.
+    pub(crate) fn graft(&mut self, mut at: NodeId, draft: &Draft) {
+        for turn in draft.turns.iter().take_while(|turn| !turn.calls.is_empty()) {
+            let chance = if turn.chance > 0.0 { turn.chance.min(1.0) } else { 0.0 };
+            let known = self[at].children.iter().copied().find(|&child| self[child].calls == turn.calls);
+            let child = match known {
+                Some(child) => child,
+                None if matches!(self[at].request, Request::Answered(_)) => return,
+                None => self.add_child(at, turn.calls.clone()),
+            };
+            if chance > self[child].chance {
+                (self[child].chance, self[child].silence) = (chance, turn.silence.clamp(0.0, 1.0));
+            }
+            let mut children = std::mem::take(&mut self[at].children);
+            children.sort_by(|&a, &b| self[b].chance.total_cmp(&self[a].chance));
+            self[at].children = children;
+            at = child;
+        }
+    }
+
+    /// Makes the actor's reply the only future of `at`. What was built on a matching draft stays.
+    pub(crate) fn answer(&mut self, at: NodeId, reply: Reply, prose_matters: bool, fallen: &mut Fallen) {
+        let Request::InFlight { id, is_early } = self[at].request else { return };
+        let drafts = std::mem::take(&mut self[at].children);
+        let rank = drafts.iter().position(|&child| self[child].calls == reply.calls);
+        let kept = rank.map(|rank| drafts[rank]).filter(|_| !prose_matters || reply.text.is_empty());
+        let usable = |node: &Node| node.chance * if prose_matters { node.silence } else { 1.0 };
+        let promised = drafts.iter().map(|&child| usable(&self[child])).sum::<f64>().min(1.0);
+        drafts.into_iter().filter(|&child| Some(child) != kept).for_each(|child| self.remove(child, fallen));
+        self[at].children.extend(kept);
+        if !reply.calls.is_empty() {
+            let child = kept.unwrap_or_else(|| self.add_child(at, reply.calls.clone()));
+            let child = &mut self[child];
+            (child.chance, child.silence, child.is_answer) = (1.0, 1.0, true);
+            child.text.clone_from(&reply.text);
+            if let Some((turn, _)) = &mut child.assumed {
+                Arc::make_mut(turn).text.clone_from(&reply.text);
+            }
+        }
+        let was_foreseen = kept.is_some();
+        self[at].request = Request::Answered(Answer { id, is_early, reply, rank, promised, was_foreseen });
+    }
+
+    /// Sets a node's results. Whatever was built on other results falls.
+    pub(crate) fn assume(&mut self, id: NodeId, results: &[&Observation], chance: f64, fallen: &mut Fallen) {
+        if let Some((turn, certainty)) = &mut self[id].assumed {
+            if turn.actions.iter().map(|action| action.result.as_ref()).eq(results.iter().copied().map(Some)) {
+                *certainty = chance;
+                return;
+            }
+            self.clear(id, fallen);
+        }
+        let node = &mut self[id];
+        let actions = node.calls.iter().zip(results).map(|(call, &it)| Action::new(call.clone(), Some(it.clone())));
+        let turn = Turn { text: node.text.clone(), actions: actions.collect(), ..Turn::default() };
+        node.assumed = Some((turn.into(), chance));
+    }
+
+    /// Forgets all that was asked or guessed about what follows a node.
+    pub(crate) fn clear(&mut self, id: NodeId, fallen: &mut Fallen) {
+        std::mem::take(&mut self[id].children).into_iter().for_each(|child| self.remove(child, fallen));
+        self[id].draft = Question::Unasked;
+        if let Request::InFlight { id, .. } = std::mem::take(&mut self[id].request) {
+            fallen.requests.push(id);
+        }
+    }
+
+    /// Moves the root to its only child, or to a new node after a turn without calls.
+    pub(crate) fn advance(&mut self) {
+        let next = self[self.root].children.first().copied();
+        let next = next.unwrap_or_else(|| self.add_child(self.root, Vec::new()));
+        self.nodes.remove(&self.root);
+        self.root = next;
+        self[next].parent = None;
+    }
+
+    fn add_child(&mut self, parent: NodeId, calls: Vec<Call>) -> NodeId {
+        self.made += 1;
+        let id = self.made;
+        self.nodes.insert(id, Node { parent: Some(parent), calls, ..Node::default() });
+        self[parent].children.push(id);
+        id
+    }
+
+    fn remove(&mut self, id: NodeId, fallen: &mut Fallen) {
+        self.clear(id, fallen);
+        if let Some(node) = self.nodes.remove(&id).filter(|node| node.is_answer) {
+            fallen.speculations.extend(node.speculations);
+        }
+    }
+}
+
+impl Index<NodeId> for Tree {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[&id]
+    }
+}
+
+impl IndexMut<NodeId> for Tree {
+    fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        self.nodes.get_mut(&id).expect("the node is in the tree")
+    }
+}

@@ -1,0 +1,130 @@
+//! Any forkable environment, in any language, behind the protocol of docs/worker.md.
+
+mod process;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use runahead_engine::{Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State, Verified};
+use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Provider;
+use process::Process;
+
+const PROTOCOL: u32 = 1;
+
+/// One process serves trajectory after trajectory, and is started again if it fails.
+pub struct Worker {
+    command: String,
+    time_limit: Duration,
+    process: Option<Arc<Process>>,
+}
+
+impl Worker {
+    /// `command` is run by `sh`. A request that takes longer than `time_limit` fails the trajectory.
+    pub fn new(command: String, time_limit: Duration) -> Self {
+        Self { command, time_limit, process: None }
+    }
+}
+
+impl Provider for Worker {
+    fn open(&mut self, trajectory: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Environment>, Failure> {
+        let process = match self.process.take().filter(|process| process.is_sound()) {
+            Some(process) => process,
+            None => Process::start(&self.command, self.time_limit)?.into(),
+        };
+        self.process = Some(process.clone());
+        let (task, setup) = (&trajectory.task, &trajectory.setup);
+        process.ask(json!({"op": "reset", "protocol": PROTOCOL, "state": 0, "task": task, "setup": setup}))?;
+        Ok(Box::new(States { process, mailbox, current: 0, forks: HashMap::new() }))
+    }
+
+    fn adapt(&self, _: &mut Settings) {}
+}
+
+/// A fork's state has the number of its speculation. The state that a run starts in is 0.
+struct States {
+    process: Arc<Process>,
+    mailbox: Mailbox,
+    current: u64,
+    /// Each fork's origin, or `None` once a native call has changed that state.
+    forks: HashMap<SpeculationId, Option<u64>>,
+}
+
+#[derive(Deserialize)]
+struct Digest {
+    parts: BTreeMap<String, String>,
+}
+
+impl Environment for States {
+    fn run(&mut self, call: &Call, caller: Speaker, _: bool) -> Result<(), Failure> {
+        self.forks.values_mut().filter(|origin| **origin == Some(self.current)).for_each(|origin| *origin = None);
+        let caller = if caller == Speaker::Actor { "actor" } else { "user" };
+        let mailbox = self.mailbox.clone();
+        self.process.send(json!({"op": "run", "state": self.current, "call": call, "caller": caller}), move |reply| {
+            match reply.and_then(process::parse::<Observation>) {
+                Ok(result) => mailbox.send(Input::Ran(result)),
+                Err(failure) => mailbox.fail(failure),
+            }
+        });
+        Ok(())
+    }
+
+    fn speculate(&mut self, id: SpeculationId, call: &Call, parents: &[SpeculationId]) -> Result<(), Failure> {
+        let origin = parents.last().copied().unwrap_or(self.current);
+        self.forks.insert(id, Some(origin));
+        let (mailbox, read_from) = (self.mailbox.clone(), parents.to_vec());
+        let request = json!({"op": "run", "state": id, "fork_of": origin, "call": call, "caller": "actor"});
+        self.process.send(request, move |reply| match reply {
+            Ok(reply) => {
+                let outcome = speculated(reply).map(|result| Finished { result, read_from, wrote: true });
+                mailbox.send(Input::Speculated(id, outcome));
+            }
+            Err(failure) => mailbox.fail(failure),
+        });
+        Ok(())
+    }
+
+    fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
+        if self.forks.remove(&id).is_some() {
+            self.process.drop_state(id);
+        }
+        Ok(())
+    }
+
+    /// A worker's call depends on the whole state, so its fork must be of the current one.
+    fn validate(&mut self, id: SpeculationId, _: bool) -> Result<Result<(), Miss>, Failure> {
+        Ok(match self.forks.get(&id) == Some(&Some(self.current)) {
+            true => Ok(()),
+            false => Err(Miss::passing("overtaken", "the state has changed since the fork")),
+        })
+    }
+
+    fn commit(&mut self, verified: Verified, _: bool) -> Result<Result<(), Miss>, Failure> {
+        self.forks.remove(&verified.id());
+        self.process.drop_state(std::mem::replace(&mut self.current, verified.id()));
+        Ok(Ok(()))
+    }
+
+    fn has_background_work(&mut self) -> Result<bool, Failure> {
+        Ok(self.process.is_busy())
+    }
+
+    fn state(&mut self) -> Result<State, Failure> {
+        let Digest { parts } = process::parse(self.process.ask(json!({"op": "digest", "state": self.current}))?)?;
+        let read = parts.keys().cloned().collect();
+        let items = parts.into_iter().map(|(name, content)| (name, Some(Item { content, ..Item::default() })));
+        Ok(State { items: items.collect(), read, is_order_open: false })
+    }
+}
+
+/// A guess may be nonsense, so an error about one is only a miss.
+fn speculated(reply: Value) -> Result<Observation, Miss> {
+    match reply.get("barrier") {
+        Some(why) => Err(Miss::lasting("barrier", why.as_str().unwrap_or_default())),
+        None => process::parse(reply).map_err(|failure| Miss::lasting("worker_error", failure.to_string())),
+    }
+}

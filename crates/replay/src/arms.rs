@@ -1,0 +1,148 @@
+//! Runs one recording in both arms, and audits the speculative one.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::SystemTime;
+
+use runahead_analysis::{Judgement, Note, Record, Step, audit};
+use runahead_engine::{Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session, Settings, State, Timed};
+use runahead_environments::Provider;
+use runahead_trajectory::{Observation, Speaker, Trajectory, Turn};
+
+use crate::folder::Draft;
+use crate::latency::{self, Speed};
+use crate::{Decoys, RecordedActor, Timing};
+
+/// How many serial runs may be spent on telling noise from a false accept.
+const SERIAL_RUNS: usize = 6;
+
+pub(crate) struct Arms<'a> {
+    pub(crate) trajectory: &'a Trajectory,
+    pub(crate) provider: &'a mut dyn Provider,
+    pub(crate) timing: &'a Timing,
+    pub(crate) speed: Option<Speed>,
+    pub(crate) decoys: &'a Decoys,
+    pub(crate) seed: u64,
+    pub(crate) keep_workspace: bool,
+}
+
+/// What one arm did.
+pub(crate) struct Arm {
+    pub(crate) turns: Vec<Turn>,
+    pub(crate) seconds: f64,
+    pub(crate) events: Vec<Event>,
+    steps: Vec<Step>,
+}
+
+pub(crate) struct Outcome {
+    /// The recording, with the latencies that both arms are charged.
+    pub(crate) script: Vec<Turn>,
+    pub(crate) serial: Arm,
+    pub(crate) speculative: Arm,
+}
+
+impl Arms<'_> {
+    pub(crate) fn run(&mut self, settings: Settings, drafter: Option<Box<dyn Drafter>>, serial_first: bool, draft: &mut Draft) -> Result<Outcome, Failure> {
+        let began = SystemTime::now();
+        let mut script = latency::timed_turns(self.trajectory, &[], self.timing, self.speed);
+        let mut serial = None;
+        // Where a log merges model and tool time, the latencies are known only after the serial arm.
+        if serial_first || latency::merges_tool_time(self.trajectory) {
+            let mut arm = self.serial(&script)?;
+            let corrected = latency::timed_turns(self.trajectory, &arm.turns, self.timing, self.speed);
+            arm.seconds += total_seconds(&corrected) - total_seconds(&script);
+            (script, serial) = (corrected, Some(arm));
+        }
+        let workspace = self.keep_workspace.then(|| draft.path().join("workspace"));
+        let speculative = self.arm(&script, settings, drafter, Some(draft), workspace.as_deref())?;
+        let mut serial = serial.map_or_else(|| self.serial(&script), Ok)?;
+        if self.provider.is_real() {
+            let judgements = self.judge(&script, &speculative.steps, std::mem::take(&mut serial.steps), began)?;
+            verdicts(&speculative, judgements).try_for_each(|note| draft.log(Record::Note(note)))?;
+        }
+        Ok(Outcome { script, serial, speculative })
+    }
+
+    /// Adds serial runs for as long as a difference is unexplained, each as far as the last such step.
+    fn judge(&mut self, script: &[Turn], steps: &[Step], first: Vec<Step>, began: SystemTime) -> Result<Vec<Judgement>, Failure> {
+        let mut serial = vec![first];
+        loop {
+            let judgements = audit(steps, &serial, began..SystemTime::now());
+            let last = judgements.iter().rposition(|it| it.is_unexplained).filter(|_| serial.len() < SERIAL_RUNS);
+            let Some(last) = last else { return Ok(judgements) };
+            let starts = script.iter().scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
+            let needed = starts.take_while(|&start| start <= last).count();
+            serial.push(self.serial(&script[..needed])?.steps);
+        }
+    }
+
+    fn serial(&mut self, script: &[Turn]) -> Result<Arm, Failure> {
+        self.arm(script, Settings::default(), None, None, None)
+    }
+
+    fn arm(&mut self, script: &[Turn], settings: Settings, drafter: Option<Box<dyn Drafter>>, log: Option<&mut Draft>, export: Option<&Path>) -> Result<Arm, Failure> {
+        let inbox = Inbox::default();
+        let mut environment = self.provider.open(self.trajectory, inbox.mailbox())?;
+        let mut actor = RecordedActor::new(script, self.decoys);
+        (actor.prose_matters, actor.results_matter) = (settings.prose_matters(), !self.provider.is_real());
+        (actor.contention, actor.seed) = (self.timing.contention, self.seed);
+        let mut watcher = Watcher { log, audits: self.provider.is_real(), events: Vec::new(), steps: Vec::new(), has_speculated: false };
+        let mut clock: Box<dyn Clock> = if self.timing.is_real { Box::new(RealClock::default()) } else { Box::new(FastClock::default()) };
+        let session = Session { actor: &mut actor, environment: &mut *environment, drafter, clock: &mut *clock, observer: &mut watcher, inbox };
+        let (turns, elapsed) = session.run(settings)?;
+        export.map_or(Ok(()), |to| environment.export(to))?;
+        let turns = turns.into_iter().map(std::sync::Arc::unwrap_or_clone).collect();
+        Ok(Arm { turns, seconds: elapsed.as_secs_f64(), events: watcher.events, steps: watcher.steps })
+    }
+}
+
+fn total_seconds(turns: &[Turn]) -> f64 {
+    turns.iter().filter_map(|turn| turn.seconds).sum()
+}
+
+fn verdicts(arm: &Arm, judgements: Vec<Judgement>) -> impl Iterator<Item = Note> {
+    let mut accepts = HashMap::new();
+    for event in &arm.events {
+        match event {
+            Event::Accept { id, step, crossed, .. } => drop(accepts.insert(*step, (*id, crossed))),
+            Event::Reject { id, .. } => accepts.retain(|_, accept| accept.0 != *id),
+            _ => {}
+        }
+    }
+    let start = State::default();
+    let wrote = move |&step: &usize| arm.steps[step].state.items != step.checked_sub(1).map_or(&start, |it| &arm.steps[it].state).items;
+    let calls = arm.turns.iter().flat_map(|turn| turn.calls().map(|call| (call, turn.speaker)));
+    calls.zip(judgements).enumerate().map(move |(step, ((call, caller), Judgement { verdict, evidence, .. }))| Note::Verdict {
+        step,
+        call: call.clone(),
+        verdict,
+        evidence,
+        speculation: accepts.get(&step).map(|accept| accept.0),
+        crossed_write: accepts.get(&step).is_some_and(|accept| accept.1.iter().any(&wrote)),
+        by_user: caller != Speaker::Actor,
+    })
+}
+
+struct Watcher<'a> {
+    log: Option<&'a mut Draft>,
+    audits: bool,
+    events: Vec<Event>,
+    steps: Vec<Step>,
+    has_speculated: bool,
+}
+
+impl Observer for Watcher<'_> {
+    fn event(&mut self, event: Timed) -> Result<(), Failure> {
+        let Some(log) = &mut self.log else { return Ok(()) };
+        self.has_speculated |= matches!(event.event, Event::Speculate { .. });
+        self.events.push(event.event.clone());
+        log.log(Record::Engine(event))
+    }
+
+    fn step(&mut self, result: &Observation, environment: &mut dyn Environment) -> Result<(), Failure> {
+        if self.audits {
+            self.steps.push(Step { result: result.clone(), state: environment.state()?, follows_speculation: self.has_speculated });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! The handle that a program holds on its supervisor.
+
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+use crate::protocol::{self, Message, Reply, Request, SUPERVISE};
+use crate::{Config, Event, Miss, Survey};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{0}")]
+    Failed(String),
+    #[error("cannot reach the sandbox's supervisor: {0}")]
+    Unreachable(#[from] io::Error),
+}
+
+/// Proof that a speculation passed verification. [`Sandbox::commit`] consumes it.
+#[must_use]
+#[derive(Debug)]
+pub struct Verified(u64);
+
+/// A contained workspace in which commands run natively or early. Dropping it, or dying, ends
+/// every process and mount and removes the scratch folder.
+pub struct Sandbox {
+    supervisor: Child,
+    replies: Receiver<Reply>,
+}
+
+impl Sandbox {
+    /// `on_event` is called on another thread.
+    pub fn start(config: Config, on_event: impl Fn(Event) + Send + 'static) -> Result<Self, Error> {
+        let mut supervisor = Command::new(&config.supervisor)
+            .arg(SUPERVISE)
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            // Out of reach of Ctrl-C, so that it lives to clean up once its stdin closes.
+            .process_group(0)
+            .spawn()?;
+        let stdout = supervisor.stdout.take().expect("stdout is piped");
+        let (sender, replies) = mpsc::channel();
+        thread::spawn(move || relay(stdout, &sender, on_event));
+        let sandbox = Self { supervisor, replies };
+        sandbox.ask(&Request::Start(Box::new(config)))?;
+        Ok(sandbox)
+    }
+
+    /// Runs a command natively, and reports [`Event::Ran`]. One runs at a time. `ahead` says that
+    /// no model latency separated it from the step before.
+    pub fn run(&self, command: &str, ahead: bool) -> Result<(), Error> {
+        self.tell(&Request::Run { command: command.into(), ahead })
+    }
+
+    /// Runs a command on a fork, and reports [`Event::Speculated`]. The fork shows the writes of
+    /// `parents`, oldest first, as far as they are finished and neither committed nor discarded.
+    pub fn speculate(&self, id: u64, command: &str, parents: &[u64]) -> Result<(), Error> {
+        self.tell(&Request::Speculate { id, command: command.into(), parents: parents.into() })
+    }
+
+    /// Gives a running speculation a real command's priority, and lifts its resource limits.
+    pub fn promote(&self, id: u64) -> Result<(), Error> {
+        self.tell(&Request::Promote(id))
+    }
+
+    pub fn discard(&self, id: u64) -> Result<(), Error> {
+        self.tell(&Request::Discard(id))
+    }
+
+    /// Whether a finished speculation's dependencies hold now. A hint: it permits no commit.
+    pub fn check(&self, id: u64) -> Result<Result<(), Miss>, Error> {
+        self.judge(&Request::Check(id))
+    }
+
+    pub fn verify(&self, id: u64) -> Result<Result<Verified, Miss>, Error> {
+        Ok(self.judge(&Request::Verify(id))?.map(|()| Verified(id)))
+    }
+
+    /// Applies a speculation's writes. On a miss nothing has changed. `ahead` is as in `run`.
+    pub fn commit(&self, verified: Verified, ahead: bool) -> Result<Result<(), Miss>, Error> {
+        self.judge(&Request::Commit { id: verified.0, ahead })
+    }
+
+    /// Whether a process of a native command is alive, in the background too.
+    pub fn has_processes(&self) -> Result<bool, Error> {
+        Ok(matches!(self.ask(&Request::HasProcesses)?, Reply::HasProcesses(true)))
+    }
+
+    /// How the writable folders differ from what the first survey found.
+    pub fn survey(&self) -> Result<Survey, Error> {
+        match self.ask(&Request::Survey)? {
+            Reply::Survey(survey) => Ok(survey),
+            other => Err(Error::Failed(format!("the supervisor answered {other:?} to a survey"))),
+        }
+    }
+
+    /// Copies the workspace to a path that does not exist yet.
+    pub fn export(&self, to: &Path) -> Result<(), Error> {
+        self.ask(&Request::Export(std::path::absolute(to)?)).map(drop)
+    }
+
+    pub fn supervisor_pid(&self) -> u32 {
+        self.supervisor.id()
+    }
+
+    fn tell(&self, request: &Request) -> Result<(), Error> {
+        Ok(protocol::send(self.supervisor.stdin.as_ref().expect("stdin is piped"), request)?)
+    }
+
+    fn ask(&self, request: &Request) -> Result<Reply, Error> {
+        self.tell(request)?;
+        match self.replies.recv() {
+            Ok(Reply::Failed(cause)) => Err(Error::Failed(cause)),
+            Ok(reply) => Ok(reply),
+            Err(_) => Err(Error::Failed(DIED.into())),
+        }
+    }
+
+    fn judge(&self, request: &Request) -> Result<Result<(), Miss>, Error> {
+        match self.ask(request)? {
+            Reply::Missed(miss) => Ok(Err(miss)),
+            _ => Ok(Ok(())),
+        }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // `wait` closes stdin first, which is the signal to clean up.
+        let _ = self.supervisor.wait();
+    }
+}
+
+const DIED: &str = "the sandbox's supervisor died";
+
+fn relay(stdout: ChildStdout, replies: &Sender<Reply>, on_event: impl Fn(Event)) {
+    for line in BufReader::new(stdout).lines().map_while(Result::ok) {
+        match serde_json::from_str(&line) {
+            Ok(Message::Event(event)) => on_event(event),
+            Ok(Message::Reply(reply)) => drop(replies.send(reply)),
+            Err(_) => break,
+        }
+    }
+    on_event(Event::Failed(DIED.into()));
+}

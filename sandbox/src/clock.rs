@@ -1,0 +1,55 @@
+//! Time as file stamps see it.
+
+use std::thread;
+use std::time::Duration;
+
+use rustix::time::{ClockId, Timespec, clock_gettime};
+
+/// Nanoseconds since 1970.
+pub(crate) type Stamp = i128;
+
+pub(crate) const SECOND: Stamp = 1_000_000_000;
+
+pub(crate) fn now() -> Stamp {
+    read(ClockId::Realtime)
+}
+
+pub(crate) fn monotonic_now() -> Stamp {
+    read(ClockId::Monotonic)
+}
+
+/// The least stamp that the kernel could give a write now. It trails `now` by up to a tick.
+fn coarse_now() -> Stamp {
+    read(ClockId::RealtimeCoarse)
+}
+
+/// Returns once every new write is sure to be stamped later than `stamp`.
+pub(crate) fn wait_past(stamp: Stamp) {
+    // A stamp far ahead was set on purpose or by another machine's clock, and is not waited for.
+    while let gap @ 0..=SECOND = stamp - coarse_now() {
+        let gap = (stamp - now()).clamp(0, gap);
+        thread::sleep(Duration::from_nanos(gap as u64) + Duration::from_micros(250));
+    }
+}
+
+/// Returns once the second that holds `stamp` is over.
+pub(crate) fn wait_past_second(stamp: Stamp) {
+    wait_past(second_of(stamp) * SECOND + SECOND - 1);
+}
+
+pub(crate) fn second_of(stamp: Stamp) -> Stamp {
+    stamp.div_euclid(SECOND)
+}
+
+pub(crate) fn stamp(seconds: i64, nanoseconds: i64) -> Stamp {
+    Stamp::from(seconds) * SECOND + Stamp::from(nanoseconds)
+}
+
+pub(crate) fn timespec(stamp: Stamp) -> Timespec {
+    Timespec { tv_sec: second_of(stamp) as i64, tv_nsec: stamp.rem_euclid(SECOND) as _ }
+}
+
+fn read(clock: ClockId) -> Stamp {
+    let time = clock_gettime(clock);
+    stamp(time.tv_sec, time.tv_nsec)
+}

@@ -1,0 +1,256 @@
+//! Starts the two kinds of process: a namespace's init, and a command's shell.
+//!
+//! The supervisor has threads, so between `fork` and `exec` a child may only make system calls.
+//! Everything that needs memory is prepared before the fork.
+
+use std::ffi::{CString, c_char};
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::ptr;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, mount};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
+use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces, set_no_new_privs};
+
+use super::namespaces;
+use crate::Config;
+use crate::files::Context;
+use crate::trace::Filter;
+
+/// What root keeps: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and
+/// NET_BIND_SERVICE. None of them can undo a mount, leave the root or reach a device.
+const KEPT_CAPABILITIES: [libc::c_ulong; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
+
+/// A child's end of the socket on which it reports. The seccomp listener gets the next number.
+const REPORT_FD: RawFd = 3;
+
+pub(crate) struct Launcher {
+    root: CString,
+    directory: CString,
+    /// Where bash may be, in the order of the commands' `PATH`.
+    shells: Vec<CString>,
+    variables: Vec<CString>,
+}
+
+/// The first process of a pid namespace. When it ends, the kernel kills all the others. It ends by
+/// itself when the supervisor's end of its socket closes.
+pub(crate) struct Init {
+    pub(crate) pid: Pid,
+    pidfd: OwnedFd,
+    report: UnixStream,
+}
+
+pub(crate) struct Shell {
+    pub(crate) pid: Pid,
+    pub(crate) pidfd: OwnedFd,
+    /// Does not block.
+    pub(crate) output: PipeReader,
+    report: UnixStream,
+}
+
+impl Launcher {
+    pub(super) fn new(config: &Config, root: &Path) -> io::Result<Self> {
+        let search = config.variables.get("PATH").map_or("", String::as_str);
+        let folders = search.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
+        // Given these two, bash would stat their directories and so depend on their mtimes.
+        let variables = config.variables.iter().filter(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
+        Ok(Self {
+            root: CString::new(root.as_os_str().as_bytes())?,
+            directory: CString::new(config.mount_point.as_os_str().as_bytes())?,
+            shells: folders.map(|it| CString::new(format!("{it}/bash"))).collect::<Result<_, _>>()?,
+            variables: variables
+                .map(|(name, value)| CString::new(format!("{name}={value}")))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Gives the calling thread, and those that it starts, mounts of their own.
+    pub(crate) fn fork_mounts(&self) -> io::Result<()> {
+        namespaces::fork_mounts()
+    }
+
+    /// Starts a pid namespace, which the calling thread's later children join.
+    pub(crate) fn init(&self) -> io::Result<Init> {
+        namespaces::new_pids()?;
+        let (report, childs_end) = UnixStream::pair()?;
+        let (pid, pidfd) = fork(&childs_end, |report| {
+            process::chroot(&*self.root)?;
+            process::chdir(c"/")?;
+            // Read-only, or root could write to the host's /proc/sys.
+            let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+            mount(c"proc", c"/proc", c"proc", flags, None)?;
+            // SAFETY: ignoring a signal installs no handler. The kernel then reaps orphans for us.
+            unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+            close_from(0, REPORT_FD - 1);
+            close_from(REPORT_FD + 1, RawFd::MAX);
+            rustix::io::write(report, &[0])?;
+            rustix::io::retry_on_intr(|| rustix::io::read(report, &mut [0])).map(drop)
+        })?;
+        Ok(Init { pid, pidfd, report })
+    }
+
+    /// Starts `bash -c command`. Under a filter, it waits in its `execve` for the tracer.
+    pub(crate) fn shell(&self, command: &str, filter: Option<&Filter>) -> io::Result<Shell> {
+        let command = CString::new(command)?;
+        let arguments = [c"bash".as_ptr(), c"-c".as_ptr(), command.as_ptr(), ptr::null()];
+        let variables: Vec<*const c_char> =
+            self.variables.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect();
+        let (output, writer) = io::pipe()?;
+        rustix::fs::fcntl_setfl(&output, OFlags::NONBLOCK)?;
+        // Above `REPORT_FD`, which the child overwrites first.
+        let writer = rustix::io::fcntl_dupfd_cloexec(writer, REPORT_FD + 1)?;
+        let (report, childs_end) = UnixStream::pair()?;
+        let (pid, pidfd) = fork(&childs_end, |report| {
+            // Its own session, or `kill 0` would reach outside the pid namespace.
+            process::setsid()?;
+            process::chroot(&*self.root)?;
+            process::chdir(&*self.directory)?;
+            let nothing = rustix::fs::open(c"/dev/null", OFlags::RDONLY, Mode::empty())?;
+            for (from, to) in [(nothing.as_fd(), 0), (writer.as_fd(), 1), (writer.as_fd(), 2)] {
+                // SAFETY: this child never uses the supervisor's standard streams again.
+                check(unsafe { libc::dup2(from.as_raw_fd(), to) })?;
+            }
+            drop(nothing);
+            close_from(REPORT_FD + 1, RawFd::MAX);
+            reset_signals();
+            drop_capabilities()?;
+            set_no_new_privs(true)?;
+            if let Some(filter) = filter {
+                filter.install()?;
+                rustix::io::write(report, &[0])?;
+            }
+            for shell in &self.shells {
+                // SAFETY: both arrays end in a null pointer, and point to C strings that are alive.
+                let tried = unsafe { libc::execve(shell.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
+                match check(tried) {
+                    Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
+                    other => return other,
+                }
+            }
+            Err(Errno::NOENT)
+        })?;
+        Ok(Shell { pid, pidfd, output, report })
+    }
+}
+
+impl Init {
+    pub(crate) fn wait_until_ready(&self) -> io::Result<()> {
+        read_report(&self.report).context("cannot mount /proc")
+    }
+
+    /// Makes the calling thread's later children members of this namespace.
+    pub(crate) fn adopt_children(&self) -> io::Result<()> {
+        move_into_thread_name_spaces(self.pidfd.as_fd(), ThreadNameSpaceType::PROCESS_ID)
+            .context("cannot join the pid namespace")
+    }
+
+    pub(crate) fn kill(&self) {
+        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+    }
+
+    /// Returns once every process of the namespace is gone.
+    pub(super) fn reap(&self) {
+        let _ = process::waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
+    }
+}
+
+impl Shell {
+    /// Waits until bash runs or, under a filter, until the filter is installed.
+    pub(crate) fn started(&self) -> io::Result<()> {
+        read_report(&self.report)
+    }
+
+    pub(crate) fn take_listener(&self) -> io::Result<OwnedFd> {
+        process::pidfd_getfd(&self.pidfd, REPORT_FD + 1, PidfdGetfdFlags::empty())
+            .context("cannot take the seccomp listener")
+    }
+
+    /// Appends what the pipe holds now, up to `limit` bytes in all; the rest is dropped. Returns
+    /// whether the pipe is still open.
+    pub(crate) fn read_output(&self, into: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+        let mut chunk = [0; 1 << 16];
+        // No more than the largest pipe holds, so that an endless writer cannot keep us here.
+        for _ in 0..16 {
+            match (&self.output).read(&mut chunk) {
+                Ok(0) => return Ok(false),
+                Ok(length) => into.extend(&chunk[..length.min(limit - into.len())]),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Runs `child` in a new process, which reports its error and exits if `child` returns.
+fn fork(
+    report: &UnixStream,
+    child: impl FnOnce(BorrowedFd<'_>) -> Result<(), Errno>,
+) -> io::Result<(Pid, OwnedFd)> {
+    // SAFETY: the child makes only system calls, and leaves by `_exit` or `execve`. `REPORT_FD` is
+    // open from `dup2` until then.
+    let pid = unsafe {
+        let pid = libc::fork();
+        if pid == 0 {
+            libc::dup2(report.as_raw_fd(), REPORT_FD);
+            libc::fcntl(REPORT_FD, libc::F_SETFD, libc::FD_CLOEXEC);
+            let report = BorrowedFd::borrow_raw(REPORT_FD);
+            if let Err(errno) = child(report) {
+                let _ = rustix::io::write(report, &[errno.raw_os_error() as u8]);
+            }
+            libc::_exit(126);
+        }
+        pid
+    };
+    check(pid).context("cannot fork")?;
+    let pid = Pid::from_raw(pid).expect("a child's pid is positive");
+    Ok((pid, process::pidfd_open(pid, PidfdFlags::empty())?))
+}
+
+/// A child reports one byte: 0, or an errno. `execve` closes the socket without one.
+fn read_report(mut report: &UnixStream) -> io::Result<()> {
+    let mut errno = [0];
+    match report.read(&mut errno)? {
+        1 if errno[0] != 0 => Err(io::Error::from_raw_os_error(errno[0].into())),
+        _ => Ok(()),
+    }
+}
+
+fn check(status: libc::c_int) -> Result<(), Errno> {
+    match status {
+        0.. => Ok(()),
+        _ => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
+    }
+}
+
+fn close_from(first: RawFd, last: RawFd) {
+    // SAFETY: called only in a forked child, which runs none of the owners' destructors.
+    unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+}
+
+/// Ignored signals stay ignored across `execve`, and Rust ignores SIGPIPE.
+fn reset_signals() {
+    for signal in 1..32 {
+        // SAFETY: the default action installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+fn drop_capabilities() -> Result<(), Errno> {
+    for capability in (0..64).filter(|it| !KEPT_CAPABILITIES.contains(it)) {
+        // SAFETY: this `prctl` takes numbers only.
+        match check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) }) {
+            Err(Errno::INVAL) => break,
+            other => other?,
+        }
+    }
+    // Inheritable capabilities would come back to root at `execve`, whatever the bounding set.
+    let mut sets = rustix::thread::capabilities(None)?;
+    sets.inheritable = rustix::thread::CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, sets)
+}

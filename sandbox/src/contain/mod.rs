@@ -1,0 +1,52 @@
+//! The containment that every command runs in, native or early: private namespaces, and a root in
+//! which only the workspace, the temporary folders and an overlay on the home folder can be written.
+
+mod launch;
+mod layout;
+mod mounts;
+mod namespaces;
+mod processes;
+mod root;
+mod scratch;
+
+use std::io;
+use std::sync::Arc;
+
+pub(crate) use launch::{Init, Launcher, Shell};
+pub(crate) use layout::{Layout, Mount};
+pub(crate) use mounts::{Overlay, bind, bind_read_only};
+pub(crate) use processes::{Process, processes};
+
+use crate::Config;
+use scratch::Scratch;
+
+/// Fields drop in order: the processes end before their folders go.
+pub(crate) struct Containment {
+    pub(crate) init: Arc<Init>,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) launcher: Arc<Launcher>,
+    _scratch: Scratch,
+}
+
+impl Containment {
+    /// Moves this process into new namespaces. It must have one thread.
+    pub(crate) fn enter(config: &Config) -> io::Result<Self> {
+        let privileged = namespaces::enter()?;
+        let scratch = Scratch::create(&config.scratch)?;
+        let layout = root::build(config, &scratch, privileged)?;
+        let launcher = Launcher::new(config, &layout.root)?;
+        // A thread that has made a pid namespace can start no more threads, so one is spent on it.
+        let init = std::thread::scope(|scope| scope.spawn(|| launcher.init()).join());
+        let init = init.expect("starting init does not panic")?;
+        init.wait_until_ready()?;
+        let (init, layout, launcher) = (init.into(), layout.into(), launcher.into());
+        Ok(Self { init, layout, launcher, _scratch: scratch })
+    }
+}
+
+impl Drop for Containment {
+    fn drop(&mut self) {
+        self.init.kill();
+        self.init.reap();
+    }
+}

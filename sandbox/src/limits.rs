@@ -1,0 +1,88 @@
+//! Keeps a speculation from costing the real run anything.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+use walkdir::WalkDir;
+
+use crate::contain::processes;
+use crate::{Limits, Miss, Reason};
+
+/// How often a running speculation is looked in on.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
+
+/// With less room than this, a command may have met ENOSPC where a real run would not.
+const SPARE_BYTES: u64 = 16 << 20;
+const SPARE_INODES: u64 = 256;
+
+pub(crate) struct Warden<'a> {
+    limits: Limits,
+    root: &'a Path,
+    folder: &'a Path,
+    shell: Pid,
+    started: Instant,
+    next_count: Instant,
+    is_yielding: bool,
+}
+
+impl<'a> Warden<'a> {
+    pub(crate) fn new(limits: Limits, root: &'a Path, folder: &'a Path, shell: Pid) -> Self {
+        let started = Instant::now();
+        Self { limits, root, folder, shell, started, next_count: started + TICK, is_yielding: false }
+    }
+
+    pub(crate) fn inspect(&mut self, is_promoted: bool) -> Result<(), Miss> {
+        // The shell's session is a scheduling group of its own. Its priority, unlike a process's,
+        // cannot be seen by `nice` and can be raised again. Ordinary users may set it only once in
+        // 100 ms, so a failure is tried again at the next tick.
+        if self.is_yielding == is_promoted {
+            let nice = if is_promoted { "0" } else { "19" };
+            self.is_yielding ^= fs::write(format!("/proc/{}/autogroup", self.shell), nice).is_ok();
+        }
+        // Promoted or not: a real run, untraced and at full priority, might have made it in time.
+        let now = Instant::now();
+        if (now - self.started).as_secs_f64() > self.limits.seconds {
+            return Err(Miss::new(Reason::TimeLimit, format!("over {} s", self.limits.seconds)));
+        }
+        if now >= self.next_count {
+            check_room(self.folder)?;
+            if !is_promoted {
+                self.count_resources()?;
+            }
+            // Counting takes at most a fiftieth of the time.
+            self.next_count = Instant::now() + TICK.max(now.elapsed() * 50);
+        }
+        Ok(())
+    }
+
+    fn count_resources(&self) -> Result<(), Miss> {
+        let memory: u64 = processes(self.root)?.iter().map(|process| process.resident_bytes).sum();
+        within(memory >> 20, self.limits.memory_mb, Reason::MemoryLimit, "MB")?;
+        let files = WalkDir::new(self.folder).into_iter().flatten().flat_map(|file| file.metadata());
+        let disk: u64 = files.map(|file| file.blocks() * 512).sum();
+        within(disk >> 20, self.limits.disk_mb, Reason::DiskLimit, "MB")
+    }
+}
+
+pub(crate) fn within(used: u64, limit: u64, reason: Reason, unit: &str) -> Result<(), Miss> {
+    if used <= limit { Ok(()) } else { Err(Miss::new(reason, format!("over {limit} {unit}"))) }
+}
+
+pub(crate) fn check_room(folder: &Path) -> Result<(), Miss> {
+    let room = rustix::fs::statvfs(folder)?;
+    let counts_inodes = room.f_files > 0;
+    match room.f_bavail * room.f_frsize < SPARE_BYTES || (counts_inodes && room.f_favail < SPARE_INODES) {
+        true => Err(Miss::new(Reason::ScratchFull, format!("under {} MB free", SPARE_BYTES >> 20))),
+        false => Ok(()),
+    }
+}
+
+/// The line of /proc/vmstat that counts the processes killed for lack of memory.
+pub(crate) fn oom_kills() -> io::Result<Option<String>> {
+    let counters = fs::read_to_string("/proc/vmstat")?;
+    Ok(counters.lines().find(|line| line.starts_with("oom_kill ")).map(String::from))
+}

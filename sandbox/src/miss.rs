@@ -1,0 +1,144 @@
+//! Why a speculation is not served.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Aspect;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Miss {
+    pub reason: Reason,
+    /// The path, system call or figure that shows it.
+    pub evidence: String,
+}
+
+impl Miss {
+    pub(crate) fn new(reason: Reason, evidence: impl Display) -> Self {
+        Self { reason, evidence: evidence.to_string() }
+    }
+
+    pub(crate) fn at(reason: Reason, path: &Path) -> Self {
+        Self::new(reason, path.display())
+    }
+}
+
+/// The sandbox's own failure is never served: the command runs natively instead.
+impl From<io::Error> for Miss {
+    fn from(error: io::Error) -> Self {
+        Self::new(Reason::SandboxFailure, error)
+    }
+}
+
+impl From<rustix::io::Errno> for Miss {
+    fn from(errno: rustix::io::Errno) -> Self {
+        io::Error::from(errno).into()
+    }
+}
+
+/// docs/sandbox.md explains each one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    Stale(Aspect),
+    StateChanged,
+    ChangedDuringRun,
+    StampOrder,
+    StampRecorded,
+    SameSecond,
+    BackgroundProcess,
+    OutsideLock,
+    OutsideWriter,
+    Cancelled,
+    Network,
+    Waits,
+    Survivor,
+    WriteOutside,
+    DirectoryRename,
+    HardLink,
+    ForeignOwner,
+    SpecialFile,
+    GitIndex,
+    OverlayAttribute,
+    ProcessState,
+    UnknownSyscall,
+    ForeignAbi,
+    NestedTracer,
+    Interrupted,
+    Policy,
+    TimeLimit,
+    MemoryLimit,
+    DiskLimit,
+    ProcessLimit,
+    OutputLimit,
+    ScratchFull,
+    IncompleteRecord,
+    SandboxFailure,
+}
+
+impl Reason {
+    /// The name in audit logs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stale(Aspect::Lookup) => "stale_lookup",
+            Self::Stale(Aspect::Target) => "stale_link_target",
+            Self::Stale(Aspect::Attributes) => "stale_attributes",
+            Self::Stale(Aspect::Content) => "stale_content",
+            Self::Stale(Aspect::Metadata) => "stale_metadata",
+            Self::Stale(Aspect::Entries) => "stale_entries",
+            Self::StateChanged => "state_changed",
+            Self::ChangedDuringRun => "changed_during_run",
+            Self::StampOrder => "stamp_order",
+            Self::StampRecorded => "stamp_recorded",
+            Self::SameSecond => "same_second",
+            Self::BackgroundProcess => "background_process",
+            Self::OutsideLock => "outside_lock",
+            Self::OutsideWriter => "outside_writer",
+            Self::Cancelled => "cancelled",
+            Self::Network => "network",
+            Self::Waits => "waits",
+            Self::Survivor => "survivor",
+            Self::WriteOutside => "write_outside",
+            Self::DirectoryRename => "directory_rename",
+            Self::HardLink => "hard_link",
+            Self::ForeignOwner => "foreign_owner",
+            Self::SpecialFile => "special_file",
+            Self::GitIndex => "git_index",
+            Self::OverlayAttribute => "overlay_attribute",
+            Self::ProcessState => "process_state",
+            Self::UnknownSyscall => "unknown_syscall",
+            Self::ForeignAbi => "foreign_abi",
+            Self::NestedTracer => "nested_tracer",
+            Self::Interrupted => "interrupted",
+            Self::Policy => "policy",
+            Self::TimeLimit => "time_limit",
+            Self::MemoryLimit => "memory_limit",
+            Self::DiskLimit => "disk_limit",
+            Self::ProcessLimit => "process_limit",
+            Self::OutputLimit => "output_limit",
+            Self::ScratchFull => "scratch_full",
+            Self::IncompleteRecord => "incomplete_record",
+            Self::SandboxFailure => "sandbox_failure",
+        }
+    }
+
+    /// Whether the same command may well succeed on a fresh fork.
+    pub fn is_passing(self) -> bool {
+        matches!(
+            self,
+            Self::Stale(_)
+                | Self::StateChanged
+                | Self::ChangedDuringRun
+                | Self::StampOrder
+                | Self::StampRecorded
+                | Self::SameSecond
+                | Self::BackgroundProcess
+                | Self::OutsideLock
+                | Self::OutsideWriter
+                | Self::Cancelled
+        )
+    }
+}

@@ -1,0 +1,244 @@
+//! One speculation, from its mounts to its record.
+//!
+//! It takes two threads, which share a mount namespace of their own. The first forks the processes
+//! and keeps them; the second answers their system calls and reads their output.
+
+use std::fs;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::thread;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::Pid;
+
+use crate::base::Base;
+use crate::clock::{self, Stamp};
+use crate::contain::{Init, Launcher, Overlay, Shell, bind, bind_read_only, processes};
+use crate::layer::{Folder, Layer};
+use crate::limits::{self, Warden};
+use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer};
+use crate::verify::Baselines;
+use crate::{Config, Miss, Output, Reason, files, native};
+
+/// What all speculations of a sandbox share.
+pub(crate) struct Setting {
+    pub(crate) config: Config,
+    pub(crate) launcher: Arc<Launcher>,
+    pub(crate) filter: Filter,
+    pub(crate) policy: Policy,
+    pub(crate) baselines: Baselines,
+    /// The init of the namespace that real commands run in.
+    pub(crate) native_init: Pid,
+    pub(crate) first_on_path: PathBuf,
+}
+
+/// A speculation that ran to its end with nothing against it.
+pub(crate) struct Record {
+    pub(crate) base: Arc<Base>,
+    pub(crate) started: Stamp,
+    pub(crate) trace: Trace,
+    pub(crate) layer: Arc<Layer>,
+    /// For the validators that hash the whole state.
+    pub(crate) state: Option<blake3::Hash>,
+}
+
+/// A running speculation's switches.
+#[derive(Default)]
+pub(crate) struct Control {
+    is_promoted: AtomicBool,
+    is_doubted: AtomicBool,
+    miss: OnceLock<Miss>,
+    init: Mutex<Option<Arc<Init>>>,
+}
+
+impl Control {
+    pub(crate) fn promote(&self) {
+        self.is_promoted.store(true, Ordering::Relaxed);
+    }
+
+    /// Says that the real files may have changed.
+    pub(crate) fn doubt(&self) {
+        self.is_doubted.store(true, Ordering::Relaxed);
+    }
+
+    /// Kills every process. The first miss is the one reported.
+    pub(crate) fn abort(&self, miss: Miss) {
+        let _ = self.miss.set(miss);
+        if let Some(init) = &*self.init.lock().expect("no holder panics") {
+            init.kill();
+        }
+    }
+
+    fn is_promoted(&self) -> bool {
+        self.is_promoted.load(Ordering::Relaxed)
+    }
+
+    fn check(&self) -> Result<(), Miss> {
+        self.miss.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+pub(crate) struct Speculation {
+    pub(crate) id: u64,
+    pub(crate) command: String,
+    pub(crate) base: Arc<Base>,
+    pub(crate) folder: Arc<Folder>,
+    pub(crate) setting: Arc<Setting>,
+    pub(crate) control: Arc<Control>,
+}
+
+impl Speculation {
+    /// Spends the calling thread. The outcome is published before the slow teardown.
+    pub(crate) fn run(&self, publish: impl FnOnce(Result<(Output, Record), Miss>)) {
+        let started = clock::now();
+        let mut tracer = match Tracer::new(&self.setting, &self.base, self.folder.path(), started) {
+            Ok(tracer) => tracer,
+            Err(miss) => return publish(Err(miss)),
+        };
+        let outcome = self.record(&mut tracer, started);
+        // What went wrong after an abort only follows from it.
+        publish(self.control.check().and(outcome));
+        self.control.abort(Miss::new(Reason::Cancelled, ""));
+        Keeper::reap_all();
+    }
+
+    fn record(&self, tracer: &mut Tracer<'_>, started: Stamp) -> Result<(Output, Record), Miss> {
+        if !Filter::IS_SUPPORTED {
+            return Err(Miss::new(Reason::SandboxFailure, "the tracer knows x86-64 and aarch64 only"));
+        }
+        let state = self.setting.baselines.state_hash(&self.base)?;
+        self.mount()?;
+        let output = self.execute(tracer)?;
+        self.control.check()?;
+        limits::check_room(self.folder.path())?;
+        let trace = tracer.finish()?;
+        let layer = Layer::read(self, &trace, started)?.into();
+        Ok((output, Record { base: self.base.clone(), started, trace, layer, state }))
+    }
+
+    /// Covers each writable mount with an overlay of its base.
+    fn mount(&self) -> io::Result<()> {
+        let layout = &self.base.layout;
+        self.setting.launcher.fork_mounts()?;
+        let writes = |volume: usize| self.folder.path().join(volume.to_string());
+        let merged = |volume: usize| layout.scratch.join(format!("merged/{volume}"));
+        for (volume, real) in layout.volumes.iter().enumerate() {
+            let upper = writes(volume).join("upper");
+            fs::create_dir_all(&upper)?;
+            fs::create_dir(writes(volume).join("work"))?;
+            fs::create_dir_all(merged(volume))?;
+            let parents = self.base.chain.iter().rev().filter(|layer| layer.volumes.contains(&volume));
+            let mut lowers: Vec<_> = parents.map(|it| it.folder.path().join(format!("{volume}/upper"))).collect();
+            lowers.extend(real.iter().cloned());
+            // An overlay's root takes its attributes from the upper directory.
+            files::copy_attributes(&lowers[0], &upper)?;
+            let overlay = Overlay { lowers: &lowers, writes: Some(&writes(volume)), privileged: layout.privileged };
+            overlay.mount(&merged(volume))?;
+        }
+        for mount in &layout.mounts {
+            let at = layout.seen(&mount.at);
+            match mount.writable {
+                Some((volume, folder)) => bind(&merged(volume).join(folder), &at)?,
+                None => bind_read_only(&mount.real, &at)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn execute(&self, tracer: &mut Tracer<'_>) -> Result<Output, Miss> {
+        let oom_kills = limits::oom_kills()?;
+        let (exit_code, bytes) = thread::scope(|scope| {
+            // This thread cannot start another once it has made a pid namespace.
+            let (hand_over, handed) = mpsc::channel::<(Shell, Listener)>();
+            let server = scope.spawn(move || {
+                let (shell, listener) = handed.recv().ok()?;
+                self.serve(tracer, &shell, &listener).map_err(|miss| self.control.abort(miss)).ok()
+            });
+            let exit_code = self.launch().and_then(|(shell, listener, keeper)| {
+                let pid = shell.pid;
+                let _ = hand_over.send((shell, listener));
+                self.keep(&keeper, pid)
+            });
+            drop(hand_over);
+            let exit_code = exit_code.map_err(|miss| self.control.abort(miss)).ok();
+            (exit_code, server.join().expect("the tracer does not panic"))
+        });
+        self.control.check()?;
+        if limits::oom_kills()? != oom_kills {
+            return Err(Miss::new(Reason::MemoryLimit, "the machine ran out of memory"));
+        }
+        let (exit_code, bytes) = exit_code.zip(bytes).expect("each failure aborts");
+        Ok(Output::new(&bytes, exit_code))
+    }
+
+    fn launch(&self) -> Result<(Shell, Listener, Keeper<'_>), Miss> {
+        let init = Arc::new(self.setting.launcher.init()?);
+        *self.control.init.lock().expect("no holder panics") = Some(init.clone());
+        self.control.check()?;
+        let shell = self.setting.launcher.shell(&self.command, Some(&self.setting.filter))?;
+        shell.started()?;
+        let listener = Listener::new(shell.take_listener()?);
+        let keeper = Keeper::seize(shell.pid, &self.setting.filter)?;
+        init.wait_until_ready()?;
+        Ok((shell, listener, keeper))
+    }
+
+    /// Returns the shell's exit code.
+    fn keep(&self, keeper: &Keeper<'_>, shell: Pid) -> Result<i32, Miss> {
+        // Signed, because a child's end may be reported before its birth.
+        let mut alive: i64 = 1;
+        let status = loop {
+            match keeper.next()? {
+                Report::Ended(pid, status) if pid == shell => break status,
+                Report::Ended(..) => alive -= 1,
+                Report::Born => alive += 1,
+                Report::Missed(miss) => return Err(miss),
+                Report::Nothing => {}
+            }
+            if !self.control.is_promoted() {
+                limits::within(alive.max(0) as u64, self.setting.config.limits.processes, Reason::ProcessLimit, "processes")?;
+            }
+        };
+        match processes(&self.base.layout.root)?.first() {
+            Some(survivor) => Err(Miss::new(Reason::Survivor, &survivor.name)),
+            None => Ok(native::exit_code(status)),
+        }
+    }
+
+    /// Answers system calls until the shell exits, and returns its output.
+    fn serve(&self, tracer: &mut Tracer<'_>, shell: &Shell, listener: &Listener) -> Result<Vec<u8>, Miss> {
+        let limits = self.setting.config.limits;
+        let root: &Path = &self.base.layout.root;
+        let mut warden = Warden::new(limits, root, self.folder.path(), shell.pid);
+        let output_limit = (limits.output_mb.min(native::OUTPUT_LIMIT as u64 >> 20) << 20) as usize;
+        let (mut bytes, mut is_open) = (Vec::new(), true);
+        let tick = limits::TICK.try_into().ok();
+        loop {
+            warden.inspect(self.control.is_promoted())?;
+            if self.control.is_doubted.swap(false, Ordering::Relaxed) {
+                tracer.check_so_far()?;
+            }
+            let mut ready = [listener.as_fd(), shell.pidfd.as_fd(), shell.output.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            poll(&mut ready[..2 + usize::from(is_open)], tick.as_ref())?;
+            let has_exited = !ready[1].revents().is_empty();
+            if has_exited || !ready[2].revents().is_empty() {
+                is_open = shell.read_output(&mut bytes, output_limit)?;
+                if bytes.len() == output_limit {
+                    return Err(Miss::new(Reason::OutputLimit, format!("over {} MB", output_limit >> 20)));
+                }
+            }
+            if has_exited {
+                return Ok(bytes);
+            }
+            if ready[0].revents().contains(PollFlags::IN)
+                && let Some(trap) = listener.receive()?
+            {
+                listener.answer(&trap, tracer.handle(&trap)?)?;
+            }
+        }
+    }
+}

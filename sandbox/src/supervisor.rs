@@ -1,0 +1,272 @@
+//! The process that owns a sandbox's namespaces, and does what its `Sandbox` asks.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::base::Base;
+use crate::clock::{self, Stamp};
+use crate::commit::Commit;
+use crate::contain::{Containment, processes};
+use crate::layer::Folder;
+use crate::protocol::{self, Message, Reply, Request, SUPERVISE};
+use crate::speculation::{Control, Record, Setting, Speculation};
+use crate::survey::{self, Surveyor};
+use crate::trace::{Filter, Policy};
+use crate::verify::{self, Baselines};
+use crate::{Config, Event, Finished, Miss, Output, Reason, Survey, files, native};
+
+/// Call this first in `main`. If [`Sandbox::start`](crate::Sandbox::start) started this process,
+/// it serves as the supervisor and never returns.
+pub fn supervise_if_asked() {
+    if std::env::args_os().nth(1).is_none_or(|argument| argument != SUPERVISE) {
+        return;
+    }
+    let outcome = supervise();
+    if let Err(error) = &outcome {
+        let _ = protocol::send(io::stdout(), &Message::Reply(Reply::Failed(error.to_string())));
+    }
+    std::process::exit(outcome.is_err().into());
+}
+
+fn supervise() -> io::Result<()> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let Request::Start(config) = serde_json::from_str(&line)? else {
+        return Err(io::Error::other("the first request must start the sandbox"));
+    };
+    let (mail, inbox) = mpsc::channel();
+    let mut supervisor = Supervisor::start(*config, mail.clone())?;
+    protocol::send(io::stdout(), &Message::Reply(Reply::Done))?;
+    thread::spawn(move || {
+        let requests = io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        requests.for_each(|request| drop(mail.send(Mail::Request(request))));
+        let _ = mail.send(Mail::HungUp);
+    });
+    for mail in inbox {
+        let message = match mail {
+            Mail::HungUp => break,
+            Mail::Request(request) => supervisor.handle(request)?.map(Message::Reply),
+            Mail::Ran(output) => Some(Message::Event(supervisor.ran(output))),
+            Mail::Speculated(id, outcome) => supervisor.speculated(id, *outcome).map(Message::Event),
+        };
+        message.map_or(Ok(()), |message| protocol::send(io::stdout(), &message))?;
+    }
+    Ok(())
+}
+
+enum Mail {
+    Request(Request),
+    Ran(io::Result<Output>),
+    Speculated(u64, Box<Result<(Output, Record), Miss>>),
+    HungUp,
+}
+
+enum Stage {
+    Running(Arc<Control>, Arc<Base>),
+    Finished(Record),
+    Verified(Record, Commit),
+}
+
+struct Supervisor {
+    setting: Arc<Setting>,
+    speculations: HashMap<u64, Stage>,
+    threads: Vec<JoinHandle<()>>,
+    folders_made: u64,
+    /// No earlier than the newest stamp that any step has written.
+    last_write: Stamp,
+    last_commit: Option<Record>,
+    surveyor: Surveyor,
+    mail: Sender<Mail>,
+    janitor: Sender<PathBuf>,
+    containment: Containment,
+}
+
+impl Supervisor {
+    fn start(config: Config, mail: Sender<Mail>) -> io::Result<Self> {
+        let policy = Policy::new(&config)?;
+        let containment = Containment::enter(&config)?;
+        let (janitor, rubbish) = mpsc::channel::<PathBuf>();
+        thread::spawn(move || rubbish.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder))));
+        let search = config.variables.get("PATH").map_or("", String::as_str);
+        let setting = Setting {
+            launcher: containment.launcher.clone(),
+            filter: Filter::new(containment.layout.in_place),
+            policy,
+            baselines: Baselines::new(config.validator),
+            native_init: containment.init.pid,
+            first_on_path: search.split(':').next().unwrap_or_default().into(),
+            config,
+        };
+        Ok(Self {
+            setting: setting.into(),
+            speculations: HashMap::new(),
+            threads: Vec::new(),
+            folders_made: 0,
+            last_write: 0,
+            last_commit: None,
+            surveyor: Surveyor::default(),
+            mail,
+            janitor,
+            containment,
+        })
+    }
+
+    /// An error ends the sandbox.
+    fn handle(&mut self, request: Request) -> io::Result<Option<Reply>> {
+        let judged = |outcome: Result<(), Miss>| outcome.map_or_else(Reply::Missed, |()| Reply::Done);
+        let layout = &self.containment.layout;
+        let reply = match request {
+            Request::Start(_) => Reply::Failed("the sandbox has started already".into()),
+            Request::Run { command, ahead } => return self.run(command, ahead).map(|()| None),
+            Request::Speculate { id, command, parents } => return self.speculate(id, command, &parents).map(|()| None),
+            Request::Promote(id) => {
+                if let Some(Stage::Running(control, _)) = self.speculations.get(&id) {
+                    control.promote();
+                }
+                return Ok(None);
+            }
+            Request::Discard(id) => {
+                if let Some(Stage::Running(control, _)) = self.speculations.remove(&id) {
+                    control.abort(Miss::new(Reason::Cancelled, ""));
+                }
+                return Ok(None);
+            }
+            Request::Check(id) => judged(match self.speculations.get(&id) {
+                Some(Stage::Finished(record)) => verify::validate(record, &self.setting.baselines).map(drop),
+                _ => Err(unfinished()),
+            }),
+            Request::Verify(id) => judged(self.verify(id)),
+            Request::Commit { id, ahead } => judged(self.commit(id, ahead)?),
+            Request::HasProcesses => Reply::HasProcesses(!processes(&layout.root)?.is_empty()),
+            Request::Survey => Reply::Survey(self.survey()?),
+            Request::Export(to) => {
+                files::copy_tree(&layout.workspace.real, &to).map_or_else(|it| Reply::Failed(it.to_string()), |()| Reply::Done)
+            }
+        };
+        Ok(Some(reply))
+    }
+
+    fn run(&mut self, command: String, ahead: bool) -> io::Result<()> {
+        let Containment { launcher, init, layout, .. } = &self.containment;
+        let (launcher, init, layout, mail) = (launcher.clone(), init.clone(), layout.clone(), self.mail.clone());
+        let limit = Duration::try_from_secs_f64(self.setting.config.limits.seconds.min(1e9)).map_err(io::Error::other)?;
+        self.last_commit = None;
+        // A native command's own stamps are the kernel's, but a restamped commit's may be a tick ahead.
+        let (last_write, is_paced) = (self.last_write, ahead && self.setting.config.pace_writes);
+        thread::Builder::new().spawn(move || {
+            if is_paced {
+                clock::wait_past_second(last_write);
+            }
+            clock::wait_past(last_write);
+            let (output, shell) = match native::run(&launcher, &init, &layout.root, &command, limit) {
+                Ok((output, shell)) => (Ok(output), shell),
+                Err(error) => (Err(error), None),
+            };
+            let _ = mail.send(Mail::Ran(output));
+            shell.as_ref().map(native::drain)
+        })?;
+        Ok(())
+    }
+
+    fn ran(&mut self, output: io::Result<Output>) -> Event {
+        self.note_write(clock::now());
+        output.map_or_else(|error| Event::Failed(error.to_string()), Event::Ran)
+    }
+
+    fn speculate(&mut self, id: u64, command: String, parents: &[u64]) -> io::Result<()> {
+        let chain = parents.iter().filter_map(|parent| match self.speculations.get(parent)? {
+            Stage::Finished(record) | Stage::Verified(record, _) => Some(record.layer.clone()),
+            Stage::Running(..) => None,
+        });
+        let layout = self.containment.layout.clone();
+        self.folders_made += 1;
+        let folder = Folder::new(layout.store.join(format!("layer-{}", self.folders_made)), self.janitor.clone()).into();
+        let base = Arc::new(Base { layout, chain: chain.filter(|layer| !layer.changes.is_empty()).collect() });
+        let (control, setting, mail) = (Arc::<Control>::default(), self.setting.clone(), self.mail.clone());
+        self.speculations.insert(id, Stage::Running(control.clone(), base.clone()));
+        let speculation = Speculation { id, command, base, folder, setting, control };
+        self.threads.retain(|thread| !thread.is_finished());
+        self.threads.push(thread::Builder::new().spawn(move || {
+            speculation.run(|outcome| drop(mail.send(Mail::Speculated(id, outcome.into()))));
+        })?);
+        Ok(())
+    }
+
+    /// `None` for one that was discarded.
+    fn speculated(&mut self, id: u64, outcome: Result<(Output, Record), Miss>) -> Option<Event> {
+        self.speculations.remove(&id)?;
+        let outcome = outcome.map(|(output, record)| {
+            let finished = Finished { output, read_from: verify::read_from(&record), wrote: !record.layer.changes.is_empty() };
+            self.speculations.insert(id, Stage::Finished(record));
+            finished
+        });
+        Some(Event::Speculated(id, outcome))
+    }
+
+    fn verify(&mut self, id: u64) -> Result<(), Miss> {
+        let Some(Stage::Finished(record)) = self.speculations.get(&id) else { return Err(unfinished()) };
+        // What a live process would do during the command, or has open, cannot be known.
+        if let Some(process) = processes(&self.containment.layout.root)?.first() {
+            return Err(Miss::new(Reason::BackgroundProcess, &process.name));
+        }
+        let commit = Commit::verify(record, &self.setting.baselines, self.last_write)?;
+        if let Some(Stage::Finished(record)) = self.speculations.remove(&id) {
+            self.speculations.insert(id, Stage::Verified(record, commit));
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, id: u64, ahead: bool) -> io::Result<Result<(), Miss>> {
+        let Some(Stage::Verified(record, commit)) = self.speculations.remove(&id) else { return Ok(Err(unfinished())) };
+        if let Some(last_write) = commit.restamp_after.filter(|_| ahead && self.setting.config.pace_writes) {
+            clock::wait_past_second(last_write);
+        }
+        let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(_, base) if base.chain.iter().any(|it| it.id == id));
+        let outcome = commit.apply(&record, self.speculations.values().any(is_mounted))?;
+        Ok(outcome.map(|newest| {
+            self.note_write(newest.unwrap_or(0));
+            self.last_commit = Some(record);
+        }))
+    }
+
+    fn note_write(&mut self, newest: Stamp) {
+        self.last_write = self.last_write.max(newest);
+        self.running().for_each(Control::doubt);
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Control> {
+        self.speculations.values().filter_map(|stage| match stage {
+            Stage::Running(control, _) => Some(&**control),
+            _ => None,
+        })
+    }
+
+    fn survey(&mut self) -> io::Result<Survey> {
+        let layout = &self.containment.layout;
+        let mut survey = Survey { changed: self.surveyor.survey(layout)?, ..Survey::default() };
+        if let Some(record) = &self.last_commit {
+            let used = record.trace.dependencies.iter().filter(|it| it.saw_stamp() && layout.mount_of(&it.path).is_some_and(|it| it.writable.is_some()));
+            survey.read = used.clone().map(|it| survey::text(&it.path)).collect();
+            let mut listed = used.filter(|it| it.entries.is_some());
+            survey.listed_own_changes = listed.any(|it| it.writes.entries || it.found.layer.is_some());
+        }
+        Ok(survey)
+    }
+}
+
+impl Drop for Supervisor {
+    /// No speculation may still be writing when the scratch folder is removed.
+    fn drop(&mut self) {
+        self.running().for_each(|control| control.abort(Miss::new(Reason::Cancelled, "")));
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn unfinished() -> Miss {
+    Miss::new(Reason::Cancelled, "no finished speculation has this id")
+}

@@ -1,0 +1,306 @@
+//! Decides what each request depends on, and whether a speculation may make it at all.
+
+mod outside;
+mod writes;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+use rustix::fs::FileType;
+
+use super::listener::{Answer, Trap};
+use super::paths::{Id, Paths, ROOT, Resolved};
+use super::syscalls::{self, Name, Request, StatBuffer};
+use super::{disguise, interpreter};
+use crate::base::Base;
+use crate::clock::{self, Stamp};
+use crate::files::Stat;
+use crate::dependency::Dependency;
+use crate::speculation::Setting;
+use crate::{Aspect, Miss, Reason, Validator};
+
+/// What a finished speculation relied on.
+pub(crate) struct Trace {
+    /// A directory comes before the paths in it.
+    pub(crate) dependencies: Vec<Dependency>,
+    /// The inodes of the real files that it locked.
+    pub(crate) locks: Vec<(PathBuf, u64)>,
+}
+
+pub(crate) struct Tracer<'a> {
+    setting: &'a Setting,
+    base: &'a Base,
+    /// The folder of the speculation's own layer.
+    folder: &'a Path,
+    started: Stamp,
+    paths: Paths<'a>,
+    /// By thread: a `stat(".")` that may turn out to be the start of bash's search for a program.
+    undecided: FxHashMap<u32, Id>,
+    has_merged_directory_open: bool,
+    has_opened_directory: bool,
+    locks: Vec<(PathBuf, u64)>,
+    slept: Stamp,
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(setting: &'a Setting, base: &'a Base, folder: &'a Path, started: Stamp) -> Result<Self, Miss> {
+        let mut paths = Paths::new(base, &setting.policy)?;
+        // The shell enters the workspace before tracing starts, and an overlay's root is a copy
+        // made before that. So these lookups come first.
+        for mount in base.layout.writable() {
+            paths.resolve(ROOT, mount.at.as_os_str().as_bytes(), true, 0)?;
+        }
+        Ok(Self {
+            setting,
+            base,
+            folder,
+            started,
+            paths,
+            undecided: FxHashMap::default(),
+            has_merged_directory_open: false,
+            has_opened_directory: false,
+            locks: Vec::new(),
+            slept: 0,
+        })
+    }
+
+    pub(crate) fn handle(&mut self, trap: &Trap) -> Result<Answer, Miss> {
+        let request = syscalls::decode(trap);
+        self.settle_search(trap, &request)?;
+        match request {
+            Request::Open(name, flags) => return self.open(trap, name, flags),
+            Request::OpenHow(name, how) => {
+                // The fields of `open_how` are flags, mode and resolve.
+                if trap.read_word(how + 16)?.is_some_and(|it| it & libc::RESOLVE_IN_ROOT != 0) {
+                    return Err(Miss::new(Reason::UnknownSyscall, "openat2 with RESOLVE_IN_ROOT"));
+                }
+                return self.open(trap, name, trap.read_word(how)?.unwrap_or(0) as _);
+            }
+            Request::Stat(name, buffer) => return self.stat(trap, name, buffer),
+            Request::StatFs(name, address) => return self.stat_filesystem(trap, name, address),
+            Request::Lookup(name) => self.read(trap, name, Aspect::Lookup)?,
+            Request::ReadLink(name) => self.read(trap, name, Aspect::Target)?,
+            Request::ReadXattrs(name) => self.read(trap, name, Aspect::Attributes)?,
+            Request::Execute(name) => self.execute(trap, name)?,
+            Request::Make(name) => self.make(trap, name)?,
+            Request::Remove(name) => self.remove(trap, name)?,
+            Request::Rename { from, to, exchange } => self.rename(trap, from, to, exchange)?,
+            Request::Link { from, to } => self.link(trap, from, to)?,
+            Request::Alter(name, alteration) => self.alter(trap, name, alteration)?,
+            Request::Lock(name) => self.lock(trap, name)?,
+            Request::Sleep(time, clock) => self.sleep(trap, time, clock)?,
+            Request::Connect { address, length } => self.connect(trap, address, length)?,
+            Request::Bind { address, length } => outside::bind(trap, address, length)?,
+            Request::SendMessage(header) => outside::send_message(trap, header)?,
+            Request::Harmless => {}
+            Request::Unavailable => return Ok(Answer::Fail(libc::ENOSYS)),
+            Request::Barred(reason) => return Err(Miss::new(reason, format!("system call {}", trap.number))),
+        }
+        Ok(Answer::Continue)
+    }
+
+    /// Fails if the speculation is stale already, so that nobody waits for its end in vain.
+    pub(crate) fn check_so_far(&self) -> Result<(), Miss> {
+        match self.setting.config.validator {
+            Validator::Traced => self.paths.check_unchanged().and(self.paths.check_undisturbed()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Call this once the command's processes are gone.
+    pub(crate) fn finish(&mut self) -> Result<Trace, Miss> {
+        for (_, directory) in std::mem::take(&mut self.undecided) {
+            self.paths.depend(directory, Aspect::Metadata)?;
+        }
+        if self.setting.config.validator == Validator::Traced {
+            self.paths.check_undisturbed()?;
+        }
+        Ok(Trace { dependencies: self.paths.take_dependencies(), locks: std::mem::take(&mut self.locks) })
+    }
+
+    fn text(trap: &Trap, name: Name) -> Result<Option<Vec<u8>>, Miss> {
+        Ok(if name.address == 0 { Some(Vec::new()) } else { trap.read_string(name.address)? })
+    }
+
+    fn resolve(&mut self, trap: &Trap, name: Name, path: &[u8]) -> Result<Resolved, Miss> {
+        if path.starts_with(b"/") {
+            return self.paths.resolve(ROOT, path, name.follow, trap.tid);
+        }
+        match self.paths.resolve_open(&link_to(trap, name), trap.tid)? {
+            Resolved::Path(from) => self.paths.resolve(from, path, name.follow, trap.tid),
+            Resolved::Processes if !path.is_empty() => Err(Miss::new(Reason::ProcessState, "/proc")),
+            // /sys, where nothing is tracked, is the only other directory without a node.
+            _ if path.split(|&byte| byte == b'/').any(|part| part == b"..") => {
+                Err(Miss::new(Reason::IncompleteRecord, "a path that leaves /sys"))
+            }
+            _ => Ok(Resolved::Nothing),
+        }
+    }
+
+    /// The file that a name leads to, if it is one that we track.
+    fn find(&mut self, trap: &Trap, name: Name) -> Result<Option<Id>, Miss> {
+        let Some(path) = Self::text(trap, name)? else { return Ok(None) };
+        Ok(match self.resolve(trap, name, &path)? {
+            Resolved::Path(id) => Some(id),
+            _ => None,
+        })
+    }
+
+    fn read(&mut self, trap: &Trap, name: Name, aspect: Aspect) -> Result<(), Miss> {
+        self.find(trap, name)?.map_or(Ok(()), |id| self.observe(id, aspect))
+    }
+
+    /// Records a read, unless it reads the command's own version of a file. What that version kept
+    /// of the base was recorded when it was written.
+    fn observe(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
+        let dependency = &mut self.paths[id].dependency;
+        if dependency.writes.any() && !dependency.found.is_dir() {
+            let upper = self.base.layout.upper(self.folder, &dependency.path);
+            if upper.is_some_and(|upper| upper.symlink_metadata().is_ok()) {
+                dependency.writes.revisited |= matches!(aspect, Aspect::Content | Aspect::Metadata);
+                return Ok(());
+            }
+        }
+        // Verification would find this too, but only after the whole run.
+        let is_late = |stat: Stat| !stat.is_dir() && stat.changed > self.started && stat.changed <= clock::now();
+        if aspect == Aspect::Content
+            && dependency.found.layer.is_none()
+            && dependency.found.stat.is_some_and(is_late)
+            && self.setting.config.validator == Validator::Traced
+        {
+            return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
+        }
+        self.paths.depend(id, aspect)
+    }
+
+    fn open(&mut self, trap: &Trap, mut name: Name, flags: libc::c_int) -> Result<Answer, Miss> {
+        let has = |flag| flags & flag == flag;
+        name.follow = !has(libc::O_NOFOLLOW) && (has(libc::O_PATH) || !has(libc::O_CREAT | libc::O_EXCL));
+        let Some(path) = Self::text(trap, name)? else { return Ok(Answer::Continue) };
+        let writes = flags & libc::O_ACCMODE != libc::O_RDONLY || has(libc::O_TRUNC);
+        let id = match self.resolve(trap, name, &path)? {
+            Resolved::Path(id) => id,
+            Resolved::Processes => return Err(Miss::new(Reason::ProcessState, "/proc")),
+            Resolved::MountTable(table) if !writes => {
+                let file = File::open(format!("/proc/{}/{table}", self.setting.native_init))?;
+                return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
+            }
+            _ => return Ok(Answer::Continue),
+        };
+        match self.paths.kind_now(id)? {
+            Some(FileType::Directory) if has(libc::O_TMPFILE) => self.make_unnamed(id)?,
+            Some(FileType::Directory) => {
+                self.has_opened_directory |= self.paths[id].is_writable;
+                self.has_merged_directory_open |= self.paths[id].is_copied_up;
+                self.observe(id, Aspect::Metadata)?;
+                if !has(libc::O_PATH) {
+                    self.observe(id, Aspect::Entries)?;
+                }
+            }
+            _ if has(libc::O_PATH) => self.observe(id, Aspect::Metadata)?,
+            None if has(libc::O_CREAT) => self.create(id)?,
+            None | Some(FileType::Symlink) => {}
+            Some(_) if has(libc::O_DIRECTORY) || has(libc::O_CREAT | libc::O_EXCL) => {}
+            Some(FileType::RegularFile) if writes => self.open_for_writing(id, has(libc::O_TRUNC))?,
+            Some(FileType::RegularFile) => self.observe(id, Aspect::Content)?,
+            // The devices in /dev hold no state. Terminals, in /dev/pts, do.
+            Some(_) if self.path(id).parent() == Some(Path::new("/dev")) => {}
+            Some(_) => return Err(Miss::at(Reason::SpecialFile, self.path(id))),
+        }
+        Ok(Answer::Continue)
+    }
+
+    fn stat(&mut self, trap: &Trap, name: Name, buffer: StatBuffer) -> Result<Answer, Miss> {
+        let Some(path) = Self::text(trap, name)? else { return Ok(Answer::Continue) };
+        // Opening a file recorded all that `fstat` can tell, so only a disguise may be due.
+        if path.is_empty() && name.fd != libc::AT_FDCWD {
+            let is_merged = |it: std::fs::Metadata| it.is_dir() && it.nlink() == 1;
+            if !self.has_merged_directory_open || !link_to(trap, name).metadata().is_ok_and(is_merged) {
+                return Ok(Answer::Continue);
+            }
+        }
+        let Resolved::Path(id) = self.resolve(trap, name, &path)? else { return Ok(Answer::Continue) };
+        if path == b"." && name.fd == libc::AT_FDCWD {
+            self.undecided.insert(trap.tid, id);
+        } else {
+            self.observe(id, Aspect::Metadata)?;
+        }
+        if self.paths[id].is_copied_up && self.is_searchable(id) && self.paths.kind_now(id)? == Some(FileType::Directory) {
+            let dependency = &self.paths[id].dependency;
+            let seen = self.base.layout.seen(&dependency.path);
+            return Ok(disguise::stat_directory(trap, buffer, &seen, &dependency.real)?);
+        }
+        Ok(Answer::Continue)
+    }
+
+    /// Before each search of `PATH`, bash stats "." to compare inodes. That must not make every
+    /// command depend on the mtime of its directory, as any other `stat` of a directory does.
+    fn settle_search(&mut self, trap: &Trap, next: &Request) -> Result<(), Miss> {
+        let Some(directory) = self.undecided.remove(&trap.tid) else { return Ok(()) };
+        if let Request::Stat(name, _) = next
+            && let Some(path) = Self::text(trap, *name)?
+            && Path::new(OsStr::from_bytes(&path)).parent() == Some(&self.setting.first_on_path)
+        {
+            return Ok(());
+        }
+        self.observe(directory, Aspect::Metadata)
+    }
+
+    /// The tracer may enter directories that the command may not, and must not answer for those.
+    fn is_searchable(&self, id: Id) -> bool {
+        let lets_owner_in = |id: Id| {
+            let dependency = &self.paths[id].dependency;
+            let mode = match dependency.writes.attributes || dependency.writes.named {
+                true => self.base.layout.seen(&dependency.path).metadata().ok().map(|it| it.mode()),
+                false => dependency.found.stat.map(|stat| stat.shape.mode),
+            };
+            mode.is_some_and(|mode| mode & libc::S_IXUSR != 0)
+        };
+        self.paths.lineage(id).all(lets_owner_in)
+    }
+
+    fn stat_filesystem(&mut self, trap: &Trap, name: Name, address: u64) -> Result<Answer, Miss> {
+        match self.find(trap, name)? {
+            Some(id) if self.paths[id].is_writable && self.paths.kind_now(id)?.is_some() => {
+                let mount = self.base.layout.mount_of(self.path(id)).expect("a writable path is mounted");
+                Ok(disguise::stat_filesystem(trap, address, &mount.real)?)
+            }
+            _ => Ok(Answer::Continue),
+        }
+    }
+
+    fn execute(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
+        let Some(mut path) = Self::text(trap, name)? else { return Ok(()) };
+        let mut program = self.resolve(trap, name, &path)?;
+        // The kernel follows up to four scripts, then a binary and its loader.
+        for _ in 0..7 {
+            let Resolved::Path(id) = program else { break };
+            if self.paths.kind_now(id)? != Some(FileType::RegularFile) {
+                break;
+            }
+            self.setting.policy.allow_program(Path::new(OsStr::from_bytes(&path)))?;
+            self.setting.policy.allow_program(self.path(id))?;
+            self.observe(id, Aspect::Content)?;
+            let Some(next) = interpreter::of(&self.base.layout.seen(self.path(id))) else { break };
+            path = next;
+            program = self.resolve(trap, Name { fd: libc::AT_FDCWD, address: 0, follow: true }, &path)?;
+        }
+        Ok(())
+    }
+
+    fn path(&self, id: Id) -> &Path {
+        &self.paths[id].dependency.path
+    }
+}
+
+/// The supervisor's link to the directory or file that a name is relative to.
+fn link_to(trap: &Trap, name: Name) -> PathBuf {
+    match name.fd {
+        libc::AT_FDCWD => format!("/proc/{}/cwd", trap.tid).into(),
+        fd => format!("/proc/{}/fd/{fd}", trap.tid).into(),
+    }
+}

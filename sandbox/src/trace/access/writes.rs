@@ -1,0 +1,148 @@
+//! Requests that write. Each depends on what it keeps of the base, and is refused where an overlay
+//! would behave unlike a plain directory.
+
+use rustix::fs::FileType;
+
+use super::Tracer;
+use crate::trace::listener::Trap;
+use crate::trace::paths::Id;
+use crate::trace::syscalls::{Alteration, Name};
+use crate::{Aspect, Miss, Reason, clock, files, limits};
+
+impl Tracer<'_> {
+    pub(super) fn open_for_writing(&mut self, id: Id, truncates: bool) -> Result<(), Miss> {
+        self.begin_new_version(id)?;
+        self.observe(id, if truncates { Aspect::Attributes } else { Aspect::Content })?;
+        self.paths[id].dependency.writes.opened = true;
+        Ok(())
+    }
+
+    pub(super) fn make(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
+        match self.find(trap, name)? {
+            Some(id) if self.paths.kind_now(id)?.is_none() => self.create(id),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn create(&mut self, id: Id) -> Result<(), Miss> {
+        self.make_unnamed(self.paths[id].parent)?;
+        self.mark_named(id);
+        Ok(())
+    }
+
+    /// A new file inherits its directory's default ACL.
+    pub(super) fn make_unnamed(&mut self, directory: Id) -> Result<(), Miss> {
+        self.begin_write(directory)?;
+        self.observe(directory, Aspect::Attributes)
+    }
+
+    pub(super) fn remove(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
+        match self.find(trap, name)? {
+            Some(id) if self.paths.kind_now(id)?.is_some() => self.replace(id),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn rename(&mut self, trap: &Trap, from: Name, to: Name, exchange: bool) -> Result<(), Miss> {
+        let (Some(from), Some(to)) = (self.find(trap, from)?, self.find(trap, to)?) else { return Ok(()) };
+        if self.paths.kind_now(from)?.is_none() {
+            return Ok(());
+        }
+        for moved in [from, to].into_iter().take(1 + usize::from(exchange)) {
+            // Overlayfs refuses to rename a directory that a lower layer has.
+            if self.paths[moved].dependency.found.is_dir() {
+                return Err(Miss::at(Reason::DirectoryRename, self.path(moved)));
+            }
+            self.observe(moved, Aspect::Content)?;
+        }
+        self.replace(from)?;
+        self.replace(to)
+    }
+
+    pub(super) fn link(&mut self, trap: &Trap, from: Name, to: Name) -> Result<(), Miss> {
+        if let Some(from) = self.find(trap, from)?
+            && self.paths.kind_now(from)?.is_some_and(|kind| kind != FileType::Directory)
+        {
+            self.begin_write(from)?;
+            self.observe(from, Aspect::Content)?;
+            self.paths[from].dependency.writes.attributes = true;
+        }
+        self.make(trap, to)
+    }
+
+    pub(super) fn alter(&mut self, trap: &Trap, name: Name, alteration: Alteration) -> Result<(), Miss> {
+        let Some(id) = self.find(trap, name)? else { return Ok(()) };
+        let Some(kind) = self.paths.kind_now(id)? else { return Ok(()) };
+        if let Alteration::Xattr(name) = alteration
+            && trap.read_string(name)?.is_some_and(|name| files::is_overlay_xattr(&name))
+        {
+            return Err(Miss::at(Reason::OverlayAttribute, self.path(id)));
+        }
+        if matches!(alteration, Alteration::Size) {
+            return self.open_for_writing(id, false);
+        }
+        self.begin_write(id)?;
+        let sets_times = matches!(alteration, Alteration::Times);
+        // A file is copied up whole. A directory keeps only its attributes, or the time left out.
+        let kept = if kind == FileType::Directory && !sets_times { Aspect::Attributes } else { Aspect::Content };
+        self.observe(id, kept)?;
+        let writes = &mut self.paths[id].dependency.writes;
+        *if sets_times { &mut writes.times } else { &mut writes.attributes } = true;
+        Ok(())
+    }
+
+    /// Whatever is at the path is about to go.
+    fn replace(&mut self, id: Id) -> Result<(), Miss> {
+        self.begin_new_version(id)?;
+        self.observe(id, Aspect::Attributes)?;
+        self.observe(id, Aspect::Entries)?;
+        self.mark_named(id);
+        Ok(())
+    }
+
+    fn mark_named(&mut self, id: Id) {
+        self.paths[id].dependency.writes.named = true;
+        let parent = self.paths[id].parent;
+        self.paths[parent].dependency.writes.entries = true;
+    }
+
+    fn begin_new_version(&mut self, id: Id) -> Result<(), Miss> {
+        self.begin_write(id)?;
+        if let Some(old) = self.paths[id].dependency.found.stat
+            && self.setting.config.pace_writes
+            && old.kind() == FileType::RegularFile
+            && old.modified <= clock::now()
+        {
+            clock::wait_past_second(old.modified);
+        }
+        Ok(())
+    }
+
+    fn begin_write(&mut self, id: Id) -> Result<(), Miss> {
+        // Programs swallow EROFS, so the output would not show that a write was lost.
+        if !self.paths[id].is_writable {
+            return Err(Miss::at(Reason::WriteOutside, self.path(id)));
+        }
+        match self.paths[id].dependency.found.stat {
+            // Copy-up would part the file from its other names.
+            Some(stat) if !stat.is_dir() && stat.links > 1 => return Err(Miss::at(Reason::HardLink, self.path(id))),
+            Some(stat) if !matches!(stat.kind(), FileType::RegularFile | FileType::Directory | FileType::Symlink) => {
+                return Err(Miss::at(Reason::SpecialFile, self.path(id)));
+            }
+            _ => {}
+        }
+        let lineage: Vec<Id> = self.paths.lineage(id).take_while(|&id| self.paths[id].is_writable).collect();
+        for id in lineage {
+            // Copy-up fails for an owner that the user namespace does not map.
+            let is_mapped = self.paths[id].dependency.found.stat.is_none_or(|stat| stat.shape.is_ours());
+            if !self.base.layout.privileged && !is_mapped {
+                return Err(Miss::at(Reason::ForeignOwner, self.path(id)));
+            }
+            self.paths[id].is_copied_up = true;
+        }
+        self.has_merged_directory_open |= self.has_opened_directory;
+        // From here on, a stamp is later than `started` if and only if this command made it.
+        clock::wait_past(self.started);
+        limits::check_room(self.folder)
+    }
+}

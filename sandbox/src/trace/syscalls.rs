@@ -1,0 +1,194 @@
+//! What each trapped system call asks for, whichever of its many spellings was used.
+
+use libc::*;
+
+use super::filter::NATIVE_ABI;
+use super::listener::Trap;
+use crate::Reason;
+
+/// A path argument. A null or empty path names the descriptor itself.
+#[derive(Clone, Copy)]
+pub(super) struct Name {
+    pub(super) fd: c_int,
+    pub(super) address: u64,
+    pub(super) follow: bool,
+}
+
+/// Where the caller wants a `stat` written, and in which form.
+#[derive(Clone, Copy)]
+pub(super) enum StatBuffer {
+    Stat(u64),
+    Statx { address: u64, mask: u32 },
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Alteration {
+    ModeOrOwner,
+    /// With the address of the attribute's name.
+    Xattr(u64),
+    Times,
+    Size,
+}
+
+pub(super) enum Request {
+    Open(Name, c_int),
+    /// With the address of an `open_how`.
+    OpenHow(Name, u64),
+    Stat(Name, StatBuffer),
+    StatFs(Name, u64),
+    Lookup(Name),
+    ReadLink(Name),
+    ReadXattrs(Name),
+    Execute(Name),
+    Make(Name),
+    Remove(Name),
+    Rename { from: Name, to: Name, exchange: bool },
+    Link { from: Name, to: Name },
+    Alter(Name, Alteration),
+    Lock(Name),
+    /// With the address of a `timespec`, which is a deadline if a clock is given.
+    Sleep(u64, Option<c_int>),
+    Connect { address: u64, length: u64 },
+    Bind { address: u64, length: u64 },
+    /// With the address of a `msghdr`.
+    SendMessage(u64),
+    Harmless,
+    /// Programs fall back to calls that we can see.
+    Unavailable,
+    Barred(Reason),
+}
+
+/// Not in libc for every target; the number is the same on all.
+const FCHMODAT2: c_long = 452;
+
+#[allow(non_upper_case_globals, reason = "libc's names")]
+pub(super) fn decode(trap: &Trap) -> Request {
+    use Request::*;
+    const X32_BIT: c_long = 0x4000_0000;
+    if trap.abi != NATIVE_ABI || trap.number >= X32_BIT {
+        return Barred(Reason::ForeignAbi);
+    }
+    let [a, b, c, d, e, _] = trap.args;
+    let at = |fd: u64, address, follow| Name { fd: fd as c_int, address, follow };
+    let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
+    let fd = |fd| at(fd, 0, true);
+    let has = |flags: u64, flag: c_int| flags as c_int & flag != 0;
+    let unless_nofollow = |flags| at(a, b, !has(flags, AT_SYMLINK_NOFOLLOW));
+    match trap.number {
+        SYS_openat => Open(at(a, b, true), c as c_int),
+        SYS_openat2 => OpenHow(at(a, b, true), c),
+        SYS_newfstatat => Stat(unless_nofollow(d), StatBuffer::Stat(c)),
+        SYS_fstat => Stat(fd(a), StatBuffer::Stat(b)),
+        SYS_statx => Stat(unless_nofollow(c), StatBuffer::Statx { address: e, mask: d as u32 }),
+        SYS_statfs => StatFs(path(a, true), b),
+        SYS_fstatfs => StatFs(fd(a), b),
+        SYS_faccessat => Lookup(at(a, b, true)),
+        SYS_faccessat2 => Lookup(unless_nofollow(d)),
+        SYS_chdir => Lookup(path(a, true)),
+        SYS_readlinkat => ReadLink(at(a, b, false)),
+        SYS_getxattr | SYS_listxattr => ReadXattrs(path(a, true)),
+        SYS_lgetxattr | SYS_llistxattr => ReadXattrs(path(a, false)),
+        SYS_fgetxattr | SYS_flistxattr => ReadXattrs(fd(a)),
+        SYS_execve => Execute(path(a, true)),
+        SYS_execveat => Execute(unless_nofollow(e)),
+        SYS_mkdirat => Make(at(a, b, false)),
+        SYS_symlinkat => Make(at(b, c, false)),
+        SYS_mknodat if is_regular(c) => Make(at(a, b, false)),
+        SYS_mknodat => Barred(Reason::SpecialFile),
+        SYS_unlinkat => Remove(at(a, b, false)),
+        SYS_renameat2 if e as u32 & RENAME_WHITEOUT != 0 => Barred(Reason::SpecialFile),
+        RENAMEAT | SYS_renameat2 => {
+            let exchange = trap.number == SYS_renameat2 && e as u32 & RENAME_EXCHANGE != 0;
+            Rename { from: at(a, b, false), to: at(c, d, false), exchange }
+        }
+        SYS_linkat => Link { from: at(a, b, has(e, AT_SYMLINK_FOLLOW)), to: at(c, d, false) },
+        SYS_fchmod | SYS_fchown => Alter(fd(a), Alteration::ModeOrOwner),
+        SYS_fchmodat => Alter(at(a, b, true), Alteration::ModeOrOwner),
+        FCHMODAT2 => Alter(unless_nofollow(d), Alteration::ModeOrOwner),
+        SYS_fchownat => Alter(unless_nofollow(e), Alteration::ModeOrOwner),
+        SYS_setxattr | SYS_removexattr => Alter(path(a, true), Alteration::Xattr(b)),
+        SYS_lsetxattr | SYS_lremovexattr => Alter(path(a, false), Alteration::Xattr(b)),
+        SYS_fsetxattr | SYS_fremovexattr => Alter(fd(a), Alteration::Xattr(b)),
+        SYS_utimensat => Alter(unless_nofollow(d), Alteration::Times),
+        SYS_truncate => Alter(path(a, true), Alteration::Size),
+        SYS_flock => Lock(fd(a)),
+        SYS_fcntl if is_lock(b) => Lock(fd(a)),
+        SYS_fcntl => Harmless,
+        SYS_nanosleep => Sleep(a, None),
+        SYS_clock_nanosleep => Sleep(c, has(b, TIMER_ABSTIME).then_some(a as c_int)),
+        SYS_connect => Connect { address: b, length: c },
+        SYS_bind => Bind { address: b, length: c },
+        SYS_sendmsg => SendMessage(b),
+        SYS_sendto if e == 0 => Harmless,
+        SYS_sendto | SYS_sendmmsg | SYS_listen | SYS_accept | SYS_accept4 => Barred(Reason::Network),
+        SYS_ioctl if is_harmless_ioctl(b as u32) => Harmless,
+        SYS_io_uring_setup => Unavailable,
+        SYS_inotify_init1 => Barred(Reason::Waits),
+        SYS_ptrace | SYS_seccomp => Barred(Reason::NestedTracer),
+        _ => legacy(trap).unwrap_or(Barred(Reason::UnknownSyscall)),
+    }
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+const RENAMEAT: c_long = SYS_renameat;
+#[cfg(target_arch = "aarch64")]
+const RENAMEAT: c_long = 38;
+
+/// The calls that x86-64 has kept from before their `*at` forms.
+#[cfg(target_arch = "x86_64")]
+#[allow(non_upper_case_globals, reason = "libc's names")]
+fn legacy(trap: &Trap) -> Option<Request> {
+    use Request::*;
+    let [a, b, ..] = trap.args;
+    let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
+    Some(match trap.number {
+        SYS_open => Open(path(a, true), b as c_int),
+        SYS_creat => Open(path(a, true), O_CREAT | O_WRONLY | O_TRUNC),
+        SYS_stat => Stat(path(a, true), StatBuffer::Stat(b)),
+        SYS_lstat => Stat(path(a, false), StatBuffer::Stat(b)),
+        SYS_access => Lookup(path(a, true)),
+        SYS_readlink => ReadLink(path(a, false)),
+        SYS_mkdir => Make(path(a, false)),
+        SYS_symlink => Make(path(b, false)),
+        SYS_mknod if is_regular(b) => Make(path(a, false)),
+        SYS_mknod => Barred(Reason::SpecialFile),
+        SYS_unlink | SYS_rmdir => Remove(path(a, false)),
+        SYS_rename => Rename { from: path(a, false), to: path(b, false), exchange: false },
+        SYS_link => Link { from: path(a, false), to: path(b, false) },
+        SYS_chmod | SYS_chown => Alter(path(a, true), Alteration::ModeOrOwner),
+        SYS_lchown => Alter(path(a, false), Alteration::ModeOrOwner),
+        SYS_utime | SYS_utimes => Alter(path(a, true), Alteration::Times),
+        SYS_futimesat => Alter(Name { fd: a as c_int, address: b, follow: true }, Alteration::Times),
+        SYS_inotify_init => Barred(Reason::Waits),
+        _ => return None,
+    })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn legacy(_: &Trap) -> Option<Request> {
+    None
+}
+
+/// Whether a trapped call can also wait in the kernel, where a signal rightly interrupts it.
+#[allow(non_upper_case_globals, reason = "libc's names")]
+pub(super) fn may_block(number: c_long, second_argument: u64) -> bool {
+    match number {
+        SYS_flock | SYS_sendto | SYS_sendmsg => true,
+        SYS_fcntl => is_lock(second_argument),
+        _ => false,
+    }
+}
+
+fn is_regular(mode: u64) -> bool {
+    matches!(mode as mode_t & S_IFMT, 0 | S_IFREG)
+}
+
+fn is_lock(command: u64) -> bool {
+    matches!(command as c_int, F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW)
+}
+
+/// Cloning between two open files, which `cp` tries first, and questions about network interfaces,
+/// which no command has the right to change.
+fn is_harmless_ioctl(request: u32) -> bool {
+    request == FICLONE as u32 || request >> 8 == 0x89
+}

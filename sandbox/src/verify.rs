@@ -1,0 +1,115 @@
+//! Checks that what a speculation saw is what a real command would see now.
+
+mod baselines;
+mod outsiders;
+
+use std::fs;
+
+use crate::clock::{self, Stamp};
+use crate::dependency::Dependency;
+use crate::files::{self, Stat};
+use crate::layer::{Change, Layer};
+use crate::speculation::Record;
+use crate::{Aspect, Miss, Reason, Validator};
+
+pub(crate) use baselines::Baselines;
+pub(crate) use outsiders::check_outsiders;
+
+/// For each mtime that the speculation saw, what it is now, sorted. A commit may have restamped
+/// what it read from a parent.
+pub(crate) type Moved = Vec<(Stamp, Stamp)>;
+
+pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<Moved, Miss> {
+    match baselines.validator {
+        Validator::Traced => traced(record, None),
+        Validator::TracedWithout(aspect) => traced(record, Some(aspect)),
+        _ => baselines.validate(record).map(|()| Moved::new()),
+    }
+}
+
+fn traced(record: &Record, ignored: Option<Aspect>) -> Result<Moved, Miss> {
+    let mut stamps = Vec::new();
+    for dependency in record.trace.dependencies.iter().filter(|it| !it.is_moot) {
+        let now = Stat::of(&dependency.real)?;
+        if let Some(aspect) = broken_aspect(record, dependency, now, ignored)? {
+            return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
+        }
+        if let (Some(seen), Some(now), true) = (dependency.found.stat, now, dependency.saw_stamp()) {
+            stamps.push((seen.modified, now.modified, &dependency.path));
+        }
+    }
+    if ignored.is_some() || stamps.iter().all(|(seen, now, _)| seen == now) {
+        return Ok(Moved::new());
+    }
+    // New stamps may have moved, but the command must have seen them in their true order.
+    stamps.sort_unstable();
+    match stamps.windows(2).find(|pair| pair[0].0.cmp(&pair[1].0) != pair[0].1.cmp(&pair[1].1)) {
+        Some(pair) => Err(Miss::at(Reason::StampOrder, pair[1].2)),
+        None => Ok(stamps.iter().map(|&(seen, now, _)| (seen, now)).collect()),
+    }
+}
+
+fn broken_aspect(
+    record: &Record,
+    dependency: &Dependency,
+    now: Option<Stat>,
+    ignored: Option<Aspect>,
+) -> Result<Option<Aspect>, Miss> {
+    let counts = |aspect| ignored != Some(aspect);
+    let real = &dependency.real;
+    if dependency.found.stat.map(|it| it.shape) != now.map(|it| it.shape) {
+        return Ok(Some(Aspect::Lookup).filter(|&it| counts(it)));
+    }
+    let (Some(seen), Some(now)) = (dependency.found.stat, now) else { return Ok(None) };
+    if let Some(target) = dependency.target.as_ref().filter(|_| counts(Aspect::Target))
+        && fs::read_link(real).ok().as_ref() != Some(target)
+    {
+        return Ok(Some(Aspect::Target));
+    }
+    if let Some(entries) = dependency.entries.as_ref().filter(|_| counts(Aspect::Entries)) {
+        // Any change to a real directory's entries moves its ctime, so most need no second listing.
+        let is_untouched = dependency.found.layer.is_none() && dependency.metadata && now == seen;
+        if !is_untouched && files::entries(real)? != *entries {
+            return Ok(Some(Aspect::Entries));
+        }
+    }
+    if let Some(xattrs) = dependency.attributes.as_ref().filter(|_| counts(Aspect::Attributes))
+        && ((!seen.is_dir() && seen.links != now.links) || files::xattrs(real)? != *xattrs)
+    {
+        return Ok(Some(Aspect::Attributes));
+    }
+    let by_stamp = [(Aspect::Content, dependency.content), (Aspect::Metadata, dependency.metadata)];
+    let aspect = by_stamp.into_iter().find(|&(aspect, applies)| applies && counts(aspect));
+    Ok(aspect.map(|(aspect, _)| aspect).filter(|_| !is_same_version(record, dependency, seen, now)))
+}
+
+fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: Stat) -> bool {
+    let placed = |layer: &Layer| layer.placed.get()?.get(&dependency.path).copied();
+    // What changed between the fork's start and its first look would sit wrongly among its own stamps.
+    let is_late = |stamp| stamp > record.started && stamp <= clock::now();
+    match (dependency.found.layer, seen.is_dir()) {
+        (None, false) => now == seen && !is_late(seen.changed),
+        // A commit renames files into a directory where a real command would have written them in
+        // place, so a directory's ctime is not compared.
+        (None, true) => (now.modified, now.links, now.size) == (seen.modified, seen.links, seen.size) && !is_late(seen.modified),
+        // A parent's file is known by the step that wrote it: its commit changed the inode and ctime.
+        (Some(index), false) => placed(&record.base.chain[index]) == Some(now),
+        (Some(_), true) => {
+            let stamped_it = |layer: &Layer| layer.changes.get(&dependency.path).and_then(Change::stamp) == Some(seen.modified);
+            let restamped = |layer: &Layer| stamped_it(layer) && placed(layer).is_some_and(|it| it.modified == now.modified);
+            now.modified == seen.modified || record.base.chain.iter().any(|layer| restamped(layer))
+        }
+    }
+}
+
+/// The parents without whose writes the speculation would have seen something else.
+pub(crate) fn read_from(record: &Record) -> Vec<u64> {
+    let supplies = |layer: &Layer, dependency: &Dependency| match layer.changes.get(&dependency.path) {
+        None => false,
+        Some(Change::Directory(it)) => it.is_new || (it.sets_modified && dependency.metadata),
+        Some(Change::File(_) | Change::Removed) => true,
+    };
+    let from_layers = || record.trace.dependencies.iter().filter(|it| it.found.layer.is_some());
+    let parents = record.base.chain.iter().filter(|layer| from_layers().any(|it| supplies(layer, it)));
+    parents.map(|layer| layer.id).collect()
+}
