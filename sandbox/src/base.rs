@@ -32,7 +32,12 @@ impl Found {
 
 impl Base {
     /// Looks `path` up as overlayfs would, given the `floor` of its directory.
-    pub(crate) fn lookup(&self, path: &Path, real: &Path, floor: Option<usize>) -> io::Result<Found> {
+    pub(crate) fn lookup(
+        &self,
+        path: &Path,
+        real: &Path,
+        floor: Option<usize>,
+    ) -> io::Result<Found> {
         let mut directory: Option<Found> = None;
         for (index, layer) in self.layers_above(floor).rev() {
             let found = |stat| Found { stat, layer: Some(index), floor: Some(index) };
@@ -79,7 +84,10 @@ impl Base {
         found.layer.and_then(upper).unwrap_or_else(|| self.layout.real(path))
     }
 
-    fn layers_above(&self, floor: Option<usize>) -> impl DoubleEndedIterator<Item = (usize, &Arc<Layer>)> {
+    fn layers_above(
+        &self,
+        floor: Option<usize>,
+    ) -> impl DoubleEndedIterator<Item = (usize, &Arc<Layer>)> {
         self.chain.iter().enumerate().skip(floor.unwrap_or(0))
     }
 }

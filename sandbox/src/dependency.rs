@@ -67,7 +67,12 @@ impl Writes {
 
 impl Dependency {
     /// `directory` is what the parent's lookup found.
-    pub(crate) fn look_up(base: &Base, path: PathBuf, real: PathBuf, directory: Option<Found>) -> io::Result<Self> {
+    pub(crate) fn look_up(
+        base: &Base,
+        path: PathBuf,
+        real: PathBuf,
+        directory: Option<Found>,
+    ) -> io::Result<Self> {
         let is_moot = directory.is_some_and(|directory| !directory.is_dir());
         let floor = directory.and_then(|directory| directory.floor);
         let found = if is_moot { Found::default() } else { base.lookup(&path, &real, floor)? };

@@ -10,7 +10,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::Path;
 use std::process::Command;
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, XattrFlags};
+use rustix::fs::{
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, XattrFlags,
+};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
@@ -104,14 +106,17 @@ pub(crate) fn all_xattrs(path: &Path) -> io::Result<Xattrs> {
     Ok(all.into_iter().collect())
 }
 
-/// The xattr calls tell the size that they need when given no room.
+/// Tries a small buffer first, because the kernel allocates as much as it is offered.
 fn sized(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
-    let mut buffer = vec![0; call(&mut [])?];
-    if !buffer.is_empty() {
-        let length = call(&mut buffer)?;
-        buffer.truncate(length);
+    const XATTR_SIZE_MAX: usize = 1 << 16;
+    let read = |size| {
+        let mut buffer = vec![0; size];
+        call(&mut buffer).map(|length| buffer[..length].to_vec())
+    };
+    match read(256) {
+        Err(Errno::RANGE) => read(XATTR_SIZE_MAX),
+        done => done,
     }
-    Ok(buffer)
 }
 
 /// Leaves `path` with exactly these extended attributes.
@@ -185,7 +190,9 @@ pub(crate) fn entries(path: &Path) -> io::Result<Entries> {
         let entry = entry?;
         let name = OsString::from_vec(entry.file_name().to_bytes().to_vec());
         let kind = match entry.file_type() {
-            FileType::Unknown => Stat::of(&path.join(&name))?.map_or(FileType::Unknown, |it| it.kind()),
+            FileType::Unknown => {
+                Stat::of(&path.join(&name))?.map_or(FileType::Unknown, |it| it.kind())
+            }
             kind => kind,
         };
         if name != "." && name != ".." {

@@ -68,7 +68,10 @@ impl Change {
     }
 
     pub(crate) fn is_write(&self) -> bool {
-        !matches!(self, Self::Directory(Directory { sets_attributes: false, sets_modified: false, .. }))
+        !matches!(
+            self,
+            Self::Directory(Directory { sets_attributes: false, sets_modified: false, .. })
+        )
     }
 }
 
@@ -97,14 +100,19 @@ impl Drop for Folder {
 type ByPath<'a> = FxHashMap<&'a Path, &'a Dependency>;
 
 impl Layer {
-    pub(crate) fn read(speculation: &Speculation, trace: &Trace, started: Stamp) -> Result<Self, Miss> {
+    pub(crate) fn read(
+        speculation: &Speculation,
+        trace: &Trace,
+        started: Stamp,
+    ) -> Result<Self, Miss> {
         let (base, id, folder) = (&*speculation.base, speculation.id, speculation.folder.clone());
         let (changes, volumes, placed) = Default::default();
         let mut layer = Self { id, folder, changes, volumes, started, ended: clock::now(), placed };
         if !trace.dependencies.iter().any(|it| it.writes.any()) && layer.is_blank(base)? {
             return Ok(layer);
         }
-        let by_path: ByPath<'_> = trace.dependencies.iter().map(|it| (it.path.as_path(), it)).collect();
+        let by_path: ByPath<'_> =
+            trace.dependencies.iter().map(|it| (it.path.as_path(), it)).collect();
         for mount in base.layout.writable() {
             layer.collect(base, &mount.at, &by_path, false)?;
         }
@@ -116,10 +124,12 @@ impl Layer {
             }
         }
         let written = layer.changes.iter().filter(|(_, change)| change.is_write());
-        layer.volumes = written.filter_map(|(path, _)| Some(base.layout.mount_of(path)?.writable?.0)).collect();
+        layer.volumes =
+            written.filter_map(|(path, _)| Some(base.layout.mount_of(path)?.writable?.0)).collect();
         layer.volumes.dedup();
         // A child mounts only the volumes that were written, so only those may count.
-        let volume = |path: &Path| base.layout.mount_of(path).and_then(|it| it.writable).map(|it| it.0);
+        let volume =
+            |path: &Path| base.layout.mount_of(path).and_then(|it| it.writable).map(|it| it.0);
         layer.changes.retain(|path, _| volume(path).is_some_and(|it| layer.volumes.contains(&it)));
         Ok(layer)
     }
@@ -130,7 +140,10 @@ impl Layer {
         self.started < stamp && stamp <= self.ended
     }
 
-    pub(crate) fn children<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = (&'a OsStr, &'a Change)> {
+    pub(crate) fn children<'a>(
+        &'a self,
+        directory: &'a Path,
+    ) -> impl Iterator<Item = (&'a OsStr, &'a Change)> {
         self.changes
             .range::<Path, _>((Bound::Excluded(directory), Bound::Unbounded))
             .take_while(move |(path, _)| path.starts_with(directory))
@@ -143,23 +156,42 @@ impl Layer {
     }
 
     fn is_blank(&self, base: &Base) -> io::Result<bool> {
-        let is_empty = |volume| Ok(files::entries(&self.folder.path().join(format!("{volume}/upper")))?.is_empty());
-        (0..base.layout.volumes.len()).try_fold(true, |blank, volume| io::Result::map(is_empty(volume), |it| blank && it))
+        let is_empty = |volume| {
+            Ok(files::entries(&self.folder.path().join(format!("{volume}/upper")))?.is_empty())
+        };
+        (0..base.layout.volumes.len())
+            .try_fold(true, |blank, volume| io::Result::map(is_empty(volume), |it| blank && it))
     }
 
-    fn collect(&mut self, base: &Base, path: &Path, by_path: &ByPath<'_>, in_new: bool) -> Result<(), Miss> {
+    fn collect(
+        &mut self,
+        base: &Base,
+        path: &Path,
+        by_path: &ByPath<'_>,
+        in_new: bool,
+    ) -> Result<(), Miss> {
         let upper = self.upper(base, path);
         let Some(stat) = Stat::of(&upper)? else { return Ok(()) };
         let dependency = by_path.get(path);
         let writes = dependency.map_or(Writes::default(), |it| it.writes);
         let change = match stat.kind() {
             FileType::Directory => {
-                let is_mark = |name: &[u8]| files::is_overlay_xattr(name) && name.ends_with(b".opaque");
-                let is_opaque = files::all_xattrs(&upper)?.iter().any(|(name, value)| is_mark(name) && value == b"y");
+                let is_mark =
+                    |name: &[u8]| files::is_overlay_xattr(name) && name.ends_with(b".opaque");
+                let is_opaque = files::all_xattrs(&upper)?
+                    .iter()
+                    .any(|(name, value)| is_mark(name) && value == b"y");
                 let is_new = in_new || is_opaque || !dependency.is_some_and(|it| it.found.is_dir());
                 let sets_attributes = is_new || writes.attributes;
-                let sets_modified = is_new || writes.times || (writes.entries && self.made(stat.modified));
-                Change::Directory(Directory { stat, is_opaque, is_new, sets_attributes, sets_modified })
+                let sets_modified =
+                    is_new || writes.times || (writes.entries && self.made(stat.modified));
+                Change::Directory(Directory {
+                    stat,
+                    is_opaque,
+                    is_new,
+                    sets_attributes,
+                    sets_modified,
+                })
             }
             FileType::RegularFile | FileType::Symlink => Change::File(stat),
             // Making devices is barred, so this is a whiteout.
@@ -186,14 +218,21 @@ impl Layer {
     /// Opening a file for writing copies it up, even if nothing is then written.
     fn forget_if_unchanged(&mut self, base: &Base, dependency: &Dependency) -> io::Result<()> {
         let Dependency { path, found, writes, .. } = dependency;
-        let (Some(Change::File(new)), Some(old)) = (self.changes.get(path), found.stat) else { return Ok(()) };
-        let only_opened = dependency.content && !(writes.named || writes.attributes || writes.times);
-        if !only_opened || (new.shape, new.size, new.modified) != (old.shape, old.size, old.modified) {
+        let (Some(Change::File(new)), Some(old)) = (self.changes.get(path), found.stat) else {
+            return Ok(());
+        };
+        let only_opened =
+            dependency.content && !(writes.named || writes.attributes || writes.times);
+        if !only_opened
+            || (new.shape, new.size, new.modified) != (old.shape, old.size, old.modified)
+        {
             return Ok(());
         }
         let upper = self.upper(base, path);
         // A write through a mapping may not have moved the mtime.
-        if files::digest(&upper, new.kind()).ok() == files::digest(&base.source(path, found), old.kind()).ok() {
+        if files::digest(&upper, new.kind()).ok()
+            == files::digest(&base.source(path, found), old.kind()).ok()
+        {
             let directory = upper.parent().expect("a file is in a directory");
             let modified = Stat::from(&directory.metadata()?).modified;
             fs::remove_file(&upper)?;
@@ -206,7 +245,8 @@ impl Layer {
     /// Pacing keeps a file's versions in different seconds, but a rename can still bring one along
     /// that Python would mistake for the last.
     fn check_second(&self, dependency: &Dependency) -> Result<(), Miss> {
-        if let (Some(Change::File(new)), Some(old)) = (self.changes.get(&dependency.path), dependency.found.stat)
+        if let (Some(Change::File(new)), Some(old)) =
+            (self.changes.get(&dependency.path), dependency.found.stat)
             && dependency.found.layer.is_some()
             && (new.kind(), new.size) == (FileType::RegularFile, old.size)
             && new.modified != old.modified

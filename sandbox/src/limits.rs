@@ -32,7 +32,15 @@ pub(crate) struct Warden<'a> {
 impl<'a> Warden<'a> {
     pub(crate) fn new(limits: Limits, root: &'a Path, folder: &'a Path, shell: Pid) -> Self {
         let started = Instant::now();
-        Self { limits, root, folder, shell, started, next_count: started + TICK, is_yielding: false }
+        Self {
+            limits,
+            root,
+            folder,
+            shell,
+            started,
+            next_count: started + TICK,
+            is_yielding: false,
+        }
     }
 
     pub(crate) fn inspect(&mut self, is_promoted: bool) -> Result<(), Miss> {
@@ -62,7 +70,8 @@ impl<'a> Warden<'a> {
     fn count_resources(&self) -> Result<(), Miss> {
         let memory: u64 = processes(self.root)?.iter().map(|process| process.resident_bytes).sum();
         within(memory >> 20, self.limits.memory_mb, Reason::MemoryLimit, "MB")?;
-        let files = WalkDir::new(self.folder).into_iter().flatten().flat_map(|file| file.metadata());
+        let files =
+            WalkDir::new(self.folder).into_iter().flatten().flat_map(|file| file.metadata());
         let disk: u64 = files.map(|file| file.blocks() * 512).sum();
         within(disk >> 20, self.limits.disk_mb, Reason::DiskLimit, "MB")
     }
@@ -75,7 +84,9 @@ pub(crate) fn within(used: u64, limit: u64, reason: Reason, unit: &str) -> Resul
 pub(crate) fn check_room(folder: &Path) -> Result<(), Miss> {
     let room = rustix::fs::statvfs(folder)?;
     let counts_inodes = room.f_files > 0;
-    match room.f_bavail * room.f_frsize < SPARE_BYTES || (counts_inodes && room.f_favail < SPARE_INODES) {
+    match room.f_bavail * room.f_frsize < SPARE_BYTES
+        || (counts_inodes && room.f_favail < SPARE_INODES)
+    {
         true => Err(Miss::new(Reason::ScratchFull, format!("under {} MB free", SPARE_BYTES >> 20))),
         false => Ok(()),
     }

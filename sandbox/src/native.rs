@@ -33,7 +33,9 @@ pub(crate) fn run(
     let shell = match start(launcher, command) {
         Ok(shell) => shell,
         // A command with a NUL byte, or too long for `execve`, is the command's fault.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::ArgumentListTooLong) => {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::ArgumentListTooLong) =>
+        {
             return Ok((Output::new(format!("bash: {error}\n").as_bytes(), 126), None));
         }
         Err(error) => return Err(error).context("cannot start bash"),
@@ -84,7 +86,9 @@ fn kill_all_but(root: &Path, earlier: &[u32]) -> io::Result<()> {
     loop {
         let all = processes(root)?;
         let parent = |process: &&Process| all.iter().find(|it| it.pid == process.parent);
-        let is_spared = |process| std::iter::successors(Some(process), parent).any(|it| earlier.contains(&it.pid));
+        let is_spared = |process| {
+            std::iter::successors(Some(process), parent).any(|it| earlier.contains(&it.pid))
+        };
         if all.iter().filter(|process| !is_spared(process)).map(Process::kill).count() == 0 {
             return Ok(());
         }

@@ -19,7 +19,7 @@ use crate::clock::{self, Stamp};
 use crate::contain::{Init, Launcher, Overlay, Shell, bind, bind_read_only, processes};
 use crate::layer::{Folder, Layer};
 use crate::limits::{self, Warden};
-use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer};
+use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer, order};
 use crate::verify::Baselines;
 use crate::{Config, Miss, Output, Reason, files, native};
 
@@ -107,7 +107,10 @@ impl Speculation {
 
     fn record(&self, tracer: &mut Tracer<'_>, started: Stamp) -> Result<(Output, Record), Miss> {
         if !Filter::IS_SUPPORTED {
-            return Err(Miss::new(Reason::SandboxFailure, "the tracer knows x86-64 and aarch64 only"));
+            return Err(Miss::new(
+                Reason::SandboxFailure,
+                "the tracer knows x86-64 and aarch64 only",
+            ));
         }
         let state = self.setting.baselines.state_hash(&self.base)?;
         self.mount()?;
@@ -130,12 +133,24 @@ impl Speculation {
             fs::create_dir_all(&upper)?;
             fs::create_dir(writes(volume).join("work"))?;
             fs::create_dir_all(merged(volume))?;
-            let parents = self.base.chain.iter().rev().filter(|layer| layer.volumes.contains(&volume));
-            let mut lowers: Vec<_> = parents.map(|it| it.folder.path().join(format!("{volume}/upper"))).collect();
+            let parents =
+                self.base.chain.iter().rev().filter(|layer| layer.volumes.contains(&volume));
+            let mut lowers: Vec<_> =
+                parents.map(|it| it.folder.path().join(format!("{volume}/upper"))).collect();
+            let has_parents = !lowers.is_empty();
             lowers.extend(real.iter().cloned());
+            if has_parents {
+                let lowest = order::folder(self.folder.path()).join(format!("{volume}/upper"));
+                fs::create_dir_all(&lowest)?;
+                lowers.push(lowest);
+            }
             // An overlay's root takes its attributes from the upper directory.
             files::copy_attributes(&lowers[0], &upper)?;
-            let overlay = Overlay { lowers: &lowers, writes: Some(&writes(volume)), privileged: layout.privileged };
+            let overlay = Overlay {
+                lowers: &lowers,
+                writes: Some(&writes(volume)),
+                privileged: layout.privileged,
+            };
             overlay.mount(&merged(volume))?;
         }
         for mount in &layout.mounts {
@@ -199,7 +214,12 @@ impl Speculation {
                 Report::Nothing => {}
             }
             if !self.control.is_promoted() {
-                limits::within(alive.max(0) as u64, self.setting.config.limits.processes, Reason::ProcessLimit, "processes")?;
+                limits::within(
+                    alive.max(0) as u64,
+                    self.setting.config.limits.processes,
+                    Reason::ProcessLimit,
+                    "processes",
+                )?;
             }
         };
         match processes(&self.base.layout.root)?.first() {
@@ -209,7 +229,12 @@ impl Speculation {
     }
 
     /// Answers system calls until the shell exits, and returns its output.
-    fn serve(&self, tracer: &mut Tracer<'_>, shell: &Shell, listener: &Listener) -> Result<Vec<u8>, Miss> {
+    fn serve(
+        &self,
+        tracer: &mut Tracer<'_>,
+        shell: &Shell,
+        listener: &Listener,
+    ) -> Result<Vec<u8>, Miss> {
         let limits = self.setting.config.limits;
         let root: &Path = &self.base.layout.root;
         let mut warden = Warden::new(limits, root, self.folder.path(), shell.pid);
@@ -228,7 +253,10 @@ impl Speculation {
             if has_exited || !ready[2].revents().is_empty() {
                 is_open = shell.read_output(&mut bytes, output_limit)?;
                 if bytes.len() == output_limit {
-                    return Err(Miss::new(Reason::OutputLimit, format!("over {} MB", output_limit >> 20)));
+                    return Err(Miss::new(
+                        Reason::OutputLimit,
+                        format!("over {} MB", output_limit >> 20),
+                    ));
                 }
             }
             if has_exited {

@@ -43,7 +43,8 @@ fn supervise() -> io::Result<()> {
     let mut supervisor = Supervisor::start(*config, mail.clone())?;
     protocol::send(io::stdout(), &Message::Reply(Reply::Done))?;
     thread::spawn(move || {
-        let requests = io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        let requests =
+            io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
         requests.for_each(|request| drop(mail.send(Mail::Request(request))));
         let _ = mail.send(Mail::HungUp);
     });
@@ -52,7 +53,9 @@ fn supervise() -> io::Result<()> {
             Mail::HungUp => break,
             Mail::Request(request) => supervisor.handle(request)?.map(Message::Reply),
             Mail::Ran(output) => Some(Message::Event(supervisor.ran(output))),
-            Mail::Speculated(id, outcome) => supervisor.speculated(id, *outcome).map(Message::Event),
+            Mail::Speculated(id, outcome) => {
+                supervisor.speculated(id, *outcome).map(Message::Event)
+            }
         };
         message.map_or(Ok(()), |message| protocol::send(io::stdout(), &message))?;
     }
@@ -91,7 +94,9 @@ impl Supervisor {
         let policy = Policy::new(&config)?;
         let containment = Containment::enter(&config)?;
         let (janitor, rubbish) = mpsc::channel::<PathBuf>();
-        thread::spawn(move || rubbish.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder))));
+        thread::spawn(move || {
+            rubbish.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)))
+        });
         let search = config.variables.get("PATH").map_or("", String::as_str);
         let setting = Setting {
             launcher: containment.launcher.clone(),
@@ -118,12 +123,15 @@ impl Supervisor {
 
     /// An error ends the sandbox.
     fn handle(&mut self, request: Request) -> io::Result<Option<Reply>> {
-        let judged = |outcome: Result<(), Miss>| outcome.map_or_else(Reply::Missed, |()| Reply::Done);
+        let judged =
+            |outcome: Result<(), Miss>| outcome.map_or_else(Reply::Missed, |()| Reply::Done);
         let layout = &self.containment.layout;
         let reply = match request {
             Request::Start(_) => Reply::Failed("the sandbox has started already".into()),
             Request::Run { command, ahead } => return self.run(command, ahead).map(|()| None),
-            Request::Speculate { id, command, parents } => return self.speculate(id, command, &parents).map(|()| None),
+            Request::Speculate { id, command, parents } => {
+                return self.speculate(id, command, &parents).map(|()| None);
+            }
             Request::Promote(id) => {
                 if let Some(Stage::Running(control, _)) = self.speculations.get(&id) {
                     control.promote();
@@ -137,24 +145,27 @@ impl Supervisor {
                 return Ok(None);
             }
             Request::Check(id) => judged(match self.speculations.get(&id) {
-                Some(Stage::Finished(record)) => verify::validate(record, &self.setting.baselines).map(drop),
+                Some(Stage::Finished(record)) => {
+                    verify::validate(record, &self.setting.baselines).map(drop)
+                }
                 _ => Err(unfinished()),
             }),
             Request::Verify(id) => judged(self.verify(id)),
             Request::Commit { id, ahead } => judged(self.commit(id, ahead)?),
             Request::HasProcesses => Reply::HasProcesses(!processes(&layout.root)?.is_empty()),
             Request::Survey => Reply::Survey(self.survey()?),
-            Request::Export(to) => {
-                files::copy_tree(&layout.workspace.real, &to).map_or_else(|it| Reply::Failed(it.to_string()), |()| Reply::Done)
-            }
+            Request::Export(to) => files::copy_tree(&layout.workspace.real, &to)
+                .map_or_else(|it| Reply::Failed(it.to_string()), |()| Reply::Done),
         };
         Ok(Some(reply))
     }
 
     fn run(&mut self, command: String, ahead: bool) -> io::Result<()> {
         let Containment { launcher, init, layout, .. } = &self.containment;
-        let (launcher, init, layout, mail) = (launcher.clone(), init.clone(), layout.clone(), self.mail.clone());
-        let limit = Duration::try_from_secs_f64(self.setting.config.limits.seconds.min(1e9)).map_err(io::Error::other)?;
+        let (launcher, init, layout, mail) =
+            (launcher.clone(), init.clone(), layout.clone(), self.mail.clone());
+        let limit = Duration::try_from_secs_f64(self.setting.config.limits.seconds.min(1e9))
+            .map_err(io::Error::other)?;
         self.last_commit = None;
         // A native command's own stamps are the kernel's, but a restamped commit's may be a tick ahead.
         let (last_write, is_paced) = (self.last_write, ahead && self.setting.config.pace_writes);
@@ -163,7 +174,8 @@ impl Supervisor {
                 clock::wait_past_second(last_write);
             }
             clock::wait_past(last_write);
-            let (output, shell) = match native::run(&launcher, &init, &layout.root, &command, limit) {
+            let (output, shell) = match native::run(&launcher, &init, &layout.root, &command, limit)
+            {
                 Ok((output, shell)) => (Ok(output), shell),
                 Err(error) => (Err(error), None),
             };
@@ -185,9 +197,17 @@ impl Supervisor {
         });
         let layout = self.containment.layout.clone();
         self.folders_made += 1;
-        let folder = Folder::new(layout.store.join(format!("layer-{}", self.folders_made)), self.janitor.clone()).into();
-        let base = Arc::new(Base { layout, chain: chain.filter(|layer| !layer.changes.is_empty()).collect() });
-        let (control, setting, mail) = (Arc::<Control>::default(), self.setting.clone(), self.mail.clone());
+        let folder = Folder::new(
+            layout.store.join(format!("layer-{}", self.folders_made)),
+            self.janitor.clone(),
+        )
+        .into();
+        let base = Arc::new(Base {
+            layout,
+            chain: chain.filter(|layer| !layer.changes.is_empty()).collect(),
+        });
+        let (control, setting, mail) =
+            (Arc::<Control>::default(), self.setting.clone(), self.mail.clone());
         self.speculations.insert(id, Stage::Running(control.clone(), base.clone()));
         let speculation = Speculation { id, command, base, folder, setting, control };
         self.threads.retain(|thread| !thread.is_finished());
@@ -201,7 +221,11 @@ impl Supervisor {
     fn speculated(&mut self, id: u64, outcome: Result<(Output, Record), Miss>) -> Option<Event> {
         self.speculations.remove(&id)?;
         let outcome = outcome.map(|(output, record)| {
-            let finished = Finished { output, read_from: verify::read_from(&record), wrote: !record.layer.changes.is_empty() };
+            let finished = Finished {
+                output,
+                read_from: verify::read_from(&record),
+                wrote: !record.layer.changes.is_empty(),
+            };
             self.speculations.insert(id, Stage::Finished(record));
             finished
         });
@@ -209,7 +233,9 @@ impl Supervisor {
     }
 
     fn verify(&mut self, id: u64) -> Result<(), Miss> {
-        let Some(Stage::Finished(record)) = self.speculations.get(&id) else { return Err(unfinished()) };
+        let Some(Stage::Finished(record)) = self.speculations.get(&id) else {
+            return Err(unfinished());
+        };
         // What a live process would do during the command, or has open, cannot be known.
         if let Some(process) = processes(&self.containment.layout.root)?.first() {
             return Err(Miss::new(Reason::BackgroundProcess, &process.name));
@@ -222,8 +248,12 @@ impl Supervisor {
     }
 
     fn commit(&mut self, id: u64, ahead: bool) -> io::Result<Result<(), Miss>> {
-        let Some(Stage::Verified(record, commit)) = self.speculations.remove(&id) else { return Ok(Err(unfinished())) };
-        if let Some(last_write) = commit.restamp_after.filter(|_| ahead && self.setting.config.pace_writes) {
+        let Some(Stage::Verified(record, commit)) = self.speculations.remove(&id) else {
+            return Ok(Err(unfinished()));
+        };
+        if let Some(last_write) =
+            commit.restamp_after.filter(|_| ahead && self.setting.config.pace_writes)
+        {
             clock::wait_past_second(last_write);
         }
         let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(_, base) if base.chain.iter().any(|it| it.id == id));
@@ -250,10 +280,13 @@ impl Supervisor {
         let layout = &self.containment.layout;
         let mut survey = Survey { changed: self.surveyor.survey(layout)?, ..Survey::default() };
         if let Some(record) = &self.last_commit {
-            let used = record.trace.dependencies.iter().filter(|it| it.saw_stamp() && layout.mount_of(&it.path).is_some_and(|it| it.writable.is_some()));
+            let used = record.trace.dependencies.iter().filter(|it| {
+                it.saw_stamp() && layout.mount_of(&it.path).is_some_and(|it| it.writable.is_some())
+            });
             survey.read = used.clone().map(|it| survey::text(&it.path)).collect();
             let mut listed = used.filter(|it| it.entries.is_some());
-            survey.listed_own_changes = listed.any(|it| it.writes.entries || it.found.layer.is_some());
+            survey.listed_own_changes =
+                listed.any(|it| it.writes.entries || it.found.layer.is_some());
         }
         Ok(survey)
     }

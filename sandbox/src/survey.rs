@@ -47,20 +47,27 @@ pub(crate) struct Surveyor {
 }
 
 impl Surveyor {
-    pub(crate) fn survey(&mut self, layout: &Layout) -> io::Result<BTreeMap<String, Option<Entry>>> {
+    pub(crate) fn survey(
+        &mut self,
+        layout: &Layout,
+    ) -> io::Result<BTreeMap<String, Option<Entry>>> {
         let mut tree = Tree::default();
         for mount in layout.writable() {
             self.walk(layout, mount, &mount.at, &mount.real, &mut tree)?;
         }
         let first = self.first.get_or_insert_with(|| tree.clone());
         let (links, first_links) = (first_names(&tree), first_names(first));
-        let mut changed: BTreeMap<_, _> = first.keys().filter(|it| !tree.contains_key(*it)).map(|it| (text(it), None)).collect();
+        let mut changed: BTreeMap<_, _> =
+            first.keys().filter(|it| !tree.contains_key(*it)).map(|it| (text(it), None)).collect();
         for (path, (stat, entry)) in &tree {
             let (before, name) = (first.get(path), links.get(path));
             if before.map(|(_, entry)| entry) != Some(entry) || name != first_links.get(path) {
                 let mut entry = entry.clone();
-                entry.attributes += &name.map(|name| format!(" = {}", text(name))).unwrap_or_default();
-                entry.modified = entry.modified.filter(|_| before.is_none_or(|(it, _)| it.modified != stat.modified));
+                entry.attributes +=
+                    &name.map(|name| format!(" = {}", text(name))).unwrap_or_default();
+                entry.modified = entry
+                    .modified
+                    .filter(|_| before.is_none_or(|(it, _)| it.modified != stat.modified));
                 changed.insert(text(path), Some(entry));
             }
         }
@@ -68,7 +75,14 @@ impl Surveyor {
         Ok(changed)
     }
 
-    fn walk(&mut self, layout: &Layout, mount: &Mount, path: &Path, real: &Path, tree: &mut Tree) -> io::Result<()> {
+    fn walk(
+        &mut self,
+        layout: &Layout,
+        mount: &Mount,
+        path: &Path,
+        real: &Path,
+        tree: &mut Tree,
+    ) -> io::Result<()> {
         let Some(stat) = Stat::of(real)? else { return Ok(()) };
         // The home folder is too large to walk. Only what its overlay has copied up can have changed.
         if let Some((upper, host)) = layout.overlay_parts(mount) {
@@ -100,7 +114,9 @@ impl Surveyor {
         let (Some(first), Some(stat)) = (&mut self.first, Stat::of(host)?) else { return Ok(()) };
         let mut met = vec![(path.to_owned(), host.to_owned())];
         if stat.is_dir() {
-            let gone = files::entries(host)?.into_keys().filter(|name| real.join(name).symlink_metadata().is_err());
+            let gone = files::entries(host)?
+                .into_keys()
+                .filter(|name| real.join(name).symlink_metadata().is_err());
             met.extend(gone.map(|name| (path.join(&name), host.join(&name))));
         }
         for (path, host) in met {
@@ -115,18 +131,29 @@ impl Surveyor {
 fn describe(path: &Path, real: &Path, stat: Stat) -> io::Result<Entry> {
     // After this, any write moves the ctime, and so cannot hide behind this description.
     clock::wait_past(stat.changed);
-    let xattrs = files::xattrs(real)?;
-    let xattrs = xattrs.iter().map(|(name, value)| format!(" {}={}", name.escape_ascii(), value.escape_ascii()));
-    let attributes = format!("{:o} {}:{}{}", stat.shape.mode, stat.shape.uid, stat.shape.gid, String::from_iter(xattrs));
+    let xattrs = files::all_xattrs(real)?;
+    let xattrs = xattrs
+        .iter()
+        .map(|(name, value)| format!(" {}={}", name.escape_ascii(), value.escape_ascii()));
+    let attributes = format!(
+        "{:o} {}:{}{}",
+        stat.shape.mode,
+        stat.shape.uid,
+        stat.shape.gid,
+        String::from_iter(xattrs)
+    );
     let short = |hash: blake3::Hash| hash.to_hex()[..16].to_owned();
     let is_file = stat.kind() == FileType::RegularFile;
     let is_git_index = is_file && path.ends_with(".git/index");
-    let content = match is_git_index.then(|| fs::read(real)).transpose()?.and_then(|it| staged_files(&it)) {
-        Some(staged) => short(staged),
-        // Bytecode holds its source's mtime, and sets in the order of a random hash seed.
-        None if is_file && path.extension().is_some_and(|it| it == "pyc") => format!("{} bytes", stat.size),
-        None => short(files::digest(real, stat.kind())?),
-    };
+    let content =
+        match is_git_index.then(|| fs::read(real)).transpose()?.and_then(|it| staged_files(&it)) {
+            Some(staged) => short(staged),
+            // Bytecode holds its source's mtime, and sets in the order of a random hash seed.
+            None if is_file && path.extension().is_some_and(|it| it == "pyc") => {
+                format!("{} bytes", stat.size)
+            }
+            None => short(files::digest(real, stat.kind())?),
+        };
     // Whether git bothers to write its index again depends on the absolute stamps of the files.
     let modified = Some(stat.modified).filter(|_| !is_git_index && !path.ends_with(".git"));
     Ok(Entry { attributes, content, modified })
@@ -156,5 +183,6 @@ fn first_names(tree: &Tree) -> FxHashMap<&PathBuf, &PathBuf> {
 
 /// Keeps apart paths that lossy UTF-8 would not.
 pub(crate) fn text(path: &Path) -> String {
-    path.to_str().map_or_else(|| path.as_os_str().as_bytes().escape_ascii().to_string(), String::from)
+    path.to_str()
+        .map_or_else(|| path.as_os_str().as_bytes().escape_ascii().to_string(), String::from)
 }

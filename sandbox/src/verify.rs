@@ -34,7 +34,8 @@ fn traced(record: &Record, ignored: Option<Aspect>) -> Result<Moved, Miss> {
         if let Some(aspect) = broken_aspect(record, dependency, now, ignored)? {
             return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
         }
-        if let (Some(seen), Some(now), true) = (dependency.found.stat, now, dependency.saw_stamp()) {
+        if let (Some(seen), Some(now), true) = (dependency.found.stat, now, dependency.saw_stamp())
+        {
             stamps.push((seen.modified, now.modified, &dependency.path));
         }
     }
@@ -91,12 +92,19 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
         (None, false) => now == seen && !is_late(seen.changed),
         // A commit renames files into a directory where a real command would have written them in
         // place, so a directory's ctime is not compared.
-        (None, true) => (now.modified, now.links, now.size) == (seen.modified, seen.links, seen.size) && !is_late(seen.modified),
+        (None, true) => {
+            (now.modified, now.links, now.size) == (seen.modified, seen.links, seen.size)
+                && !is_late(seen.modified)
+        }
         // A parent's file is known by the step that wrote it: its commit changed the inode and ctime.
         (Some(index), false) => placed(&record.base.chain[index]) == Some(now),
         (Some(_), true) => {
-            let stamped_it = |layer: &Layer| layer.changes.get(&dependency.path).and_then(Change::stamp) == Some(seen.modified);
-            let restamped = |layer: &Layer| stamped_it(layer) && placed(layer).is_some_and(|it| it.modified == now.modified);
+            let stamped_it = |layer: &Layer| {
+                layer.changes.get(&dependency.path).and_then(Change::stamp) == Some(seen.modified)
+            };
+            let restamped = |layer: &Layer| {
+                stamped_it(layer) && placed(layer).is_some_and(|it| it.modified == now.modified)
+            };
             now.modified == seen.modified || record.base.chain.iter().any(|layer| restamped(layer))
         }
     }
@@ -104,12 +112,14 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
 
 /// The parents without whose writes the speculation would have seen something else.
 pub(crate) fn read_from(record: &Record) -> Vec<u64> {
-    let supplies = |layer: &Layer, dependency: &Dependency| match layer.changes.get(&dependency.path) {
-        None => false,
-        Some(Change::Directory(it)) => it.is_new || (it.sets_modified && dependency.metadata),
-        Some(Change::File(_) | Change::Removed) => true,
-    };
+    let supplies =
+        |layer: &Layer, dependency: &Dependency| match layer.changes.get(&dependency.path) {
+            None => false,
+            Some(Change::Directory(it)) => it.is_new || (it.sets_modified && dependency.metadata),
+            Some(Change::File(_) | Change::Removed) => true,
+        };
     let from_layers = || record.trace.dependencies.iter().filter(|it| it.found.layer.is_some());
-    let parents = record.base.chain.iter().filter(|layer| from_layers().any(|it| supplies(layer, it)));
+    let parents =
+        record.base.chain.iter().filter(|layer| from_layers().any(|it| supplies(layer, it)));
     parents.map(|layer| layer.id).collect()
 }

@@ -43,28 +43,43 @@ pub struct Judgement {
 
 /// Judges each step against the first serial run. Further serial runs, which may stop early, show
 /// what varies by itself. `window` is when the runs took place.
-pub fn audit(speculative: &[Step], serial: &[Vec<Step>], window: Range<SystemTime>) -> Vec<Judgement> {
+pub fn audit(
+    speculative: &[Step],
+    serial: &[Vec<Step>],
+    window: Range<SystemTime>,
+) -> Vec<Judgement> {
     let history = History::new(speculative, &window);
     let references: Vec<_> = serial.iter().map(|run| History::new(run, &window)).collect();
     let mut noisy_parts: Vec<&str> = Vec::new();
     let mut has_gone_wrong = false;
     let judge = |(number, step): (usize, &Step)| {
-        let results: Vec<_> = serial.iter().filter_map(|run| Some(&run.get(number)?.result)).collect();
-        let context = OutputContext { window: window.clone(), entry_order_open: step.state.is_order_open };
+        let results: Vec<_> =
+            serial.iter().filter_map(|run| Some(&run.get(number)?.result)).collect();
+        let context =
+            OutputContext { window: window.clone(), entry_order_open: step.state.is_order_open };
         let differences = state::compare(&history, &references, number);
         let noise = compare_results(&step.result, &results, &context).and_then(|mut noise| {
             differences.unexplained.map_or(Ok(()), Err)?;
-            noise.extend(differences.first_noise.map(|part| format!("{part} varies between serial runs")));
+            noise.extend(
+                differences.first_noise.map(|part| format!("{part} varies between serial runs")),
+            );
             Ok(noise)
         });
-        let noisy_input = noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
+        let noisy_input =
+            noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
         let is_unexplained = noise.is_err();
         let (verdict, evidence) = match (noise, noisy_input) {
             (Ok(noise), _) if noise.is_empty() => (Verdict::Same, String::new()),
             (Ok(noise), _) => (Verdict::Noise, noise.join("; ")),
-            (Err(difference), _) if !step.follows_speculation => (Verdict::Noise, format!("before any speculation, {difference}")),
-            (Err(difference), _) if has_gone_wrong => (Verdict::Unaudited, format!("after a false accept, {difference}")),
-            (Err(difference), Some(part)) => (Verdict::Unaudited, format!("{part} differed already; {difference}")),
+            (Err(difference), _) if !step.follows_speculation => {
+                (Verdict::Noise, format!("before any speculation, {difference}"))
+            }
+            (Err(difference), _) if has_gone_wrong => {
+                (Verdict::Unaudited, format!("after a false accept, {difference}"))
+            }
+            (Err(difference), Some(part)) => {
+                (Verdict::Unaudited, format!("{part} differed already; {difference}"))
+            }
             (Err(difference), None) => (Verdict::FalseAccept, difference),
         };
         noisy_parts = differences.in_content;
@@ -76,7 +91,11 @@ pub fn audit(speculative: &[Step], serial: &[Vec<Step>], window: Range<SystemTim
 }
 
 /// The reasons for which any difference is noise, or else the difference.
-fn compare_results(result: &Observation, serial: &[&Observation], context: &OutputContext) -> Result<Vec<String>, String> {
+fn compare_results(
+    result: &Observation,
+    serial: &[&Observation],
+    context: &OutputContext,
+) -> Result<Vec<String>, String> {
     let Some(&first) = serial.first() else { return Err("the serial run has no such step".into()) };
     if result == first {
         return Ok(Vec::new());
@@ -85,17 +104,34 @@ fn compare_results(result: &Observation, serial: &[&Observation], context: &Outp
     let outputs: Vec<&str> = alike.map(|it| &*it.content).collect();
     if outputs.is_empty() {
         let code = |it: &Observation| it.exit_code.map_or("none".into(), |code| code.to_string());
-        return Err(format!("the exit code is {}, but {} in a serial run", code(result), code(first)));
+        return Err(format!(
+            "the exit code is {}, but {} in a serial run",
+            code(result),
+            code(first)
+        ));
     }
     match explain_output(&outputs, &result.content, context) {
-        Some(reasons) if reasons.is_empty() => Ok(vec!["the exit code varies between serial runs".into()]),
+        Some(reasons) if reasons.is_empty() => {
+            Ok(vec!["the exit code varies between serial runs".into()])
+        }
         Some(reasons) => Ok(reasons.into_iter().map(String::from).collect()),
         None => Err(first_difference(&result.content, outputs[0])),
     }
 }
 
 fn first_difference(output: &str, serial: &str) -> String {
-    let number = output.split_inclusive('\n').zip(serial.split_inclusive('\n')).take_while(|(a, b)| a == b).count();
-    let line = |text: &str| text.split_inclusive('\n').nth(number).unwrap_or("").chars().take(200).collect::<String>();
-    format!("line {} of the output is {:?}, but {:?} in a serial run", number + 1, line(output), line(serial))
+    let number = output
+        .split_inclusive('\n')
+        .zip(serial.split_inclusive('\n'))
+        .take_while(|(a, b)| a == b)
+        .count();
+    let line = |text: &str| {
+        text.split_inclusive('\n').nth(number).unwrap_or("").chars().take(200).collect::<String>()
+    };
+    format!(
+        "line {} of the output is {:?}, but {:?} in a serial run",
+        number + 1,
+        line(output),
+        line(serial)
+    )
 }

@@ -18,7 +18,8 @@ pub fn ceiling_seconds(turns: &[Turn], actor_slots: usize, prose_matters: bool) 
             continue;
         }
         if busy_until.len() >= actor_slots {
-            may_start = may_start.max(busy_until.pop().map_or(Duration::ZERO, |Reverse(free_at)| free_at));
+            may_start =
+                may_start.max(busy_until.pop().map_or(Duration::ZERO, |Reverse(free_at)| free_at));
         }
         let answered = may_start + latency;
         busy_until.push(Reverse(answered));
@@ -46,7 +47,10 @@ mod tests {
         let silent = [turn(4.0, ""), turn(1.0, ""), turn(1.0, ""), turn(3.0, "")];
         assert_eq!([1, 2, 4].map(|slots| ceiling_seconds(&silent, slots, true)), [9.0, 5.0, 4.0]);
         let talkative = [turn(2.0, "hm"), turn(3.0, "")];
-        assert_eq!([true, false].map(|matters| ceiling_seconds(&talkative, 4, matters)), [5.0, 3.0]);
+        assert_eq!(
+            [true, false].map(|matters| ceiling_seconds(&talkative, 4, matters)),
+            [5.0, 3.0]
+        );
         let user = Turn { speaker: Speaker::User, seconds: Some(10.0), ..Turn::default() };
         assert_eq!(ceiling_seconds(&[turn(2.0, ""), user, turn(3.0, "")], 4, true), 15.0);
     }

@@ -10,7 +10,7 @@ mod tally;
 
 pub use audit::{Judgement, Step, Verdict, audit};
 pub use ceiling::ceiling_seconds;
-pub use log::{FORMAT, Identity, Line, Measures, Record, Setup, Note};
+pub use log::{FORMAT, Identity, Line, Measures, Note, Record, Setup};
 pub use noise::{OutputContext, explain_output};
 pub use statistics::{speedup_interval, upper_bound_95};
 pub use summary::Summary;

@@ -55,7 +55,10 @@ pub enum Note {
         measures: Measures,
     },
     /// An input that could not be read, or a run that could not be finished.
-    Failure { source: String, cause: String },
+    Failure {
+        source: String,
+        cause: String,
+    },
 }
 
 /// The settings that a replay's figures depend on.

@@ -37,10 +37,16 @@ impl Summary {
     pub fn new(setup: Setup, rows: &[Row], failures: u64) -> Self {
         let (measures, counts) = sum(rows);
         let tasks = grouped(rows, |row| Some((&row.identity.domain, &row.identity.task)));
-        let times: Vec<_> = tasks.values().map(|(it, _)| (it.serial_seconds, it.speculative_seconds)).collect();
-        let speedup = |(it, _): &(Measures, Counts)| ratio(it.serial_seconds, it.speculative_seconds);
-        let speedups = |key: fn(&Row) -> Option<String>| grouped(rows, key).iter().map(|(key, sums)| (key.clone(), speedup(sums))).collect();
-        let tasks_where = |is_it: fn(&Counts) -> bool| tasks.values().filter(|(_, counts)| is_it(counts)).count() as u64;
+        let times: Vec<_> =
+            tasks.values().map(|(it, _)| (it.serial_seconds, it.speculative_seconds)).collect();
+        let speedup =
+            |(it, _): &(Measures, Counts)| ratio(it.serial_seconds, it.speculative_seconds);
+        let speedups = |key: fn(&Row) -> Option<String>| {
+            grouped(rows, key).iter().map(|(key, sums)| (key.clone(), speedup(sums))).collect()
+        };
+        let tasks_where = |is_it: fn(&Counts) -> bool| {
+            tasks.values().filter(|(_, counts)| is_it(counts)).count() as u64
+        };
         let working_seconds = measures.tool_seconds - measures.waiting_seconds;
         let working_seconds_left = counts.tool_wait_seconds - measures.waiting_seconds_left;
         let overall = ratio(measures.serial_seconds, measures.speculative_seconds);
@@ -51,18 +57,26 @@ impl Summary {
             failures,
             speedup: overall,
             speedup_ci95: overall.map(|_| speedup_interval(&times)),
-            speedup_without_diverged: ratio(measures.serial_seconds, measures.speculative_seconds + measures.diverged_seconds),
+            speedup_without_diverged: ratio(
+                measures.serial_seconds,
+                measures.speculative_seconds + measures.diverged_seconds,
+            ),
             ceiling: ratio(measures.serial_seconds, measures.ceiling_seconds),
             requests_per_turn: ratio(counts.actor_requests as f64, counts.turns as f64),
             tool_seconds_hidden: measures.tool_seconds - counts.tool_wait_seconds,
             tool_share_hidden: ratio(working_seconds - working_seconds_left, working_seconds),
-            false_accept_bound_per_accept: upper_bound_95(counts.false_accepts.min(counts.accepts_audited), counts.accepts_audited),
+            false_accept_bound_per_accept: upper_bound_95(
+                counts.false_accepts.min(counts.accepts_audited),
+                counts.accepts_audited,
+            ),
             false_accept_bound_per_task: upper_bound_95(
                 tasks_where(|it| it.false_accepts > 0),
                 tasks_where(|it| it.accepts_audited + it.false_accepts > 0),
             ),
             speedup_by_model: speedups(|row| row.identity.model.clone()),
-            speedup_by_outcome: speedups(|row| row.identity.success.map(|it| if it { "success" } else { "failure" }.into())),
+            speedup_by_outcome: speedups(|row| {
+                row.identity.success.map(|it| if it { "success" } else { "failure" }.into())
+            }),
             measures,
             counts,
         }
@@ -82,8 +96,13 @@ fn sum<'a>(rows: impl IntoIterator<Item = &'a Row>) -> (Measures, Counts) {
     (measures, counts)
 }
 
-fn grouped<'a, K: Ord>(rows: &'a [Row], key: impl Fn(&'a Row) -> Option<K>) -> BTreeMap<K, (Measures, Counts)> {
+fn grouped<'a, K: Ord>(
+    rows: &'a [Row],
+    key: impl Fn(&'a Row) -> Option<K>,
+) -> BTreeMap<K, (Measures, Counts)> {
     let mut groups: BTreeMap<K, Vec<&Row>> = BTreeMap::new();
-    rows.iter().for_each(|row| key(row).into_iter().for_each(|key| groups.entry(key).or_default().push(row)));
+    rows.iter().for_each(|row| {
+        key(row).into_iter().for_each(|key| groups.entry(key).or_default().push(row))
+    });
     groups.into_iter().map(|(key, rows)| (key, sum(rows))).collect()
 }

@@ -71,9 +71,16 @@ impl Tally {
             }
             Record::Note(Note::End { identity, measures }) => {
                 let counts = self.open.remove(&line.run).unwrap_or_default().counts;
-                self.rows.push(Row { id: line.run.clone(), identity: (**identity).clone(), measures: *measures, counts });
+                self.rows.push(Row {
+                    id: line.run.clone(),
+                    identity: (**identity).clone(),
+                    measures: *measures,
+                    counts,
+                });
             }
-            &Record::Note(Note::Verdict { verdict, speculation, crossed_write, by_user, .. }) => {
+            &Record::Note(Note::Verdict {
+                verdict, speculation, crossed_write, by_user, ..
+            }) => {
                 let counts = &mut self.run(line).counts;
                 let is_audited = verdict != Verdict::Unaudited;
                 counts.false_accepts += u64::from(verdict == Verdict::FalseAccept);
@@ -116,16 +123,21 @@ impl OpenRun {
                 counts.speculations += 1;
                 self.spans.insert(*id, (*at, None));
             }
-            Event::Finish { id, .. } => drop(self.spans.entry(*id).and_modify(|span| span.1 = Some(*at))),
+            Event::Finish { id, .. } => {
+                drop(self.spans.entry(*id).and_modify(|span| span.1 = Some(*at)))
+            }
             Event::Reject { id, reason, .. } => {
                 *counts.rejects.entry(reason.clone()).or_default() += 1;
-                counts.wasted_tool_seconds += self.spans.remove(id).map_or(0.0, |(start, end)| end.unwrap_or(*at) - start);
+                counts.wasted_tool_seconds +=
+                    self.spans.remove(id).map_or(0.0, |(start, end)| end.unwrap_or(*at) - start);
             }
             Event::Serve { from, seconds, reason, .. } => {
                 counts.calls += 1;
                 counts.calls_reused += u64::from(*from == ServedFrom::Speculation);
                 counts.tool_wait_seconds += seconds;
-                reason.iter().for_each(|reason| *counts.native_calls.entry(reason.clone()).or_default() += 1);
+                reason.iter().for_each(|reason| {
+                    *counts.native_calls.entry(reason.clone()).or_default() += 1
+                });
             }
             _ => {}
         }
@@ -140,8 +152,11 @@ impl std::ops::AddAssign<&Self> for Counts {
         add!(turns calls calls_reused actor_requests speculations turns_with_calls top_1_hits top_3_hits);
         add!(macro_steps audited noise false_accepts unaudited diverged);
         add!(accepts_audited accepts_crossing_writes tool_wait_seconds wasted_tool_seconds);
-        for (sums, more) in [(&mut self.rejects, &other.rejects), (&mut self.native_calls, &other.native_calls)] {
-            more.iter().for_each(|(reason, count)| *sums.entry(reason.clone()).or_default() += count);
+        for (sums, more) in
+            [(&mut self.rejects, &other.rejects), (&mut self.native_calls, &other.native_calls)]
+        {
+            more.iter()
+                .for_each(|(reason, count)| *sums.entry(reason.clone()).or_default() += count);
         }
     }
 }

@@ -22,7 +22,8 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let mut false_accepts: Vec<Line> = Vec::new();
     let (setup, tally) = read_log(&arguments.dir, |line| {
-        if matches!(line.record, Record::Note(Note::Verdict { verdict: Verdict::FalseAccept, .. })) {
+        if matches!(line.record, Record::Note(Note::Verdict { verdict: Verdict::FalseAccept, .. }))
+        {
             false_accepts.push(line.clone());
         }
     })?;
@@ -31,7 +32,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         None => Some("there is no summary.json: the replay did not finish"),
         Some(stored) => {
             let counted = |it: &Summary| (it.trajectories, it.measures, it.counts.clone());
-            (counted(&stored) != counted(&recount)).then_some("summary.json does not match audit.jsonl")
+            (counted(&stored) != counted(&recount))
+                .then_some("summary.json does not match audit.jsonl")
         }
     };
     if arguments.json {
@@ -43,7 +45,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         say(table::closing(&recount));
         for line in &false_accepts {
             if let Record::Note(Note::Verdict { step, call, evidence, .. }) = &line.record {
-                say(format_args!("\nfalse accept in {}, step {step}: {call}\n  {evidence}", line.run));
+                say(format_args!(
+                    "\nfalse accept in {}, step {step}: {call}\n  {evidence}",
+                    line.run
+                ));
             }
         }
     }

@@ -12,18 +12,25 @@ pub(crate) fn run() -> Result<Status> {
     let diagnosis = diagnose();
     let (containment, speculation) = match &diagnosis {
         Diagnosis::Sound => ("ok".into(), "ok".into()),
-        Diagnosis::SerialOnly(cause) => ("ok".into(), format!("no, so commands run serially: {cause}\n{}", remedy())),
-        Diagnosis::Uncontained(cause) => (format!("no, so --env shell cannot run: {cause}\n{}", remedy()), "no".into()),
+        Diagnosis::SerialOnly(cause) => {
+            ("ok".into(), format!("no, so commands run serially: {cause}\n{}", remedy()))
+        }
+        Diagnosis::Uncontained(cause) => {
+            (format!("no, so --env shell cannot run: {cause}\n{}", remedy()), "no".into())
+        }
     };
     let release = setting("kernel/osrelease").unwrap_or_default();
-    let version: Vec<u32> = release.split(['.', '-']).map_while(|part| part.parse().ok()).take(2).collect();
+    let version: Vec<u32> =
+        release.split(['.', '-']).map_while(|part| part.parse().ok()).take(2).collect();
     let tracing = match version[..] >= [6, 6][..] {
         true => "ok",
         false => "no: before Linux 6.6, traced commands take two or three times as long",
     };
     let priority = match setting("kernel/sched_autogroup_enabled").as_deref() {
         Some("1") => "ok, unless a cgroup controls this process's CPU time",
-        _ => "no: guesses compete with real commands for CPU time\nSet kernel.sched_autogroup_enabled=1, or keep --tool-slots below the number of cores.",
+        _ => {
+            "no: guesses compete with real commands for CPU time\nSet kernel.sched_autogroup_enabled=1, or keep --tool-slots below the number of cores."
+        }
     };
     say(table::plain([
         ["machine".into(), format!("Linux {release}, {}", std::env::consts::ARCH)],

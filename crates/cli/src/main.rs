@@ -13,7 +13,11 @@ use clap::{Parser, Subcommand};
 use runahead_engine::Failure;
 
 #[derive(Parser)]
-#[command(version, about, after_help = "Exit status: 0 done; 1 a false accept, a failed run or a skipped input; 2 bad usage or no usable input.")]
+#[command(
+    version,
+    about,
+    after_help = "Exit status: 0 done; 1 a false accept, a failed run or a skipped input; 2 bad usage or no usable input."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

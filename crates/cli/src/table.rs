@@ -10,46 +10,129 @@ pub(crate) fn closing(summary: &Summary) -> String {
     let Summary { setup, counts, measures, .. } = summary;
     let mut rows: Vec<(&str, String)> = Vec::new();
     let preset = setup.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
-    let (fidelity, slots) = (serde_json::json!(setup.fidelity), (setup.actor_slots, setup.tool_slots));
+    let (fidelity, slots) =
+        (serde_json::json!(setup.fidelity), (setup.actor_slots, setup.tool_slots));
     let fidelity = fidelity.as_str().unwrap_or_default();
-    rows.push(("method", format!("{preset}drafter {}, {} actor and {} tool slots, fidelity {fidelity}", setup.drafter, slots.0, slots.1)));
-    rows.push(("replayed", format!("{} runs of {} tasks: {} turns, {} calls, in env {}", summary.trajectories, summary.tasks, counts.turns, counts.calls, setup.env)));
-    rows.push(("time", format!("{:.1} s serial, {:.1} s speculative", measures.serial_seconds, measures.speculative_seconds)));
-    let interval = summary.speedup_ci95.filter(|_| summary.tasks > 1).map(|[low, high]| format!(" (95% interval {low:.3} to {high:.3})"));
+    rows.push((
+        "method",
+        format!(
+            "{preset}drafter {}, {} actor and {} tool slots, fidelity {fidelity}",
+            setup.drafter, slots.0, slots.1
+        ),
+    ));
+    rows.push((
+        "replayed",
+        format!(
+            "{} runs of {} tasks: {} turns, {} calls, in env {}",
+            summary.trajectories, summary.tasks, counts.turns, counts.calls, setup.env
+        ),
+    ));
+    rows.push((
+        "time",
+        format!(
+            "{:.1} s serial, {:.1} s speculative",
+            measures.serial_seconds, measures.speculative_seconds
+        ),
+    ));
+    let interval = summary
+        .speedup_ci95
+        .filter(|_| summary.tasks > 1)
+        .map(|[low, high]| format!(" (95% interval {low:.3} to {high:.3})"));
     let label = if setup.estimate { "estimated speedup" } else { "speedup" };
     rows.push((label, format!("{}{}", times(summary.speedup), interval.unwrap_or_default())));
-    for (label, speedups) in [("  by model", &summary.speedup_by_model), ("  by outcome", &summary.speedup_by_outcome)] {
+    for (label, speedups) in
+        [("  by model", &summary.speedup_by_model), ("  by outcome", &summary.speedup_by_outcome)]
+    {
         if speedups.len() > 1 {
-            rows.push((label, Vec::from_iter(speedups.iter().map(|(name, &it)| format!("{} {name}", times(it)))).join("\n")));
+            rows.push((
+                label,
+                Vec::from_iter(speedups.iter().map(|(name, &it)| format!("{} {name}", times(it))))
+                    .join("\n"),
+            ));
         }
     }
     if setup.fidelity == Fidelity::Macro {
         let without = times(summary.speedup_without_diverged);
-        rows.push(("macro steps", format!("{}, of which {} diverged; {without} without credit for those", counts.macro_steps, counts.diverged)));
+        rows.push((
+            "macro steps",
+            format!(
+                "{}, of which {} diverged; {without} without credit for those",
+                counts.macro_steps, counts.diverged
+            ),
+        ));
     } else {
-        rows.push(("ceiling", format!("{} with every guess right and every tool free", times(summary.ceiling))));
+        rows.push((
+            "ceiling",
+            format!("{} with every guess right and every tool free", times(summary.ceiling)),
+        ));
     }
     let extra = counts.actor_requests as i64 - counts.turns as i64;
-    rows.push(("requests", format!("{:.2} per turn ({extra} extra)", summary.requests_per_turn.unwrap_or(0.0))));
-    rows.push(("guessed", format!("{} of turns with calls at first try, {} in three", share(counts.top_1_hits, counts.turns_with_calls), share(counts.top_3_hits, counts.turns_with_calls))));
-    rows.push(("tool time", format!("{:.1} s, of which {:.1} s hidden; {:.1} s spent on rejected guesses", measures.tool_seconds, summary.tool_seconds_hidden, counts.wasted_tool_seconds)));
-    rows.push(("accepts", format!("{} ({} of calls); {} crossed another step's write", counts.calls_reused, share(counts.calls_reused, counts.calls), counts.accepts_crossing_writes)));
+    rows.push((
+        "requests",
+        format!("{:.2} per turn ({extra} extra)", summary.requests_per_turn.unwrap_or(0.0)),
+    ));
+    rows.push((
+        "guessed",
+        format!(
+            "{} of turns with calls at first try, {} in three",
+            share(counts.top_1_hits, counts.turns_with_calls),
+            share(counts.top_3_hits, counts.turns_with_calls)
+        ),
+    ));
+    rows.push((
+        "tool time",
+        format!(
+            "{:.1} s, of which {:.1} s hidden; {:.1} s spent on rejected guesses",
+            measures.tool_seconds, summary.tool_seconds_hidden, counts.wasted_tool_seconds
+        ),
+    ));
+    rows.push((
+        "accepts",
+        format!(
+            "{} ({} of calls); {} crossed another step's write",
+            counts.calls_reused,
+            share(counts.calls_reused, counts.calls),
+            counts.accepts_crossing_writes
+        ),
+    ));
     rows.push(("rejects", by_reason(&counts.rejects)));
     rows.push(("run natively", by_reason(&counts.native_calls)));
     if !setup.estimate {
         if measures.results_recorded > 0 {
-            rows.push(("as recorded", format!("{} of {} results", measures.results_matching, measures.results_recorded)));
+            rows.push((
+                "as recorded",
+                format!("{} of {} results", measures.results_matching, measures.results_recorded),
+            ));
         }
-        rows.push(("audited", format!("{} calls, {} with noise; {} unaudited", counts.audited, counts.noise, counts.unaudited)));
+        rows.push((
+            "audited",
+            format!(
+                "{} calls, {} with noise; {} unaudited",
+                counts.audited, counts.noise, counts.unaudited
+            ),
+        ));
         let bounds = summary.false_accept_bound_per_accept.zip(summary.false_accept_bound_per_task);
-        let bounds = bounds.map(|(accept, task)| format!(" (95% upper bound {:.2}% per accept, {:.1}% per task)", accept * 100.0, task * 100.0));
-        rows.push(("false accepts", format!("{}{}", counts.false_accepts, bounds.unwrap_or_default())));
+        let bounds = bounds.map(|(accept, task)| {
+            format!(
+                " (95% upper bound {:.2}% per accept, {:.1}% per task)",
+                accept * 100.0,
+                task * 100.0
+            )
+        });
+        rows.push((
+            "false accepts",
+            format!("{}{}", counts.false_accepts, bounds.unwrap_or_default()),
+        ));
     }
     if summary.failures > 0 {
         rows.push(("failed or skipped", summary.failures.to_string()));
     }
     let notes = caveats(summary).into_iter().map(|caveat| format!("\n{caveat}"));
-    format!("{}{}", plain(rows.into_iter().map(|(label, value)| [label.into(), value])), String::from_iter(notes))
+    format!(
+        "{}{}",
+        plain(rows.into_iter().map(|(label, value)| [label.into(), value])),
+        String::from_iter(notes)
+    )
 }
 
 fn caveats(summary: &Summary) -> Vec<String> {
@@ -87,5 +170,9 @@ fn by_reason(counts: &BTreeMap<String, u64>) -> String {
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let words = Vec::from_iter(counts.iter().map(|(reason, count)| format!("{count} {reason}")));
-    if words.is_empty() { "none".into() } else { Vec::from_iter(words.chunks(4).map(|line| line.join(", "))).join(",\n") }
+    if words.is_empty() {
+        "none".into()
+    } else {
+        Vec::from_iter(words.chunks(4).map(|line| line.join(", "))).join(",\n")
+    }
 }

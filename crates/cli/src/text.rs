@@ -9,7 +9,10 @@ use anyhow::{Context, Result, ensure};
 const FILE_LIMIT: u64 = 64 << 20;
 
 /// Reads a file and parses it. The error names the file.
-pub(crate) fn read<T, E: Into<anyhow::Error>>(path: &Path, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T> {
+pub(crate) fn read<T, E: Into<anyhow::Error>>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T> {
     let read = || {
         ensure!(path.metadata()?.len() <= FILE_LIMIT, "it is larger than {} MiB", FILE_LIMIT >> 20);
         parse(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}')).map_err(Into::into)
@@ -19,7 +22,9 @@ pub(crate) fn read<T, E: Into<anyhow::Error>>(path: &Path, parse: impl FnOnce(&s
 
 /// Keeps a log's or a command's control characters from acting on the terminal.
 pub(crate) fn printable(text: &str) -> String {
-    let shown = |it: char| if it.is_control() && it != '\n' { it.escape_default().to_string() } else { it.into() };
+    let shown = |it: char| {
+        if it.is_control() && it != '\n' { it.escape_default().to_string() } else { it.into() }
+    };
     text.chars().map(shown).collect()
 }
 

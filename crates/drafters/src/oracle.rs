@@ -19,7 +19,10 @@ impl Oracle {
     }
 
     fn coming(&self, ahead: &[Arc<Turn>]) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().skip(self.committed + ahead.len()).take_while(|turn| turn.speaker == Speaker::Actor)
+        self.turns
+            .iter()
+            .skip(self.committed + ahead.len())
+            .take_while(|turn| turn.speaker == Speaker::Actor)
     }
 }
 
@@ -39,6 +42,13 @@ impl Drafter for Oracle {
 
     fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
         let turn = self.coming(ahead).next().filter(|turn| turn.calls().eq(calls))?;
-        Some(Guess { results: turn.actions.iter().map(|action| action.result.clone()).collect::<Option<_>>()?, chance: 1.0 })
+        Some(Guess {
+            results: turn
+                .actions
+                .iter()
+                .map(|action| action.result.clone())
+                .collect::<Option<_>>()?,
+            chance: 1.0,
+        })
     }
 }

@@ -38,7 +38,9 @@ impl Trained {
             Recipe::None => None,
             Recipe::Oracle => Some(Box::new(Oracle::new(recording))),
             Recipe::Scripted(script) => Some(Box::new(Scripted::new(script))),
-            Recipe::ScriptedByTask(scripts) => scripts.get(&recording.task).map(|it| Box::new(Scripted::new(it)) as _),
+            Recipe::ScriptedByTask(scripts) => {
+                scripts.get(&recording.task).map(|it| Box::new(Scripted::new(it)) as _)
+            }
         })
     }
 

@@ -37,7 +37,9 @@ impl Drafter for Scripted {
         let drafts = due.map(|chain| {
             // A chain that lookahead has overtaken still runs, but is no guess about this history.
             let chance = if chain.turn == self.committed && ahead.is_empty() { 1.0 } else { 0.0 };
-            let mut draft = Draft::new(chain.calls.into_iter().map(|call| DraftTurn::new(vec![call], chance)).collect());
+            let mut draft = Draft::new(
+                chain.calls.into_iter().map(|call| DraftTurn::new(vec![call], chance)).collect(),
+            );
             draft.is_pinned = true;
             draft
         });

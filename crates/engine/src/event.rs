@@ -11,20 +11,58 @@ use crate::{RequestId, SpeculationId};
 #[non_exhaustive]
 pub enum Event {
     /// `ahead` is the number of guessed turns in the prompt: 0 on the committed path.
-    Ask { request: RequestId, turn: usize, ahead: usize, chance: f64 },
-    Answer { request: RequestId },
-    Cancel { request: RequestId },
+    Ask {
+        request: RequestId,
+        turn: usize,
+        ahead: usize,
+        chance: f64,
+    },
+    Answer {
+        request: RequestId,
+    },
+    Cancel {
+        request: RequestId,
+    },
     /// The actor's answer for a turn is final. `rank` is its place among the drafts, from 0.
-    Confirm { turn: usize, request: RequestId, calls: usize, rank: Option<usize> },
+    Confirm {
+        turn: usize,
+        request: RequestId,
+        calls: usize,
+        rank: Option<usize>,
+    },
     /// A turn is taken from a macro. It `diverged` if the actor is known to have done otherwise.
-    MacroStep { turn: usize, calls: Vec<Call>, diverged: bool },
-    Speculate { id: SpeculationId, call: Call, parents: Vec<SpeculationId>, chance: f64 },
-    Finish { id: SpeculationId, read_from: Vec<SpeculationId> },
-    Promote { id: SpeculationId },
+    MacroStep {
+        turn: usize,
+        calls: Vec<Call>,
+        diverged: bool,
+    },
+    Speculate {
+        id: SpeculationId,
+        call: Call,
+        parents: Vec<SpeculationId>,
+        chance: f64,
+    },
+    Finish {
+        id: SpeculationId,
+        read_from: Vec<SpeculationId>,
+    },
+    Promote {
+        id: SpeculationId,
+    },
     /// `crossed` lists the steps since its fork that were not its own parents.
-    Accept { id: SpeculationId, step: usize, call: Call, crossed: Vec<usize> },
+    Accept {
+        id: SpeculationId,
+        step: usize,
+        call: Call,
+        crossed: Vec<usize>,
+    },
     /// It follows an `accept` of the same id where the commit then changed nothing.
-    Reject { id: SpeculationId, call: Call, reason: String, evidence: String },
+    Reject {
+        id: SpeculationId,
+        call: Call,
+        reason: String,
+        evidence: String,
+    },
     /// The actor has a call's result, `seconds` after its turn in the queue came.
     Serve {
         turn: usize,

@@ -10,7 +10,10 @@ use crate::pool::Pool;
 use crate::scheduler::{Budget, PinnedChain};
 use crate::tree::{Fallen, Question, Request, Tree};
 use crate::verifier::Verifier;
-use crate::{Command, Draft, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings, SpeculationId, Ticket};
+use crate::{
+    Command, Draft, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings, SpeculationId,
+    Ticket,
+};
 
 pub struct Engine {
     pub(crate) settings: Settings,
@@ -72,7 +75,8 @@ impl Engine {
     }
 
     fn absorb(&mut self, input: Input) {
-        let (pool, out, tracks) = (&mut self.pool, &mut self.out, self.settings.tracks_dependencies);
+        let (pool, out, tracks) =
+            (&mut self.pool, &mut self.out, self.settings.tracks_dependencies);
         match (input, &mut self.verifier) {
             (Input::Resume, _) => self.is_actors_turn = true,
             (Input::Steer, _) => self.void_lookahead(),
@@ -111,7 +115,8 @@ impl Engine {
         let Request::Answered(answer) = &self.tree[root].request else { return };
         let verifier = self.verifier.get_or_insert_with(|| {
             let (turn, calls) = (self.turns, &answer.reply.calls);
-            let event = Event::Confirm { turn, request: answer.id, calls: calls.len(), rank: answer.rank };
+            let event =
+                Event::Confirm { turn, request: answer.id, calls: calls.len(), rank: answer.rank };
             self.out.push(Command::Log(event));
             self.budget.confirm(answer);
             if self.macro_steps.front().is_some_and(|next| std::slice::from_ref(next) == calls) {
@@ -122,11 +127,16 @@ impl Engine {
             Verifier::new(turn, calls.clone(), answer.is_early, self.now)
         });
         verifier.proceed(&mut self.pool, &self.settings, self.now, &mut self.out);
-        let Some(Verifier { served: actions, .. }) = self.verifier.take_if(|verifier| verifier.is_done()) else { return };
+        let Some(Verifier { served: actions, .. }) =
+            self.verifier.take_if(|verifier| verifier.is_done())
+        else {
+            return;
+        };
         let turn = Arc::new(Turn { text: answer.reply.text.clone(), actions, ..Turn::default() });
         if let Some(&next) = self.tree[root].children.first() {
             // Here a lookahead is proved right: it stays only if it was built on these very results.
-            let results: Vec<_> = turn.actions.iter().filter_map(|action| action.result.as_ref()).collect();
+            let results: Vec<_> =
+                turn.actions.iter().filter_map(|action| action.result.as_ref()).collect();
             self.tree.assume(next, &results, 1.0, &mut self.fallen);
         }
         self.tree.advance();
@@ -137,10 +147,14 @@ impl Engine {
     }
 
     fn assume_macro_step(&mut self) {
-        let Some(call) = self.macro_steps.pop_front_if(|_| self.macro_request.is_none()) else { return };
+        let Some(call) = self.macro_steps.pop_front_if(|_| self.macro_request.is_none()) else {
+            return;
+        };
         let (root, request) = (self.tree.root, self.next_number());
         let stand_in = Request::InFlight { id: request, is_early: true };
-        if let Request::InFlight { id, .. } = std::mem::replace(&mut self.tree[root].request, stand_in) {
+        if let Request::InFlight { id, .. } =
+            std::mem::replace(&mut self.tree[root].request, stand_in)
+        {
             self.fallen.requests.push(id);
         }
         self.out.push(Command::Assume { request, calls: vec![call.clone()] });
@@ -148,12 +162,17 @@ impl Engine {
     }
 
     fn answered(&mut self, request: RequestId, reply: Result<Reply, String>) {
-        let is_waiting = |it: &Request| matches!(it, Request::InFlight { id, .. } if *id == request);
+        let is_waiting =
+            |it: &Request| matches!(it, Request::InFlight { id, .. } if *id == request);
         let Some(node) = self.tree.find(|node| is_waiting(&node.request)) else { return };
         match (&self.macro_request, &reply) {
             (Some((id, call)), Ok(reply)) if *id == request => {
                 let diverged = reply.calls != std::slice::from_ref(call);
-                self.log(Event::MacroStep { turn: self.turns, calls: vec![call.clone()], diverged });
+                self.log(Event::MacroStep {
+                    turn: self.turns,
+                    calls: vec![call.clone()],
+                    diverged,
+                });
                 if diverged {
                     self.macro_steps.clear();
                 }
@@ -161,8 +180,12 @@ impl Engine {
             _ => self.log(Event::Answer { request }),
         }
         match reply {
-            Ok(reply) => self.tree.answer(node, reply, self.settings.prose_matters(), &mut self.fallen),
-            Err(cause) if matches!(self.tree[node].request, Request::InFlight { is_early: false, .. }) => {
+            Ok(reply) => {
+                self.tree.answer(node, reply, self.settings.prose_matters(), &mut self.fallen)
+            }
+            Err(cause)
+                if matches!(self.tree[node].request, Request::InFlight { is_early: false, .. }) =>
+            {
                 self.tree[node].request = Request::Failed;
                 self.is_actors_turn = false;
                 self.out.push(Command::Fail(cause));
@@ -181,11 +204,20 @@ impl Engine {
     }
 
     fn guessed(&mut self, ticket: Ticket, guess: Option<Guess>) {
-        let Some(id) = self.tree.find(|node| node.guess == Question::Pending(ticket)) else { return };
+        let Some(id) = self.tree.find(|node| node.guess == Question::Pending(ticket)) else {
+            return;
+        };
         let node = &mut self.tree[id];
         node.guess = Question::Settled;
-        if let Some(guess) = guess.filter(|guess| node.assumed.is_none() && guess.results.len() == node.calls.len()) {
-            self.tree.assume(id, &Vec::from_iter(&guess.results), guess.chance.clamp(0.0, 1.0), &mut self.fallen);
+        if let Some(guess) =
+            guess.filter(|guess| node.assumed.is_none() && guess.results.len() == node.calls.len())
+        {
+            self.tree.assume(
+                id,
+                &Vec::from_iter(&guess.results),
+                guess.chance.clamp(0.0, 1.0),
+                &mut self.fallen,
+            );
         }
     }
 
@@ -211,9 +243,14 @@ impl Engine {
         }
         // In replay an answer to a void prompt may be the recorded turn, so nothing may be kept of it.
         for id in std::mem::take(&mut self.fallen.speculations) {
-            let is_awaited = self.verifier.as_ref().is_some_and(|verifier| verifier.current() == Some(id));
+            let is_awaited =
+                self.verifier.as_ref().is_some_and(|verifier| verifier.current() == Some(id));
             if !is_awaited && self.pool.get(id).is_some_and(|it| it.is_from_answer) {
-                self.pool.reject(id, Miss::passing("lookahead_void", "its history did not come true"), &mut self.out);
+                self.pool.reject(
+                    id,
+                    Miss::passing("lookahead_void", "its history did not come true"),
+                    &mut self.out,
+                );
             }
         }
     }
@@ -230,14 +267,17 @@ impl Engine {
 
 /// If the actor has just confirmed a draft: the executed steps queued behind it that a macro covers.
 fn macro_after_root(tree: &Tree, pool: &Pool, settings: &Settings) -> VecDeque<Call> {
-    let Some(macros) = settings.macros.as_ref().filter(|_| settings.fidelity == Fidelity::Macro) else {
+    let Some(macros) = settings.macros.as_ref().filter(|_| settings.fidelity == Fidelity::Macro)
+    else {
         return VecDeque::new();
     };
-    let likeliest = std::iter::successors(Some(tree.root), |&id| tree[id].children.first().copied());
-    let executed = likeliest.skip(1).map_while(|id| match (&tree[id].calls[..], &tree[id].speculations[..]) {
-        ([call], &[speculation]) => pool.get(speculation)?.finished.as_ref().map(|_| call),
-        _ => None,
-    });
+    let likeliest =
+        std::iter::successors(Some(tree.root), |&id| tree[id].children.first().copied());
+    let executed =
+        likeliest.skip(1).map_while(|id| match (&tree[id].calls[..], &tree[id].speculations[..]) {
+            ([call], &[speculation]) => pool.get(speculation)?.finished.as_ref().map(|_| call),
+            _ => None,
+        });
     let executed: Vec<&Call> = executed.collect();
     let Some((confirmed, queue)) = executed.split_first() else { return VecDeque::new() };
     queue.iter().take(macros.steps_after(confirmed, queue)).copied().cloned().collect()

@@ -74,14 +74,31 @@ pub enum Input {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Command {
-    Ask { request: RequestId, ahead: Vec<Arc<Turn>> },
+    Ask {
+        request: RequestId,
+        ahead: Vec<Arc<Turn>>,
+    },
     /// Take a macro's step for the actor's answer.
-    Assume { request: RequestId, calls: Vec<Call> },
+    Assume {
+        request: RequestId,
+        calls: Vec<Call>,
+    },
     Cancel(RequestId),
-    Draft { ticket: Ticket, ahead: Vec<Arc<Turn>> },
-    Guess { ticket: Ticket, ahead: Vec<Arc<Turn>>, calls: Vec<Call> },
+    Draft {
+        ticket: Ticket,
+        ahead: Vec<Arc<Turn>>,
+    },
+    Guess {
+        ticket: Ticket,
+        ahead: Vec<Arc<Turn>>,
+        calls: Vec<Call>,
+    },
     /// Run a call on a fork that holds the writes of `parents`, oldest first.
-    Speculate { id: SpeculationId, call: Call, parents: Vec<SpeculationId> },
+    Speculate {
+        id: SpeculationId,
+        call: Call,
+        parents: Vec<SpeculationId>,
+    },
     Promote(SpeculationId),
     Discard(SpeculationId),
     /// See whether a finished speculation is still worth keeping.
@@ -89,8 +106,14 @@ pub enum Command {
     /// Check a speculation's dependencies for a commit.
     Validate(SpeculationId),
     /// `is_early` says that less than the model's latency has passed since the step before.
-    Commit { verified: Verified, is_early: bool },
-    Run { call: Call, is_early: bool },
+    Commit {
+        verified: Verified,
+        is_early: bool,
+    },
+    Run {
+        call: Call,
+        is_early: bool,
+    },
     /// A turn is committed. The engine waits for [`Input::Resume`] or [`Input::Steer`].
     TurnDone(Arc<Turn>),
     /// The committed path's own request failed.

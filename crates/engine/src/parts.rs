@@ -67,7 +67,12 @@ pub trait Environment {
     fn run(&mut self, call: &Call, caller: Speaker, is_early: bool) -> Result<(), Failure>;
 
     /// Reports [`Input::Speculated`].
-    fn speculate(&mut self, id: SpeculationId, call: &Call, parents: &[SpeculationId]) -> Result<(), Failure>;
+    fn speculate(
+        &mut self,
+        id: SpeculationId,
+        call: &Call,
+        parents: &[SpeculationId],
+    ) -> Result<(), Failure>;
 
     /// The actor is waiting for this running speculation.
     fn promote(&mut self, _id: SpeculationId) -> Result<(), Failure> {
@@ -77,7 +82,8 @@ pub trait Environment {
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure>;
 
     /// Whether a finished speculation's inputs hold now. With `to_commit`, a commit may follow.
-    fn validate(&mut self, id: SpeculationId, to_commit: bool) -> Result<Result<(), Miss>, Failure>;
+    fn validate(&mut self, id: SpeculationId, to_commit: bool)
+    -> Result<Result<(), Miss>, Failure>;
 
     /// After a miss, nothing has changed.
     fn commit(&mut self, verified: Verified, is_early: bool) -> Result<Result<(), Miss>, Failure>;
@@ -135,7 +141,11 @@ pub trait Observer {
     fn event(&mut self, event: Timed) -> Result<(), Failure>;
 
     /// A call has taken effect. The clock stands still meanwhile.
-    fn step(&mut self, result: &Observation, environment: &mut dyn Environment) -> Result<(), Failure>;
+    fn step(
+        &mut self,
+        result: &Observation,
+        environment: &mut dyn Environment,
+    ) -> Result<(), Failure>;
 }
 
 pub(crate) type Mail = Result<(Input, Duration), Failure>;

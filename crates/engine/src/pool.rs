@@ -66,10 +66,22 @@ impl Pool {
         self.misses.get(call).map(|&(reason, _)| reason)
     }
 
-    pub(crate) fn start(&mut self, call: Call, parents: Vec<SpeculationId>, chance: f64, now: Duration, out: &mut Vec<Command>) -> SpeculationId {
+    pub(crate) fn start(
+        &mut self,
+        call: Call,
+        parents: Vec<SpeculationId>,
+        chance: f64,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) -> SpeculationId {
         self.made += 1;
         let id = self.made;
-        out.push(Command::Log(Event::Speculate { id, call: call.clone(), parents: parents.clone(), chance }));
+        out.push(Command::Log(Event::Speculate {
+            id,
+            call: call.clone(),
+            parents: parents.clone(),
+            chance,
+        }));
         out.push(Command::Speculate { id, call: call.clone(), parents: parents.clone() });
         let speculation = Speculation {
             call,
@@ -89,7 +101,9 @@ impl Pool {
     pub(crate) fn finish(&mut self, id: SpeculationId, finished: Finished, out: &mut Vec<Command>) {
         let Some(speculation) = self.speculations.get_mut(&id) else { return };
         out.push(Command::Log(Event::Finish { id, read_from: finished.read_from.clone() }));
-        if let Some(&lost) = finished.read_from.iter().find(|it| speculation.lost_parents.contains(it)) {
+        if let Some(&lost) =
+            finished.read_from.iter().find(|it| speculation.lost_parents.contains(it))
+        {
             return self.reject(id, orphaned(lost), out);
         }
         for &writer in finished.read_from.iter().filter(|it| speculation.parents.contains(it)) {
@@ -102,10 +116,12 @@ impl Pool {
     /// try would end the same way.
     pub(crate) fn miss(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
         let Some(speculation) = self.speculations.get(&id) else { return };
-        let until = match (miss.is_lasting && speculation.parents.is_empty(), speculation.crossed.is_empty()) {
-            (true, _) => usize::MAX,
-            (false, true) => self.steps + 1,
-            (false, false) => 0,
+        let until = match (miss.is_lasting, speculation.parents.len()) {
+            (true, 0) => usize::MAX,
+            // Its parents may be to blame, and they take at least this many steps to commit.
+            (true, parents) => self.steps + parents,
+            (false, _) if speculation.crossed.is_empty() => self.steps + 1,
+            (false, _) => 0,
         };
         self.misses.insert(speculation.call.clone(), (miss.reason, until));
         self.reject(id, miss, out);
@@ -115,7 +131,12 @@ impl Pool {
     pub(crate) fn reject(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
         let dependents: Vec<_> = self.graph.neighbors_directed(id, Outgoing).collect();
         let Some(Speculation { call, .. }) = self.remove(id) else { return };
-        out.push(Command::Log(Event::Reject { id, call, reason: miss.reason.into(), evidence: miss.evidence }));
+        out.push(Command::Log(Event::Reject {
+            id,
+            call,
+            reason: miss.reason.into(),
+            evidence: miss.evidence,
+        }));
         out.push(Command::Discard(id));
         for child in self.speculations.values_mut().filter(|it| it.parents.contains(&id)) {
             child.parents.retain(|&parent| parent != id);
@@ -124,14 +145,24 @@ impl Pool {
         dependents.into_iter().for_each(|dependent| self.reject(dependent, orphaned(id), out));
     }
 
-    pub(crate) fn reject_where(&mut self, is_it: impl Fn(&Speculation) -> bool, miss: &Miss, out: &mut Vec<Command>) {
+    pub(crate) fn reject_where(
+        &mut self,
+        is_it: impl Fn(&Speculation) -> bool,
+        miss: &Miss,
+        out: &mut Vec<Command>,
+    ) {
         let doomed: Vec<_> = self.iter().filter(|(_, it)| is_it(it)).map(|(id, _)| id).collect();
         // Newest first, so that each gets this reason rather than its parent's rejection.
         doomed.into_iter().rev().for_each(|id| self.reject(id, miss.clone(), out));
     }
 
     /// A call has taken effect: natively, or by the commit of a speculation.
-    pub(crate) fn step(&mut self, committed: Option<SpeculationId>, tracks_dependencies: bool, out: &mut Vec<Command>) {
+    pub(crate) fn step(
+        &mut self,
+        committed: Option<SpeculationId>,
+        tracks_dependencies: bool,
+        out: &mut Vec<Command>,
+    ) {
         let finished = committed.and_then(|id| self.remove(id)?.finished);
         let may_have_written = finished.is_none_or(|finished| finished.wrote);
         for speculation in self.speculations.values_mut() {
@@ -145,7 +176,11 @@ impl Pool {
             }
         }
         if !tracks_dependencies {
-            self.reject_where(|it| !it.is_fresh, &Miss::passing("overtaken", "another call ran first"), out);
+            self.reject_where(
+                |it| !it.is_fresh,
+                &Miss::passing("overtaken", "another call ran first"),
+                out,
+            );
         }
         self.steps += 1;
     }

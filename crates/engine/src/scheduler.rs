@@ -50,7 +50,10 @@ pub(crate) struct PinnedChain {
 
 impl PinnedChain {
     pub(crate) fn new(draft: &Draft) -> Self {
-        Self { calls: draft.turns.iter().flat_map(|turn| turn.calls.clone()).collect(), started: Vec::new() }
+        Self {
+            calls: draft.turns.iter().flat_map(|turn| turn.calls.clone()).collect(),
+            started: Vec::new(),
+        }
     }
 }
 
@@ -91,7 +94,15 @@ impl Engine {
     pub(crate) fn schedule(&mut self) {
         self.start_pinned();
         let (used, writers) = Default::default();
-        let root = Path { depth: 0, chance: 1.0, prompt_chance: 1.0, used, writers, is_partial: false, is_prompt: true };
+        let root = Path {
+            depth: 0,
+            chance: 1.0,
+            prompt_chance: 1.0,
+            used,
+            writers,
+            is_partial: false,
+            is_prompt: true,
+        };
         let mut wishes = Wishes::default();
         self.visit(self.tree.root, &root, &mut wishes);
         self.clear_fallen();
@@ -106,7 +117,10 @@ impl Engine {
         let is_answered = matches!(self.tree[id].request, Request::Answered(_));
         if path.is_prompt && !is_answered {
             wishes.requests.push((id, path.prompt_chance, path.depth));
-            if self.has_drafter && self.tree[id].draft == Question::Unasked && self.is_worth_drafting(path) {
+            if self.has_drafter
+                && self.tree[id].draft == Question::Unasked
+                && self.is_worth_drafting(path)
+            {
                 let ticket = self.next_number();
                 self.tree[id].draft = Question::Pending(ticket);
                 self.out.push(Command::Draft { ticket, ahead: self.tree.ahead(id) });
@@ -117,9 +131,12 @@ impl Engine {
             let node = &self.tree[child];
             let silence = if self.settings.prose_matters() { node.silence } else { 1.0 };
             let trust = if node.is_answer { 1.0 } else { self.budget.trust() };
-            let (chance, prompt_chance) = (path.chance * node.chance, path.prompt_chance * node.chance * silence * trust);
+            let (chance, prompt_chance) =
+                (path.chance * node.chance, path.prompt_chance * node.chance * silence * trust);
             let mut path = Path { depth: path.depth + 1, chance, prompt_chance, ..path.clone() };
-            if node.is_answer || (path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance) {
+            if node.is_answer
+                || (path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance)
+            {
                 self.bind(child, &mut path, wishes);
                 self.visit(child, &path, wishes);
             } else {
@@ -148,7 +165,8 @@ impl Engine {
     fn bind(&mut self, id: NodeId, path: &mut Path, wishes: &mut Wishes) {
         let verifier = self.verifier.as_ref().filter(|_| path.depth == 1);
         let served = verifier.map_or(&[][..], |verifier| &verifier.served);
-        let mut results: Vec<Observation> = served.iter().filter_map(|action| action.result.clone()).collect();
+        let mut results: Vec<Observation> =
+            served.iter().filter_map(|action| action.result.clone()).collect();
         let (mut speculations, calls) = (Vec::new(), &self.tree[id].calls);
         for (index, call) in calls.iter().enumerate().skip(served.len()) {
             let is_being_served = verifier.is_some() && index == served.len();
@@ -159,13 +177,21 @@ impl Engine {
             // Calls of a confirmed turn run side by side, where independence can be verified.
             let may_overtake = self.settings.tracks_dependencies && self.tree[id].is_answer;
             if found.is_none() && !is_being_served && (!path.is_partial || may_overtake) {
-                wishes.speculations.push(Wish { call: call.clone(), parents: path.writers.clone(), chance: path.chance, node: id });
+                wishes.speculations.push(Wish {
+                    call: call.clone(),
+                    parents: path.writers.clone(),
+                    chance: path.chance,
+                    node: id,
+                });
             }
             speculations.extend(found);
             path.used.extend(found);
             wishes.in_use.extend(found.map(|found| (found, path.chance)));
             let speculation = found.and_then(|found| self.pool.get(found));
-            match speculation.filter(|it| it.is_fresh || !it.parents.is_empty()).and_then(|it| it.finished.as_ref()) {
+            match speculation
+                .filter(|it| it.is_fresh || !it.parents.is_empty())
+                .and_then(|it| it.finished.as_ref())
+            {
                 Some(finished) => {
                     results.push(finished.result.clone());
                     path.writers.extend(found.filter(|_| finished.wrote));
@@ -188,7 +214,8 @@ impl Engine {
 
     /// The newest speculation of a call whose fork held just the writes on the path.
     fn stand_in(&self, call: &Call, path: &Path) -> Option<SpeculationId> {
-        let mut candidates = self.pool.iter().rev().filter(|(id, it)| it.call == *call && !path.used.contains(id));
+        let mut candidates =
+            self.pool.iter().rev().filter(|(id, it)| it.call == *call && !path.used.contains(id));
         candidates.find(|(_, it)| it.parents == path.writers).map(|(id, _)| id)
     }
 
@@ -197,7 +224,8 @@ impl Engine {
         let node = &mut self.tree[id];
         // While the actor waits for a tool, even a single slot is free.
         let has_slot = self.settings.actor_slots > 1 || self.verifier.is_some();
-        let is_wanted = self.has_drafter && has_slot && path.prompt_chance >= self.settings.min_request_chance;
+        let is_wanted =
+            self.has_drafter && has_slot && path.prompt_chance >= self.settings.min_request_chance;
         let Some(patience) = self.settings.guess_after.filter(|_| is_wanted) else { return };
         if node.assumed.is_some() || node.guess != Question::Unasked {
             return;
@@ -205,7 +233,8 @@ impl Engine {
         let is_new = node.waiting_since.is_none();
         let due = *node.waiting_since.get_or_insert(self.now) + patience;
         if self.now >= due {
-            let (calls, parent) = (node.calls.clone(), node.parent.expect("only the root has no parent"));
+            let (calls, parent) =
+                (node.calls.clone(), node.parent.expect("only the root has no parent"));
             let ticket = self.next_number();
             self.tree[id].guess = Question::Pending(ticket);
             self.out.push(Command::Guess { ticket, ahead: self.tree.ahead(parent), calls });
@@ -216,7 +245,9 @@ impl Engine {
 
     fn spend_actor_slots(&mut self, mut wishes: Vec<(NodeId, f64, usize)>) {
         wishes.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.2.cmp(&b.2)));
-        let is_in_flight = |&(node, ..): &(NodeId, f64, usize)| matches!(self.tree[node].request, Request::InFlight { .. });
+        let is_in_flight = |&(node, ..): &(NodeId, f64, usize)| {
+            matches!(self.tree[node].request, Request::InFlight { .. })
+        };
         let (mut in_flight, waiting): (Vec<_>, Vec<_>) = wishes.into_iter().partition(is_in_flight);
         let mut free = self.settings.actor_slots.saturating_sub(in_flight.len());
         for (node, chance, depth) in waiting {
@@ -225,9 +256,12 @@ impl Engine {
                 continue;
             }
             if free == 0 {
-                let is_worse = |&mut (_, other, depth): &mut (_, f64, _)| depth > 0 && (is_own || chance > other * PREEMPT);
+                let is_worse = |&mut (_, other, depth): &mut (_, f64, _)| {
+                    depth > 0 && (is_own || chance > other * PREEMPT)
+                };
                 let Some((victim, ..)) = in_flight.pop_if(is_worse) else { break };
-                if let Request::InFlight { id, .. } = std::mem::take(&mut self.tree[victim].request) {
+                if let Request::InFlight { id, .. } = std::mem::take(&mut self.tree[victim].request)
+                {
                     self.fallen.requests.push(id);
                 }
                 self.clear_fallen();
@@ -256,7 +290,9 @@ impl Engine {
         let mut started: Vec<SpeculationId> = Vec::new();
         for Wish { call, mut parents, chance, node } in wishes {
             parents.retain(|&parent| self.pool.get(parent).is_some());
-            let is_twin = |id: &SpeculationId| self.pool.get(*id).is_some_and(|it| it.call == call && it.parents == parents);
+            let is_twin = |id: &SpeculationId| {
+                self.pool.get(*id).is_some_and(|it| it.call == call && it.parents == parents)
+            };
             if !self.pool.may_try(&call) || started.iter().any(is_twin) {
                 continue;
             }
@@ -264,7 +300,8 @@ impl Engine {
                 break;
             }
             let id = self.pool.start(call, parents, chance, self.now, &mut self.out);
-            self.pool.get_mut(id).expect("it has just started").is_from_answer = self.tree[node].is_answer;
+            self.pool.get_mut(id).expect("it has just started").is_from_answer =
+                self.tree[node].is_answer;
             self.tree[node].speculations.push(id);
             in_use.push((id, chance));
             started.push(id);
@@ -278,25 +315,43 @@ impl Engine {
         if self.verifier.is_some() && awaited.is_none() && !self.settings.tracks_dependencies {
             return false;
         }
-        let running = || self.pool.iter().filter(|&(id, it)| it.finished.is_none() && Some(id) != awaited);
+        let running =
+            || self.pool.iter().filter(|&(id, it)| it.finished.is_none() && Some(id) != awaited);
         if running().count() < self.settings.tool_slots {
             return true;
         }
         let worth = |id| in_use.iter().filter(|used| used.0 == id).map(|used| used.1).sum::<f64>();
-        let weakest = running().filter(|(_, it)| !it.is_pinned).map(|(id, _)| (id, worth(id))).min_by(|a, b| a.1.total_cmp(&b.1));
-        let Some((victim, _)) = weakest.filter(|&(_, worth)| chance > worth * PREEMPT) else { return false };
-        self.pool.reject(victim, Miss::passing("preempted", "a likelier guess needed the slot"), &mut self.out);
+        let weakest = running()
+            .filter(|(_, it)| !it.is_pinned)
+            .map(|(id, _)| (id, worth(id)))
+            .min_by(|a, b| a.1.total_cmp(&b.1));
+        let Some((victim, _)) = weakest.filter(|&(_, worth)| chance > worth * PREEMPT) else {
+            return false;
+        };
+        self.pool.reject(
+            victim,
+            Miss::passing("preempted", "a likelier guess needed the slot"),
+            &mut self.out,
+        );
         true
     }
 
     fn start_pinned(&mut self) {
         let mut chains = std::mem::take(&mut self.pinned);
         for chain in &mut chains {
-            let links = || chain.started.iter().filter_map(|&id| Some((id, self.pool.get(id)?.finished.as_ref())));
+            let links = || {
+                chain
+                    .started
+                    .iter()
+                    .filter_map(|&id| Some((id, self.pool.get(id)?.finished.as_ref())))
+            };
             if links().any(|(_, finished)| finished.is_none()) {
                 continue;
             }
-            let parents = links().filter(|(_, finished)| finished.is_some_and(|it| it.wrote)).map(|(id, _)| id).collect();
+            let parents = links()
+                .filter(|(_, finished)| finished.is_some_and(|it| it.wrote))
+                .map(|(id, _)| id)
+                .collect();
             if !chain.calls.is_empty() && self.make_room(1.0, &[]) {
                 let call = chain.calls.pop_front().expect("it is not empty");
                 let id = self.pool.start(call, parents, 1.0, self.now, &mut self.out);
@@ -321,9 +376,18 @@ impl Engine {
             self.checking = Some(id);
             self.out.push(Command::Check(id));
         }
-        let spare: Vec<_> = finished().rev().filter(|&(id, it)| !it.is_pinned && !is_in_use(id)).skip(SPARE).map(|(id, _)| id).collect();
+        let spare: Vec<_> = finished()
+            .rev()
+            .filter(|&(id, it)| !it.is_pinned && !is_in_use(id))
+            .skip(SPARE)
+            .map(|(id, _)| id)
+            .collect();
         for id in spare {
-            self.pool.reject(id, Miss::passing("unused", "newer results took its place"), &mut self.out);
+            self.pool.reject(
+                id,
+                Miss::passing("unused", "newer results took its place"),
+                &mut self.out,
+            );
         }
     }
 }

@@ -9,7 +9,10 @@ use std::time::Duration;
 
 use runahead_trajectory::{Observation, Speaker, Turn};
 
-use crate::{Actor, Clock, Command, Drafter, Engine, Environment, Failure, Input, Miss, Next, Observer, Poll, Settings, SpeculationId, Timed};
+use crate::{
+    Actor, Clock, Command, Drafter, Engine, Environment, Failure, Input, Miss, Next, Observer,
+    Poll, Settings, SpeculationId, Timed,
+};
 use desk::Desk;
 pub use inbox::Inbox;
 
@@ -33,7 +36,16 @@ impl Session<'_> {
         let desk = self.drafter.take().map(|drafter| Desk::open(drafter, self.inbox.mailbox()));
         let engine = Engine::new(settings, desk.is_some());
         let (turns, results, running) = Default::default();
-        let mut run = Run { parts: self, engine, desk, turns, results, running, is_running_natively: false, is_between_turns: true };
+        let mut run = Run {
+            parts: self,
+            engine,
+            desk,
+            turns,
+            results,
+            running,
+            is_running_natively: false,
+            is_between_turns: true,
+        };
         loop {
             match run.parts.actor.next() {
                 Next::Actor => run.actors_turn()?,
@@ -97,20 +109,31 @@ impl Run<'_> {
     fn tell(&mut self, input: Input) -> Result<(), Failure> {
         let now = self.parts.clock.now();
         self.parts.environment.tick(now);
-        self.engine.handle(input, now).into_iter().try_for_each(|command| self.perform(command, now))
+        self.engine
+            .handle(input, now)
+            .into_iter()
+            .try_for_each(|command| self.perform(command, now))
     }
 
     fn perform(&mut self, command: Command, now: Duration) -> Result<(), Failure> {
         let Session { actor, environment, observer, inbox, .. } = &mut self.parts;
         match command {
             Command::Ask { request, ahead } => actor.ask(request, &ahead, now),
-            Command::Assume { request, calls } => inbox.post(now, Input::Answered(request, Ok(actor.assume(calls)))),
-            Command::Cancel(request) => actor.cancel(request, now),
-            Command::Draft { ticket, ahead } => self.desk.iter_mut().for_each(|desk| desk.draft(ticket, ahead.clone())),
-            Command::Guess { ticket, ahead, calls } => {
-                self.desk.iter_mut().for_each(|desk| desk.guess(ticket, ahead.clone(), calls.clone()));
+            Command::Assume { request, calls } => {
+                inbox.post(now, Input::Answered(request, Ok(actor.assume(calls))))
             }
-            Command::Speculate { id, call, .. } if self.engine.settings.barred_tools.iter().any(|it| it == call.name()) => {
+            Command::Cancel(request) => actor.cancel(request, now),
+            Command::Draft { ticket, ahead } => {
+                self.desk.iter_mut().for_each(|desk| desk.draft(ticket, ahead.clone()))
+            }
+            Command::Guess { ticket, ahead, calls } => {
+                self.desk
+                    .iter_mut()
+                    .for_each(|desk| desk.guess(ticket, ahead.clone(), calls.clone()));
+            }
+            Command::Speculate { id, call, .. }
+                if self.engine.settings.barred_tools.iter().any(|it| it == call.name()) =>
+            {
                 inbox.post(now, Input::Speculated(id, Err(Miss::lasting("policy", call.name()))));
             }
             Command::Speculate { id, call, parents } => {
@@ -123,13 +146,19 @@ impl Run<'_> {
                 self.results.remove(&id);
                 environment.discard(id)?;
             }
-            Command::Check(id) => inbox.post(now, Input::Checked(id, environment.validate(id, false)?)),
-            Command::Validate(id) => inbox.post(now, Input::Validated(environment.validate(id, true)?)),
+            Command::Check(id) => {
+                inbox.post(now, Input::Checked(id, environment.validate(id, false)?))
+            }
+            Command::Validate(id) => {
+                inbox.post(now, Input::Validated(environment.validate(id, true)?))
+            }
             Command::Commit { verified, is_early } => {
                 let result = self.results.remove(&verified.id());
                 let outcome = environment.commit(verified, is_early)?;
                 inbox.post(now, Input::Committed(outcome.clone()));
-                result.filter(|_| outcome.is_ok()).map_or(Ok(()), |result| self.observe(&result))?;
+                result
+                    .filter(|_| outcome.is_ok())
+                    .map_or(Ok(()), |result| self.observe(&result))?;
             }
             Command::Run { call, is_early } => {
                 self.is_running_natively = true;
@@ -181,12 +210,18 @@ impl Run<'_> {
             if let Some(input) = self.parts.inbox.take_due(now) {
                 match &input {
                     Input::Ran(result) => self.observe(result)?,
-                    Input::Speculated(id, Ok(finished)) => drop(self.results.insert(*id, finished.result.clone())),
+                    Input::Speculated(id, Ok(finished)) => {
+                        drop(self.results.insert(*id, finished.result.clone()))
+                    }
                     _ => {}
                 }
                 return Ok(input);
             }
-            let idle = answer_due.into_iter().chain(self.parts.inbox.next_due()).min().map(|due| due.saturating_sub(now));
+            let idle = answer_due
+                .into_iter()
+                .chain(self.parts.inbox.next_due())
+                .min()
+                .map(|due| due.saturating_sub(now));
             let rest = self.parts.environment.rest_needed();
             match idle {
                 Some(idle) if !self.is_busy()? && self.parts.clock.skip(idle, rest) => {}

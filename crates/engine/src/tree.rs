@@ -93,8 +93,10 @@ impl Tree {
 
     /// The turns from the root to a node. Each must have its results.
     pub(crate) fn ahead(&self, id: NodeId) -> Vec<Arc<Turn>> {
-        let path = std::iter::successors(Some(id), |&id| self[id].parent).take_while(|&id| id != self.root);
-        let mut turns: Vec<_> = path.map(|id| self[id].assumed.clone().expect("results are assumed").0).collect();
+        let path = std::iter::successors(Some(id), |&id| self[id].parent)
+            .take_while(|&id| id != self.root);
+        let mut turns: Vec<_> =
+            path.map(|id| self[id].assumed.clone().expect("results are assumed").0).collect();
         turns.reverse();
         turns
     }
@@ -103,7 +105,8 @@ impl Tree {
     pub(crate) fn graft(&mut self, mut at: NodeId, draft: &Draft) {
         for turn in draft.turns.iter().take_while(|turn| !turn.calls.is_empty()) {
             let chance = if turn.chance > 0.0 { turn.chance.min(1.0) } else { 0.0 };
-            let known = self[at].children.iter().copied().find(|&child| self[child].calls == turn.calls);
+            let known =
+                self[at].children.iter().copied().find(|&child| self[child].calls == turn.calls);
             let child = match known {
                 Some(child) => child,
                 None if matches!(self[at].request, Request::Answered(_)) => return,
@@ -120,14 +123,24 @@ impl Tree {
     }
 
     /// Makes the actor's reply the only future of `at`. What was built on a matching draft stays.
-    pub(crate) fn answer(&mut self, at: NodeId, reply: Reply, prose_matters: bool, fallen: &mut Fallen) {
+    pub(crate) fn answer(
+        &mut self,
+        at: NodeId,
+        reply: Reply,
+        prose_matters: bool,
+        fallen: &mut Fallen,
+    ) {
         let Request::InFlight { id, is_early } = self[at].request else { return };
         let drafts = std::mem::take(&mut self[at].children);
         let rank = drafts.iter().position(|&child| self[child].calls == reply.calls);
-        let kept = rank.map(|rank| drafts[rank]).filter(|_| !prose_matters || reply.text.is_empty());
+        let kept =
+            rank.map(|rank| drafts[rank]).filter(|_| !prose_matters || reply.text.is_empty());
         let usable = |node: &Node| node.chance * if prose_matters { node.silence } else { 1.0 };
         let promised = drafts.iter().map(|&child| usable(&self[child])).sum::<f64>().min(1.0);
-        drafts.into_iter().filter(|&child| Some(child) != kept).for_each(|child| self.remove(child, fallen));
+        drafts
+            .into_iter()
+            .filter(|&child| Some(child) != kept)
+            .for_each(|child| self.remove(child, fallen));
         self[at].children.extend(kept);
         if !reply.calls.is_empty() {
             let child = kept.unwrap_or_else(|| self.add_child(at, reply.calls.clone()));
@@ -139,27 +152,45 @@ impl Tree {
             }
         }
         let was_foreseen = kept.is_some();
-        self[at].request = Request::Answered(Answer { id, is_early, reply, rank, promised, was_foreseen });
+        self[at].request =
+            Request::Answered(Answer { id, is_early, reply, rank, promised, was_foreseen });
     }
 
     /// Sets a node's results. Whatever was built on other results falls.
-    pub(crate) fn assume(&mut self, id: NodeId, results: &[&Observation], chance: f64, fallen: &mut Fallen) {
+    pub(crate) fn assume(
+        &mut self,
+        id: NodeId,
+        results: &[&Observation],
+        chance: f64,
+        fallen: &mut Fallen,
+    ) {
         if let Some((turn, certainty)) = &mut self[id].assumed {
-            if turn.actions.iter().map(|action| action.result.as_ref()).eq(results.iter().copied().map(Some)) {
+            if turn
+                .actions
+                .iter()
+                .map(|action| action.result.as_ref())
+                .eq(results.iter().copied().map(Some))
+            {
                 *certainty = chance;
                 return;
             }
             self.clear(id, fallen);
         }
         let node = &mut self[id];
-        let actions = node.calls.iter().zip(results).map(|(call, &it)| Action::new(call.clone(), Some(it.clone())));
+        let actions = node
+            .calls
+            .iter()
+            .zip(results)
+            .map(|(call, &it)| Action::new(call.clone(), Some(it.clone())));
         let turn = Turn { text: node.text.clone(), actions: actions.collect(), ..Turn::default() };
         node.assumed = Some((turn.into(), chance));
     }
 
     /// Forgets all that was asked or guessed about what follows a node.
     pub(crate) fn clear(&mut self, id: NodeId, fallen: &mut Fallen) {
-        std::mem::take(&mut self[id].children).into_iter().for_each(|child| self.remove(child, fallen));
+        std::mem::take(&mut self[id].children)
+            .into_iter()
+            .for_each(|child| self.remove(child, fallen));
         self[id].draft = Question::Unasked;
         if let Request::InFlight { id, .. } = std::mem::take(&mut self[id].request) {
             fallen.requests.push(id);

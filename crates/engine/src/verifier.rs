@@ -56,7 +56,13 @@ impl Verifier {
     }
 
     /// Moves the current call on, unless it waits for the environment.
-    pub(crate) fn proceed(&mut self, pool: &mut Pool, settings: &Settings, now: Duration, out: &mut Vec<Command>) {
+    pub(crate) fn proceed(
+        &mut self,
+        pool: &mut Pool,
+        settings: &Settings,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) {
         if let Phase::Awaiting(id) = self.phase {
             match pool.get(id) {
                 Some(speculation) if speculation.finished.is_none() => return,
@@ -64,13 +70,25 @@ impl Verifier {
                 None => self.phase = Phase::Choosing,
             }
         }
-        let Some(call) = self.calls.get(self.served.len()).filter(|_| self.phase == Phase::Choosing).cloned() else { return };
+        let Some(call) =
+            self.calls.get(self.served.len()).filter(|_| self.phase == Phase::Choosing).cloned()
+        else {
+            return;
+        };
         let too_old = Miss::passing("too_old", format!("forked over {:?} ago", settings.max_age));
-        pool.reject_where(|it| it.call == call && now - it.forked_at > settings.max_age, &too_old, out);
+        pool.reject_where(
+            |it| it.call == call && now - it.forked_at > settings.max_age,
+            &too_old,
+            out,
+        );
         let candidates = || pool.iter().rev().filter(|(_, it)| it.call == call);
-        if let Some((id, _)) = candidates().find(|&(id, it)| it.finished.is_some() && pool.stands_alone(id)) {
+        if let Some((id, _)) =
+            candidates().find(|&(id, it)| it.finished.is_some() && pool.stands_alone(id))
+        {
             self.validate(id, out);
-        } else if let Some((id, _)) = candidates().find(|(_, it)| it.finished.is_none() && it.parents.is_empty()) {
+        } else if let Some((id, _)) =
+            candidates().find(|(_, it)| it.finished.is_none() && it.parents.is_empty())
+        {
             self.phase = Phase::Awaiting(id);
             out.extend([Command::Log(Event::Promote { id }), Command::Promote(id)]);
         } else {
@@ -84,7 +102,12 @@ impl Verifier {
         out.push(Command::Validate(id));
     }
 
-    pub(crate) fn validated(&mut self, outcome: Result<(), Miss>, pool: &mut Pool, out: &mut Vec<Command>) {
+    pub(crate) fn validated(
+        &mut self,
+        outcome: Result<(), Miss>,
+        pool: &mut Pool,
+        out: &mut Vec<Command>,
+    ) {
         let Phase::Validating(id) = self.phase else { return };
         match (outcome, pool.get(id)) {
             (Ok(()), Some(speculation)) => {
@@ -99,18 +122,33 @@ impl Verifier {
     }
 
     /// Returns the speculation if it took effect.
-    pub(crate) fn committed(&mut self, outcome: Result<(), Miss>, pool: &mut Pool, now: Duration, out: &mut Vec<Command>) -> Option<SpeculationId> {
+    pub(crate) fn committed(
+        &mut self,
+        outcome: Result<(), Miss>,
+        pool: &mut Pool,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) -> Option<SpeculationId> {
         let Phase::Committing(id) = self.phase else { return None };
         if let Err(miss) = outcome {
             self.missed(id, miss, pool, out);
             return None;
         }
-        let finished = pool.get(id).and_then(|it| it.finished.as_ref()).expect("nothing rejects it while it is committed");
+        let finished = pool
+            .get(id)
+            .and_then(|it| it.finished.as_ref())
+            .expect("nothing rejects it while it is committed");
         self.serve(finished.result.clone(), ServedFrom::Speculation, pool, now, out);
         Some(id)
     }
 
-    pub(crate) fn ran(&mut self, result: Observation, pool: &Pool, now: Duration, out: &mut Vec<Command>) {
+    pub(crate) fn ran(
+        &mut self,
+        result: Observation,
+        pool: &Pool,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) {
         if self.phase == Phase::Running {
             self.serve(result, ServedFrom::Native, pool, now, out);
         }
@@ -121,11 +159,32 @@ impl Verifier {
         self.phase = Phase::Choosing;
     }
 
-    fn serve(&mut self, result: Observation, from: ServedFrom, pool: &Pool, now: Duration, out: &mut Vec<Command>) {
-        let (call, seconds) = (self.calls[self.served.len()].clone(), (now - self.since).as_secs_f64());
-        let reason = (from == ServedFrom::Native).then(|| pool.last_miss(&call).unwrap_or("not_speculated").into());
-        out.push(Command::Log(Event::Serve { turn: self.turn, step: pool.steps, call: call.clone(), from, seconds, reason }));
-        self.served.push(Action { call, result: Some(result), tool_seconds: Some(seconds), served_from: Some(from) });
+    fn serve(
+        &mut self,
+        result: Observation,
+        from: ServedFrom,
+        pool: &Pool,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) {
+        let (call, seconds) =
+            (self.calls[self.served.len()].clone(), (now - self.since).as_secs_f64());
+        let reason = (from == ServedFrom::Native)
+            .then(|| pool.last_miss(&call).unwrap_or("not_speculated").into());
+        out.push(Command::Log(Event::Serve {
+            turn: self.turn,
+            step: pool.steps,
+            call: call.clone(),
+            from,
+            seconds,
+            reason,
+        }));
+        self.served.push(Action {
+            call,
+            result: Some(result),
+            tool_seconds: Some(seconds),
+            served_from: Some(from),
+        });
         (self.phase, self.since, self.is_early) = (Phase::Choosing, now, false);
     }
 }

@@ -14,7 +14,11 @@ pub use worker::Worker;
 
 /// Makes a fresh environment for each arm of each trajectory.
 pub trait Provider {
-    fn open(&mut self, trajectory: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Environment>, Failure>;
+    fn open(
+        &mut self,
+        trajectory: &Trajectory,
+        mailbox: Mailbox,
+    ) -> Result<Box<dyn Environment>, Failure>;
 
     /// Sets what follows from the kind of environment.
     fn adapt(&self, settings: &mut Settings);

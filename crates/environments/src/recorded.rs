@@ -6,7 +6,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
-use runahead_engine::{Environment, Failure, Finished, Input, Mailbox, Miss, Settings, SpeculationId, State, Verified};
+use runahead_engine::{
+    Environment, Failure, Finished, Input, Mailbox, Miss, Settings, SpeculationId, State, Verified,
+};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 
 use crate::Provider;
@@ -14,10 +16,24 @@ use crate::Provider;
 pub struct Recorded;
 
 impl Provider for Recorded {
-    fn open(&mut self, trajectory: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Environment>, Failure> {
+    fn open(
+        &mut self,
+        trajectory: &Trajectory,
+        mailbox: Mailbox,
+    ) -> Result<Box<dyn Environment>, Failure> {
         let actions = trajectory.turns.iter().flat_map(|turn| &turn.actions);
-        let steps = actions.map(|it| (it.result.clone().unwrap_or_default(), Duration::from_secs_f64(it.tool_seconds.unwrap_or(0.0))));
-        Ok(Box::new(Playback { steps: steps.collect(), started: HashMap::new(), now: Duration::ZERO, mailbox }))
+        let steps = actions.map(|it| {
+            (
+                it.result.clone().unwrap_or_default(),
+                Duration::from_secs_f64(it.tool_seconds.unwrap_or(0.0)),
+            )
+        });
+        Ok(Box::new(Playback {
+            steps: steps.collect(),
+            started: HashMap::new(),
+            now: Duration::ZERO,
+            mailbox,
+        }))
     }
 
     fn adapt(&self, settings: &mut Settings) {
@@ -45,16 +61,23 @@ impl Environment for Playback {
         Ok(())
     }
 
-    fn speculate(&mut self, id: SpeculationId, _: &Call, _: &[SpeculationId]) -> Result<(), Failure> {
+    fn speculate(
+        &mut self,
+        id: SpeculationId,
+        _: &Call,
+        _: &[SpeculationId],
+    ) -> Result<(), Failure> {
         self.started.insert(id, self.now);
         Ok(())
     }
 
     fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
         let (result, duration) = self.steps.front().cloned().unwrap_or_default();
-        let head_start = self.started.remove(&id).map_or(Duration::ZERO, |started| self.now - started);
+        let head_start =
+            self.started.remove(&id).map_or(Duration::ZERO, |started| self.now - started);
         let finished = Finished { result, read_from: Vec::new(), wrote: true };
-        self.mailbox.send_after(duration.saturating_sub(head_start), Input::Speculated(id, Ok(finished)));
+        self.mailbox
+            .send_after(duration.saturating_sub(head_start), Input::Speculated(id, Ok(finished)));
         Ok(())
     }
 

@@ -3,21 +3,32 @@
 use std::collections::BTreeMap;
 
 /// Parts of a name that mark its value as secret, wherever they stand in it.
-const SECRET_PARTS: &[&str] =
-    &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "COOKIE", "BEARER"];
+const SECRET_PARTS: &[&str] = &[
+    "KEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "COOKIE",
+    "BEARER",
+];
 
 /// The same, but only as a whole word: `GIT_AUTHOR_NAME` and `PATH` are no secrets.
 const SECRET_WORDS: &[&str] = &["AUTH", "AUTHORIZATION", "PASS", "PAT", "JWT", "DSN", "HEADERS"];
 
 /// This process's variables, less those that look like credentials.
 pub(crate) fn harmless_variables() -> BTreeMap<String, String> {
-    let text = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let text = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     text.filter(|(name, value)| !is_secret(name, value)).collect()
 }
 
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let has_login = |rest: &str| rest.split('/').next().is_some_and(|authority| authority.contains('@'));
+    let has_login =
+        |rest: &str| rest.split('/').next().is_some_and(|authority| authority.contains('@'));
     SECRET_PARTS.iter().any(|part| name.contains(part))
         || name.split('_').any(|word| SECRET_WORDS.contains(&word))
         || value.split("://").skip(1).any(has_login)
@@ -30,7 +41,9 @@ mod tests {
 
     #[test]
     fn credentials_are_told_from_settings() {
-        for name in ["OPENAI_API_KEY", "hf_token", "AWS_SECRET_ACCESS_KEY", "SSH_AUTH_SOCK", "PGPASSWORD"] {
+        for name in
+            ["OPENAI_API_KEY", "hf_token", "AWS_SECRET_ACCESS_KEY", "SSH_AUTH_SOCK", "PGPASSWORD"]
+        {
             assert!(is_secret(name, "x"), "{name}");
         }
         assert!(is_secret("PIP_INDEX_URL", "https://me:pw@example.com/simple"));

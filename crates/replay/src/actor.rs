@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use rand::SeedableRng;
 use runahead_engine::{Actor, Next, Poll, Reply, RequestId};
 use runahead_trajectory::{Call, Speaker, Turn};
 
@@ -47,12 +47,26 @@ impl<'a> RecordedActor<'a> {
     /// Each of `turns` has its latency.
     pub fn new(turns: &'a [Turn], decoys: &'a Decoys) -> Self {
         let (past, in_flight, updated_at) = Default::default();
-        Self { turns, committed: 0, decoys, past, in_flight, updated_at, prose_matters: true, results_matter: false, contention: 0.0, seed: 0 }
+        Self {
+            turns,
+            committed: 0,
+            decoys,
+            past,
+            in_flight,
+            updated_at,
+            prose_matters: true,
+            results_matter: false,
+            contention: 0.0,
+            seed: 0,
+        }
     }
 
     fn recorded_after(&self, ahead: &[Arc<Turn>]) -> Option<&Turn> {
-        let (next, passed) = self.turns.get(self.committed..=self.committed + ahead.len())?.split_last()?;
-        let results = |turn: &Turn| Vec::from_iter(turn.actions.iter().map(|it| it.result.clone().unwrap_or_default()));
+        let (next, passed) =
+            self.turns.get(self.committed..=self.committed + ahead.len())?.split_last()?;
+        let results = |turn: &Turn| {
+            Vec::from_iter(turn.actions.iter().map(|it| it.result.clone().unwrap_or_default()))
+        };
         let happened = |(guessed, recorded): (&Arc<Turn>, &Turn)| {
             recorded.speaker == Speaker::Actor
                 && guessed.calls().eq(recorded.calls())
@@ -75,8 +89,14 @@ impl<'a> RecordedActor<'a> {
 
     fn advance(&mut self, now: Duration) {
         let passed = now.saturating_sub(self.updated_at);
-        let progress = if self.contention > 0.0 { passed.div_f64(self.slowdown()) + Duration::from_nanos(1) } else { passed };
-        self.in_flight.iter_mut().for_each(|request| request.left = request.left.saturating_sub(progress));
+        let progress = if self.contention > 0.0 {
+            passed.div_f64(self.slowdown()) + Duration::from_nanos(1)
+        } else {
+            passed
+        };
+        self.in_flight
+            .iter_mut()
+            .for_each(|request| request.left = request.left.saturating_sub(progress));
         self.updated_at = self.updated_at.max(now);
     }
 }
@@ -105,7 +125,9 @@ impl Actor for RecordedActor<'_> {
         self.advance(now);
         match self.in_flight.iter().enumerate().min_by_key(|(_, request)| request.left) {
             None => Poll::Idle,
-            Some((_, first)) if !first.left.is_zero() => Poll::DueAt(now + first.left.mul_f64(self.slowdown())),
+            Some((_, first)) if !first.left.is_zero() => {
+                Poll::DueAt(now + first.left.mul_f64(self.slowdown()))
+            }
             Some((index, _)) => {
                 let Request { id, reply, .. } = self.in_flight.remove(index);
                 Poll::Ready(id, reply)

@@ -5,7 +5,10 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use runahead_analysis::{Judgement, Note, Record, Step, audit};
-use runahead_engine::{Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session, Settings, State, Timed};
+use runahead_engine::{
+    Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session,
+    Settings, State, Timed,
+};
 use runahead_environments::Provider;
 use runahead_trajectory::{Observation, Speaker, Trajectory, Turn};
 
@@ -42,35 +45,56 @@ pub(crate) struct Outcome {
 }
 
 impl Arms<'_> {
-    pub(crate) fn run(&mut self, settings: Settings, drafter: Option<Box<dyn Drafter>>, serial_first: bool, draft: &mut Draft) -> Result<Outcome, Failure> {
+    pub(crate) fn run(
+        &mut self,
+        settings: Settings,
+        drafter: Option<Box<dyn Drafter>>,
+        serial_first: bool,
+        draft: &mut Draft,
+    ) -> Result<Outcome, Failure> {
         let began = SystemTime::now();
         let mut script = latency::timed_turns(self.trajectory, &[], self.timing, self.speed);
         let mut serial = None;
         // Where a log merges model and tool time, the latencies are known only after the serial arm.
         if serial_first || latency::merges_tool_time(self.trajectory) {
             let mut arm = self.serial(&script)?;
-            let corrected = latency::timed_turns(self.trajectory, &arm.turns, self.timing, self.speed);
+            let corrected =
+                latency::timed_turns(self.trajectory, &arm.turns, self.timing, self.speed);
             arm.seconds += total_seconds(&corrected) - total_seconds(&script);
             (script, serial) = (corrected, Some(arm));
         }
         let workspace = self.keep_workspace.then(|| draft.path().join("workspace"));
-        let speculative = self.arm(&script, settings, drafter, Some(draft), workspace.as_deref())?;
+        let speculative =
+            self.arm(&script, settings, drafter, Some(draft), workspace.as_deref())?;
         let mut serial = serial.map_or_else(|| self.serial(&script), Ok)?;
         if self.provider.is_real() {
-            let judgements = self.judge(&script, &speculative.steps, std::mem::take(&mut serial.steps), began)?;
-            verdicts(&speculative, judgements).try_for_each(|note| draft.log(Record::Note(note)))?;
+            let judgements =
+                self.judge(&script, &speculative.steps, std::mem::take(&mut serial.steps), began)?;
+            verdicts(&speculative, judgements)
+                .try_for_each(|note| draft.log(Record::Note(note)))?;
         }
         Ok(Outcome { script, serial, speculative })
     }
 
     /// Adds serial runs for as long as a difference is unexplained, each as far as the last such step.
-    fn judge(&mut self, script: &[Turn], steps: &[Step], first: Vec<Step>, began: SystemTime) -> Result<Vec<Judgement>, Failure> {
+    fn judge(
+        &mut self,
+        script: &[Turn],
+        steps: &[Step],
+        first: Vec<Step>,
+        began: SystemTime,
+    ) -> Result<Vec<Judgement>, Failure> {
         let mut serial = vec![first];
         loop {
             let judgements = audit(steps, &serial, began..SystemTime::now());
-            let last = judgements.iter().rposition(|it| it.is_unexplained).filter(|_| serial.len() < SERIAL_RUNS);
+            let last = judgements
+                .iter()
+                .rposition(|it| it.is_unexplained)
+                .filter(|_| serial.len() < SERIAL_RUNS);
             let Some(last) = last else { return Ok(judgements) };
-            let starts = script.iter().scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
+            let starts = script
+                .iter()
+                .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
             let needed = starts.take_while(|&start| start <= last).count();
             serial.push(self.serial(&script[..needed])?.steps);
         }
@@ -80,19 +104,49 @@ impl Arms<'_> {
         self.arm(script, Settings::default(), None, None, None)
     }
 
-    fn arm(&mut self, script: &[Turn], settings: Settings, drafter: Option<Box<dyn Drafter>>, log: Option<&mut Draft>, export: Option<&Path>) -> Result<Arm, Failure> {
+    fn arm(
+        &mut self,
+        script: &[Turn],
+        settings: Settings,
+        drafter: Option<Box<dyn Drafter>>,
+        log: Option<&mut Draft>,
+        export: Option<&Path>,
+    ) -> Result<Arm, Failure> {
         let inbox = Inbox::default();
         let mut environment = self.provider.open(self.trajectory, inbox.mailbox())?;
         let mut actor = RecordedActor::new(script, self.decoys);
-        (actor.prose_matters, actor.results_matter) = (settings.prose_matters(), !self.provider.is_real());
+        (actor.prose_matters, actor.results_matter) =
+            (settings.prose_matters(), !self.provider.is_real());
         (actor.contention, actor.seed) = (self.timing.contention, self.seed);
-        let mut watcher = Watcher { log, audits: self.provider.is_real(), events: Vec::new(), steps: Vec::new(), has_speculated: false };
-        let mut clock: Box<dyn Clock> = if self.timing.is_real { Box::new(RealClock::default()) } else { Box::new(FastClock::default()) };
-        let session = Session { actor: &mut actor, environment: &mut *environment, drafter, clock: &mut *clock, observer: &mut watcher, inbox };
+        let mut watcher = Watcher {
+            log,
+            audits: self.provider.is_real(),
+            events: Vec::new(),
+            steps: Vec::new(),
+            has_speculated: false,
+        };
+        let mut clock: Box<dyn Clock> = if self.timing.is_real {
+            Box::new(RealClock::default())
+        } else {
+            Box::new(FastClock::default())
+        };
+        let session = Session {
+            actor: &mut actor,
+            environment: &mut *environment,
+            drafter,
+            clock: &mut *clock,
+            observer: &mut watcher,
+            inbox,
+        };
         let (turns, elapsed) = session.run(settings)?;
         export.map_or(Ok(()), |to| environment.export(to))?;
         let turns = turns.into_iter().map(std::sync::Arc::unwrap_or_clone).collect();
-        Ok(Arm { turns, seconds: elapsed.as_secs_f64(), events: watcher.events, steps: watcher.steps })
+        Ok(Arm {
+            turns,
+            seconds: elapsed.as_secs_f64(),
+            events: watcher.events,
+            steps: watcher.steps,
+        })
     }
 }
 
@@ -110,17 +164,22 @@ fn verdicts(arm: &Arm, judgements: Vec<Judgement>) -> impl Iterator<Item = Note>
         }
     }
     let start = State::default();
-    let wrote = move |&step: &usize| arm.steps[step].state.items != step.checked_sub(1).map_or(&start, |it| &arm.steps[it].state).items;
+    let wrote = move |&step: &usize| {
+        arm.steps[step].state.items
+            != step.checked_sub(1).map_or(&start, |it| &arm.steps[it].state).items
+    };
     let calls = arm.turns.iter().flat_map(|turn| turn.calls().map(|call| (call, turn.speaker)));
-    calls.zip(judgements).enumerate().map(move |(step, ((call, caller), Judgement { verdict, evidence, .. }))| Note::Verdict {
-        step,
-        call: call.clone(),
-        verdict,
-        evidence,
-        speculation: accepts.get(&step).map(|accept| accept.0),
-        crossed_write: accepts.get(&step).is_some_and(|accept| accept.1.iter().any(&wrote)),
-        by_user: caller != Speaker::Actor,
-    })
+    calls.zip(judgements).enumerate().map(
+        move |(step, ((call, caller), Judgement { verdict, evidence, .. }))| Note::Verdict {
+            step,
+            call: call.clone(),
+            verdict,
+            evidence,
+            speculation: accepts.get(&step).map(|accept| accept.0),
+            crossed_write: accepts.get(&step).is_some_and(|accept| accept.1.iter().any(&wrote)),
+            by_user: caller != Speaker::Actor,
+        },
+    )
 }
 
 struct Watcher<'a> {
@@ -139,9 +198,17 @@ impl Observer for Watcher<'_> {
         log.log(Record::Engine(event))
     }
 
-    fn step(&mut self, result: &Observation, environment: &mut dyn Environment) -> Result<(), Failure> {
+    fn step(
+        &mut self,
+        result: &Observation,
+        environment: &mut dyn Environment,
+    ) -> Result<(), Failure> {
         if self.audits {
-            self.steps.push(Step { result: result.clone(), state: environment.state()?, follows_speculation: self.has_speculated });
+            self.steps.push(Step {
+                result: result.clone(),
+                state: environment.state()?,
+                follows_speculation: self.has_speculated,
+            });
         }
         Ok(())
     }

@@ -30,9 +30,14 @@ impl Corpus {
                 Vec::new()
             });
             // A file that is named twice must not count twice.
-            for file in files.into_iter().filter(|file| seen.insert(file.canonicalize().unwrap_or(file.clone()))) {
+            for file in files
+                .into_iter()
+                .filter(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())))
+            {
                 match read_file(&file) {
-                    Ok(trajectories) => trajectories.into_iter().for_each(|it| corpus.add(&file, it)),
+                    Ok(trajectories) => {
+                        trajectories.into_iter().for_each(|it| corpus.add(&file, it))
+                    }
                     Err(error) => corpus.skipped.push((file, error.to_string())),
                 }
             }
@@ -66,7 +71,9 @@ fn name(trajectory: &Trajectory) -> String {
             hasher.update(call.name().as_bytes()).update(call.arguments_text().as_bytes());
         }
     }
-    let words = task.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|word| !word.is_empty());
+    let words = task
+        .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+        .filter(|word| !word.is_empty());
     let mut words: String = words.flat_map(|word| [word, "-"]).collect();
     words.truncate(32);
     let hash = &hasher.finalize().to_hex()[..8];

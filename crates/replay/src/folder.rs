@@ -40,13 +40,19 @@ impl RunFolder {
     pub fn create(path: &Path, setup: Setup) -> Result<Self, FolderError> {
         fs::create_dir_all(path).map_err(at(path))?;
         if fs::read_dir(path).map_err(at(path))?.next().is_some() {
-            return Err(at(path)("the folder is not empty; name a new one with --out, or remove it first"));
+            return Err(at(path)(
+                "the folder is not empty; name a new one with --out, or remove it first",
+            ));
         }
         let log_path = path.join("audit.jsonl");
         let log = File::create_new(&log_path).map_err(at(&log_path))?;
         fs::create_dir(path.join("tasks")).map_err(at(path))?;
-        let mut folder = Self { path: path.to_owned(), log, tally: Tally::default(), setup: setup.clone() };
-        folder.append(&[Line { run: String::new(), record: Record::Note(Note::Settings(setup.into())) }])?;
+        let mut folder =
+            Self { path: path.to_owned(), log, tally: Tally::default(), setup: setup.clone() };
+        folder.append(&[Line {
+            run: String::new(),
+            record: Record::Note(Note::Settings(setup.into())),
+        }])?;
         Ok(folder)
     }
 
@@ -57,7 +63,11 @@ impl RunFolder {
         Ok(Draft { id: id.into(), path, log: BufWriter::new(log), lines: Vec::new() })
     }
 
-    pub(crate) fn adopt(&mut self, draft: Draft, trajectory: &Trajectory) -> Result<(), FolderError> {
+    pub(crate) fn adopt(
+        &mut self,
+        draft: Draft,
+        trajectory: &Trajectory,
+    ) -> Result<(), FolderError> {
         let file = draft.path.join("trajectory.json");
         fs::write(&file, format!("{:#}\n", to_atif(trajectory))).map_err(at(&file))?;
         fs::remove_file(draft.path.join("audit.jsonl")).map_err(at(&draft.path))?;
@@ -67,7 +77,12 @@ impl RunFolder {
     }
 
     /// `run` is empty for an input that gave no run.
-    pub(crate) fn note_failure(&mut self, run: &str, source: &Path, cause: &str) -> Result<(), FolderError> {
+    pub(crate) fn note_failure(
+        &mut self,
+        run: &str,
+        source: &Path,
+        cause: &str,
+    ) -> Result<(), FolderError> {
         let note = Note::Failure { source: source.display().to_string(), cause: cause.into() };
         self.append(&[Line { run: run.into(), record: Record::Note(note) }])
     }
@@ -77,14 +92,19 @@ impl RunFolder {
         let summary = Summary::new(self.setup, &self.tally.rows, self.tally.failures);
         let table = self.path.join("tasks.csv");
         write_whole(&table, &tasks_csv(&self.tally.rows).map_err(at(&table))?)?;
-        write_whole(&self.path.join("summary.json"), format!("{:#}\n", serde_json::json!(summary)).as_bytes())?;
+        write_whole(
+            &self.path.join("summary.json"),
+            format!("{:#}\n", serde_json::json!(summary)).as_bytes(),
+        )?;
         Ok(summary)
     }
 
     fn append(&mut self, lines: &[Line]) -> Result<(), FolderError> {
         let mut text = Vec::new();
         let written = lines.iter().try_for_each(|line| write_line(&mut text, line));
-        written.and_then(|()| self.log.write_all(&text)).map_err(at(&self.path.join("audit.jsonl")))?;
+        written
+            .and_then(|()| self.log.write_all(&text))
+            .map_err(at(&self.path.join("audit.jsonl")))?;
         lines.iter().for_each(|line| self.tally.add(line));
         Ok(())
     }
@@ -97,9 +117,11 @@ impl Draft {
 
     pub(crate) fn log(&mut self, record: Record) -> Result<(), Failure> {
         // A decision is in the file before its commit takes effect.
-        let is_decision = matches!(record, Record::Engine(Timed { event: Event::Accept { .. }, .. }));
+        let is_decision =
+            matches!(record, Record::Engine(Timed { event: Event::Accept { .. }, .. }));
         let line = Line { run: self.id.clone(), record };
-        let written = write_line(&mut self.log, &line).and_then(|()| if is_decision { self.log.flush() } else { Ok(()) });
+        let written = write_line(&mut self.log, &line)
+            .and_then(|()| if is_decision { self.log.flush() } else { Ok(()) });
         self.lines.push(line);
         written.map_err(|error| Failure::new(at(&self.path)(error)))
     }
@@ -128,7 +150,11 @@ fn tasks_csv(rows: &[Row]) -> Result<Vec<u8>, csv::Error> {
     }
     /// A spreadsheet would run text that starts like a formula.
     fn text(value: &str) -> String {
-        if value.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{value}") } else { value.into() }
+        if value.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+            format!("'{value}")
+        } else {
+            value.into()
+        }
     }
     let columns: &[Column] = &[
         ("id", |row| row.id.clone()),
@@ -144,10 +170,14 @@ fn tasks_csv(rows: &[Row]) -> Result<Vec<u8>, csv::Error> {
         ("calls_reused", |row| row.counts.calls_reused.to_string()),
         ("serial_seconds", |row| format!("{:.6}", row.measures.serial_seconds)),
         ("speculative_seconds", |row| format!("{:.6}", row.measures.speculative_seconds)),
-        ("speedup", |row| format!("{:.4}", row.measures.serial_seconds / row.measures.speculative_seconds)),
+        ("speedup", |row| {
+            format!("{:.4}", row.measures.serial_seconds / row.measures.speculative_seconds)
+        }),
         ("actor_requests", |row| row.counts.actor_requests.to_string()),
         ("tool_seconds", |row| format!("{:.6}", row.measures.tool_seconds)),
-        ("tool_seconds_hidden", |row| format!("{:.6}", row.measures.tool_seconds - row.counts.tool_wait_seconds)),
+        ("tool_seconds_hidden", |row| {
+            format!("{:.6}", row.measures.tool_seconds - row.counts.tool_wait_seconds)
+        }),
         ("results_recorded", |row| row.measures.results_recorded.to_string()),
         ("results_matching", |row| row.measures.results_matching.to_string()),
         ("audited", |row| row.counts.audited.to_string()),
@@ -158,22 +188,31 @@ fn tasks_csv(rows: &[Row]) -> Result<Vec<u8>, csv::Error> {
     ];
     let mut table = csv::Writer::from_writer(Vec::new());
     table.write_record(columns.iter().map(|column| column.0))?;
-    rows.iter().try_for_each(|row| table.write_record(columns.iter().map(|column| column.1(row))))?;
+    rows.iter()
+        .try_for_each(|row| table.write_record(columns.iter().map(|column| column.1(row))))?;
     table.into_inner().map_err(|error| error.into_error().into())
 }
 
 /// Counts a folder's audit log afresh, showing each line to `inspect`.
-pub fn read_log(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<(Setup, Tally), FolderError> {
+pub fn read_log(
+    folder: &Path,
+    mut inspect: impl FnMut(&Line),
+) -> Result<(Setup, Tally), FolderError> {
     let path = folder.join("audit.jsonl");
     let mut tally = Tally::default();
     for (index, text) in BufReader::new(File::open(&path).map_err(at(&path))?).lines().enumerate() {
         let text = text.map_err(at(&path))?;
         let text = text.trim_start_matches('\u{feff}').trim();
-        if index == 0 && serde_json::from_str::<serde_json::Value>(text).is_ok_and(|it| it["format"].as_u64() > Some(FORMAT.into())) {
+        if index == 0
+            && serde_json::from_str::<serde_json::Value>(text)
+                .is_ok_and(|it| it["format"].as_u64() > Some(FORMAT.into()))
+        {
             return Err(at(&path)("it was written by a newer runahead"));
         }
         if !text.is_empty() {
-            let line = serde_json::from_str(text).map_err(|_| at(&path)(format!("line {} is cut short or is no audit record", index + 1)))?;
+            let line = serde_json::from_str(text).map_err(|_| {
+                at(&path)(format!("line {} is cut short or is no audit record", index + 1))
+            })?;
             inspect(&line);
             tally.add(&line);
         }
@@ -189,5 +228,7 @@ pub fn read_log(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<(Setup,
 pub fn read_summary(folder: &Path) -> Result<Option<Summary>, FolderError> {
     let path = folder.join("summary.json");
     let text = path.exists().then(|| fs::read_to_string(&path)).transpose().map_err(at(&path))?;
-    text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}'))).transpose().map_err(at(&path))
+    text.map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')))
+        .transpose()
+        .map_err(at(&path))
 }

@@ -39,34 +39,50 @@ impl<'a> Folds<'a> {
         let replayed = || recordings.iter().map(|it| &it.trajectory);
         if let Some(key) = &split.group_by {
             for trajectory in replayed().chain(&split.training) {
-                values_of(trajectory, key).for_each(|value| folds.join(&trajectory.task, format!("\0{value}")));
+                values_of(trajectory, key)
+                    .for_each(|value| folds.join(&trajectory.task, format!("\0{value}")));
             }
             if folds.leaders.is_empty() {
-                return Err(format!("--group-by: no run has a label or an argument called {key:?}"));
+                return Err(format!(
+                    "--group-by: no run has a label or an argument called {key:?}"
+                ));
             }
         }
         folds.trained_groups = split.training.iter().map(|it| folds.group(&it.task)).collect();
         if let Some(count) = split.folds {
             // Dealt out in the order of their hashes, so that the order of the files does not matter.
-            let groups: BTreeSet<_> = replayed().map(|it| folds.group(&it.task)).map(|it| (*blake3::hash(it.as_bytes()).as_bytes(), it)).collect();
-            folds.fold_of_group = groups.into_iter().enumerate().map(|(rank, (_, group))| (group, rank % count)).collect();
+            let groups: BTreeSet<_> = replayed()
+                .map(|it| folds.group(&it.task))
+                .map(|it| (*blake3::hash(it.as_bytes()).as_bytes(), it))
+                .collect();
+            folds.fold_of_group = groups
+                .into_iter()
+                .enumerate()
+                .map(|(rank, (_, group))| (group, rank % count))
+                .collect();
         }
         Ok(folds)
     }
 
     pub(crate) fn exclusion(&self, trajectory: &Trajectory) -> Exclusion {
         let group = self.group(&trajectory.task);
-        Exclusion { fold: self.fold_of_group.get(&group).copied(), group: self.trained_groups.get(&group).cloned() }
+        Exclusion {
+            fold: self.fold_of_group.get(&group).copied(),
+            group: self.trained_groups.get(&group).cloned(),
+        }
     }
 
     pub(crate) fn training(&self, exclusion: &Exclusion) -> Vec<&'a Trajectory> {
-        let given = self.split.training.iter().filter(|it| Some(self.group(&it.task)) != exclusion.group);
+        let given =
+            self.split.training.iter().filter(|it| Some(self.group(&it.task)) != exclusion.group);
         let replayed = self.recordings.iter().map(|it| &it.trajectory);
         given.chain(replayed.filter(|it| self.exclusion(it).fold != exclusion.fold)).collect()
     }
 
     pub(crate) fn group(&self, task: &str) -> String {
-        let chain = std::iter::successors(Some(task), |&member| self.leaders.get(member).map(String::as_str));
+        let chain = std::iter::successors(Some(task), |&member| {
+            self.leaders.get(member).map(String::as_str)
+        });
         chain.last().unwrap_or(task).into()
     }
 
@@ -87,6 +103,10 @@ fn values_of<'a>(trajectory: &'a Trajectory, key: &'a str) -> impl Iterator<Item
         "domain" => trajectory.domain.as_ref(),
         _ => trajectory.labels.get(key),
     };
-    let calls = trajectory.turns.iter().flat_map(|turn| turn.calls()).filter(move |_| label.is_none());
-    label.cloned().into_iter().chain(calls.filter_map(move |call| Some(call.arguments().get(key)?.to_string())))
+    let calls =
+        trajectory.turns.iter().flat_map(|turn| turn.calls()).filter(move |_| label.is_none());
+    label
+        .cloned()
+        .into_iter()
+        .chain(calls.filter_map(move |call| Some(call.arguments().get(key)?.to_string())))
 }

@@ -13,16 +13,24 @@ pub(crate) fn merges_tool_time(trajectory: &Trajectory) -> bool {
 
 /// The trajectory's turns, each with its `seconds`. `serial` is a serial run of them, if there has
 /// been one: its tool time comes off figures that include tools, which would otherwise count twice.
-pub(crate) fn timed_turns(trajectory: &Trajectory, serial: &[Turn], timing: &Timing, speed: Option<Speed>) -> Vec<Turn> {
+pub(crate) fn timed_turns(
+    trajectory: &Trajectory,
+    serial: &[Turn],
+    timing: &Timing,
+    speed: Option<Speed>,
+) -> Vec<Turn> {
     let mut turns = trajectory.turns.clone();
-    for (number, turn) in turns.iter_mut().enumerate().filter(|(_, turn)| turn.speaker == Speaker::Actor) {
+    for (number, turn) in
+        turns.iter_mut().enumerate().filter(|(_, turn)| turn.speaker == Speaker::Actor)
+    {
         turn.seconds_estimated |= turn.seconds.is_none();
         let mut seconds = turn.seconds.unwrap_or(timing.model_seconds);
         if let Some(ran) = serial.get(number).filter(|_| turn.seconds_include_tools) {
             let tools: f64 = ran.actions.iter().filter_map(|action| action.tool_seconds).sum();
             seconds = (seconds - tools).max(seconds.min(FLOOR_SECONDS));
         }
-        turn.seconds = Some(speed.map_or(seconds, |speed| speed.apply(seconds, turn.completion_tokens)));
+        turn.seconds =
+            Some(speed.map_or(seconds, |speed| speed.apply(seconds, turn.completion_tokens)));
         turn.seconds_include_tools = false;
     }
     turns
@@ -38,24 +46,39 @@ pub(crate) struct Speed {
 }
 
 impl Speed {
-    pub(crate) fn fit<'a>(turns: impl Iterator<Item = &'a Turn>, token_ms: f64) -> Result<Self, String> {
+    pub(crate) fn fit<'a>(
+        turns: impl Iterator<Item = &'a Turn>,
+        token_ms: f64,
+    ) -> Result<Self, String> {
         let measured = turns.filter(|turn| !turn.seconds_estimated);
-        let points: Vec<_> = measured.filter_map(|turn| Some((turn.completion_tokens? as f64, turn.seconds?))).collect();
-        let mean = |of: &dyn Fn(f64, f64) -> f64| points.iter().map(|&(x, y)| of(x, y)).sum::<f64>() / points.len() as f64;
+        let points: Vec<_> = measured
+            .filter_map(|turn| Some((turn.completion_tokens? as f64, turn.seconds?)))
+            .collect();
+        let mean = |of: &dyn Fn(f64, f64) -> f64| {
+            points.iter().map(|&(x, y)| of(x, y)).sum::<f64>() / points.len() as f64
+        };
         let (tokens, seconds) = (mean(&|x, _| x), mean(&|_, y| y));
         let covariance = mean(&|x, y| (x - tokens) * (y - seconds));
         let slope = covariance / mean(&|x, _| (x - tokens).powi(2));
         let r_squared = slope * covariance / mean(&|_, y| (y - seconds).powi(2));
         if !(slope > 0.0 && r_squared >= 0.25) {
             let count = points.len();
-            return Err(format!("--token-ms needs logs whose latency follows their output tokens; in these {count} turns it does not"));
+            return Err(format!(
+                "--token-ms needs logs whose latency follows their output tokens; in these {count} turns it does not"
+            ));
         }
-        Ok(Self { fixed_seconds: (seconds - slope * tokens).max(0.0), recorded_token_ms: slope * 1e3, r_squared, token_ms })
+        Ok(Self {
+            fixed_seconds: (seconds - slope * tokens).max(0.0),
+            recorded_token_ms: slope * 1e3,
+            r_squared,
+            token_ms,
+        })
     }
 
     /// Scales the latency as the line does, so that each turn keeps its deviation from it.
     fn apply(self, seconds: f64, tokens: Option<u64>) -> f64 {
-        let line = |token_ms: f64| self.fixed_seconds + token_ms / 1e3 * tokens.unwrap_or(0).max(1) as f64;
+        let line =
+            |token_ms: f64| self.fixed_seconds + token_ms / 1e3 * tokens.unwrap_or(0).max(1) as f64;
         seconds * line(self.token_ms) / line(self.recorded_token_ms)
     }
 }
@@ -84,11 +107,16 @@ mod tests {
     fn merged_tool_time_comes_off_down_to_a_floor() {
         let merged = |seconds| Turn { seconds_include_tools: true, ..turn(seconds, 1) };
         let ran = |seconds| {
-            let action = Action { tool_seconds: Some(seconds), ..Action::new(Call::bash("true"), None) };
+            let action =
+                Action { tool_seconds: Some(seconds), ..Action::new(Call::bash("true"), None) };
             Turn { actions: vec![action], ..Turn::default() }
         };
-        let trajectory = Trajectory { turns: vec![merged(10.0), merged(4.0), turn(4.0, 1)], ..Trajectory::default() };
-        let turns = timed_turns(&trajectory, &[ran(3.0), ran(9.0), ran(3.0)], &Timing::default(), None);
+        let trajectory = Trajectory {
+            turns: vec![merged(10.0), merged(4.0), turn(4.0, 1)],
+            ..Trajectory::default()
+        };
+        let turns =
+            timed_turns(&trajectory, &[ran(3.0), ran(9.0), ran(3.0)], &Timing::default(), None);
         assert_eq!(Vec::from_iter(turns.iter().flat_map(|turn| turn.seconds)), [7.0, 1.0, 4.0]);
     }
 }

@@ -11,8 +11,14 @@ const TIMED_OUT: i32 = 124;
 
 pub(crate) fn measure(outcome: &Outcome, settings: &Settings) -> Measures {
     let Outcome { script, serial, speculative } = outcome;
-    let recorded: Vec<&Turn> = script.iter().filter(|turn| turn.speaker == Speaker::Actor).collect();
-    let tokens = |turn: &Turn| turn.prompt_tokens.unwrap_or(0).saturating_add(turn.completion_tokens.unwrap_or(0)).min(u32::MAX.into());
+    let recorded: Vec<&Turn> =
+        script.iter().filter(|turn| turn.speaker == Speaker::Actor).collect();
+    let tokens = |turn: &Turn| {
+        turn.prompt_tokens
+            .unwrap_or(0)
+            .saturating_add(turn.completion_tokens.unwrap_or(0))
+            .min(u32::MAX.into())
+    };
     let mut measures = Measures {
         serial_seconds: serial.seconds,
         speculative_seconds: speculative.seconds,
@@ -23,18 +29,26 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings) -> Measures {
     };
     for event in &speculative.events {
         match *event {
-            Event::Ask { turn, .. } => measures.speculative_tokens += recorded.get(turn).or(recorded.last()).map_or(0, |it| tokens(it)),
-            Event::MacroStep { turn, diverged: true, .. } => measures.diverged_seconds += recorded[turn].seconds.unwrap_or(0.0),
+            Event::Ask { turn, .. } => {
+                measures.speculative_tokens +=
+                    recorded.get(turn).or(recorded.last()).map_or(0, |it| tokens(it))
+            }
+            Event::MacroStep { turn, diverged: true, .. } => {
+                measures.diverged_seconds += recorded[turn].seconds.unwrap_or(0.0)
+            }
             _ => {}
         }
     }
-    for ((recorded, serial), speculative) in actions(script).zip(actions(&serial.turns)).zip(actions(&speculative.turns)) {
+    for ((recorded, serial), speculative) in
+        actions(script).zip(actions(&serial.turns)).zip(actions(&speculative.turns))
+    {
         measures.tool_seconds += serial.tool_seconds.unwrap_or(0.0);
         if is_a_wait(serial) {
             measures.waiting_seconds += serial.tool_seconds.unwrap_or(0.0);
             measures.waiting_seconds_left += speculative.tool_seconds.unwrap_or(0.0);
         }
-        if let Some((recorded, result)) = recorded.result.as_ref().zip(speculative.result.as_ref()) {
+        if let Some((recorded, result)) = recorded.result.as_ref().zip(speculative.result.as_ref())
+        {
             measures.results_recorded += 1;
             measures.results_matching += u64::from(matches_recording(result, recorded));
         }
@@ -48,14 +62,22 @@ fn actions(turns: &[Turn]) -> impl Iterator<Item = &Action> {
 
 /// Hiding such a command flatters a figure, and failing to hide one says nothing of the drafter.
 fn is_a_wait(action: &Action) -> bool {
-    let command = action.call.arguments().get("command").and_then(|it| it.as_str()).unwrap_or_default();
+    let command =
+        action.call.arguments().get("command").and_then(|it| it.as_str()).unwrap_or_default();
     let mut commands = command.split([';', '&', '|', '(', '\n']);
-    commands.any(|it| it.trim_start().starts_with("sleep ")) || action.result.as_ref().is_some_and(|it| it.exit_code == Some(TIMED_OUT))
+    commands.any(|it| it.trim_start().starts_with("sleep "))
+        || action.result.as_ref().is_some_and(|it| it.exit_code == Some(TIMED_OUT))
 }
 
 /// A log may have cut the middle out of a long output, or have no exit code.
 fn matches_recording(result: &Observation, recorded: &Observation) -> bool {
-    let cut = recorded.content.split_once("\n[... ").and_then(|(head, rest)| Some((head, rest.split_once(" characters elided ...]\n")?.1)));
-    let ends_match = cut.is_some_and(|(head, tail)| result.content.starts_with(head) && result.content.ends_with(tail));
-    (result.content == recorded.content || ends_match) && recorded.exit_code.is_none_or(|code| result.exit_code == Some(code))
+    let cut = recorded
+        .content
+        .split_once("\n[... ")
+        .and_then(|(head, rest)| Some((head, rest.split_once(" characters elided ...]\n")?.1)));
+    let ends_match = cut.is_some_and(|(head, tail)| {
+        result.content.starts_with(head) && result.content.ends_with(tail)
+    });
+    (result.content == recorded.content || ends_match)
+        && recorded.exit_code.is_none_or(|code| result.exit_code == Some(code))
 }

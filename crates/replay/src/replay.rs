@@ -66,12 +66,23 @@ impl Replay {
         let split = std::mem::take(&mut self.split);
         let folds = Folds::new(&split, &corpus.recordings).map_err(Failure::Failed)?;
         let turns = corpus.recordings.iter().flat_map(|it| it.trajectory.actor_turns());
-        let speed = self.timing.token_ms.map(|token_ms| Speed::fit(turns, token_ms)).transpose().map_err(Failure::Failed)?;
+        let speed = self
+            .timing
+            .token_ms
+            .map(|token_ms| Speed::fit(turns, token_ms))
+            .transpose()
+            .map_err(Failure::Failed)?;
         if let Some(Speed { fixed_seconds, recorded_token_ms, r_squared, .. }) = speed {
-            report(Progress::Remark(format!("recorded latency is about {fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})")));
+            report(Progress::Remark(format!(
+                "recorded latency is about {fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})"
+            )));
         }
         let mut folder = create()?;
-        corpus.skipped.iter().try_for_each(|(path, cause)| folder.note_failure("", path, cause)).map_err(Failure::new)?;
+        corpus
+            .skipped
+            .iter()
+            .try_for_each(|(path, cause)| folder.note_failure("", path, cause))
+            .map_err(Failure::new)?;
         let mut lessons: HashMap<Exclusion, Lesson<'_>> = HashMap::new();
         for (number, recording) in corpus.recordings.iter().enumerate() {
             check_interrupt()?;
@@ -91,7 +102,9 @@ impl Replay {
                 Err(Failure::Failed(cause)) => {
                     check_interrupt()?;
                     report(Progress::Failed(recording, &cause));
-                    folder.note_failure(&recording.id, &recording.source, &cause).map_err(Failure::new)?;
+                    folder
+                        .note_failure(&recording.id, &recording.source, &cause)
+                        .map_err(Failure::new)?;
                 }
                 done => done?,
             }
@@ -112,14 +125,31 @@ impl Replay {
         let decoys = lesson.decoys.entry(trajectory.model.clone()).or_insert_with(|| {
             // Models differ in speed, and a wrong lookahead must be no quicker than a right one.
             let has_same_model = lesson.runs.iter().any(|it| it.model == trajectory.model);
-            let runs = lesson.runs.iter().filter(|it| it.model == trajectory.model || !has_same_model);
-            Decoys::new(&runs.flat_map(|it| latency::timed_turns(it, &[], timing, speed)).collect::<Vec<_>>())
+            let runs =
+                lesson.runs.iter().filter(|it| it.model == trajectory.model || !has_same_model);
+            Decoys::new(
+                &runs
+                    .flat_map(|it| latency::timed_turns(it, &[], timing, speed))
+                    .collect::<Vec<_>>(),
+            )
         });
         let mut settings = self.settings.clone();
         self.provider.adapt(&mut settings);
         settings.macros = lesson.trained.macros();
-        let seed = blake3::hash(trajectory.task.as_bytes()).as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes);
-        let mut arms = Arms { trajectory, provider: &mut *self.provider, timing, speed, decoys, seed, keep_workspace: self.keep_workspace };
+        let seed = blake3::hash(trajectory.task.as_bytes())
+            .as_bytes()
+            .first_chunk()
+            .copied()
+            .map_or(0, u64::from_le_bytes);
+        let mut arms = Arms {
+            trajectory,
+            provider: &mut *self.provider,
+            timing,
+            speed,
+            decoys,
+            seed,
+            keep_workspace: self.keep_workspace,
+        };
         let mut draft = folder.draft(&recording.id).map_err(Failure::new)?;
         let drafter = lesson.trained.drafter(trajectory).map_err(Failure::Failed)?;
         let outcome = arms.run(settings.clone(), drafter, serial_first, &mut draft)?;
@@ -132,7 +162,10 @@ impl Replay {
             success: trajectory.success,
             fold,
         };
-        draft.log(Record::Note(Note::End { identity: identity.into(), measures: measure(&outcome, &settings) }))?;
+        draft.log(Record::Note(Note::End {
+            identity: identity.into(),
+            measures: measure(&outcome, &settings),
+        }))?;
         folder.adopt(draft, &as_replayed(trajectory, outcome)).map_err(Failure::new)
     }
 }

@@ -24,13 +24,21 @@ pub(super) struct Step {
 /// result or someone's newer work, and stays.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Action {
-    Remove { expected: Stat },
+    Remove {
+        expected: Stat,
+    },
     RemoveDirectory,
     MakeDirectory,
     /// Moves a staged file in.
-    Put { staged: OsString, expected: Option<Stat> },
+    Put {
+        staged: OsString,
+        expected: Option<Stat>,
+    },
     /// Gives a file that an earlier step put in place another name.
-    Link { first: OsString, expected: Option<Stat> },
+    Link {
+        first: OsString,
+        expected: Option<Stat>,
+    },
     SetAttributes(Shape, Xattrs),
     SetModified(Stamp),
 }
@@ -52,18 +60,30 @@ impl Step {
             Action::MakeDirectory => fs::create_dir(path),
             Action::Put { staged, expected } if is(*expected)? => match fs::rename(staged, path) {
                 Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                    replace(path, |new| files::copy_file(staged.as_ref(), new)).and_then(|()| fs::remove_file(staged))
+                    replace(path, |new| files::copy_file(staged.as_ref(), new))
+                        .and_then(|()| fs::remove_file(staged))
                 }
                 done => done,
             },
-            Action::Link { first, expected } if is(*expected)? => replace(path, |new| fs::hard_link(first, new)),
-            Action::SetAttributes(shape, xattrs) if is_directory()? => files::set_attributes(path, *shape, xattrs),
+            Action::Link { first, expected } if is(*expected)? => {
+                replace(path, |new| fs::hard_link(first, new))
+            }
+            Action::SetAttributes(shape, xattrs) if is_directory()? => {
+                files::set_attributes(path, *shape, xattrs)
+            }
             Action::SetModified(stamp) if is_directory()? => files::set_modified(path, *stamp),
             _ => Ok(()),
         };
         use ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory, NotFound};
         match done {
-            Err(error) if matches!(error.kind(), NotFound | AlreadyExists | NotADirectory | DirectoryNotEmpty) => Ok(()),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    NotFound | AlreadyExists | NotADirectory | DirectoryNotEmpty
+                ) =>
+            {
+                Ok(())
+            }
             done => done.context(format_args!("cannot commit {}", path.display())),
         }
     }
@@ -107,7 +127,10 @@ pub(crate) fn recover(scratch: &Path) -> io::Result<()> {
     };
     let journal: Journal = serde_json::from_slice(&text).context(file.display())?;
     if journal.format != FORMAT {
-        return Err(io::Error::other(format!("{}: a newer runahead must finish this commit", file.display())));
+        return Err(io::Error::other(format!(
+            "{}: a newer runahead must finish this commit",
+            file.display()
+        )));
     }
     for step in &journal.steps {
         if matches!(step.action, Action::Put { .. } | Action::Link { .. }) {

@@ -34,7 +34,11 @@ pub(crate) struct Commit {
 
 impl Commit {
     /// `last_write` is no earlier than the newest stamp of any step so far.
-    pub(crate) fn verify(record: &Record, baselines: &Baselines, last_write: Stamp) -> Result<Self, Miss> {
+    pub(crate) fn verify(
+        record: &Record,
+        baselines: &Baselines,
+        last_write: Stamp,
+    ) -> Result<Self, Miss> {
         let layout = &record.base.layout;
         let mut lock = None;
         if layout.in_place {
@@ -43,7 +47,9 @@ impl Commit {
             verify::check_outsiders(record)?;
         }
         // Other programs' writes are not counted in `last_write`, so in place any may be later.
-        let is_late = stamps::own_stamps(&record.layer).first().is_some_and(|&it| layout.in_place || it <= last_write);
+        let is_late = stamps::own_stamps(&record.layer)
+            .first()
+            .is_some_and(|&it| layout.in_place || it <= last_write);
         let (clearing, standing, moved) = Default::default();
         let restamp_after = is_late.then_some(last_write);
         let mut commit = Self { clearing, standing, moved, restamp_after, _lock: lock };
@@ -61,7 +67,9 @@ impl Commit {
         for (path, change) in &record.layer.changes {
             // Beneath a directory that is new there is nothing, whatever a lookup there finds now.
             let is_reachable = layout.mount_of(path).is_some_and(|mount| mount.at == *path)
-                || path.parent().is_some_and(|parent| self.standing.get(parent).is_some_and(Stat::is_dir));
+                || path
+                    .parent()
+                    .is_some_and(|parent| self.standing.get(parent).is_some_and(Stat::is_dir));
             let real = layout.real(path);
             let Some(stat) = (if is_reachable { Stat::of(&real)? } else { None }) else { continue };
             let stays = match change {
@@ -95,7 +103,11 @@ impl Commit {
     /// Returns the newest stamp that it placed, if any. After a miss nothing has changed; after an
     /// error the commit is half done, and the sandbox cannot go on. `keep_layer` is for a layer that
     /// a running speculation has mounted, from which files must not vanish.
-    pub(crate) fn apply(self, record: &Record, keep_layer: bool) -> io::Result<Result<Option<Stamp>, Miss>> {
+    pub(crate) fn apply(
+        self,
+        record: &Record,
+        keep_layer: bool,
+    ) -> io::Result<Result<Option<Stamp>, Miss>> {
         let (layout, layer) = (&record.base.layout, &record.layer);
         let restamping = Restamping::new(record, &self.moved, self.restamp_after);
         let staging = layout.scratch.join("staged");
@@ -110,8 +122,13 @@ impl Commit {
             return Ok(Err(miss));
         }
         // Only a workspace in place outlives the sandbox.
-        let lasting = steps.iter().filter(|step| layout.in_place && Path::new(&step.path).starts_with(&layout.workspace.real));
-        let lasting: Vec<Step> = lasting.filter(|step| !Path::new(&step.path).starts_with(&layout.scratch)).cloned().collect();
+        let lasting = steps.iter().filter(|step| {
+            layout.in_place && Path::new(&step.path).starts_with(&layout.workspace.real)
+        });
+        let lasting: Vec<Step> = lasting
+            .filter(|step| !Path::new(&step.path).starts_with(&layout.scratch))
+            .cloned()
+            .collect();
         let is_journalled = !lasting.is_empty();
         if is_journalled && let Err(error) = journal::write(&layout.scratch, lasting) {
             return Ok(Err(error.into()));
@@ -124,7 +141,9 @@ impl Commit {
         for (path, change) in &layer.changes {
             let stat = Stat::of(&layout.real(path))?;
             // An edit that came straight after must not pass for this step's version.
-            let is_ours = |now: &Stat| change.stamp().is_none_or(|stamp| restamping.apply(stamp) == now.modified);
+            let is_ours = |now: &Stat| {
+                change.stamp().is_none_or(|stamp| restamping.apply(stamp) == now.modified)
+            };
             placed.extend(stat.filter(is_ours).map(|stat| (path.clone(), stat)));
         }
         let _ = layer.placed.set(placed);
@@ -133,7 +152,12 @@ impl Commit {
     }
 
     /// Readies each file to be moved in, and lists the steps. The real directories are not touched.
-    fn stage(&self, record: &Record, restamping: &Restamping, staging: Option<&Path>) -> io::Result<Vec<Step>> {
+    fn stage(
+        &self,
+        record: &Record,
+        restamping: &Restamping,
+        staging: Option<&Path>,
+    ) -> io::Result<Vec<Step>> {
         let (base, layer) = (&record.base, &record.layer);
         let (mut steps, mut finishing) = (self.clearing.clone(), Vec::new());
         let mut first_names: FxHashMap<u64, PathBuf> = FxHashMap::default();
@@ -151,10 +175,14 @@ impl Commit {
                     if staging.is_none() {
                         fs::remove_file(&upper)?;
                     }
-                    steps.push(step(Action::Link { first: first_names[&stat.inode].clone().into(), expected }));
+                    steps.push(step(Action::Link {
+                        first: first_names[&stat.inode].clone().into(),
+                        expected,
+                    }));
                 }
                 Change::File(stat) => {
-                    let staged = staging.map_or(upper.clone(), |staging| staging.join(number.to_string()));
+                    let staged =
+                        staging.map_or(upper.clone(), |staging| staging.join(number.to_string()));
                     match staging {
                         Some(_) => files::copy_file(&upper, &staged)?,
                         None => files::set_xattrs(&upper, &files::xattrs(&upper)?)?,
@@ -170,12 +198,19 @@ impl Commit {
                         steps.push(step(Action::MakeDirectory));
                     }
                     // Renaming a file in moves its directory's mtime, which writing to it would not.
-                    let has_files = || layer.children(path).any(|(_, child)| !matches!(child, Change::Directory(_)));
+                    let has_files = || {
+                        layer
+                            .children(path)
+                            .any(|(_, child)| !matches!(child, Change::Directory(_)))
+                    };
                     let kept = expected.filter(|_| has_files()).map(|stat| stat.modified);
                     let modified = change.stamp().map(|stamp| restamping.apply(stamp)).or(kept);
                     finishing.extend(modified.map(|stamp| step(Action::SetModified(stamp))));
                     if directory.sets_attributes {
-                        finishing.push(step(Action::SetAttributes(directory.stat.shape, files::xattrs(&upper)?)));
+                        finishing.push(step(Action::SetAttributes(
+                            directory.stat.shape,
+                            files::xattrs(&upper)?,
+                        )));
                     }
                 }
             }
@@ -188,7 +223,8 @@ impl Commit {
 /// A last look at the files that are about to be replaced or removed.
 fn check_unedited(steps: &[Step]) -> io::Result<Result<(), Miss>> {
     for step in steps {
-        if let Action::Remove { expected } | Action::Put { expected: Some(expected), .. } = step.action
+        if let Action::Remove { expected } | Action::Put { expected: Some(expected), .. } =
+            step.action
             && Stat::of(step.path.as_ref())? != Some(expected)
         {
             return Ok(Err(Miss::at(Reason::Stale(Aspect::Content), step.path.as_ref())));

@@ -48,17 +48,27 @@ pub(super) fn own_stamps(layer: &Layer) -> BTreeSet<Stamp> {
 /// caches and ninja's log do. They would take it for changed, and redo work that a serial run skips.
 pub(super) fn check_unrecorded(record: &Record) -> Result<(), Miss> {
     let layer = &record.layer;
-    let seen = record.trace.dependencies.iter().filter_map(|it| match (layer.changes.get(&it.path), it.found.layer) {
-        (Some(Change::File(own)), _) if it.writes.revisited && layer.made(own.modified) => Some(own.modified),
-        (_, Some(parent)) if it.saw_stamp() && !it.found.is_dir() => {
-            it.found.stat.map(|stat| stat.modified).filter(|&stamp| record.base.chain[parent].made(stamp))
+    let seen = record.trace.dependencies.iter().filter_map(|it| {
+        match (layer.changes.get(&it.path), it.found.layer) {
+            (Some(Change::File(own)), _) if it.writes.revisited && layer.made(own.modified) => {
+                Some(own.modified)
+            }
+            (_, Some(parent)) if it.saw_stamp() && !it.found.is_dir() => it
+                .found
+                .stat
+                .map(|stat| stat.modified)
+                .filter(|&stamp| record.base.chain[parent].made(stamp)),
+            _ => None,
         }
-        _ => None,
     });
     let seconds: BTreeSet<u32> = seen.map(|stamp| clock::second_of(stamp) as u32).collect();
-    let spellings: Vec<Vec<u8>> =
-        seconds.iter().flat_map(|it| [it.to_le_bytes().into(), it.to_be_bytes().into(), it.to_string().into()]).collect();
-    for (path, _) in regular_files(layer).filter(|(_, stat)| !spellings.is_empty() && stat.size <= SEARCH_LIMIT) {
+    let spellings: Vec<Vec<u8>> = seconds
+        .iter()
+        .flat_map(|it| [it.to_le_bytes().into(), it.to_be_bytes().into(), it.to_string().into()])
+        .collect();
+    for (path, _) in
+        regular_files(layer).filter(|(_, stat)| !spellings.is_empty() && stat.size <= SEARCH_LIMIT)
+    {
         let bytes = fs::read(layer.upper(&record.base, path))?;
         if spellings.iter().any(|spelling| memmem::find(&bytes, spelling).is_some()) {
             return Err(Miss::at(Reason::StampRecorded, path));
@@ -70,7 +80,8 @@ pub(super) fn check_unrecorded(record: &Record) -> Result<(), Miss> {
 /// Every commit changes its files' ctimes. Git's index keeps those, and its plumbing commands take
 /// a file whose ctime has moved for modified.
 pub(crate) fn check_git_indexes(layer: &Layer, base: &Base) -> Result<(), Miss> {
-    let is_named_index = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("index"));
+    let is_named_index =
+        |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("index"));
     for (path, _) in regular_files(layer).filter(|(path, _)| is_named_index(path)) {
         if holds_ctime_of_uncommitted(&layer.upper(base, path), layer, base)? {
             return Err(Miss::at(Reason::GitIndex, path));
@@ -85,18 +96,25 @@ fn holds_ctime_of_uncommitted(index: &Path, layer: &Layer, base: &Base) -> io::R
         return Ok(false);
     }
     let layers = base.chain.iter().map(|parent| &**parent).chain([layer]);
-    let files = layers.flat_map(|layer| layer.changes.values()).filter(|change| matches!(change, Change::File(_)));
+    let files = layers
+        .flat_map(|layer| layer.changes.values())
+        .filter(|change| matches!(change, Change::File(_)));
     // An entry starts with the ctime's seconds and nanoseconds, both big-endian.
-    let spell = |stamp: Stamp| [clock::second_of(stamp), stamp % clock::SECOND].map(|part| (part as u32).to_be_bytes());
-    let ctimes: BTreeSet<_> = files.filter_map(Change::stat).map(|stat| spell(stat.changed)).collect();
+    let spell = |stamp: Stamp| {
+        [clock::second_of(stamp), stamp % clock::SECOND].map(|part| (part as u32).to_be_bytes())
+    };
+    let ctimes: BTreeSet<_> =
+        files.filter_map(Change::stat).map(|stat| spell(stat.changed)).collect();
     let seconds: BTreeSet<_> = ctimes.iter().map(|[second, _]| *second).collect();
     Ok(seconds.into_iter().any(|second| {
-        let mut nanoseconds = memmem::find_iter(&bytes, &second).filter_map(|at| bytes.get(at + 4..)?.first_chunk());
+        let mut nanoseconds =
+            memmem::find_iter(&bytes, &second).filter_map(|at| bytes.get(at + 4..)?.first_chunk());
         nanoseconds.any(|nanosecond| ctimes.contains(&[second, *nanosecond]))
     }))
 }
 
 fn regular_files(layer: &Layer) -> impl Iterator<Item = (&Path, &Stat)> {
-    let stats = layer.changes.iter().filter_map(|(path, change)| Some((path.as_path(), change.stat()?)));
+    let stats =
+        layer.changes.iter().filter_map(|(path, change)| Some((path.as_path(), change.stat()?)));
     stats.filter(|(_, stat)| stat.kind() == FileType::RegularFile)
 }

@@ -58,11 +58,14 @@ impl Launcher {
         let search = config.variables.get("PATH").map_or("", String::as_str);
         let folders = search.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
         // Given these two, bash would stat their directories and so depend on their mtimes.
-        let variables = config.variables.iter().filter(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
+        let variables =
+            config.variables.iter().filter(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
         Ok(Self {
             root: CString::new(root.as_os_str().as_bytes())?,
             directory: CString::new(config.mount_point.as_os_str().as_bytes())?,
-            shells: folders.map(|it| CString::new(format!("{it}/bash"))).collect::<Result<_, _>>()?,
+            shells: folders
+                .map(|it| CString::new(format!("{it}/bash")))
+                .collect::<Result<_, _>>()?,
             variables: variables
                 .map(|(name, value)| CString::new(format!("{name}={value}")))
                 .collect::<Result<_, _>>()?,
@@ -82,7 +85,8 @@ impl Launcher {
             process::chroot(&*self.root)?;
             process::chdir(c"/")?;
             // Read-only, or root could write to the host's /proc/sys.
-            let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+            let flags =
+                MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
             mount(c"proc", c"/proc", c"proc", flags, None)?;
             // SAFETY: ignoring a signal installs no handler. The kernel then reaps orphans for us.
             unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
@@ -126,7 +130,8 @@ impl Launcher {
             }
             for shell in &self.shells {
                 // SAFETY: both arrays end in a null pointer, and point to C strings that are alive.
-                let tried = unsafe { libc::execve(shell.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
+                let tried =
+                    unsafe { libc::execve(shell.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
                 match check(tried) {
                     Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
                     other => return other,

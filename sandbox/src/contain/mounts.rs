@@ -26,7 +26,8 @@ impl Overlay<'_> {
             options.extend(b",userxattr");
         }
         options.extend(b",lowerdir=");
-        options.extend(self.lowers.iter().map(|lower| escape(lower)).collect::<Vec<_>>().join(&b':'));
+        options
+            .extend(self.lowers.iter().map(|lower| escape(lower)).collect::<Vec<_>>().join(&b':'));
         let mut flags = MountFlags::NOATIME | MountFlags::NODEV;
         match self.writes {
             Some(folder) => {

@@ -82,7 +82,9 @@ fn plan(config: &Config, scratch: &Path, privileged: bool) -> io::Result<Layout>
         }
     }
     let mut mounts = vec![workspace.clone()];
-    for (at, name) in TEMPORARY.into_iter().filter(|(at, _)| !Path::new(at).starts_with(&workspace.at)) {
+    for (at, name) in
+        TEMPORARY.into_iter().filter(|(at, _)| !Path::new(at).starts_with(&workspace.at))
+    {
         let real = private.join(name);
         fs::create_dir(&real)?;
         fs::set_permissions(&real, Permissions::from_mode(0o1777))?;
@@ -110,11 +112,13 @@ fn make_store(config: &Config, scratch: &Path, privileged: bool) -> io::Result<P
     let takes_uppers = Overlay { lowers, writes: Some(&store), privileged }.mount(&lower).is_ok()
         && unmount(&lower, UnmountFlags::DETACH).is_ok()
         && rustix::fs::setxattr(&upper, "user.probe", b"", rustix::fs::XattrFlags::empty()).is_ok();
-    let mut lowers: Vec<PathBuf> = config.variables.get("HOME").map(Into::into).into_iter().collect();
+    let mut lowers: Vec<PathBuf> =
+        config.variables.get("HOME").map(Into::into).into_iter().collect();
     if let Workspace::InPlace(workspace) = &config.workspace {
         lowers.push(workspace.clone());
     }
-    let is_in_lower = lowers.iter().flat_map(|it| it.canonicalize()).any(|it| store.starts_with(it));
+    let is_in_lower =
+        lowers.iter().flat_map(|it| it.canonicalize()).any(|it| store.starts_with(it));
     if !takes_uppers || is_in_lower {
         mounts::tmpfs(&store)?;
     }
@@ -126,7 +130,8 @@ fn home(config: &Config, rootfs: &Path, layout: &Layout) -> Option<(PathBuf, Pat
     let named = Path::new(config.variables.get("HOME")?).strip_prefix("/").ok()?;
     let host = folder(&rootfs.join(named)).ok()?;
     let at = Path::new("/").join(host.strip_prefix(rootfs).ok()?);
-    let is_taken = at.starts_with(&layout.workspace.at) || layout.mounts.iter().any(|it| it.at == at);
+    let is_taken =
+        at.starts_with(&layout.workspace.at) || layout.mounts.iter().any(|it| it.at == at);
     let is_mappable = layout.privileged || Stat::of(&host).ok()??.shape.is_ours();
     (at.parent().is_some() && !is_taken && is_mappable).then_some((at, host))
 }
@@ -155,7 +160,11 @@ fn make_mount_point(layout: &Layout, at: &Path) -> io::Result<()> {
             Some(_) => Err(io::Error::other("it is a file or a symlink")),
             None => fs::create_dir(layout.seen(path)),
         }
-        .context(format_args!("cannot show a folder at {}: {}", at.display(), path.display()))?;
+        .context(format_args!(
+            "cannot show a folder at {}: {}",
+            at.display(),
+            path.display()
+        ))?;
     }
     Ok(())
 }
@@ -194,7 +203,8 @@ impl Mirror<'_> {
     fn subfolder(&self, host: &Path, at: &Path, target: &Path) -> io::Result<()> {
         let skeleton = self.skeleton.join(at.strip_prefix("/").unwrap_or(at));
         fs::create_dir_all(&skeleton)?;
-        let beneath: Vec<_> = self.layout.mounts.iter().flat_map(|it| it.at.strip_prefix(at)).collect();
+        let beneath: Vec<_> =
+            self.layout.mounts.iter().flat_map(|it| it.at.strip_prefix(at)).collect();
         beneath.iter().try_for_each(|point| fs::create_dir_all(skeleton.join(point)))?;
         let lowers = &[host.to_owned(), skeleton];
         let overlay = Overlay { lowers, writes: None, privileged: self.layout.privileged };

@@ -41,7 +41,8 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let ours = || Some(mount_points().ok()?.into_iter().filter(|at| at.starts_with(&self.path)));
+        let ours =
+            || Some(mount_points().ok()?.into_iter().filter(|at| at.starts_with(&self.path)));
         for at in ours().into_iter().flatten() {
             let _ = unmount(&at, UnmountFlags::DETACH);
         }

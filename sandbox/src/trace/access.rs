@@ -18,8 +18,8 @@ use super::syscalls::{self, Name, Request, StatBuffer};
 use super::{disguise, interpreter};
 use crate::base::Base;
 use crate::clock::{self, Stamp};
-use crate::files::Stat;
 use crate::dependency::Dependency;
+use crate::files::Stat;
 use crate::speculation::Setting;
 use crate::{Aspect, Miss, Reason, Validator};
 
@@ -47,8 +47,13 @@ pub(crate) struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    pub(crate) fn new(setting: &'a Setting, base: &'a Base, folder: &'a Path, started: Stamp) -> Result<Self, Miss> {
-        let mut paths = Paths::new(base, &setting.policy)?;
+    pub(crate) fn new(
+        setting: &'a Setting,
+        base: &'a Base,
+        folder: &'a Path,
+        started: Stamp,
+    ) -> Result<Self, Miss> {
+        let mut paths = Paths::new(base, &setting.policy, folder)?;
         // The shell enters the workspace before tracing starts, and an overlay's root is a copy
         // made before that. So these lookups come first.
         for mount in base.layout.writable() {
@@ -98,7 +103,9 @@ impl<'a> Tracer<'a> {
             Request::SendMessage(header) => outside::send_message(trap, header)?,
             Request::Harmless => {}
             Request::Unavailable => return Ok(Answer::Fail(libc::ENOSYS)),
-            Request::Barred(reason) => return Err(Miss::new(reason, format!("system call {}", trap.number))),
+            Request::Barred(reason) => {
+                return Err(Miss::new(reason, format!("system call {}", trap.number)));
+            }
         }
         Ok(Answer::Continue)
     }
@@ -119,7 +126,10 @@ impl<'a> Tracer<'a> {
         if self.setting.config.validator == Validator::Traced {
             self.paths.check_undisturbed()?;
         }
-        Ok(Trace { dependencies: self.paths.take_dependencies(), locks: std::mem::take(&mut self.locks) })
+        Ok(Trace {
+            dependencies: self.paths.take_dependencies(),
+            locks: std::mem::take(&mut self.locks),
+        })
     }
 
     fn text(trap: &Trap, name: Name) -> Result<Option<Vec<u8>>, Miss> {
@@ -132,7 +142,9 @@ impl<'a> Tracer<'a> {
         }
         match self.paths.resolve_open(&link_to(trap, name), trap.tid)? {
             Resolved::Path(from) => self.paths.resolve(from, path, name.follow, trap.tid),
-            Resolved::Processes if !path.is_empty() => Err(Miss::new(Reason::ProcessState, "/proc")),
+            Resolved::Processes if !path.is_empty() => {
+                Err(Miss::new(Reason::ProcessState, "/proc"))
+            }
             // /sys, where nothing is tracked, is the only other directory without a node.
             _ if path.split(|&byte| byte == b'/').any(|part| part == b"..") => {
                 Err(Miss::new(Reason::IncompleteRecord, "a path that leaves /sys"))
@@ -166,7 +178,9 @@ impl<'a> Tracer<'a> {
             }
         }
         // Verification would find this too, but only after the whole run.
-        let is_late = |stat: Stat| !stat.is_dir() && stat.changed > self.started && stat.changed <= clock::now();
+        let is_late = |stat: Stat| {
+            !stat.is_dir() && stat.changed > self.started && stat.changed <= clock::now()
+        };
         if aspect == Aspect::Content
             && dependency.found.layer.is_none()
             && dependency.found.stat.is_some_and(is_late)
@@ -179,12 +193,17 @@ impl<'a> Tracer<'a> {
 
     fn open(&mut self, trap: &Trap, mut name: Name, flags: libc::c_int) -> Result<Answer, Miss> {
         let has = |flag| flags & flag == flag;
-        name.follow = !has(libc::O_NOFOLLOW) && (has(libc::O_PATH) || !has(libc::O_CREAT | libc::O_EXCL));
+        name.follow =
+            !has(libc::O_NOFOLLOW) && (has(libc::O_PATH) || !has(libc::O_CREAT | libc::O_EXCL));
         let Some(path) = Self::text(trap, name)? else { return Ok(Answer::Continue) };
         let writes = flags & libc::O_ACCMODE != libc::O_RDONLY || has(libc::O_TRUNC);
         let id = match self.resolve(trap, name, &path)? {
             Resolved::Path(id) => id,
             Resolved::Processes => return Err(Miss::new(Reason::ProcessState, "/proc")),
+            Resolved::Status if !writes => {
+                let file = disguise::status(trap, &self.base.layout.root)?;
+                return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
+            }
             Resolved::MountTable(table) if !writes => {
                 let file = File::open(format!("/proc/{}/{table}", self.setting.native_init))?;
                 return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
@@ -205,7 +224,9 @@ impl<'a> Tracer<'a> {
             None if has(libc::O_CREAT) => self.create(id)?,
             None | Some(FileType::Symlink) => {}
             Some(_) if has(libc::O_DIRECTORY) || has(libc::O_CREAT | libc::O_EXCL) => {}
-            Some(FileType::RegularFile) if writes => self.open_for_writing(id, has(libc::O_TRUNC))?,
+            Some(FileType::RegularFile) if writes => {
+                self.open_for_writing(id, has(libc::O_TRUNC))?
+            }
             Some(FileType::RegularFile) => self.observe(id, Aspect::Content)?,
             // The devices in /dev hold no state. Terminals, in /dev/pts, do.
             Some(_) if self.path(id).parent() == Some(Path::new("/dev")) => {}
@@ -219,17 +240,24 @@ impl<'a> Tracer<'a> {
         // Opening a file recorded all that `fstat` can tell, so only a disguise may be due.
         if path.is_empty() && name.fd != libc::AT_FDCWD {
             let is_merged = |it: std::fs::Metadata| it.is_dir() && it.nlink() == 1;
-            if !self.has_merged_directory_open || !link_to(trap, name).metadata().is_ok_and(is_merged) {
+            if !self.has_merged_directory_open
+                || !link_to(trap, name).metadata().is_ok_and(is_merged)
+            {
                 return Ok(Answer::Continue);
             }
         }
-        let Resolved::Path(id) = self.resolve(trap, name, &path)? else { return Ok(Answer::Continue) };
+        let Resolved::Path(id) = self.resolve(trap, name, &path)? else {
+            return Ok(Answer::Continue);
+        };
         if path == b"." && name.fd == libc::AT_FDCWD {
             self.undecided.insert(trap.tid, id);
         } else {
             self.observe(id, Aspect::Metadata)?;
         }
-        if self.paths[id].is_copied_up && self.is_searchable(id) && self.paths.kind_now(id)? == Some(FileType::Directory) {
+        if self.paths[id].is_copied_up
+            && self.is_searchable(id)
+            && self.paths.kind_now(id)? == Some(FileType::Directory)
+        {
             let dependency = &self.paths[id].dependency;
             let seen = self.base.layout.seen(&dependency.path);
             return Ok(disguise::stat_directory(trap, buffer, &seen, &dependency.real)?);
@@ -266,7 +294,8 @@ impl<'a> Tracer<'a> {
     fn stat_filesystem(&mut self, trap: &Trap, name: Name, address: u64) -> Result<Answer, Miss> {
         match self.find(trap, name)? {
             Some(id) if self.paths[id].is_writable && self.paths.kind_now(id)?.is_some() => {
-                let mount = self.base.layout.mount_of(self.path(id)).expect("a writable path is mounted");
+                let mount =
+                    self.base.layout.mount_of(self.path(id)).expect("a writable path is mounted");
                 Ok(disguise::stat_filesystem(trap, address, &mount.real)?)
             }
             _ => Ok(Answer::Continue),
@@ -287,7 +316,8 @@ impl<'a> Tracer<'a> {
             self.observe(id, Aspect::Content)?;
             let Some(next) = interpreter::of(&self.base.layout.seen(self.path(id))) else { break };
             path = next;
-            program = self.resolve(trap, Name { fd: libc::AT_FDCWD, address: 0, follow: true }, &path)?;
+            program =
+                self.resolve(trap, Name { fd: libc::AT_FDCWD, address: 0, follow: true }, &path)?;
         }
         Ok(())
     }

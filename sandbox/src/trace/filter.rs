@@ -87,11 +87,13 @@ impl Filter {
         let allowed = [HARMLESS, HARMLESS_HERE, unshared].concat();
         let op = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset: usize| op(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
-        let if_equal = |value, then, otherwise| op(BPF_JMP | BPF_JEQ | BPF_K, value, then, otherwise);
+        let if_equal =
+            |value, then, otherwise| op(BPF_JMP | BPF_JEQ | BPF_K, value, then, otherwise);
         let allow = op(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
         let trap = op(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF, 0, 0);
 
-        let mut program = vec![load(offset_of!(seccomp_data, arch)), if_equal(NATIVE_ABI, 1, 0), trap];
+        let mut program =
+            vec![load(offset_of!(seccomp_data, arch)), if_equal(NATIVE_ABI, 1, 0), trap];
         program.push(load(offset_of!(seccomp_data, nr)));
         // The kernel caches the numbers that are always allowed, so the list's length costs nothing.
         program.extend(allowed.iter().flat_map(|&number| [if_equal(number as u32, 0, 1), allow]));
@@ -113,7 +115,8 @@ impl Filter {
 
     /// Applies to the calling process. The listener gets its lowest free descriptor.
     pub(crate) fn install(&self) -> Result<(), Errno> {
-        let program = sock_fprog { len: self.program.len() as u16, filter: self.program.as_ptr().cast_mut() };
+        let program =
+            sock_fprog { len: self.program.len() as u16, filter: self.program.as_ptr().cast_mut() };
         // SPEC_ALLOW: older kernels would slow a filtered process down with Spectre mitigations.
         let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: `program` describes a live slice, which the kernel copies and does not write to.

@@ -17,7 +17,10 @@ pub(super) fn of(program: &Path) -> Option<Vec<u8>> {
     let head = read(0, 256)?;
     if let Some(line) = head.strip_prefix(b"#!") {
         let line = line.split(|byte| b"\n\0".contains(byte)).next()?;
-        return line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty()).map(Vec::from);
+        return line
+            .split(|byte| b" \t".contains(byte))
+            .find(|word| !word.is_empty())
+            .map(Vec::from);
     }
     if !head.starts_with(b"\x7fELF\x02") {
         return None;
@@ -32,5 +35,11 @@ pub(super) fn of(program: &Path) -> Option<Vec<u8>> {
 
 /// A little-endian field.
 fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
-    Some(bytes.get(offset..offset + width)?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+    Some(
+        bytes
+            .get(offset..offset + width)?
+            .iter()
+            .rev()
+            .fold(0, |sum, &byte| sum << 8 | u64::from(byte)),
+    )
 }

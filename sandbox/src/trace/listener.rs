@@ -33,7 +33,10 @@ pub(crate) enum Answer {
     Done,
     Fail(c_int),
     /// The call returns a descriptor of this file.
-    Open { file: File, close_on_exec: bool },
+    Open {
+        file: File,
+        close_on_exec: bool,
+    },
 }
 
 impl Listener {
@@ -51,11 +54,19 @@ impl Listener {
         let mut notice: seccomp_notif = unsafe { std::mem::zeroed() };
         let received = self.ioctl(RECEIVE, &mut notice)?;
         let seccomp_notif { id, pid: tid, data, .. } = notice;
-        Ok(received.then(|| Trap { id, tid, abi: data.arch, number: data.nr.into(), args: data.args }))
+        Ok(received.then(|| Trap {
+            id,
+            tid,
+            abi: data.arch,
+            number: data.nr.into(),
+            args: data.args,
+        }))
     }
 
     pub(crate) fn answer(&self, trap: &Trap, answer: Answer) -> io::Result<()> {
-        let respond = |error, flags| self.ioctl(SEND, &mut seccomp_notif_resp { id: trap.id, val: 0, error, flags });
+        let respond = |error, flags| {
+            self.ioctl(SEND, &mut seccomp_notif_resp { id: trap.id, val: 0, error, flags })
+        };
         match answer {
             Answer::Continue => respond(0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Answer::Done => respond(0, 0),
@@ -103,14 +114,21 @@ impl Trap {
         let local = iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
         let remote = iovec { iov_base: address as _, iov_len: into.len() };
         // SAFETY: `local` covers exactly `into`; the kernel checks the remote address.
-        transferred(unsafe { libc::process_vm_readv(self.tid as _, &local, 1, &remote, 1, 0) }, into.len())
+        transferred(
+            unsafe { libc::process_vm_readv(self.tid as _, &local, 1, &remote, 1, 0) },
+            into.len(),
+        )
     }
 
     pub(super) fn write<T>(&self, address: u64, value: &T) -> io::Result<bool> {
-        let local = iovec { iov_base: (value as *const T).cast_mut().cast(), iov_len: size_of::<T>() };
+        let local =
+            iovec { iov_base: (value as *const T).cast_mut().cast(), iov_len: size_of::<T>() };
         let remote = iovec { iov_base: address as _, iov_len: size_of::<T>() };
         // SAFETY: `local` covers exactly `value`, and is only read.
-        transferred(unsafe { libc::process_vm_writev(self.tid as _, &local, 1, &remote, 1, 0) }, size_of::<T>())
+        transferred(
+            unsafe { libc::process_vm_writev(self.tid as _, &local, 1, &remote, 1, 0) },
+            size_of::<T>(),
+        )
     }
 
     pub(super) fn read_word(&self, address: u64) -> io::Result<Option<u64>> {

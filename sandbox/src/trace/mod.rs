@@ -9,6 +9,7 @@ mod disguise;
 mod filter;
 mod interpreter;
 mod listener;
+pub(crate) mod order;
 mod paths;
 mod policy;
 mod procfs;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use rustix::fs::FileType;
 
+use super::order;
 use super::policy::Policy;
 use super::procfs::{self, Proc};
 use super::watch::Watch;
@@ -44,24 +45,35 @@ pub(super) enum Resolved {
     /// /proc itself, or a file in it.
     Processes,
     MountTable(&'static str),
+    /// The caller's /proc/self/status.
+    Status,
 }
 
 pub(super) struct Paths<'a> {
     base: &'a Base,
     policy: &'a Policy,
+    /// The folder of the speculation's own layer.
+    folder: &'a Path,
     nodes: Vec<Node>,
     watch: Watch,
 }
 
 impl<'a> Paths<'a> {
-    pub(super) fn new(base: &'a Base, policy: &'a Policy) -> Result<Self, Miss> {
+    pub(super) fn new(base: &'a Base, policy: &'a Policy, folder: &'a Path) -> Result<Self, Miss> {
         let dependency = Dependency::look_up(base, "/".into(), base.layout.root.clone(), None)?;
         let children = FxHashMap::default();
-        let root = Node { dependency, parent: ROOT, is_writable: false, is_copied_up: false, children };
-        Ok(Self { base, policy, nodes: vec![root], watch: Watch::new()? })
+        let root =
+            Node { dependency, parent: ROOT, is_writable: false, is_copied_up: false, children };
+        Ok(Self { base, policy, folder, nodes: vec![root], watch: Watch::new()? })
     }
 
-    pub(super) fn resolve(&mut self, from: Id, path: &[u8], follow: bool, tid: u32) -> Result<Resolved, Miss> {
+    pub(super) fn resolve(
+        &mut self,
+        from: Id,
+        path: &[u8],
+        follow: bool,
+        tid: u32,
+    ) -> Result<Resolved, Miss> {
         self.walk(from, path, follow, tid, &mut 0)
     }
 
@@ -88,15 +100,27 @@ impl<'a> Paths<'a> {
         }
     }
 
-    fn walk(&mut self, from: Id, path: &[u8], follow: bool, tid: u32, links: &mut u32) -> Result<Resolved, Miss> {
+    fn walk(
+        &mut self,
+        from: Id,
+        path: &[u8],
+        follow: bool,
+        tid: u32,
+        links: &mut u32,
+    ) -> Result<Resolved, Miss> {
         let follow = follow || path.ends_with(b"/") || path.ends_with(b"/.");
-        let mut parts = path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])).peekable();
+        let mut parts =
+            path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])).peekable();
         let mut at = if path.starts_with(b"/") { ROOT } else { from };
         while let Some(part) = parts.next() {
             let next = match part {
                 b".." => Resolved::Path(self[at].parent),
-                b"sys" if at == ROOT && !parts.clone().any(|part| part == b"..") => return Ok(Resolved::Nothing),
-                b"proc" if at == ROOT => return self.walk_proc(&parts.collect::<Vec<_>>(), follow, tid, links),
+                b"sys" if at == ROOT && !parts.clone().any(|part| part == b"..") => {
+                    return Ok(Resolved::Nothing);
+                }
+                b"proc" if at == ROOT => {
+                    return self.walk_proc(&parts.collect::<Vec<_>>(), follow, tid, links);
+                }
                 _ if part.len() > MAX_NAME => Resolved::Nothing,
                 _ => Resolved::Path(self.child(at, part)?),
             };
@@ -120,12 +144,19 @@ impl<'a> Paths<'a> {
         Ok(Resolved::Path(at))
     }
 
-    fn walk_proc(&mut self, parts: &[&[u8]], follow: bool, tid: u32, links: &mut u32) -> Result<Resolved, Miss> {
+    fn walk_proc(
+        &mut self,
+        parts: &[&[u8]],
+        follow: bool,
+        tid: u32,
+        links: &mut u32,
+    ) -> Result<Resolved, Miss> {
         if parts.is_empty() {
             return Ok(Resolved::Processes);
         }
         match procfs::classify(parts, tid, follow)? {
             Proc::Harmless => Ok(Resolved::Nothing),
+            Proc::Status => Ok(Resolved::Status),
             Proc::MountTable(name) => Ok(Resolved::MountTable(name)),
             Proc::Link(link, rest) => match self.resolve_open(&link, tid)? {
                 Resolved::Path(id) => self.walk(id, &rest.join(&b'/'), follow, tid, links),
@@ -141,7 +172,8 @@ impl<'a> Paths<'a> {
         let (id, directory) = (self.nodes.len(), &self[parent]);
         let path = directory.dependency.path.join(OsStr::from_bytes(name));
         self.policy.allow_path(&path)?;
-        let mount = self.base.layout.mounts.iter().find(|mount| mount.at.as_os_str() == path.as_os_str());
+        let mount =
+            self.base.layout.mounts.iter().find(|mount| mount.at.as_os_str() == path.as_os_str());
         let (real, found, is_writable) = match mount {
             Some(mount) => (mount.real.clone(), None, mount.writable.is_some()),
             None => {
@@ -153,16 +185,30 @@ impl<'a> Paths<'a> {
         if is_writable && dependency.found.is_dir() && dependency.found.floor.is_none() {
             self.watch.add(id, &dependency.real).map_err(|error| raced(error, &dependency.path))?;
         }
+        if dependency.found.is_dir() && dependency.found.layer.is_some() {
+            order::reserve(self.base, self.folder, &dependency.path)?;
+        }
         let is_merged_root = mount.is_some_and(|mount| matches!(mount.writable, Some((_, ""))));
         let is_copied_up = is_merged_root || dependency.found.layer.is_some();
-        self.nodes.push(Node { dependency, parent, is_writable, is_copied_up, children: FxHashMap::default() });
+        self.nodes.push(Node {
+            dependency,
+            parent,
+            is_writable,
+            is_copied_up,
+            children: FxHashMap::default(),
+        });
         self[parent].children.insert(name.into(), id);
         Ok(id)
     }
 
     pub(super) fn depend(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
         let dependency = &mut self.nodes[id].dependency;
-        dependency.add(aspect, self.base).map_err(|error| raced(error, &dependency.path))
+        let is_first_listing = aspect == Aspect::Entries && dependency.entries.is_none();
+        dependency.add(aspect, self.base).map_err(|error| raced(error, &dependency.path))?;
+        if is_first_listing {
+            order::arrange(self.base, self.folder, dependency)?;
+        }
+        Ok(())
     }
 
     /// The path and its ancestors, short of the root.
@@ -212,7 +258,8 @@ impl<'a> Paths<'a> {
 
     /// Fails if a real file that the command has read is not as it was.
     pub(super) fn check_unchanged(&self) -> Result<(), Miss> {
-        let dependencies = self.nodes.iter().filter(|node| node.is_writable).map(|node| &node.dependency);
+        let dependencies =
+            self.nodes.iter().filter(|node| node.is_writable).map(|node| &node.dependency);
         for dependency in dependencies.filter(|it| it.content && it.found.layer.is_none()) {
             if Stat::of(&dependency.real)? != dependency.found.stat {
                 return Err(Miss::at(Reason::Stale(Aspect::Content), &dependency.path));

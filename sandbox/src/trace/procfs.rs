@@ -11,20 +11,47 @@ pub(super) enum Proc<'a> {
     Link(PathBuf, &'a [&'a [u8]]),
     /// `mounts` or `mountinfo`, which would show the fork's overlays.
     MountTable(&'static str),
+    /// The caller's `status`, which would show the seccomp filter.
+    Status,
 }
 
 const OF_THE_MACHINE: &[&str] = &[
-    "cgroups", "cmdline", "cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "swaps", "sys",
-    "uptime", "version", "version_signature", "vmstat",
+    "cgroups",
+    "cmdline",
+    "cpuinfo",
+    "filesystems",
+    "loadavg",
+    "meminfo",
+    "stat",
+    "swaps",
+    "sys",
+    "uptime",
+    "version",
+    "version_signature",
+    "vmstat",
 ];
 
 const OF_THE_CALLER: &[&str] = &[
-    "auxv", "cgroup", "cmdline", "comm", "coredump_filter", "cpuset", "environ", "limits",
-    "loginuid", "maps", "stat", "statm",
+    "auxv",
+    "cgroup",
+    "cmdline",
+    "comm",
+    "coredump_filter",
+    "cpuset",
+    "environ",
+    "limits",
+    "loginuid",
+    "maps",
+    "stat",
+    "statm",
 ];
 
 /// `parts` is the path after `/proc`. `follow` applies to its last part.
-pub(super) fn classify<'a>(parts: &'a [&'a [u8]], tid: u32, follow: bool) -> Result<Proc<'a>, Miss> {
+pub(super) fn classify<'a>(
+    parts: &'a [&'a [u8]],
+    tid: u32,
+    follow: bool,
+) -> Result<Proc<'a>, Miss> {
     let is_in = |names: &[&str], name: &[u8]| names.iter().any(|it| it.as_bytes() == name);
     let link = |name: String, rest: &'a [&'a [u8]]| match follow || !rest.is_empty() {
         true => Proc::Link(format!("/proc/{tid}/{name}").into(), rest),
@@ -34,14 +61,24 @@ pub(super) fn classify<'a>(parts: &'a [&'a [u8]], tid: u32, follow: bool) -> Res
     let stays_inside = !parts.contains(&&b".."[..]);
     Ok(match parts {
         [b"mounts"] | [b"self" | b"thread-self", b"mounts"] => Proc::MountTable("mounts"),
+        [b"self" | b"thread-self", b"status"] => Proc::Status,
         [b"self" | b"thread-self", b"mountinfo"] => Proc::MountTable("mountinfo"),
         [b"self" | b"thread-self", b"fd", fd, rest @ ..] if fd.iter().all(u8::is_ascii_digit) => {
             link(format!("fd/{}", text(fd)), rest)
         }
-        [b"self" | b"thread-self", name @ (b"cwd" | b"exe" | b"root"), rest @ ..] => link(text(name).into(), rest),
-        [b"self" | b"thread-self"] | [b"self", b"fd" | b"task"] | [b"self", b"task", _, b"comm"] => Proc::Harmless,
+        [b"self" | b"thread-self", name @ (b"cwd" | b"exe" | b"root"), rest @ ..] => {
+            link(text(name).into(), rest)
+        }
+        [b"self" | b"thread-self"]
+        | [b"self", b"fd" | b"task"]
+        | [b"self", b"task", _, b"comm"] => Proc::Harmless,
         [b"self" | b"thread-self", name] if is_in(OF_THE_CALLER, name) => Proc::Harmless,
         [name, ..] if is_in(OF_THE_MACHINE, name) && stays_inside => Proc::Harmless,
-        _ => return Err(Miss::new(Reason::ProcessState, format!("/proc/{}", text(&parts.join(&b'/'))))),
+        _ => {
+            return Err(Miss::new(
+                Reason::ProcessState,
+                format!("/proc/{}", text(&parts.join(&b'/'))),
+            ));
+        }
     })
 }

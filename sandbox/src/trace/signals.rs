@@ -28,7 +28,8 @@ pub(crate) enum Report {
 
 impl<'a> Keeper<'a> {
     pub(crate) fn seize(shell: Pid, filter: &'a Filter) -> io::Result<Self> {
-        let options = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
+        let options =
+            libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
         request(libc::PTRACE_SEIZE as _, shell, options).context("cannot ptrace the shell")?;
         Ok(Self { filter })
     }
@@ -42,7 +43,9 @@ impl<'a> Keeper<'a> {
         let (report, resume, deliver) = match status.as_raw() >> 16 {
             0 => (self.undo_interruption(pid), libc::PTRACE_CONT, signal),
             // The program stopped itself, and stays stopped until it gets SIGCONT.
-            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => (Report::Nothing, libc::PTRACE_LISTEN, 0),
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                (Report::Nothing, libc::PTRACE_LISTEN, 0)
+            }
             libc::PTRACE_EVENT_STOP => (Report::Nothing, libc::PTRACE_CONT, 0),
             _ => (Report::Born, libc::PTRACE_CONT, 0),
         };
@@ -81,9 +84,12 @@ impl<'a> Keeper<'a> {
         const SVC: u32 = 0xd400_0001;
         let Some(registers) = registers(pid) else { return Report::Nothing };
         // SAFETY: this request returns a word of the tracee's memory, and writes none of ours.
-        let instruction = unsafe { libc::ptrace(libc::PTRACE_PEEKTEXT, pid.as_raw_pid(), registers.pc, 0) };
+        let instruction =
+            unsafe { libc::ptrace(libc::PTRACE_PEEKTEXT, pid.as_raw_pid(), registers.pc, 0) };
         let number = registers.regs[8] as c_long;
-        match instruction as u32 == SVC && (self.filter.traps(number) || may_block(number, registers.regs[1])) {
+        match instruction as u32 == SVC
+            && (self.filter.traps(number) || may_block(number, registers.regs[1]))
+        {
             true => interrupted(number),
             false => Report::Nothing,
         }
@@ -106,7 +112,9 @@ fn wait_for_own() -> io::Result<(Pid, WaitStatus)> {
 
 fn request(request: c_long, pid: Pid, data: c_int) -> io::Result<()> {
     // SAFETY: the requests passed here take a number, and touch none of our memory.
-    match unsafe { libc::ptrace(request as _, pid.as_raw_pid(), ptr::null::<u8>(), c_long::from(data)) } {
+    match unsafe {
+        libc::ptrace(request as _, pid.as_raw_pid(), ptr::null::<u8>(), c_long::from(data))
+    } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
@@ -119,7 +127,12 @@ fn registers(pid: Pid) -> Option<user_regs_struct> {
 }
 
 fn transfer(request: c_long, pid: Pid, registers: &mut user_regs_struct) -> bool {
-    let mut buffer = libc::iovec { iov_base: ptr::from_mut(registers).cast(), iov_len: size_of::<user_regs_struct>() };
+    let mut buffer = libc::iovec {
+        iov_base: ptr::from_mut(registers).cast(),
+        iov_len: size_of::<user_regs_struct>(),
+    };
     // SAFETY: the kernel stays within `buffer`, which covers exactly `registers`.
-    unsafe { libc::ptrace(request as _, pid.as_raw_pid(), libc::NT_PRSTATUS as usize, &mut buffer) == 0 }
+    unsafe {
+        libc::ptrace(request as _, pid.as_raw_pid(), libc::NT_PRSTATUS as usize, &mut buffer) == 0
+    }
 }

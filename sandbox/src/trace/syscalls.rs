@@ -42,14 +42,27 @@ pub(super) enum Request {
     Execute(Name),
     Make(Name),
     Remove(Name),
-    Rename { from: Name, to: Name, exchange: bool },
-    Link { from: Name, to: Name },
+    Rename {
+        from: Name,
+        to: Name,
+        exchange: bool,
+    },
+    Link {
+        from: Name,
+        to: Name,
+    },
     Alter(Name, Alteration),
     Lock(Name),
     /// With the address of a `timespec`, which is a deadline if a clock is given.
     Sleep(u64, Option<c_int>),
-    Connect { address: u64, length: u64 },
-    Bind { address: u64, length: u64 },
+    Connect {
+        address: u64,
+        length: u64,
+    },
+    Bind {
+        address: u64,
+        length: u64,
+    },
     /// With the address of a `msghdr`.
     SendMessage(u64),
     Harmless,
@@ -120,7 +133,9 @@ pub(super) fn decode(trap: &Trap) -> Request {
         SYS_bind => Bind { address: b, length: c },
         SYS_sendmsg => SendMessage(b),
         SYS_sendto if e == 0 => Harmless,
-        SYS_sendto | SYS_sendmmsg | SYS_listen | SYS_accept | SYS_accept4 => Barred(Reason::Network),
+        SYS_sendto | SYS_sendmmsg | SYS_listen | SYS_accept | SYS_accept4 => {
+            Barred(Reason::Network)
+        }
         SYS_ioctl if is_harmless_ioctl(b as u32) => Harmless,
         SYS_io_uring_setup => Unavailable,
         SYS_inotify_init1 => Barred(Reason::Waits),
@@ -158,7 +173,9 @@ fn legacy(trap: &Trap) -> Option<Request> {
         SYS_chmod | SYS_chown => Alter(path(a, true), Alteration::ModeOrOwner),
         SYS_lchown => Alter(path(a, false), Alteration::ModeOrOwner),
         SYS_utime | SYS_utimes => Alter(path(a, true), Alteration::Times),
-        SYS_futimesat => Alter(Name { fd: a as c_int, address: b, follow: true }, Alteration::Times),
+        SYS_futimesat => {
+            Alter(Name { fd: a as c_int, address: b, follow: true }, Alteration::Times)
+        }
         SYS_inotify_init => Barred(Reason::Waits),
         _ => return None,
     })
@@ -184,7 +201,10 @@ fn is_regular(mode: u64) -> bool {
 }
 
 fn is_lock(command: u64) -> bool {
-    matches!(command as c_int, F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW)
+    matches!(
+        command as c_int,
+        F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW
+    )
 }
 
 /// Cloning between two open files, which `cp` tries first, and questions about network interfaces,

@@ -23,12 +23,14 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn new() -> io::Result<Self> {
-        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).context("inotify")?;
+        let inotify =
+            inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).context("inotify")?;
         Ok(Self { inotify, directories: FxHashMap::default() })
     }
 
     pub(super) fn add(&mut self, directory: usize, real: &Path) -> io::Result<()> {
-        let events = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::ATTRIB;
+        let events =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::ATTRIB;
         let watch = inotify::add_watch(&self.inotify, real, events | WatchFlags::ONLYDIR)
             .context(format_args!("cannot watch {}", real.display()))?;
         self.directories.insert(watch, directory);
@@ -37,7 +39,10 @@ impl Watch {
 
     /// Passes each event so far to `judge`: the directory, the name, and whether the name itself
     /// came or went, as opposed to its attributes changing.
-    pub(super) fn review(&self, mut judge: impl FnMut(usize, &OsStr, bool) -> Result<(), Miss>) -> Result<(), Miss> {
+    pub(super) fn review(
+        &self,
+        mut judge: impl FnMut(usize, &OsStr, bool) -> Result<(), Miss>,
+    ) -> Result<(), Miss> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = Reader::new(&self.inotify, &mut buffer);
         loop {
@@ -48,7 +53,9 @@ impl Watch {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
                 return Err(Miss::new(Reason::ChangedDuringRun, "too many changes to follow"));
             }
-            if let (Some(&directory), Some(name)) = (self.directories.get(&event.wd()), event.file_name()) {
+            if let (Some(&directory), Some(name)) =
+                (self.directories.get(&event.wd()), event.file_name())
+            {
                 let came_or_went = !event.events().contains(ReadFlags::ATTRIB);
                 judge(directory, OsStr::from_bytes(name.to_bytes()), came_or_went)?;
             }

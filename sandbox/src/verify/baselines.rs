@@ -27,7 +27,11 @@ impl Baselines {
 
     pub(super) fn validate(&self, record: &Record) -> Result<(), Miss> {
         if self.validator == Validator::PathOverlap {
-            let mut used = record.trace.dependencies.iter().filter(|it| it.content || it.writes.opened || it.writes.named);
+            let mut used = record
+                .trace
+                .dependencies
+                .iter()
+                .filter(|it| it.content || it.writes.opened || it.writes.named);
             return match used.find(|it| !is_unwritten(record, it)) {
                 Some(dependency) => Err(Miss::at(Reason::StateChanged, &dependency.path)),
                 None => Ok(()),
@@ -45,7 +49,9 @@ impl Baselines {
         let layout = &base.layout;
         let mounts = match self.validator {
             Validator::ContentHash => vec![&layout.workspace],
-            Validator::RootHash => layout.writable().filter(|it| layout.overlay_parts(it).is_none()).collect(),
+            Validator::RootHash => {
+                layout.writable().filter(|it| layout.overlay_parts(it).is_none()).collect()
+            }
             _ => return Ok(None),
         };
         let mut hasher = blake3::Hasher::new();
@@ -55,16 +61,29 @@ impl Baselines {
         Ok(Some(hasher.finalize()))
     }
 
-    fn hash(&self, base: &Base, path: &Path, found: &Found, hasher: &mut blake3::Hasher) -> io::Result<()> {
+    fn hash(
+        &self,
+        base: &Base,
+        path: &Path,
+        found: &Found,
+        hasher: &mut blake3::Hasher,
+    ) -> io::Result<()> {
         let Some(stat) = found.stat else { return Ok(()) };
         if self.validator == Validator::RootHash {
             let xattrs = files::xattrs(&base.source(path, found))?;
-            hasher.update(format!("{path:?} {:?} {} {xattrs:?}", stat.shape, stat.modified).as_bytes());
+            hasher.update(
+                format!("{path:?} {:?} {} {xattrs:?}", stat.shape, stat.modified).as_bytes(),
+            );
         }
         if stat.is_dir() {
             for name in base.entries(path, found)?.keys() {
                 let path = path.join(name);
-                self.hash(base, &path, &base.lookup(&path, &base.layout.real(&path), found.floor)?, hasher)?;
+                self.hash(
+                    base,
+                    &path,
+                    &base.lookup(&path, &base.layout.real(&path), found.floor)?,
+                    hasher,
+                )?;
             }
             return Ok(());
         }

@@ -13,13 +13,16 @@ pub(crate) fn check_outsiders(record: &Record) -> Result<(), Miss> {
     if !record.trace.locks.is_empty() {
         // Each line names its file as major:minor:inode.
         let held = fs::read_to_string("/proc/locks")?;
-        if let Some((path, _)) = record.trace.locks.iter().find(|(_, inode)| held.contains(&format!(":{inode} "))) {
+        if let Some((path, _)) =
+            record.trace.locks.iter().find(|(_, inode)| held.contains(&format!(":{inode} ")))
+        {
             return Err(Miss::at(Reason::OutsideLock, path));
         }
     }
     // A commit replaces files by renaming, which would leave a writer writing to the old one.
     let replaced = record.trace.dependencies.iter().filter(|it| {
-        it.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile) && record.layer.changes.contains_key(&it.path)
+        it.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
+            && record.layer.changes.contains_key(&it.path)
     });
     for dependency in replaced {
         if is_open_for_writing(&dependency.real) {

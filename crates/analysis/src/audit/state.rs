@@ -44,20 +44,30 @@ pub(super) struct Differences<'a> {
 
 impl<'a> History<'a> {
     pub(super) fn new(steps: &'a [Step], window: &Range<SystemTime>) -> Self {
-        let nanoseconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
+        let nanoseconds = |time: SystemTime| {
+            time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128
+        };
         let window = nanoseconds(window.start) - APART..nanoseconds(window.end) + APART;
         let mut history = Self { steps, standings: Vec::new() };
         for (number, step) in steps.iter().enumerate() {
             let standing = |(part, item): (&'a String, &'a Option<runahead_engine::Item>)| {
                 let Some(item) = item else { return (&part[..], Standing::Removed) };
-                let before = number.checked_sub(1).filter(|&it| history.stamp(it, part) == item.modified);
+                let before =
+                    number.checked_sub(1).filter(|&it| history.stamp(it, part) == item.modified);
                 let modified = match (item.modified, before.map(|it| history.standing(it, part))) {
                     (None, _) => Modified::AsAtStart,
                     (_, Some(Standing::Present { modified, .. })) => modified,
                     (Some(stamp), _) if window.contains(&stamp) => Modified::InStep(number),
                     (Some(stamp), _) => Modified::SetTo(stamp),
                 };
-                (&part[..], Standing::Present { attributes: &item.attributes, content: &item.content, modified })
+                (
+                    &part[..],
+                    Standing::Present {
+                        attributes: &item.attributes,
+                        content: &item.content,
+                        modified,
+                    },
+                )
             };
             let standings = step.state.items.iter().map(standing).collect();
             history.standings.push(standings);
@@ -84,7 +94,9 @@ impl<'a> History<'a> {
             Standing::Present { modified: Modified::InStep(step), .. } => Some(step),
             _ => None,
         };
-        let stamps = |part| Some((reference.stamp(step, part)?, self.stamp(step, part)?, made_in(part)?, part));
+        let stamps = |part| {
+            Some((reference.stamp(step, part)?, self.stamp(step, part)?, made_in(part)?, part))
+        };
         let mut parts: Vec<_> = self.parts(step).filter_map(stamps).collect();
         parts.sort_unstable();
         let mut older = parts.iter().peekable();
@@ -99,9 +111,15 @@ impl<'a> History<'a> {
     }
 }
 
-pub(super) fn compare<'a>(run: &History<'a>, serial: &[History<'a>], step: usize) -> Differences<'a> {
+pub(super) fn compare<'a>(
+    run: &History<'a>,
+    serial: &[History<'a>],
+    step: usize,
+) -> Differences<'a> {
     let mut serial = serial.iter().filter(|it| step < it.steps.len());
-    let (Some(reference), mut differences) = (serial.next(), Differences::default()) else { return Differences::default() };
+    let (Some(reference), mut differences) = (serial.next(), Differences::default()) else {
+        return Differences::default();
+    };
     let others: Vec<_> = serial.collect();
     let random_names = RandomNames::new(reference, &others, step);
     for part in run.parts(step).chain(reference.parts(step)).collect::<BTreeSet<_>>() {
@@ -111,21 +129,29 @@ pub(super) fn compare<'a>(run: &History<'a>, serial: &[History<'a>], step: usize
         if facets & CONTENT != 0 {
             differences.in_content.push(part);
         }
-        if facets == 0 || step.checked_sub(1).is_some_and(|before| both(before) == (found, expected)) {
+        if facets == 0
+            || step.checked_sub(1).is_some_and(|before| both(before) == (found, expected))
+        {
             continue;
         }
-        let varying = others.iter().fold(0, |sum, other| sum | differing_facets(other.standing(step, part), expected));
+        let varying = others
+            .iter()
+            .fold(0, |sum, other| sum | differing_facets(other.standing(step, part), expected));
         if facets & !varying == 0 || (expected == Standing::AsAtStart && random_names.fits(part)) {
             differences.first_noise.get_or_insert(part);
         } else {
-            differences.unexplained.get_or_insert_with(|| format!("{part} is {found:?}, but {expected:?} in a serial run"));
+            differences.unexplained.get_or_insert_with(|| {
+                format!("{part} is {found:?}, but {expected:?} in a serial run")
+            });
         }
     }
     if let Some((older, newer)) = run.inversion(reference, step) {
         if others.iter().any(|other| other.inversion(reference, step).is_some()) {
             differences.first_noise.get_or_insert(newer);
         } else {
-            differences.unexplained.get_or_insert_with(|| format!("{older} is newer than {newer}, but older in a serial run"));
+            differences.unexplained.get_or_insert_with(|| {
+                format!("{older} is newer than {newer}, but older in a serial run")
+            });
         }
     }
     differences.is_wrong = differences.unexplained.is_some();
@@ -139,35 +165,60 @@ const MODIFIED: u8 = 4;
 fn differing_facets(one: Standing<'_>, other: Standing<'_>) -> u8 {
     use Standing::Present;
     match (one, other) {
-        (Present { attributes: a, content: b, modified: c }, Present { attributes: x, content: y, modified: z }) => {
-            (u8::from(a != x) * ATTRIBUTES) | (u8::from(b != y) * CONTENT) | (u8::from(c != z) * MODIFIED)
+        (
+            Present { attributes: a, content: b, modified: c },
+            Present { attributes: x, content: y, modified: z },
+        ) => {
+            (u8::from(a != x) * ATTRIBUTES)
+                | (u8::from(b != y) * CONTENT)
+                | (u8::from(c != z) * MODIFIED)
         }
         _ if one == other => 0,
         _ => ATTRIBUTES | CONTENT | MODIFIED,
     }
 }
 
-/// The shapes of the paths that only some serial runs have, such as those of `mktemp` or of git's
-/// objects: for each length, the directory that they all lie in.
-struct RandomNames<'a>(BTreeMap<(usize, usize), Vec<&'a str>>);
+/// The paths that a step made in only some serial runs, such as those of `mktemp` or git's objects.
+#[derive(Default)]
+struct RandomNames<'a> {
+    /// The directories that hold them.
+    directories: BTreeSet<Vec<&'a str>>,
+    /// For each shape of path, the deepest directory above all of them.
+    shapes: BTreeMap<(usize, usize), Vec<&'a str>>,
+}
 
 impl<'a> RandomNames<'a> {
     fn new(reference: &History<'a>, others: &[&History<'a>], step: usize) -> Self {
-        let mut shapes: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-        for (one, other) in others.iter().flat_map(|&other| [(reference, other), (other, reference)]) {
-            for part in one.parts(step).filter(|part| other.standing(step, part) == Standing::AsAtStart) {
-                let mut directory: Vec<_> = part.split('/').collect();
-                directory.pop();
-                let common = shapes.entry(shape(part)).or_insert(directory.clone());
+        let mut names = Self::default();
+        for (one, other) in
+            others.iter().flat_map(|&other| [(reference, other), (other, reference)])
+        {
+            let is_new = |part| {
+                step.checked_sub(1)
+                    .is_none_or(|before| one.standing(before, part) != one.standing(step, part))
+            };
+            for part in one
+                .parts(step)
+                .filter(|&part| other.standing(step, part) == Standing::AsAtStart && is_new(part))
+            {
+                let directory = directory_of(part);
+                let common = names.shapes.entry(shape(part)).or_insert(directory.clone());
                 common.truncate(common.iter().zip(&directory).take_while(|(a, b)| a == b).count());
+                names.directories.insert(directory);
             }
         }
-        Self(shapes)
+        names
     }
 
     fn fits(&self, part: &str) -> bool {
-        self.0.get(&shape(part)).is_some_and(|directory| part.split('/').take(directory.len()).eq(directory.iter().copied()))
+        let directory = directory_of(part);
+        self.directories.contains(&directory)
+            || self.shapes.get(&shape(part)).is_some_and(|it| directory.starts_with(it))
     }
+}
+
+fn directory_of(part: &str) -> Vec<&str> {
+    part.rsplit_once('/').map_or(Vec::new(), |(directory, _)| directory.split('/').collect())
 }
 
 fn shape(part: &str) -> (usize, usize) {

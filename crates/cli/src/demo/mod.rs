@@ -1,3 +1,5 @@
 #[derive(clap::Args)]
 pub(crate) struct Arguments {}
-pub(crate) fn run(_: &Arguments) -> anyhow::Result<crate::Status> { todo!() }
+pub(crate) fn run(_: &Arguments) -> anyhow::Result<crate::Status> {
+    todo!()
+}

@@ -180,11 +180,17 @@ fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
 }
 
 fn not_negative(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|it| (0.0..=1e6).contains(it)).ok_or("it must be a number from 0 to 1000000")
+    text.parse()
+        .ok()
+        .filter(|it| (0.0..=1e6).contains(it))
+        .ok_or("it must be a number from 0 to 1000000")
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
-    not_negative(text).ok().filter(|&it| it > 0.0).ok_or("it must be a number above 0, and at most 1000000")
+    not_negative(text)
+        .ok()
+        .filter(|&it| it > 0.0)
+        .ok_or("it must be a number above 0, and at most 1000000")
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

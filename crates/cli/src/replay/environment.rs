@@ -40,7 +40,11 @@ impl Policy {
 }
 
 /// Also returns whether speculation can work in it.
-pub(super) fn provider(flags: &Environment, validator: ValidatorName, policy: &Policy) -> Result<(Box<dyn Provider>, bool)> {
+pub(super) fn provider(
+    flags: &Environment,
+    validator: ValidatorName,
+    policy: &Policy,
+) -> Result<(Box<dyn Provider>, bool)> {
     let for_shell = [
         ("--workspace", flags.workspace.is_some()),
         ("--workspaces", flags.workspaces.is_some()),
@@ -48,7 +52,9 @@ pub(super) fn provider(flags: &Environment, validator: ValidatorName, policy: &P
         ("--tool-env", !flags.tool_env.is_empty()),
         ("--keep-workspace", flags.keep_workspace),
     ];
-    if let Some((flag, _)) = for_shell.iter().find(|(_, is_given)| *is_given && flags.env != Env::Shell) {
+    if let Some((flag, _)) =
+        for_shell.iter().find(|(_, is_given)| *is_given && flags.env != Env::Shell)
+    {
         bail!("{flag} needs --env shell");
     }
     match (flags.env, &flags.worker) {
@@ -62,11 +68,19 @@ pub(super) fn provider(flags: &Environment, validator: ValidatorName, policy: &P
     }
 }
 
-fn shell(flags: &Environment, validator: ValidatorName, policy: &Policy) -> Result<(Box<dyn Provider>, bool)> {
+fn shell(
+    flags: &Environment,
+    validator: ValidatorName,
+    policy: &Policy,
+) -> Result<(Box<dyn Provider>, bool)> {
     for folder in [&flags.workspace, &flags.workspaces, &flags.rootfs].into_iter().flatten() {
         std::fs::read_dir(folder).with_context(|| folder.display().to_string())?;
     }
-    let workspaces = flags.workspace.clone().map(Workspaces::One).or(flags.workspaces.clone().map(Workspaces::PerTask));
+    let workspaces = flags
+        .workspace
+        .clone()
+        .map(Workspaces::One)
+        .or(flags.workspaces.clone().map(Workspaces::PerTask));
     let mut shell = Shell::new(workspaces.unwrap_or_default());
     shell.rootfs.clone_from(&flags.rootfs);
     shell.variables = flags.tool_env.iter().cloned().collect();
@@ -84,8 +98,14 @@ fn shell(flags: &Environment, validator: ValidatorName, policy: &Policy) -> Resu
     let diagnosis = diagnose();
     match &diagnosis {
         Diagnosis::Sound => {}
-        Diagnosis::SerialOnly(cause) => eprintln!("warning: speculation cannot work here, so both arms run serially: {cause}\n{}", doctor::remedy()),
-        Diagnosis::Uncontained(cause) => bail!("recorded commands cannot be contained here: {cause}\n{}\n--env recorded needs no containment.", doctor::remedy()),
+        Diagnosis::SerialOnly(cause) => eprintln!(
+            "warning: speculation cannot work here, so both arms run serially: {cause}\n{}",
+            doctor::remedy()
+        ),
+        Diagnosis::Uncontained(cause) => bail!(
+            "recorded commands cannot be contained here: {cause}\n{}\n--env recorded needs no containment.",
+            doctor::remedy()
+        ),
     }
     Ok((Box::new(shell), matches!(diagnosis, Diagnosis::Sound)))
 }

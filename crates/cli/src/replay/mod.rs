@@ -59,7 +59,9 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
     let policy = Policy::read(environment)?;
     let (provider, can_speculate) = environment::provider(environment, validator, &policy)?;
     let recipe = match (drafter, &method.drafts) {
-        (DrafterName::Scripted, Some(path)) => Recipe::Scripted(text::read(path, |text| serde_json::from_str(text))?),
+        (DrafterName::Scripted, Some(path)) => {
+            Recipe::Scripted(text::read(path, |text| serde_json::from_str(text))?)
+        }
         (_, Some(_)) => anyhow::bail!("--drafts needs --drafter scripted"),
         (DrafterName::Oracle, _) => Recipe::Oracle,
         _ => Recipe::None,
@@ -72,7 +74,11 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
     };
     settings.keeps_prose = method.history == History::Full;
     settings.actor_slots = method.actor_slots.unwrap_or(1);
-    settings.tool_slots = if can_speculate && drafter != DrafterName::None { method.tool_slots.unwrap_or(4) } else { 0 };
+    settings.tool_slots = if can_speculate && drafter != DrafterName::None {
+        method.tool_slots.unwrap_or(4)
+    } else {
+        0
+    };
     settings.max_extra_requests = method.max_extra_requests;
     settings.max_age = Duration::from_secs_f64(method.max_age);
     settings.barred_tools = policy.barred.tools;
@@ -95,17 +101,39 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
         group_by: training.group_by.clone(),
     };
     let is_real = time.clock == ClockName::Real;
-    let timing = Timing { is_real, model_seconds: time.model_seconds, contention: time.contention, token_ms: time.token_ms };
-    let split = Split { training: Vec::new(), folds: training.folds, group_by: training.group_by.clone() };
-    Ok((Replay { provider, recipe, settings, timing, split, keep_workspace: environment.keep_workspace }, setup))
+    let timing = Timing {
+        is_real,
+        model_seconds: time.model_seconds,
+        contention: time.contention,
+        token_ms: time.token_ms,
+    };
+    let split =
+        Split { training: Vec::new(), folds: training.folds, group_by: training.group_by.clone() };
+    Ok((
+        Replay {
+            provider,
+            recipe,
+            settings,
+            timing,
+            split,
+            keep_workspace: environment.keep_workspace,
+        },
+        setup,
+    ))
 }
 
 /// Runs a replay with a progress bar, or with a line now and then where there is no terminal.
-pub(crate) fn execute(replay: Replay, setup: Setup, corpus: &Corpus, out: &Path) -> Result<Summary> {
+pub(crate) fn execute(
+    replay: Replay,
+    setup: Setup,
+    corpus: &Corpus,
+    out: &Path,
+) -> Result<Summary> {
     // It can be set only once, and `demo` comes here twice.
     let _ = ctrlc::set_handler(runahead_engine::interrupt);
     let total = corpus.recordings.len();
-    let bar = ProgressBar::new(total as u64).with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
+    let bar = ProgressBar::new(total as u64)
+        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
     bar.enable_steady_tick(Duration::from_secs(1));
     let (mut started, mut last_line) = (0, Instant::now());
     let create = || RunFolder::create(out, setup).map_err(Failure::new);
@@ -120,7 +148,16 @@ pub(crate) fn execute(replay: Replay, setup: Setup, corpus: &Corpus, out: &Path)
             }
         }
         Progress::Failed(recording, cause) => {
-            bar.suspend(|| eprintln!("{}", printable(&format!("failed {} of {}: {cause}", recording.id, recording.source.display()))));
+            bar.suspend(|| {
+                eprintln!(
+                    "{}",
+                    printable(&format!(
+                        "failed {} of {}: {cause}",
+                        recording.id,
+                        recording.source.display()
+                    ))
+                )
+            });
         }
         Progress::Remark(remark) => bar.suspend(|| eprintln!("{}", printable(&remark))),
     });

@@ -42,11 +42,15 @@ impl Desk {
                         attempt(&mut drafter, |it| it.commit(&turn));
                     }
                     Job::Draft(ticket, ahead) => {
-                        let drafts = attempt(&mut drafter, |it| if is_wanted { it.draft(&ahead) } else { Vec::new() });
+                        let drafts = attempt(&mut drafter, |it| {
+                            if is_wanted { it.draft(&ahead) } else { Vec::new() }
+                        });
                         mailbox.send(Input::Drafted(ticket, drafts));
                     }
                     Job::Guess(ticket, ahead, calls) => {
-                        let guess = attempt(&mut drafter, |it| is_wanted.then(|| it.guess(&ahead, &calls))?);
+                        let guess = attempt(&mut drafter, |it| {
+                            is_wanted.then(|| it.guess(&ahead, &calls))?
+                        });
                         mailbox.send(Input::Guessed(ticket, guess));
                     }
                 }
@@ -88,8 +92,12 @@ impl Desk {
 }
 
 /// A drafter that panics is not asked again.
-fn attempt<T: Default>(drafter: &mut Option<Box<dyn Drafter>>, job: impl FnOnce(&mut dyn Drafter) -> T) -> T {
-    let outcome = drafter.as_mut().map(|drafter| catch_unwind(AssertUnwindSafe(|| job(drafter.as_mut()))));
+fn attempt<T: Default>(
+    drafter: &mut Option<Box<dyn Drafter>>,
+    job: impl FnOnce(&mut dyn Drafter) -> T,
+) -> T {
+    let outcome =
+        drafter.as_mut().map(|drafter| catch_unwind(AssertUnwindSafe(|| job(drafter.as_mut()))));
     match outcome {
         Some(Ok(value)) => value,
         _ => {

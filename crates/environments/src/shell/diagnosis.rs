@@ -17,13 +17,17 @@ pub enum Diagnosis {
 
 pub fn diagnose() -> Diagnosis {
     let (sender, events) = mpsc::channel();
-    let sandbox = match Sandbox::start(Config::new(Workspace::Empty), move |event| drop(sender.send(event))) {
+    let sandbox = match Sandbox::start(Config::new(Workspace::Empty), move |event| {
+        drop(sender.send(event))
+    }) {
         Ok(sandbox) => sandbox,
         Err(error) => return Diagnosis::Uncontained(error.to_string()),
     };
     let next = |sent: Result<(), runahead_sandbox::Error>| match sent.map(|()| events.recv()) {
         Ok(Ok(Event::Ran(output))) => Ok(output.text),
-        Ok(Ok(Event::Speculated(_, outcome))) => outcome.map(|it| it.output.text).map_err(|miss| miss.evidence),
+        Ok(Ok(Event::Speculated(_, outcome))) => {
+            outcome.map(|it| it.output.text).map_err(|miss| miss.evidence)
+        }
         Ok(Ok(Event::Failed(cause))) => Err(cause),
         Ok(Err(error)) => Err(error.to_string()),
         Err(error) => Err(error.to_string()),
@@ -33,8 +37,12 @@ pub fn diagnose() -> Diagnosis {
     }
     let speculate = || {
         next(sandbox.speculate(1, "echo committed >probe", &[]))?;
-        let verified = sandbox.verify(1).map_err(|error| error.to_string())?.map_err(|miss| miss.evidence)?;
-        sandbox.commit(verified, false).map_err(|error| error.to_string())?.map_err(|miss| miss.evidence)?;
+        let verified =
+            sandbox.verify(1).map_err(|error| error.to_string())?.map_err(|miss| miss.evidence)?;
+        sandbox
+            .commit(verified, false)
+            .map_err(|error| error.to_string())?
+            .map_err(|miss| miss.evidence)?;
         next(sandbox.run("echo $(<probe)", false))
     };
     match speculate() {

@@ -6,7 +6,10 @@ mod setup;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use runahead_engine::{Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State, Verified};
+use runahead_engine::{
+    Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State,
+    Verified,
+};
 use runahead_sandbox::{self as sandbox, Event, Output, Sandbox};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 
@@ -15,17 +18,33 @@ pub use diagnosis::{Diagnosis, diagnose};
 pub use setup::{Shell, Workspaces};
 
 impl Provider for Shell {
-    fn open(&mut self, trajectory: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Environment>, Failure> {
-        if let Some(call) = trajectory.turns.iter().flat_map(|turn| turn.calls()).find(|call| call.name() != "bash") {
+    fn open(
+        &mut self,
+        trajectory: &Trajectory,
+        mailbox: Mailbox,
+    ) -> Result<Box<dyn Environment>, Failure> {
+        if let Some(call) =
+            trajectory.turns.iter().flat_map(|turn| turn.calls()).find(|call| call.name() != "bash")
+        {
             let name = call.name();
-            return Err(Failure::new(format!("the shell environment has no tool {name:?}; use --env recorded")));
+            return Err(Failure::new(format!(
+                "the shell environment has no tool {name:?}; use --env recorded"
+            )));
         }
         let reports = mailbox.clone();
-        let sandbox = Sandbox::start(self.config(trajectory)?, move |event| report(&reports, event));
-        let sandbox = sandbox.map_err(|error| Failure::new(format!("{error} (`runahead doctor` may help)")))?;
+        let sandbox =
+            Sandbox::start(self.config(trajectory)?, move |event| report(&reports, event));
+        let sandbox = sandbox
+            .map_err(|error| Failure::new(format!("{error} (`runahead doctor` may help)")))?;
         // The first survey is what later ones are compared with. It also warms the caches.
         sandbox.survey().map_err(Failure::new)?;
-        Ok(Box::new(Workspace { sandbox, mailbox, verified: None, newest_write: None, may_have_processes: false }))
+        Ok(Box::new(Workspace {
+            sandbox,
+            mailbox,
+            verified: None,
+            newest_write: None,
+            may_have_processes: false,
+        }))
     }
 
     fn adapt(&self, settings: &mut Settings) {
@@ -53,9 +72,17 @@ impl Environment for Workspace {
         self.sandbox.run(command, is_early).map_err(Failure::new)
     }
 
-    fn speculate(&mut self, id: SpeculationId, call: &Call, parents: &[SpeculationId]) -> Result<(), Failure> {
+    fn speculate(
+        &mut self,
+        id: SpeculationId,
+        call: &Call,
+        parents: &[SpeculationId],
+    ) -> Result<(), Failure> {
         let Some(command) = command_of(call) else {
-            self.mailbox.send(Input::Speculated(id, Err(Miss::lasting("barrier", "it is no shell command"))));
+            self.mailbox.send(Input::Speculated(
+                id,
+                Err(Miss::lasting("barrier", "it is no shell command")),
+            ));
             return Ok(());
         };
         self.sandbox.speculate(id, command, parents).map_err(Failure::new)
@@ -69,9 +96,15 @@ impl Environment for Workspace {
         self.sandbox.discard(id).map_err(Failure::new)
     }
 
-    fn validate(&mut self, id: SpeculationId, to_commit: bool) -> Result<Result<(), Miss>, Failure> {
+    fn validate(
+        &mut self,
+        id: SpeculationId,
+        to_commit: bool,
+    ) -> Result<Result<(), Miss>, Failure> {
         let outcome = match to_commit {
-            true => self.sandbox.verify(id).map(|outcome| outcome.map(|it| self.verified = Some(it))),
+            true => {
+                self.sandbox.verify(id).map(|outcome| outcome.map(|it| self.verified = Some(it)))
+            }
             false => self.sandbox.check(id),
         };
         Ok(outcome.map_err(Failure::new)?.map_err(miss))
@@ -83,14 +116,17 @@ impl Environment for Workspace {
     }
 
     fn has_background_work(&mut self) -> Result<bool, Failure> {
-        self.may_have_processes = self.may_have_processes && self.sandbox.has_processes().map_err(Failure::new)?;
+        self.may_have_processes =
+            self.may_have_processes && self.sandbox.has_processes().map_err(Failure::new)?;
         Ok(self.may_have_processes)
     }
 
     /// Two turns that write must not fall in one real second: Python would run stale bytecode.
     fn rest_needed(&self) -> Duration {
         // File stamps trail the clock by up to a tick.
-        let next_second = self.newest_write.map(|second| UNIX_EPOCH + Duration::from_millis(second * 1000 + 1011));
+        let next_second = self
+            .newest_write
+            .map(|second| UNIX_EPOCH + Duration::from_millis(second * 1000 + 1011));
         next_second.and_then(|it| it.duration_since(SystemTime::now()).ok()).unwrap_or_default()
     }
 
@@ -100,8 +136,13 @@ impl Environment for Workspace {
         let stamps = survey.changed.values().flatten().filter_map(|entry| entry.modified);
         let seconds = stamps.filter_map(|stamp| u64::try_from(stamp / 1_000_000_000).ok());
         self.newest_write = seconds.filter(|&second| second <= now).max();
-        let item = |entry: sandbox::Entry| Item { attributes: entry.attributes, content: entry.content, modified: entry.modified };
-        let items = survey.changed.into_iter().map(|(path, entry)| (path, entry.map(item))).collect();
+        let item = |entry: sandbox::Entry| Item {
+            attributes: entry.attributes,
+            content: entry.content,
+            modified: entry.modified,
+        };
+        let items =
+            survey.changed.into_iter().map(|(path, entry)| (path, entry.map(item))).collect();
         Ok(State { items, read: survey.read, is_order_open: survey.listed_own_changes })
     }
 
@@ -118,7 +159,11 @@ fn report(mailbox: &Mailbox, event: Event) {
     match event {
         Event::Ran(output) => mailbox.send(Input::Ran(observation(output))),
         Event::Speculated(id, outcome) => {
-            let finished = |it: sandbox::Finished| Finished { result: observation(it.output), read_from: it.read_from, wrote: it.wrote };
+            let finished = |it: sandbox::Finished| Finished {
+                result: observation(it.output),
+                read_from: it.read_from,
+                wrote: it.wrote,
+            };
             mailbox.send(Input::Speculated(id, outcome.map(finished).map_err(miss)));
         }
         Event::Failed(cause) => mailbox.fail(Failure::Failed(cause)),
@@ -130,5 +175,9 @@ fn observation(output: Output) -> Observation {
 }
 
 fn miss(miss: sandbox::Miss) -> Miss {
-    Miss { reason: miss.reason.name(), evidence: miss.evidence, is_lasting: !miss.reason.is_passing() }
+    Miss {
+        reason: miss.reason.name(),
+        evidence: miss.evidence,
+        is_lasting: !miss.reason.is_passing(),
+    }
 }

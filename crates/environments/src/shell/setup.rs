@@ -53,40 +53,65 @@ struct Prepared {
 impl Shell {
     pub fn new(workspaces: Workspaces) -> Self {
         let (rootfs, variables, time_limit_seconds, warmed) = Default::default();
-        Self { workspaces, rootfs, variables, time_limit_seconds, template: Config::new(Workspace::Empty), warmed }
+        Self {
+            workspaces,
+            rootfs,
+            variables,
+            time_limit_seconds,
+            template: Config::new(Workspace::Empty),
+            warmed,
+        }
     }
 
     pub(super) fn config(&mut self, trajectory: &Trajectory) -> Result<Config, Failure> {
         let (mut config, recorded) = (self.template.clone(), &trajectory.shell);
-        if let Some(directory) = recorded.directory.as_deref().filter(|it| it.starts_with('/') && *it != "/") {
+        if let Some(directory) =
+            recorded.directory.as_deref().filter(|it| it.starts_with('/') && *it != "/")
+        {
             config.mount_point = Path::new(directory).components().collect();
         }
-        let rootfs = self.rootfs.as_deref().map(|rootfs| image_for(rootfs, &trajectory.task)).transpose()?;
+        let rootfs =
+            self.rootfs.as_deref().map(|rootfs| image_for(rootfs, &trajectory.task)).transpose()?;
         let source = match &self.workspaces {
             Workspaces::One(folder) => Some(folder.clone()),
             Workspaces::PerTask(folder) => Some(task_folder(folder, &trajectory.task)?),
-            Workspaces::Default => rootfs.as_deref().and_then(|rootfs| inside(rootfs, &config.mount_point)),
+            Workspaces::Default => {
+                rootfs.as_deref().and_then(|rootfs| inside(rootfs, &config.mount_point))
+            }
         };
         let prepared = source.as_deref().map(read_prepared).transpose()?.flatten();
         // An image or a prepared workspace stands for the recording's machine, not for this one.
         config.variables = match (&rootfs, &prepared) {
             (None, None) => secrets::harmless_variables(),
             _ => {
-                let home = std::env::var("HOME").ok().filter(|_| rootfs.is_none()).unwrap_or("/root".into());
-                [("PATH", BARE_PATH.into()), ("HOME", home), ("LANG", "C.UTF-8".into())].map(|(name, it)| (name.into(), it)).into()
+                let home = std::env::var("HOME")
+                    .ok()
+                    .filter(|_| rootfs.is_none())
+                    .unwrap_or("/root".into());
+                [("PATH", BARE_PATH.into()), ("HOME", home), ("LANG", "C.UTF-8".into())]
+                    .map(|(name, it)| (name.into(), it))
+                    .into()
             }
         };
         // The host's temporary folder does not exist inside.
         config.variables.remove("TMPDIR");
-        let logged = recorded.variables.iter().filter(|(name, value)| !secrets::is_secret(name, value));
+        let logged =
+            recorded.variables.iter().filter(|(name, value)| !secrets::is_secret(name, value));
         config.variables.extend(logged.map(|(name, value)| (name.clone(), value.clone())));
         if let Some(prepared) = prepared {
             config.variables.extend(prepared.variables);
             config.read_only = prepared.read_only;
         }
         config.variables.extend(self.variables.clone());
-        config.read_only.iter().filter(|it| self.warmed.insert(it.to_path_buf())).for_each(|folder| warm(folder));
-        config.limits.seconds = self.time_limit_seconds.or(recorded.time_limit_seconds).unwrap_or(config.limits.seconds);
+        config
+            .read_only
+            .iter()
+            .filter(|it| self.warmed.insert(it.to_path_buf()))
+            .for_each(|folder| warm(folder));
+        config.limits.seconds = self
+            .time_limit_seconds
+            .or(recorded.time_limit_seconds)
+            .unwrap_or(config.limits.seconds);
         config.workspace = source.map_or(Workspace::Empty, Workspace::CopyOf);
         config.rootfs = rootfs.unwrap_or(config.rootfs);
         Ok(config)
@@ -95,10 +120,13 @@ impl Shell {
 
 /// A task's name comes from a log, and must not lead out of the folder.
 fn task_folder(parent: &Path, task: &str) -> Result<PathBuf, Failure> {
-    let is_a_name = matches!(Vec::from_iter(Path::new(task).components())[..], [Component::Normal(_)]);
+    let is_a_name =
+        matches!(Vec::from_iter(Path::new(task).components())[..], [Component::Normal(_)]);
     match Some(parent.join(task)).filter(|folder| is_a_name && folder.is_dir()) {
         Some(folder) => Ok(folder),
-        None => Err(Failure::new(format!("{} has no folder for the task {task:?}", parent.display()))),
+        None => {
+            Err(Failure::new(format!("{} has no folder for the task {task:?}", parent.display())))
+        }
     }
 }
 
@@ -114,22 +142,30 @@ fn inside(rootfs: &Path, path: &Path) -> Option<PathBuf> {
 }
 
 fn read_prepared(workspace: &Path) -> Result<Option<Prepared>, Failure> {
-    let failed = |path: &Path, cause: &dyn std::fmt::Display| Failure::new(format!("{}: {cause}", path.display()));
+    let failed = |path: &Path, cause: &dyn std::fmt::Display| {
+        Failure::new(format!("{}: {cause}", path.display()))
+    };
     let mut path = workspace.canonicalize().map_err(|error| failed(workspace, &error))?;
     path.as_mut_os_string().push(".runahead.json");
     let text = match fs::read_to_string(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         text => text.map_err(|error| failed(&path, &error))?,
     };
-    match serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| failed(&path, &error))? {
+    match serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| failed(&path, &error))?
+    {
         prepared @ Prepared { format: 1, .. } => Ok(Some(prepared)),
-        Prepared { format, .. } => Err(failed(&path, &format_args!("format {format} needs a newer runahead"))),
+        Prepared { format, .. } => {
+            Err(failed(&path, &format_args!("format {format} needs a newer runahead")))
+        }
     }
 }
 
 /// Reads a folder into the page cache, so that the arm that runs first does not pay for it.
 fn warm(folder: &Path) {
-    for file in WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for file in
+        WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    {
         let _ = File::open(file.path()).and_then(|mut file| io::copy(&mut file, &mut io::sink()));
     }
 }

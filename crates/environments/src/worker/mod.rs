@@ -6,7 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_engine::{Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State, Verified};
+use runahead_engine::{
+    Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State,
+    Verified,
+};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,14 +34,20 @@ impl Worker {
 }
 
 impl Provider for Worker {
-    fn open(&mut self, trajectory: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Environment>, Failure> {
+    fn open(
+        &mut self,
+        trajectory: &Trajectory,
+        mailbox: Mailbox,
+    ) -> Result<Box<dyn Environment>, Failure> {
         let process = match self.process.take().filter(|process| process.is_sound()) {
             Some(process) => process,
             None => Process::start(&self.command, self.time_limit)?.into(),
         };
         self.process = Some(process.clone());
         let (task, setup) = (&trajectory.task, &trajectory.setup);
-        process.ask(json!({"op": "reset", "protocol": PROTOCOL, "state": 0, "task": task, "setup": setup}))?;
+        process.ask(
+            json!({"op": "reset", "protocol": PROTOCOL, "state": 0, "task": task, "setup": setup}),
+        )?;
         Ok(Box::new(States { process, mailbox, current: 0, forks: HashMap::new() }))
     }
 
@@ -61,26 +70,37 @@ struct Digest {
 
 impl Environment for States {
     fn run(&mut self, call: &Call, caller: Speaker, _: bool) -> Result<(), Failure> {
-        self.forks.values_mut().filter(|origin| **origin == Some(self.current)).for_each(|origin| *origin = None);
+        self.forks
+            .values_mut()
+            .filter(|origin| **origin == Some(self.current))
+            .for_each(|origin| *origin = None);
         let caller = if caller == Speaker::Actor { "actor" } else { "user" };
         let mailbox = self.mailbox.clone();
-        self.process.send(json!({"op": "run", "state": self.current, "call": call, "caller": caller}), move |reply| {
-            match reply.and_then(process::parse::<Observation>) {
+        self.process.send(
+            json!({"op": "run", "state": self.current, "call": call, "caller": caller}),
+            move |reply| match reply.and_then(process::parse::<Observation>) {
                 Ok(result) => mailbox.send(Input::Ran(result)),
                 Err(failure) => mailbox.fail(failure),
-            }
-        });
+            },
+        );
         Ok(())
     }
 
-    fn speculate(&mut self, id: SpeculationId, call: &Call, parents: &[SpeculationId]) -> Result<(), Failure> {
+    fn speculate(
+        &mut self,
+        id: SpeculationId,
+        call: &Call,
+        parents: &[SpeculationId],
+    ) -> Result<(), Failure> {
         let origin = parents.last().copied().unwrap_or(self.current);
         self.forks.insert(id, Some(origin));
         let (mailbox, read_from) = (self.mailbox.clone(), parents.to_vec());
-        let request = json!({"op": "run", "state": id, "fork_of": origin, "call": call, "caller": "actor"});
+        let request =
+            json!({"op": "run", "state": id, "fork_of": origin, "call": call, "caller": "actor"});
         self.process.send(request, move |reply| match reply {
             Ok(reply) => {
-                let outcome = speculated(reply).map(|result| Finished { result, read_from, wrote: true });
+                let outcome =
+                    speculated(reply).map(|result| Finished { result, read_from, wrote: true });
                 mailbox.send(Input::Speculated(id, outcome));
             }
             Err(failure) => mailbox.fail(failure),
@@ -114,9 +134,12 @@ impl Environment for States {
     }
 
     fn state(&mut self) -> Result<State, Failure> {
-        let Digest { parts } = process::parse(self.process.ask(json!({"op": "digest", "state": self.current}))?)?;
+        let Digest { parts } =
+            process::parse(self.process.ask(json!({"op": "digest", "state": self.current}))?)?;
         let read = parts.keys().cloned().collect();
-        let items = parts.into_iter().map(|(name, content)| (name, Some(Item { content, ..Item::default() })));
+        let items = parts
+            .into_iter()
+            .map(|(name, content)| (name, Some(Item { content, ..Item::default() })));
         Ok(State { items: items.collect(), read, is_order_open: false })
     }
 }
@@ -125,6 +148,7 @@ impl Environment for States {
 fn speculated(reply: Value) -> Result<Observation, Miss> {
     match reply.get("barrier") {
         Some(why) => Err(Miss::lasting("barrier", why.as_str().unwrap_or_default())),
-        None => process::parse(reply).map_err(|failure| Miss::lasting("worker_error", failure.to_string())),
+        None => process::parse(reply)
+            .map_err(|failure| Miss::lasting("worker_error", failure.to_string())),
     }
 }

@@ -60,13 +60,23 @@ impl Process {
             .spawn()
             .map_err(|error| Failure::new(format!("cannot start the worker: {error}")))?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else { unreachable!("all are piped") };
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            unreachable!("all are piped")
+        };
         let (lines, outgoing) = mpsc::channel::<String>();
-        let ledger = Ledger { lines: Some(lines), pending: BTreeMap::new(), sent: 0, failure: None, stderr: VecDeque::new() };
+        let ledger = Ledger {
+            lines: Some(lines),
+            pending: BTreeMap::new(),
+            sent: 0,
+            failure: None,
+            stderr: VecDeque::new(),
+        };
         let ledger = Arc::new(Mutex::new(ledger));
 
         let shared = ledger.clone();
-        thread::spawn(move || outgoing.into_iter().try_for_each(|line| stdin.write_all(line.as_bytes())));
+        thread::spawn(move || {
+            outgoing.into_iter().try_for_each(|line| stdin.write_all(line.as_bytes()))
+        });
         thread::spawn(move || {
             for line in lines_of(stderr, 500) {
                 let mut ledger = lock(&shared);
@@ -78,13 +88,18 @@ impl Process {
         });
         let shared = ledger.clone();
         thread::spawn(move || {
-            let failed = lines_of(stdout, LINE_LIMIT).find_map(|line| lock(&shared).receive(&line).err());
+            let failed =
+                lines_of(stdout, LINE_LIMIT).find_map(|line| lock(&shared).receive(&line).err());
             // Its last words may still be on their way.
             thread::sleep(TICK);
             lock(&shared).fail(&failed.unwrap_or("the worker exited".into()));
         });
         let shared = ledger.clone();
-        thread::spawn(move || while lock(&shared).watch(time_limit) { thread::sleep(TICK) });
+        thread::spawn(move || {
+            while lock(&shared).watch(time_limit) {
+                thread::sleep(TICK)
+            }
+        });
         Ok(Self { child, ledger })
     }
 
@@ -97,7 +112,11 @@ impl Process {
     }
 
     /// `on_reply` gets a failure only if the worker as a whole has failed.
-    pub(super) fn send(&self, request: Value, on_reply: impl FnOnce(Result<Value, Failure>) + Send + 'static) {
+    pub(super) fn send(
+        &self,
+        request: Value,
+        on_reply: impl FnOnce(Result<Value, Failure>) + Send + 'static,
+    ) {
         lock(&self.ledger).send(request, Box::new(on_reply));
     }
 
@@ -115,7 +134,12 @@ impl Process {
     /// Waits for any run on the state to be answered first, as the protocol promises.
     pub(super) fn drop_state(&self, state: u64) {
         let mut ledger = lock(&self.ledger);
-        match ledger.pending.values_mut().filter_map(|it| it.runs_on.as_mut()).find(|it| it.0 == state) {
+        match ledger
+            .pending
+            .values_mut()
+            .filter_map(|it| it.runs_on.as_mut())
+            .find(|it| it.0 == state)
+        {
             Some((_, is_dropped)) => *is_dropped = true,
             None => ledger.drop_state(state),
         }
@@ -138,11 +162,16 @@ impl Drop for Process {
 
 impl Ledger {
     fn send(&mut self, mut request: Value, on_reply: OnReply) {
-        let Some(lines) = &self.lines else { return on_reply(Err(self.failure.clone().expect("it has failed"))) };
+        let Some(lines) = &self.lines else {
+            return on_reply(Err(self.failure.clone().expect("it has failed")));
+        };
         self.sent += 1;
         request["id"] = self.sent.into();
         let _ = lines.send(format!("{request}\n"));
-        let runs_on = request["state"].as_u64().filter(|_| request["op"] == "run").map(|state| (state, false));
+        let runs_on = request["state"]
+            .as_u64()
+            .filter(|_| request["op"] == "run")
+            .map(|state| (state, false));
         self.pending.insert(self.sent, Pending { sent_at: Instant::now(), runs_on, on_reply });
     }
 
@@ -165,15 +194,20 @@ impl Ledger {
 
     /// Returns whether there is anything left to watch.
     fn watch(&mut self, time_limit: Duration) -> bool {
-        if self.pending.values().next().is_some_and(|oldest| oldest.sent_at.elapsed() > time_limit) {
-            self.fail(&format!("the worker did not answer within {time_limit:?} (see --tool-timeout)"));
+        if self.pending.values().next().is_some_and(|oldest| oldest.sent_at.elapsed() > time_limit)
+        {
+            self.fail(&format!(
+                "the worker did not answer within {time_limit:?} (see --tool-timeout)"
+            ));
         }
         self.failure.is_none()
     }
 
     fn fail(&mut self, cause: &str) {
         let last_words = self.stderr.iter().map(|line| format!("\n  | {line}"));
-        let failure = self.failure.get_or_insert_with(|| Failure::new(format!("{cause}{}", String::from_iter(last_words))));
+        let failure = self.failure.get_or_insert_with(|| {
+            Failure::new(format!("{cause}{}", String::from_iter(last_words)))
+        });
         self.lines = None;
         for pending in std::mem::take(&mut self.pending).into_values() {
             (pending.on_reply)(Err(failure.clone()));
@@ -184,8 +218,12 @@ impl Ledger {
 /// Reads a reply of the expected shape, or the error that it reports.
 pub(super) fn parse<T: DeserializeOwned>(reply: Value) -> Result<T, Failure> {
     match reply.get("error") {
-        Some(error) => Err(Failure::new(format!("the worker reported: {}", error.as_str().unwrap_or("an error")))),
-        None => serde_json::from_value(reply).map_err(|error| Failure::new(format!("the worker's reply is malformed: {error}"))),
+        Some(error) => Err(Failure::new(format!(
+            "the worker reported: {}",
+            error.as_str().unwrap_or("an error")
+        ))),
+        None => serde_json::from_value(reply)
+            .map_err(|error| Failure::new(format!("the worker's reply is malformed: {error}"))),
     }
 }
 

@@ -39,7 +39,12 @@ impl Tracer<'_> {
     }
 
     /// Serving a wait at once would take away the time that it was meant to give another program.
-    pub(super) fn sleep(&mut self, trap: &Trap, time: u64, clock: Option<libc::c_int>) -> Result<(), Miss> {
+    pub(super) fn sleep(
+        &mut self,
+        trap: &Trap,
+        time: u64,
+        clock: Option<libc::c_int>,
+    ) -> Result<(), Miss> {
         let word = |address| trap.read_word(address).map(|word| word.unwrap_or(0) as i64);
         let now = match clock {
             None => 0,

@@ -43,8 +43,16 @@ impl Tracer<'_> {
         }
     }
 
-    pub(super) fn rename(&mut self, trap: &Trap, from: Name, to: Name, exchange: bool) -> Result<(), Miss> {
-        let (Some(from), Some(to)) = (self.find(trap, from)?, self.find(trap, to)?) else { return Ok(()) };
+    pub(super) fn rename(
+        &mut self,
+        trap: &Trap,
+        from: Name,
+        to: Name,
+        exchange: bool,
+    ) -> Result<(), Miss> {
+        let (Some(from), Some(to)) = (self.find(trap, from)?, self.find(trap, to)?) else {
+            return Ok(());
+        };
         if self.paths.kind_now(from)?.is_none() {
             return Ok(());
         }
@@ -70,7 +78,12 @@ impl Tracer<'_> {
         self.make(trap, to)
     }
 
-    pub(super) fn alter(&mut self, trap: &Trap, name: Name, alteration: Alteration) -> Result<(), Miss> {
+    pub(super) fn alter(
+        &mut self,
+        trap: &Trap,
+        name: Name,
+        alteration: Alteration,
+    ) -> Result<(), Miss> {
         let Some(id) = self.find(trap, name)? else { return Ok(()) };
         let Some(kind) = self.paths.kind_now(id)? else { return Ok(()) };
         if let Alteration::Xattr(name) = alteration
@@ -84,7 +97,11 @@ impl Tracer<'_> {
         self.begin_write(id)?;
         let sets_times = matches!(alteration, Alteration::Times);
         // A file is copied up whole. A directory keeps only its attributes, or the time left out.
-        let kept = if kind == FileType::Directory && !sets_times { Aspect::Attributes } else { Aspect::Content };
+        let kept = if kind == FileType::Directory && !sets_times {
+            Aspect::Attributes
+        } else {
+            Aspect::Content
+        };
         self.observe(id, kept)?;
         let writes = &mut self.paths[id].dependency.writes;
         *if sets_times { &mut writes.times } else { &mut writes.attributes } = true;
@@ -125,16 +142,25 @@ impl Tracer<'_> {
         }
         match self.paths[id].dependency.found.stat {
             // Copy-up would part the file from its other names.
-            Some(stat) if !stat.is_dir() && stat.links > 1 => return Err(Miss::at(Reason::HardLink, self.path(id))),
-            Some(stat) if !matches!(stat.kind(), FileType::RegularFile | FileType::Directory | FileType::Symlink) => {
+            Some(stat) if !stat.is_dir() && stat.links > 1 => {
+                return Err(Miss::at(Reason::HardLink, self.path(id)));
+            }
+            Some(stat)
+                if !matches!(
+                    stat.kind(),
+                    FileType::RegularFile | FileType::Directory | FileType::Symlink
+                ) =>
+            {
                 return Err(Miss::at(Reason::SpecialFile, self.path(id)));
             }
             _ => {}
         }
-        let lineage: Vec<Id> = self.paths.lineage(id).take_while(|&id| self.paths[id].is_writable).collect();
+        let lineage: Vec<Id> =
+            self.paths.lineage(id).take_while(|&id| self.paths[id].is_writable).collect();
         for id in lineage {
             // Copy-up fails for an owner that the user namespace does not map.
-            let is_mapped = self.paths[id].dependency.found.stat.is_none_or(|stat| stat.shape.is_ours());
+            let is_mapped =
+                self.paths[id].dependency.found.stat.is_none_or(|stat| stat.shape.is_ours());
             if !self.base.layout.privileged && !is_mapped {
                 return Err(Miss::at(Reason::ForeignOwner, self.path(id)));
             }
