@@ -193,11 +193,11 @@ impl Speculation {
         let init = Arc::new(self.setting.launcher.init()?);
         *self.control.init.lock().expect("no holder panics") = Some(init.clone());
         self.control.check()?;
+        init.wait_until_ready()?;
         let shell = self.setting.launcher.shell(&self.command, Some(&self.setting.filter))?;
         shell.started()?;
         let listener = Listener::new(shell.take_listener()?);
         let keeper = Keeper::seize(shell.pid, &self.setting.filter)?;
-        init.wait_until_ready()?;
         Ok((shell, listener, keeper))
     }
 

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -35,6 +36,7 @@ pub(crate) struct Launcher {
     /// Where bash may be, in the order of the commands' `PATH`.
     shells: Vec<CString>,
     variables: Vec<CString>,
+    namespaces_made: AtomicU32,
 }
 
 /// The first process of a pid namespace. When it ends, the kernel kills all the others. It ends by
@@ -61,6 +63,7 @@ impl Launcher {
         let variables =
             config.variables.iter().filter(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
         Ok(Self {
+            namespaces_made: std::process::id().into(),
             root: CString::new(root.as_os_str().as_bytes())?,
             directory: CString::new(config.mount_point.as_os_str().as_bytes())?,
             shells: folders
@@ -81,7 +84,16 @@ impl Launcher {
     pub(crate) fn init(&self) -> io::Result<Init> {
         namespaces::new_pids()?;
         let (report, childs_end) = UnixStream::pair()?;
+        // If each namespace counted from 1, every speculation would have the same `$$`.
+        let last_pid = (10_000
+            + self.namespaces_made.fetch_add(1, Ordering::Relaxed) % 20_000 * 997 % 20_000)
+            .to_string();
         let (pid, pidfd) = fork(&childs_end, |report| {
+            if let Ok(file) =
+                rustix::fs::open(c"/proc/sys/kernel/ns_last_pid", OFlags::WRONLY, Mode::empty())
+            {
+                let _ = rustix::io::write(file, last_pid.as_bytes());
+            }
             process::chroot(&*self.root)?;
             process::chdir(c"/")?;
             // Read-only, or root could write to the host's /proc/sys.
