@@ -1,0 +1,213 @@
+//! One random trajectory: run first by plain bash, then by a sandbox under a random schedule of
+//! guesses.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use runahead_sandbox::{Validator, Workspace};
+use tempfile::TempDir;
+
+use crate::commands;
+use crate::support::{Driver, bash, config};
+use crate::tally::Tally;
+use crate::tree::{Observer, Tree, let_clock_tick};
+
+const STEPS: usize = 40;
+
+/// A command, and what plain bash made of it.
+struct Step {
+    command: String,
+    result: (String, i32),
+    tree: Tree,
+    wrote: bool,
+}
+
+struct Guess {
+    id: u64,
+    /// The speculations that it was asked to build on.
+    parents: Vec<u64>,
+    /// How many writes had landed when it started.
+    forked_at: usize,
+}
+
+/// A sandbox and a plain directory, which go through the same episodes.
+pub(crate) struct Arena {
+    driver: Driver,
+    subject: Observer,
+    reference: Observer,
+    in_place: bool,
+    folder: TempDir,
+}
+
+impl Arena {
+    pub(crate) fn new(parent: &Path, in_place: bool, validator: Validator) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
+        let [plain, shared, scratch] = ["plain", "shared", "scratch"].map(|name| {
+            fs::create_dir(folder.path().join(name)).unwrap();
+            folder.path().join(name)
+        });
+        commands::furnish(&plain);
+        commands::furnish(&shared);
+        let workspace = if in_place { Workspace::InPlace } else { Workspace::CopyOf };
+        let mut config = config(workspace(shared.clone()), &scratch);
+        config.validator = validator;
+        let driver = Driver::start(config).unwrap();
+        let real = if in_place { shared } else { private_workspace(&driver, &scratch) };
+        let (mut subject, mut reference) = (Observer::new(real), Observer::new(plain));
+        for observer in [&mut subject, &mut reference] {
+            bash(&observer.root, "touch -d @1000000000 . *");
+            observer.observe();
+        }
+        Self { driver, subject, reference, in_place, folder }
+    }
+
+    /// An error tells the first difference between the two runs, and all that led to it.
+    pub(crate) fn play(&mut self, seed: u64, tally: &mut Tally) -> Result<(), String> {
+        let mut random = StdRng::seed_from_u64(seed);
+        let steps = self.record(&mut random);
+        let (guesses, writes, log) = Default::default();
+        let mut replay = Replay { arena: self, steps: &steps, random, guesses, writes, log };
+        let outcome = (0..steps.len()).try_for_each(|index| replay.step(index, tally));
+        let log = replay.log.join("\n");
+        let place = format!("in {}, in place: {}", self.folder.path().display(), self.in_place);
+        outcome.map_err(|difference| format!("seed {seed} {place}\n{log}\n{difference}"))
+    }
+
+    fn record(&mut self, random: &mut StdRng) -> Vec<Step> {
+        let mut steps: Vec<Step> = Vec::new();
+        for _ in 0..STEPS {
+            let command = match steps.last() {
+                None => format!("{}; {}", commands::CLEAR, commands::populate(random)),
+                Some(last) => commands::command(random, &last.tree),
+            };
+            let_clock_tick();
+            let result = bash(&self.reference.root, &command);
+            let tree = self.reference.observe();
+            let wrote = steps.last().is_none_or(|last| !last.tree.is_same(&tree));
+            steps.push(Step { command, result, tree, wrote });
+        }
+        steps
+    }
+}
+
+impl Drop for Arena {
+    /// An ordinary user cannot empty a read-only directory.
+    fn drop(&mut self) {
+        bash(self.folder.path(), "chmod -R u+w plain shared");
+    }
+}
+
+/// Where a private copy lies. Exporting it after every step would be too slow.
+fn private_workspace(driver: &Driver, scratch: &Path) -> PathBuf {
+    let own = fs::read_dir(scratch).unwrap().next().unwrap().unwrap().path();
+    format!("/proc/{}/root{}/store/private/ws", driver.supervisor_pid(), own.display()).into()
+}
+
+struct Replay<'a> {
+    arena: &'a mut Arena,
+    steps: &'a [Step],
+    random: StdRng,
+    /// By the step that each is a guess of.
+    guesses: BTreeMap<usize, Guess>,
+    /// For each step so far that changed the tree, the speculation that served it.
+    writes: Vec<Option<u64>>,
+    log: Vec<String>,
+}
+
+impl Replay<'_> {
+    fn step(&mut self, index: usize, tally: &mut Tally) -> Result<(), String> {
+        let step = &self.steps[index];
+        // The first step lists directories as it clears them, in an order that is left open.
+        while index > 0 && self.random.random_bool(0.6) {
+            self.guess_chain(index);
+        }
+        let guess = self.guesses.remove(&index);
+        let served = guess.and_then(|guess| Some((guess.id, self.serve(&guess, step, tally)?)));
+        if step.wrote {
+            self.writes.push(served.as_ref().map(|(id, _)| *id));
+        }
+        let result = served.map_or_else(|| self.run(&step.command), |(_, result)| result);
+        if result != step.result {
+            return Err(format!("the result is {result:?} and should be {:?}", step.result));
+        }
+        self.arena.subject.observe().check_against(&step.tree)
+    }
+
+    /// Guesses some of the coming steps, each on top of those before. A chain may start late, skip
+    /// steps, run backwards, build on older guesses, and hold a step that never comes.
+    fn guess_chain(&mut self, now: usize) {
+        let mut indices: Vec<usize> = (now + self.random.random_range(0..5)..self.steps.len())
+            .take(self.random.random_range(1..=6))
+            .filter(|_| self.random.random_bool(0.85))
+            .collect();
+        if self.random.random_bool(0.1) {
+            indices.reverse();
+        }
+        let (mut parents, mut wrong) = (Vec::new(), None);
+        if self.random.random_bool(0.1) {
+            let command = commands::command(&mut self.random, &self.steps[now - 1].tree);
+            wrong = Some(self.launch(&command, &[]));
+            parents.extend(wrong);
+        }
+        for index in indices {
+            if !self.guesses.contains_key(&index) {
+                let id = self.launch(&self.steps[index].command, &parents);
+                let guess = Guess { id, parents: parents.clone(), forked_at: self.writes.len() };
+                self.guesses.insert(index, guess);
+            }
+            parents.push(self.guesses[&index].id);
+        }
+        if let Some(id) = wrong {
+            self.arena.driver.discard(id).unwrap();
+        }
+    }
+
+    fn launch(&mut self, command: &str, parents: &[u64]) -> u64 {
+        let driver = &mut self.arena.driver;
+        let id = driver.launch(command, parents);
+        // At its low priority, a busy machine would starve it.
+        driver.promote(id).unwrap();
+        let is_awaited = self.random.random_bool(0.8);
+        if is_awaited {
+            let _ = driver.wait(id);
+        }
+        let running = if is_awaited { "" } else { ", left running" };
+        self.log.push(format!("  guess {id} on {parents:?}{running}: {command}"));
+        id
+    }
+
+    fn serve(&mut self, guess: &Guess, step: &Step, tally: &mut Tally) -> Option<(String, i32)> {
+        match self.arena.driver.serve(guess.id) {
+            Ok(output) => {
+                let is_other = |by: &Option<u64>| by.is_none_or(|id| !guess.parents.contains(&id));
+                tally.accept(step.wrote, self.writes[guess.forked_at..].iter().any(is_other));
+                self.log.push(format!("commit {}: {}", guess.id, step.command));
+                Some((output.text, output.exit_code))
+            }
+            Err(miss) => {
+                self.arena.driver.discard(guess.id).unwrap();
+                self.log.push(format!("  miss {}: {miss:?}", guess.id));
+                tally.miss(&miss);
+                None
+            }
+        }
+    }
+
+    /// Runs a step natively or, in place, as a user's edit of which the sandbox is not told.
+    fn run(&mut self, command: &str) -> (String, i32) {
+        let Arena { driver, subject, in_place, .. } = &mut *self.arena;
+        let is_edit = self.random.random_bool(0.5) && *in_place;
+        self.log.push(format!("{}: {command}", if is_edit { "edit" } else { "run" }));
+        if !is_edit {
+            let output = driver.run(command);
+            return (output.text, output.exit_code);
+        }
+        let_clock_tick();
+        let result = bash(&subject.root, command);
+        let_clock_tick();
+        result
+    }
+}
