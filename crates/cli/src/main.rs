@@ -1,8 +1,10 @@
 //! The `runahead` binary: arguments and wiring.
 
 mod audit;
+mod compare;
 mod demo;
 mod doctor;
+mod mine;
 mod replay;
 mod table;
 mod text;
@@ -31,11 +33,16 @@ enum Command {
     Replay(Box<replay::Arguments>),
     /// Recount a run folder from its audit log, and list each false accept
     Audit(audit::Arguments),
+    /// Compare two replays of the same runs and folds, pair by pair
+    Compare(compare::Arguments),
+    /// Find the sequences of tools that an agent repeats, and write them as a macro library
+    Mine(mine::Arguments),
     /// Check what this machine allows, and say how to mend what it does not
     Doctor,
 }
 
 /// How a command ended, short of an error.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Done = 0,
     Flawed = 1,
@@ -47,6 +54,8 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Mine(arguments) => mine::run(&arguments),
         Command::Doctor => doctor::run(),
     };
     ExitCode::from(match outcome {

@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{Table, presets};
-use runahead_analysis::Summary;
+use runahead_analysis::{Setup, Summary};
 use runahead_engine::Fidelity;
+
+/// What a figure must be quoted with.
+pub(crate) fn method(setup: &Setup) -> String {
+    let preset = setup.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
+    let Setup { drafter, actor_slots, tool_slots, .. } = setup;
+    let fidelity = serde_json::json!(setup.fidelity);
+    let fidelity = fidelity.as_str().unwrap_or_default();
+    format!(
+        "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}"
+    )
+}
 
 pub(crate) fn closing(summary: &Summary) -> String {
     let Summary { setup, counts, measures, .. } = summary;
-    let mut rows: Vec<(&str, String)> = Vec::new();
-    let preset = setup.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
-    let (fidelity, slots) =
-        (serde_json::json!(setup.fidelity), (setup.actor_slots, setup.tool_slots));
-    let fidelity = fidelity.as_str().unwrap_or_default();
-    rows.push((
-        "method",
-        format!(
-            "{preset}drafter {}, {} actor and {} tool slots, fidelity {fidelity}",
-            setup.drafter, slots.0, slots.1
-        ),
-    ));
+    let mut rows = vec![("method", method(setup))];
     rows.push((
         "replayed",
         format!(

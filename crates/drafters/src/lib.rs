@@ -1,8 +1,14 @@
 //! Ways of guessing an agent's next calls. None of them knows any tool or task by name.
 
+mod chains;
+mod learned;
+mod memory;
 mod oracle;
+mod outside;
 mod recipe;
 mod scripted;
 
+pub use learned::{Source, TrainingRun};
+pub use memory::Memory;
 pub use recipe::{Recipe, Trained};
 pub use scripted::Script;

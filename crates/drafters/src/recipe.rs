@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use runahead_engine::{Drafter, Macros};
+use runahead_engine::Drafter;
+use runahead_macros::Library;
 use runahead_trajectory::Trajectory;
 
-use crate::Script;
+use crate::chains::Chains;
+use crate::learned::{Learned, Model};
 use crate::oracle::Oracle;
+use crate::outside::{Outside, Process};
 use crate::scripted::Scripted;
+use crate::{Script, Source, TrainingRun};
 
 #[derive(Clone)]
 #[non_exhaustive]
@@ -19,32 +23,52 @@ pub enum Recipe {
     Scripted(Script),
     /// A script for each task.
     ScriptedByTask(HashMap<String, Script>),
+    /// The ranked combination of these sources.
+    Learned(Vec<Source>),
+    /// A shell command that speaks the drafter protocol.
+    Command(String),
 }
 
-pub struct Trained {
-    recipe: Recipe,
+pub struct Trained(Kind);
+
+enum Kind {
+    Untrained(Recipe),
+    Learned(Arc<Model>),
+    Outside(Arc<Process>),
 }
 
 impl Recipe {
-    pub fn train(&self, _runs: &[&Trajectory]) -> Result<Trained, String> {
-        Ok(Trained { recipe: self.clone() })
+    pub fn train(&self, runs: &[TrainingRun<'_>]) -> Result<Trained, String> {
+        Ok(Trained(match self {
+            Self::Learned(sources) => Kind::Learned(Model::train(runs, sources).into()),
+            Self::Command(command) => Kind::Outside(Process::train(command, runs)?.into()),
+            other => Kind::Untrained(other.clone()),
+        }))
     }
 }
 
 impl Trained {
-    /// A drafter for one run. Only the oracle looks at the recording's turns.
-    pub fn drafter(&self, recording: &Trajectory) -> Result<Option<Box<dyn Drafter>>, String> {
-        Ok(match &self.recipe {
-            Recipe::None => None,
-            Recipe::Oracle => Some(Box::new(Oracle::new(recording))),
-            Recipe::Scripted(script) => Some(Box::new(Scripted::new(script))),
-            Recipe::ScriptedByTask(scripts) => {
+    /// A drafter for one run, which also proposes the chains of `macros`. Only the oracle is shown
+    /// the recording's turns.
+    pub fn drafter(
+        &self,
+        recording: &Trajectory,
+        macros: Option<Arc<Library>>,
+    ) -> Option<Box<dyn Drafter>> {
+        let actor = recording.model.as_deref();
+        let drafter: Option<Box<dyn Drafter>> = match &self.0 {
+            Kind::Learned(model) => Some(Box::new(Learned::new(model.clone(), actor))),
+            Kind::Outside(process) => Some(Box::new(Outside::new(process.clone(), actor))),
+            Kind::Untrained(Recipe::Oracle) => Some(Box::new(Oracle::new(recording))),
+            Kind::Untrained(Recipe::Scripted(script)) => Some(Box::new(Scripted::new(script))),
+            Kind::Untrained(Recipe::ScriptedByTask(scripts)) => {
                 scripts.get(&recording.task).map(|it| Box::new(Scripted::new(it)) as _)
             }
-        })
-    }
-
-    pub fn macros(&self) -> Option<Arc<dyn Macros>> {
-        None
+            Kind::Untrained(_) => None,
+        };
+        match macros {
+            Some(library) => Some(Box::new(Chains::new(library, drafter))),
+            None => drafter,
+        }
     }
 }

@@ -215,7 +215,7 @@ impl Engine {
             self.tree.assume(
                 id,
                 &Vec::from_iter(&guess.results),
-                guess.chance.clamp(0.0, 1.0),
+                guess.chance.clamp(0.0, 0.999),
                 &mut self.fallen,
             );
         }
@@ -229,6 +229,11 @@ impl Engine {
             (Err(miss), _) if self.verifier.is_none() => self.pool.miss(id, miss, &mut self.out),
             _ => {}
         }
+    }
+
+    /// Whether the next turn will be a macro's, so that asking about it would be wasted.
+    pub(crate) fn is_in_macro(&self) -> bool {
+        !self.macro_steps.is_empty() || self.macro_request.is_some()
     }
 
     fn void_lookahead(&mut self) {

@@ -14,6 +14,9 @@ use crate::{Command, Draft, Engine, Event, Miss, SpeculationId};
 /// Work in progress gives way only to work that is this many times likelier.
 const PREEMPT: f64 = 3.0;
 
+/// Where no lookahead needs it sooner, a chain is drafted further only while it is this likely.
+const LIKELY_ENOUGH: f64 = 0.25;
+
 /// Finished speculations that no guess points to are kept for later turns, up to this many.
 const SPARE: usize = 24;
 
@@ -130,13 +133,15 @@ impl Engine {
             let child = self.tree[id].children[rank];
             let node = &self.tree[child];
             let silence = if self.settings.prose_matters() { node.silence } else { 1.0 };
-            let trust = if node.is_answer { 1.0 } else { self.budget.trust() };
+            let trust = match (node.is_answer, self.settings.asks_about_drafts) {
+                (true, _) => 1.0,
+                (false, true) => self.budget.trust(),
+                (false, false) => 0.0,
+            };
             let (chance, prompt_chance) =
                 (path.chance * node.chance, path.prompt_chance * node.chance * silence * trust);
             let mut path = Path { depth: path.depth + 1, chance, prompt_chance, ..path.clone() };
-            if node.is_answer
-                || (path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance)
-            {
+            if path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance {
                 self.bind(child, &mut path, wishes);
                 self.visit(child, &path, wishes);
             } else {
@@ -157,8 +162,11 @@ impl Engine {
 
     /// A chain is worth following for its lookahead, or while it is likely enough to hide tools.
     fn is_worth_drafting(&self, path: &Path) -> bool {
-        let floor = self.settings.min_request_chance.max(self.settings.min_tool_chance);
-        path.depth < self.settings.depth && path.chance >= floor
+        path.depth < self.settings.depth && path.chance >= self.least_chance_to_go_on()
+    }
+
+    fn least_chance_to_go_on(&self) -> f64 {
+        self.settings.min_request_chance.min(LIKELY_ENOUGH)
     }
 
     /// Finds the speculations that stand for a node's calls, and from them its results.
@@ -174,8 +182,9 @@ impl Engine {
                 Some(verifier) => verifier.current(),
                 None => self.stand_in(call, path),
             };
-            // Calls of a confirmed turn run side by side, where independence can be verified.
-            let may_overtake = self.settings.tracks_dependencies && self.tree[id].is_answer;
+            // Where independence can be verified, a call need not wait for those before it.
+            let may_overtake =
+                self.settings.tracks_dependencies && (self.tree[id].is_answer || path.is_prompt);
             if found.is_none() && !is_being_served && (!path.is_partial || may_overtake) {
                 wishes.speculations.push(Wish {
                     call: call.clone(),
@@ -207,6 +216,9 @@ impl Engine {
             self.guess_results(id, path);
         }
         match &self.tree[id].assumed {
+            Some((_, certainty)) if *certainty < 1.0 && !self.settings.asks_about_guesses => {
+                path.prompt_chance = 0.0
+            }
             Some((_, certainty)) => path.prompt_chance *= certainty,
             None => path.is_prompt = false,
         }
@@ -221,11 +233,8 @@ impl Engine {
 
     /// Asks for a guess of the results that a lookahead has waited long enough for.
     fn guess_results(&mut self, id: NodeId, path: &Path) {
+        let is_wanted = self.has_drafter && path.chance >= self.least_chance_to_go_on();
         let node = &mut self.tree[id];
-        // While the actor waits for a tool, even a single slot is free.
-        let has_slot = self.settings.actor_slots > 1 || self.verifier.is_some();
-        let is_wanted =
-            self.has_drafter && has_slot && path.prompt_chance >= self.settings.min_request_chance;
         let Some(patience) = self.settings.guess_after.filter(|_| is_wanted) else { return };
         if node.assumed.is_some() || node.guess != Question::Unasked {
             return;
@@ -277,11 +286,15 @@ impl Engine {
     }
 
     fn may_look_ahead(&self, node: NodeId, chance: f64) -> bool {
-        // Every request not yet confirmed counts as wasted, so the cap holds whenever the run ends.
+        // Any lookahead may yet be wasted, even one that the committed path has reached: it can fail.
+        // Counting them all so keeps the cap true whenever the run ends.
+        let is_own = matches!(self.tree[self.tree.root].request, Request::InFlight { is_early: false, .. });
+        let extra = (self.budget.requests + 1).saturating_sub(self.budget.confirmed + usize::from(is_own));
         let due = self.budget.confirmed + usize::from(self.verifier.is_none());
-        let extra = (self.budget.requests + 1).saturating_sub(due);
         matches!(self.tree[node].request, Request::Unasked)
-            && chance >= self.settings.min_request_chance
+            && self.settings.actor_slots > 1
+            && !self.is_in_macro()
+            && chance > self.settings.min_request_chance
             && self.settings.max_extra_requests.is_none_or(|cap| extra as f64 <= cap * due as f64)
     }
 

@@ -31,6 +31,10 @@ pub struct Settings {
     pub tool_slots: usize,
     /// How many turns ahead of the committed history a guess may lie.
     pub depth: usize,
+    /// Whether the actor is asked about turns that it has not made yet.
+    pub asks_about_drafts: bool,
+    /// Whether it is asked about results that are only guessed.
+    pub asks_about_guesses: bool,
     /// How many guesses of one turn are followed.
     pub width: usize,
     /// The least chance of being used for which a lookahead is sent.
@@ -59,6 +63,8 @@ impl Default for Settings {
             actor_slots: 1,
             tool_slots: 0,
             depth: 16,
+            asks_about_drafts: true,
+            asks_about_guesses: true,
             width: 8,
             min_request_chance: 0.15,
             min_tool_chance: 0.02,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use runahead_drafters::TrainingRun;
 use runahead_trajectory::Trajectory;
 
 use crate::Recording;
@@ -20,11 +21,11 @@ pub struct Split {
 pub(crate) struct Exclusion {
     pub(crate) fold: Option<usize>,
     /// Its own group, if the training runs have it.
-    group: Option<String>,
+    pub(crate) group: Option<String>,
 }
 
 pub(crate) struct Folds<'a> {
-    split: &'a Split,
+    training: Vec<&'a Trajectory>,
     recordings: &'a [Recording],
     /// A union-find forest over tasks and the values that they share.
     leaders: HashMap<String, String>,
@@ -33,12 +34,19 @@ pub(crate) struct Folds<'a> {
 }
 
 impl<'a> Folds<'a> {
-    pub(crate) fn new(split: &'a Split, recordings: &'a [Recording]) -> Result<Self, String> {
+    /// `remembered` are further runs to learn from.
+    pub(crate) fn new(
+        split: &'a Split,
+        remembered: &'a [Trajectory],
+        recordings: &'a [Recording],
+    ) -> Result<Self, String> {
         let (leaders, fold_of_group, trained_groups) = Default::default();
-        let mut folds = Self { split, recordings, leaders, fold_of_group, trained_groups };
+        let training: Vec<_> = split.training.iter().chain(remembered).collect();
+        let mut folds =
+            Self { training: training.clone(), recordings, leaders, fold_of_group, trained_groups };
         let replayed = || recordings.iter().map(|it| &it.trajectory);
         if let Some(key) = &split.group_by {
-            for trajectory in replayed().chain(&split.training) {
+            for trajectory in replayed().chain(training.iter().copied()) {
                 values_of(trajectory, key)
                     .for_each(|value| folds.join(&trajectory.task, format!("\0{value}")));
             }
@@ -48,7 +56,7 @@ impl<'a> Folds<'a> {
                 ));
             }
         }
-        folds.trained_groups = split.training.iter().map(|it| folds.group(&it.task)).collect();
+        folds.trained_groups = training.iter().map(|it| folds.group(&it.task)).collect();
         if let Some(count) = split.folds {
             // Dealt out in the order of their hashes, so that the order of the files does not matter.
             let groups: BTreeSet<_> = replayed()
@@ -72,11 +80,16 @@ impl<'a> Folds<'a> {
         }
     }
 
-    pub(crate) fn training(&self, exclusion: &Exclusion) -> Vec<&'a Trajectory> {
-        let given =
-            self.split.training.iter().filter(|it| Some(self.group(&it.task)) != exclusion.group);
+    pub(crate) fn training(&self, exclusion: &Exclusion) -> Vec<TrainingRun<'a>> {
+        let given = self
+            .training
+            .iter()
+            .copied()
+            .filter(|it| Some(self.group(&it.task)) != exclusion.group);
         let replayed = self.recordings.iter().map(|it| &it.trajectory);
-        given.chain(replayed.filter(|it| self.exclusion(it).fold != exclusion.fold)).collect()
+        let runs = given.chain(replayed.filter(|it| self.exclusion(it).fold != exclusion.fold));
+        runs.map(|trajectory| TrainingRun { trajectory, group: self.group(&trajectory.task) })
+            .collect()
     }
 
     pub(crate) fn group(&self, task: &str) -> String {

@@ -7,6 +7,7 @@ mod corpus;
 mod folder;
 mod folds;
 mod latency;
+mod lesson;
 mod measures;
 mod replay;
 
@@ -14,4 +15,5 @@ pub use actor::{Decoys, RecordedActor};
 pub use corpus::{Corpus, Recording};
 pub use folder::{FolderError, RunFolder, read_log, read_summary};
 pub use folds::Split;
+pub use lesson::MacroSource;
 pub use replay::{Progress, Replay, Timing};

@@ -1,23 +1,24 @@
 //! The main job: every recording through both arms, into a run folder.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-
 use runahead_analysis::{Identity, Note, Record, Summary};
-use runahead_drafters::{Recipe, Trained};
+use runahead_drafters::{Memory, Recipe};
 use runahead_engine::{Failure, Settings, check_interrupt};
 use runahead_environments::Provider;
 use runahead_trajectory::{Trajectory, Turn};
 
 use crate::arms::{Arms, Outcome};
-use crate::folds::{Exclusion, Folds};
-use crate::latency::{self, Speed};
+use crate::folds::Folds;
+use crate::latency::Speed;
+use crate::lesson::{Lesson, Lessons};
 use crate::measures::measure;
-use crate::{Corpus, Decoys, Recording, RunFolder, Split};
+use crate::{Corpus, MacroSource, Recording, RunFolder, Split};
 
 pub struct Replay {
     pub provider: Box<dyn Provider>,
     pub recipe: Recipe,
+    pub macros: MacroSource,
+    /// Each run learns from it, and is then added to it.
+    pub memory: Option<Memory>,
     pub settings: Settings,
     pub timing: Timing,
     pub split: Split,
@@ -47,13 +48,9 @@ pub enum Progress<'a> {
     Remark(String),
 }
 
-/// What a set of training runs has taught.
-struct Lesson<'a> {
-    trained: Trained,
-    runs: Vec<&'a Trajectory>,
-    /// By the model that they stand in for.
-    decoys: HashMap<Option<String>, Decoys>,
-}
+/// A memory is learned from again whenever it has grown by this factor, which keeps the total
+/// cost of training proportional to its size.
+const GROWTH: f64 = 1.1;
 
 impl Replay {
     /// `create` makes the run folder, once the settings are known to fit the corpus.
@@ -64,94 +61,96 @@ impl Replay {
         mut report: impl FnMut(Progress<'_>),
     ) -> Result<Summary, Failure> {
         let split = std::mem::take(&mut self.split);
-        let folds = Folds::new(&split, &corpus.recordings).map_err(Failure::Failed)?;
-        let turns = corpus.recordings.iter().flat_map(|it| it.trajectory.actor_turns());
-        let speed = self
-            .timing
-            .token_ms
-            .map(|token_ms| Speed::fit(turns, token_ms))
-            .transpose()
-            .map_err(Failure::Failed)?;
-        if let Some(Speed { fixed_seconds, recorded_token_ms, r_squared, .. }) = speed {
-            report(Progress::Remark(format!(
-                "recorded latency is about {fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})"
-            )));
-        }
+        Folds::new(&split, &[], &corpus.recordings).map_err(Failure::Failed)?;
+        let speed = self.speed(corpus, &mut report)?;
         let mut folder = create()?;
-        corpus
-            .skipped
-            .iter()
-            .try_for_each(|(path, cause)| folder.note_failure("", path, cause))
-            .map_err(Failure::new)?;
-        let mut lessons: HashMap<Exclusion, Lesson<'_>> = HashMap::new();
-        for (number, recording) in corpus.recordings.iter().enumerate() {
-            check_interrupt()?;
-            report(Progress::Started(recording));
-            let exclusion = folds.exclusion(&recording.trajectory);
-            let fold = exclusion.fold;
-            let lesson = match lessons.entry(exclusion) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let runs = folds.training(new.key());
-                    let trained = self.recipe.train(&runs).map_err(Failure::Failed)?;
-                    new.insert(Lesson { trained, runs, decoys: HashMap::new() })
+        for (path, cause) in &corpus.skipped {
+            folder.note_failure("", path, cause).map_err(Failure::new)?;
+        }
+        let mut recordings = corpus.recordings.iter().enumerate().peekable();
+        while recordings.peek().is_some() {
+            let remembered = self.memory.as_ref().map(|it| it.runs.clone()).unwrap_or_default();
+            let folds =
+                Folds::new(&split, &remembered, &corpus.recordings).map_err(Failure::Failed)?;
+            let mut lessons = Lessons::new(
+                &folds,
+                self.recipe.clone(),
+                self.macros.clone(),
+                self.timing.clone(),
+                speed,
+            );
+            for (number, recording) in recordings.by_ref() {
+                check_interrupt()?;
+                report(Progress::Started(recording));
+                let lesson = lessons
+                    .for_run(&recording.trajectory)
+                    .map_err(|it| check_interrupt().err().unwrap_or(Failure::Failed(it)))?;
+                // The arms take turns at going first, so that neither always finds the caches warmer.
+                match self.replay_one(recording, lesson, speed, number % 2 == 0, &mut folder) {
+                    Ok(replayed) => self
+                        .memory
+                        .iter_mut()
+                        .try_for_each(|it| it.remember(&recording.id, &replayed))
+                        .map_err(Failure::Failed)?,
+                    Err(failure) => {
+                        check_interrupt()?;
+                        let cause = failure.to_string();
+                        report(Progress::Failed(recording, &cause));
+                        folder
+                            .note_failure(&recording.id, &recording.source, &cause)
+                            .map_err(Failure::new)?;
+                    }
                 }
-            };
-            // The arms take turns at going first, so that neither always finds the caches warmer.
-            match self.replay_one(recording, lesson, fold, speed, number % 2 == 0, &mut folder) {
-                Err(Failure::Failed(cause)) => {
-                    check_interrupt()?;
-                    report(Progress::Failed(recording, &cause));
-                    folder
-                        .note_failure(&recording.id, &recording.source, &cause)
-                        .map_err(Failure::new)?;
+                if self
+                    .memory
+                    .as_ref()
+                    .is_some_and(|it| it.runs.len() as f64 > remembered.len() as f64 * GROWTH)
+                {
+                    break;
                 }
-                done => done?,
             }
         }
         folder.finish().map_err(Failure::new)
     }
 
+    fn speed(
+        &self,
+        corpus: &Corpus,
+        report: &mut impl FnMut(Progress<'_>),
+    ) -> Result<Option<Speed>, Failure> {
+        let Some(token_ms) = self.timing.token_ms else { return Ok(None) };
+        let turns = corpus.recordings.iter().flat_map(|it| it.trajectory.actor_turns());
+        let speed @ Speed { fixed_seconds, recorded_token_ms, r_squared, .. } =
+            Speed::fit(turns, token_ms).map_err(Failure::Failed)?;
+        let fit =
+            format!("{fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})");
+        report(Progress::Remark(format!("recorded latency is about {fit}")));
+        Ok(Some(speed))
+    }
+
+    /// Returns the run as it went in the speculative arm.
     fn replay_one(
         &mut self,
         recording: &Recording,
-        lesson: &mut Lesson<'_>,
-        fold: Option<usize>,
+        lesson: Lesson<'_>,
         speed: Option<Speed>,
         serial_first: bool,
         folder: &mut RunFolder,
-    ) -> Result<(), Failure> {
-        let (trajectory, timing) = (&recording.trajectory, &self.timing);
-        let decoys = lesson.decoys.entry(trajectory.model.clone()).or_insert_with(|| {
-            // Models differ in speed, and a wrong lookahead must be no quicker than a right one.
-            let has_same_model = lesson.runs.iter().any(|it| it.model == trajectory.model);
-            let runs =
-                lesson.runs.iter().filter(|it| it.model == trajectory.model || !has_same_model);
-            Decoys::new(
-                &runs
-                    .flat_map(|it| latency::timed_turns(it, &[], timing, speed))
-                    .collect::<Vec<_>>(),
-            )
-        });
+    ) -> Result<Trajectory, Failure> {
+        let (trajectory, Lesson { drafter, macros, decoys, fold }) =
+            (&recording.trajectory, lesson);
         let mut settings = self.settings.clone();
         self.provider.adapt(&mut settings);
-        settings.macros = lesson.trained.macros();
+        settings.macros = macros.map(|library| library as _);
         let seed = blake3::hash(trajectory.task.as_bytes())
             .as_bytes()
             .first_chunk()
             .copied()
             .map_or(0, u64::from_le_bytes);
-        let mut arms = Arms {
-            trajectory,
-            provider: &mut *self.provider,
-            timing,
-            speed,
-            decoys,
-            seed,
-            keep_workspace: self.keep_workspace,
-        };
+        let (provider, timing, keep_workspace) =
+            (&mut *self.provider, &self.timing, self.keep_workspace);
+        let mut arms = Arms { trajectory, provider, timing, speed, decoys, seed, keep_workspace };
         let mut draft = folder.draft(&recording.id).map_err(Failure::new)?;
-        let drafter = lesson.trained.drafter(trajectory).map_err(Failure::Failed)?;
         let outcome = arms.run(settings.clone(), drafter, serial_first, &mut draft)?;
         let identity = Identity {
             source: recording.source.display().to_string(),
@@ -166,7 +165,9 @@ impl Replay {
             identity: identity.into(),
             measures: measure(&outcome, &settings),
         }))?;
-        folder.adopt(draft, &as_replayed(trajectory, outcome)).map_err(Failure::new)
+        let replayed = as_replayed(trajectory, outcome);
+        folder.adopt(draft, &replayed).map_err(Failure::new)?;
+        Ok(replayed)
     }
 }
 

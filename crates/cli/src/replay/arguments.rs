@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser;
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub(crate) struct Arguments {
     /// Log files or folders of them; the format is recognised from the content
     #[arg(required = true, value_name = "PATH")]
@@ -59,9 +59,21 @@ pub(super) struct Environment {
 
 #[derive(clap::Args)]
 pub(super) struct Method {
+    /// A published method's settings; the other flags override them
+    #[arg(long, value_enum, value_name = "NAME")]
+    pub(super) preset: Option<PresetName>,
     /// What guesses the next calls [default: default]
     #[arg(long, value_enum, value_name = "NAME")]
     pub(super) drafter: Option<DrafterName>,
+    /// A drafter of your own, over the line protocol of docs/drafters.md
+    #[arg(long, value_name = "COMMAND", conflicts_with = "drafter")]
+    pub(super) drafter_command: Option<String>,
+    /// Leave a source out of the default drafter, to see what it adds (repeatable)
+    #[arg(long, value_enum, value_name = "SOURCE", conflicts_with_all = ["drafter", "drafter_command", "preset"])]
+    pub(super) without: Vec<SourceName>,
+    /// A library from `runahead mine` [default: where macros are needed, one mined from the training runs]
+    #[arg(long, value_name = "FILE")]
+    pub(super) macros: Option<PathBuf>,
     /// The chains that the scripted drafter offers
     #[arg(long, value_name = "FILE", required_if_eq("drafter", "scripted"))]
     pub(super) drafts: Option<PathBuf>,
@@ -96,6 +108,9 @@ pub(super) struct Training {
     /// Split the tasks into K folds, and replay each with what the others teach
     #[arg(long, value_name = "K", value_parser = between(2, 1000))]
     pub(super) folds: Option<usize>,
+    /// Learn from the runs in this file too, and add each replayed run to it
+    #[arg(long, value_name = "FILE", conflicts_with = "folds")]
+    pub(super) memory: Option<PathBuf>,
     /// Keep tasks together that share this label (customer, repository, domain, model) or argument
     #[arg(long, value_name = "NAME")]
     pub(super) group_by: Option<String>,
@@ -137,6 +152,41 @@ pub(super) enum DrafterName {
     Oracle,
     /// The chains of --drafts
     Scripted,
+    /// What followed the same calls and results in training
+    Transitions,
+    /// What followed the most similar moments of training
+    Episodes,
+    /// What the facts of the history speak for
+    Context,
+    /// Learned templates, with arguments taken from the history
+    Dataflow,
+    /// The run's own earlier turns
+    Repeats,
+    /// Transitions, episodes and the suppression of repeated misses
+    Memory,
+    /// The chains of a macro library alone
+    Macros,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum SourceName {
+    Transitions,
+    Episodes,
+    Context,
+    Dataflow,
+    Repeats,
+    Suppression,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum PresetName {
+    Serial,
+    SpeculativeActions,
+    Paste,
+    BPaste,
+    Smc,
+    Aospec,
+    Tomasu,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod environment;
+mod method;
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -10,15 +11,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use runahead_analysis::{FORMAT, Setup, Summary};
-use runahead_drafters::Recipe;
-use runahead_engine::{Failure, Fidelity, Settings};
-use runahead_replay::{Corpus, Progress, Replay, RunFolder, Split, Timing};
+use runahead_drafters::Memory;
+use runahead_engine::Failure;
+use runahead_replay::{Corpus, MacroSource, Progress, Replay, RunFolder, Split, Timing};
 
-use crate::text::{self, printable, say};
+use crate::text::{printable, say};
 use crate::{Status, table};
 pub(crate) use arguments::Arguments;
-use arguments::{ClockName, DrafterName, FidelityName, History, ValidatorName, spelling};
+use arguments::{ClockName, spelling};
 use environment::Policy;
+use method::Method;
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let (mut replay, setup) = prepare(arguments)?;
@@ -27,6 +29,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         let training = read(&arguments.training.train, arguments.skip_cut_off)?;
         corpus.skipped.extend(training.skipped);
         replay.split.training = training.recordings.into_iter().map(|it| it.trajectory).collect();
+    }
+    if let MacroSource::Given(library) = &replay.macros
+        && let count @ 1.. = corpus
+            .recordings
+            .iter()
+            .filter(|it| library.tasks().contains(&it.trajectory.task))
+            .count()
+    {
+        eprintln!(
+            "the macro library was mined from the tasks of {count} of these runs; each goes without its own task's counts"
+        );
     }
     let summary = execute(replay, setup, &corpus, &arguments.out)?;
     if summary.trajectories > 0 {
@@ -54,42 +67,25 @@ pub(crate) fn read(paths: &[std::path::PathBuf], skip_cut_off: bool) -> Result<C
 /// Turns the flags into a replay, and into the settings that its figures are labelled with.
 pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
     let Arguments { environment, method, training, time, .. } = arguments;
-    let drafter = method.drafter.unwrap_or(DrafterName::Default);
-    let validator = method.validator.unwrap_or(ValidatorName::Traced);
     let policy = Policy::read(environment)?;
-    let (provider, can_speculate) = environment::provider(environment, validator, &policy)?;
-    let recipe = match (drafter, &method.drafts) {
-        (DrafterName::Scripted, Some(path)) => {
-            Recipe::Scripted(text::read(path, |text| serde_json::from_str(text))?)
-        }
-        (_, Some(_)) => anyhow::bail!("--drafts needs --drafter scripted"),
-        (DrafterName::Oracle, _) => Recipe::Oracle,
-        _ => Recipe::None,
-    };
-    let mut settings = Settings::default();
-    settings.fidelity = match method.fidelity.unwrap_or(FidelityName::Exact) {
-        FidelityName::Exact => Fidelity::Exact,
-        FidelityName::Actions => Fidelity::Actions,
-        FidelityName::Macro => Fidelity::Macro,
-    };
-    settings.keeps_prose = method.history == History::Full;
-    settings.actor_slots = method.actor_slots.unwrap_or(1);
-    settings.tool_slots = if can_speculate && drafter != DrafterName::None {
-        method.tool_slots.unwrap_or(4)
-    } else {
-        0
-    };
-    settings.max_extra_requests = method.max_extra_requests;
-    settings.max_age = Duration::from_secs_f64(method.max_age);
+    let mut chosen = Method::from_flags(method);
+    let (provider, can_speculate) = environment::provider(environment, chosen.validator, &policy)?;
+    if !can_speculate {
+        chosen.settings.tool_slots = 0;
+    }
+    let (recipe, macros) = (chosen.recipe(method)?, chosen.macros(method)?);
+    let (drafter, Method { validator, mut settings, .. }) = (chosen.drafter_name(method), chosen);
     settings.barred_tools = policy.barred.tools;
+    let memory =
+        training.memory.as_deref().map(Memory::open).transpose().map_err(anyhow::Error::msg)?;
     let setup = Setup {
         format: FORMAT,
         fidelity: settings.fidelity,
         clock: spelling(time.clock),
         env: spelling(environment.env),
         estimate: !provider.is_real(),
-        preset: None,
-        drafter: spelling(drafter),
+        preset: method.preset.map(spelling),
+        drafter,
         validator: spelling(validator),
         history: spelling(method.history),
         actor_slots: settings.actor_slots,
@@ -113,6 +109,8 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
         Replay {
             provider,
             recipe,
+            macros,
+            memory,
             settings,
             timing,
             split,

@@ -1,0 +1,59 @@
+//! `runahead mine`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use runahead_macros::Library;
+
+use crate::text::{self, say};
+use crate::{Status, replay, table};
+
+/// How many of the best macros are shown.
+const SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Log files or folders of them; runs that are known to have failed are left out
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The library to write; only an earlier library is replaced
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
+    let replaces = out.metadata().is_ok_and(|it| it.len() > 0);
+    let is_library =
+        || text::read(out, |text| Library::from_json(text).map_err(anyhow::Error::msg)).is_ok();
+    ensure!(
+        !replaces || is_library(),
+        "{}: it exists and is no macro library; name another file",
+        out.display()
+    );
+    let corpus = replay::read(paths, true)?;
+    let library = Library::mine(corpus.recordings.iter().map(|it| &it.trajectory));
+    let write = || {
+        let folder = std::path::absolute(out)?.with_file_name("");
+        std::fs::create_dir_all(&folder)?;
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        file.write_all(library.to_json().as_bytes())?;
+        file.persist(out).map_err(std::io::Error::from)
+    };
+    write().with_context(|| out.display().to_string())?;
+    let rows = library.rows().take(SHOWN).map(|(tools, support, tasks, reliability)| {
+        [support.to_string(), tasks.to_string(), format!("{reliability:.3}"), tools.join(" → ")]
+    });
+    say(table::plain(
+        [["support", "tasks", "reliability", "macro"].map(String::from)].into_iter().chain(rows),
+    ));
+    let verb = if replaces { "Replaced" } else { "Wrote" };
+    say(format_args!(
+        "{verb} {}: {} macros from {} tasks",
+        out.display(),
+        library.rows().len(),
+        library.tasks().len()
+    ));
+    Ok(if corpus.skipped.is_empty() { Status::Done } else { Status::Flawed })
+}

@@ -1,0 +1,322 @@
+//! Gathers every source's proposals for the next turn, and what each source says of each proposal.
+
+use runahead_trajectory::{Call, Speaker};
+use rustc_hash::FxHashMap;
+
+use super::context::{Context, Odds, sigmoid};
+use super::dataflow::Dataflow;
+use super::digest::{Origin, calls_key};
+use super::episodes::Episodes;
+use super::facts::Facts;
+use super::history::History;
+use super::model::{Example, Source, Support};
+use super::tokens::{self, Key, key};
+use super::transitions::Transitions;
+use super::values::Values;
+
+/// How many whole turns and kinds of turn are known by heart.
+const TURNS: usize = 128;
+const KINDS: usize = 48;
+
+/// How many proposals each source makes.
+const PROPOSALS: usize = 8;
+const REPEATS: usize = 14;
+
+/// What the ranker sees of a proposal. Chances are as they are, and 0 where a source is silent.
+#[derive(Debug, Clone, Copy)]
+enum Feature {
+    Prior,
+    Transition,
+    TransitionDepth,
+    Vote,
+    Likeness,
+    ExactChance,
+    KindChance,
+    RepeatChance,
+    TemplateChance,
+    FillingChance,
+    DataflowChance,
+    Calls,
+    Length,
+    TimesMade,
+    Age,
+    RankInKind,
+    FailedLastTime,
+    AgeOfLastTouch,
+    FollowedSameCalls,
+    FollowedSameKinds,
+    Misses,
+    ShareOfPrior,
+    PriorRank,
+    TotalPrior,
+    LastFailed,
+}
+
+pub(super) const FEATURES: usize = Feature::LastFailed as usize + 1;
+
+pub(super) struct Candidate {
+    pub(super) id: Key,
+    pub(super) calls: Vec<Call>,
+    pub(super) features: [f32; FEATURES],
+}
+
+impl Candidate {
+    /// The chance that it gets before the ranker has its say.
+    pub(super) fn prior(&self) -> f32 {
+        self.get(Feature::Prior)
+    }
+
+    fn get(&self, feature: Feature) -> f32 {
+        self.features[feature as usize]
+    }
+
+    fn set(&mut self, feature: Feature, value: f32) {
+        self.features[feature as usize] = value;
+    }
+}
+
+/// The sources, trained on one set of runs.
+pub(super) struct Sources {
+    enabled: Vec<Source>,
+    /// Every short turn of training, by its key.
+    turns: FxHashMap<Key, Vec<Call>>,
+    common_turns: Vec<Key>,
+    transitions: Transitions,
+    episodes: Episodes,
+    context: Context,
+    dataflow: Dataflow,
+}
+
+impl Sources {
+    pub(super) fn train(examples: &[&Example], enabled: &[Source]) -> Self {
+        let only = |source| if enabled.contains(&source) { examples } else { &[] };
+        let commonest = |keys: fn(&Example) -> Key, limit| {
+            Support::commonest(Support::count(examples, keys), limit)
+        };
+        let short = examples
+            .iter()
+            .filter(|it| it.turn.calls().all(|call| call.arguments_text().len() <= 2000));
+        let turns: FxHashMap<_, _> =
+            short.map(|it| (it.calls, it.turn.calls().cloned().collect())).collect();
+        let common_turns = commonest(|it| it.calls, TURNS);
+        let kinds = commonest(|it| kinds_key(it.turn.calls()), KINDS);
+        let dataflow = Dataflow::train(only(Source::Dataflow));
+        let repeats = kinds.iter().map(|&kinds| repeat_key(kinds));
+        let descriptions = common_turns
+            .iter()
+            .chain(&kinds)
+            .copied()
+            .chain(repeats)
+            .chain(dataflow.templates.iter().map(|it| it.0));
+        let is_weighed = enabled.contains(&Source::Context) || enabled.contains(&Source::Dataflow);
+        let context = Context::train(
+            if is_weighed { examples } else { &[] },
+            descriptions.filter(|_| is_weighed),
+        );
+        let (transitions, episodes) = (
+            Transitions::train(only(Source::Transitions)),
+            Episodes::train(only(Source::Episodes)),
+        );
+        Self {
+            enabled: enabled.into(),
+            turns,
+            common_turns,
+            transitions,
+            episodes,
+            context,
+            dataflow,
+        }
+    }
+
+    pub(super) fn propose(&self, history: &History, facts: &Facts) -> Vec<Candidate> {
+        let (forecast, recall, odds) = (
+            self.transitions.forecast(history),
+            self.episodes.recall(history, facts),
+            self.context.odds(facts),
+        );
+        let by_context = self.enabled.contains(&Source::Context);
+        let chance = |description| odds.of(description).filter(|_| by_context).map_or(0.0, sigmoid);
+        let mut proposals = Proposals::default();
+        let weighed = self.common_turns.iter().map(|&turn| (turn, chance(turn)));
+        for likely in [best(forecast.chances.clone()), best(recall.votes.clone()), best(weighed)] {
+            for calls in likely.iter().filter_map(|turn| self.turns.get(turn)) {
+                proposals.entry(calls.clone());
+            }
+        }
+        self.propose_by_dataflow(history, &odds, &mut proposals);
+        if self.enabled.contains(&Source::Repeats) {
+            propose_repeats(history, &mut proposals);
+        }
+        let mut candidates = proposals.0;
+        for candidate in &mut candidates {
+            let (id, kinds) = (candidate.id, kinds_key(&candidate.calls));
+            candidate.set(Feature::Transition, forecast.chances.get(&id).copied().unwrap_or(0.0));
+            candidate.set(Feature::TransitionDepth, forecast.depth as f32);
+            candidate.set(Feature::Vote, recall.votes.get(&id).copied().unwrap_or(0.0));
+            candidate.set(Feature::Likeness, recall.likeness);
+            candidate.set(Feature::ExactChance, chance(id));
+            candidate.set(Feature::KindChance, chance(kinds));
+            candidate.set(Feature::Calls, candidate.calls.len() as f32);
+            candidate.set(
+                Feature::Length,
+                candidate.calls.iter().map(|it| it.arguments_text().len() as f32).sum(),
+            );
+            candidate.set(Feature::LastFailed, history.at(0, |it| it.failed.into()) as f32);
+            if self.enabled.contains(&Source::Repeats) {
+                describe_past(candidate, history, self.enabled.contains(&Source::Suppression));
+            }
+            if candidate.get(Feature::TimesMade) > 0.0 {
+                candidate.set(Feature::RepeatChance, chance(repeat_key(kinds)));
+            }
+        }
+        set_priors(&mut candidates);
+        candidates
+    }
+
+    fn propose_by_dataflow(&self, history: &History, odds: &Odds<'_>, proposals: &mut Proposals) {
+        let templates = &self.dataflow.templates;
+        let chance = |number: usize| odds.of(templates[number].0).map_or(0.0, sigmoid);
+        let likely = best((0..templates.len()).map(|number| (number as Key, chance(number))));
+        let Some(values) = likely.first().map(|_| Values::new(history)) else { return };
+        for number in likely.into_iter().map(|it| it as usize) {
+            for (calls, filling) in self.dataflow.fill(&templates[number].1, &values) {
+                let candidate = proposals.entry(calls);
+                if chance(number) * filling > candidate.get(Feature::DataflowChance) {
+                    candidate.set(Feature::DataflowChance, chance(number) * filling);
+                    candidate.set(Feature::TemplateChance, chance(number));
+                    candidate.set(Feature::FillingChance, filling);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Proposals(Vec<Candidate>);
+
+impl Proposals {
+    fn entry(&mut self, calls: Vec<Call>) -> &mut Candidate {
+        let id = calls_key(Speaker::Actor, &calls);
+        let position = self.0.iter().position(|it| it.id == id).unwrap_or_else(|| {
+            self.0.push(Candidate { id, calls, features: [0.0; FEATURES] });
+            self.0.len() - 1
+        });
+        &mut self.0[position]
+    }
+}
+
+fn best(chances: impl IntoIterator<Item = (Key, f32)>) -> Vec<Key> {
+    let mut chances: Vec<_> = chances.into_iter().filter(|it| it.1 > 0.002).collect();
+    chances.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+    chances.into_iter().take(PROPOSALS).map(|it| it.0).collect()
+}
+
+/// The run's own recent turns, and the last part of each command that ran several.
+fn propose_repeats(history: &History, proposals: &mut Proposals) {
+    let limit = proposals.0.len() + REPEATS;
+    for turn in history
+        .turns
+        .iter()
+        .filter(|it| it.is_actors() && !it.each_call.is_empty())
+        .map(|it| &it.turn)
+    {
+        if proposals.0.len() >= limit {
+            break;
+        }
+        if turn.calls().all(|call| call.arguments_text().len() <= 400) {
+            proposals.entry(turn.calls().cloned().collect());
+        }
+        if let Some(call) = turn.calls().last().and_then(last_part) {
+            proposals.entry(vec![call]);
+        }
+    }
+}
+
+fn last_part(call: &Call) -> Option<Call> {
+    let command = tokens::command(call)?;
+    let part = command
+        .rsplit('\n')
+        .next()?
+        .rsplit("&& ")
+        .next()
+        .filter(|it| it.len() < command.len() && it.len() < 200 && it.contains(' '))?;
+    let field = call.arguments().as_object()?.keys().next()?;
+    Some(Call::new(call.name(), serde_json::json!({ field: part })))
+}
+
+/// What this run alone says of a proposal.
+fn describe_past(candidate: &mut Candidate, history: &History, counts_misses: bool) {
+    let (id, kind) = (candidate.id, candidate.calls.first().map(tokens::kind));
+    let turns = || history.turns.iter().enumerate();
+    let last = turns().find(|(_, it)| it.calls == id);
+    candidate.set(Feature::TimesMade, turns().filter(|(_, it)| it.calls == id).count() as f32);
+    candidate.set(Feature::Age, last.map_or(100.0, |(age, _)| age as f32));
+    candidate.set(Feature::FailedLastTime, last.map_or(0.5, |(_, it)| u8::from(it.failed).into()));
+    let since = || turns().take(last.map_or(usize::MAX, |(age, _)| age));
+    candidate.set(
+        Feature::RankInKind,
+        since().filter(|(_, it)| it.each_call.first().map(|it| it.1) == kind).count() as f32,
+    );
+    // A script that has been written to since it ran is likely to be run again.
+    let command = candidate.calls.first().and_then(tokens::command).unwrap_or_default();
+    let paths: Vec<Key> =
+        tokens::words(command).filter(|word| tokens::is_path(word)).map(key).collect();
+    let touches = |mention: &super::digest::Mention| {
+        mention.origin == Origin::Argument && paths.contains(&mention.id)
+    };
+    let touch = since()
+        .take(if paths.is_empty() { 0 } else { 8 })
+        .find(|(_, it)| it.mentions.iter().any(touches));
+    candidate.set(Feature::AgeOfLastTouch, touch.map_or(100.0, |(age, _)| age as f32));
+    let followed = |part: fn(&super::digest::Digest) -> Key| {
+        let alike = turns()
+            .filter(|(age, it)| it.is_actors() && history.at(age + 1, part) == history.at(0, part));
+        // Recent turns count for more, so that a habit that has ended is soon dropped.
+        let weighed = alike.zip(std::iter::successors(Some(1.0), |weight| Some(weight * 0.8)));
+        weighed.fold((0.0, 0.0), |(hits, all), ((_, it), weight): (_, f32)| {
+            (hits + if it.calls == id { weight } else { 0.0 }, all + weight)
+        })
+    };
+    let ((hits, all), (kind_hits, kind_all)) = (followed(|it| it.calls), followed(|it| it.kinds));
+    candidate.set(Feature::FollowedSameCalls, hits / (all + 0.7));
+    candidate.set(Feature::FollowedSameKinds, kind_hits / (kind_all + 1.0));
+    if counts_misses {
+        candidate.set(Feature::Misses, kind_all - kind_hits);
+    }
+}
+
+/// A plain blend of the sources. With no training it is all there is; otherwise the ranker corrects it.
+fn set_priors(candidates: &mut [Candidate]) {
+    for candidate in candidates.iter_mut() {
+        let get = |feature| candidate.get(feature);
+        let by_heart = 0.25 * get(Feature::Transition)
+            + 0.1 * get(Feature::Vote)
+            + 0.65 * get(Feature::ExactChance);
+        let repeat = get(Feature::RepeatChance) / (1.0 + get(Feature::RankInKind)).powi(2);
+        let trained = by_heart.max(get(Feature::DataflowChance)).max(repeat)
+            / (1.0 + 0.2 * get(Feature::Misses));
+        let recency = get(Feature::TimesMade).min(2.0) * 0.12 / (2.0 + get(Feature::Age)).sqrt();
+        let habit =
+            get(Feature::FollowedSameCalls).max(get(Feature::FollowedSameKinds)).max(recency);
+        candidate.set(Feature::Prior, trained.max(habit).max(0.002));
+    }
+    candidates.sort_by(|a, b| b.prior().total_cmp(&a.prior()));
+    let total: f32 = candidates.iter().map(Candidate::prior).sum();
+    for (rank, candidate) in candidates.iter_mut().enumerate() {
+        candidate.set(Feature::ShareOfPrior, candidate.prior() / total);
+        candidate.set(Feature::PriorRank, rank as f32);
+        candidate.set(Feature::TotalPrior, total);
+    }
+}
+
+pub(super) fn kinds_key<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Key {
+    let mut kinds: Vec<_> = calls.into_iter().map(tokens::kind).collect();
+    let is_several = kinds.len() > 1;
+    kinds.dedup();
+    key(("kinds", kinds, is_several))
+}
+
+/// Describes a turn of these kinds that repeats an earlier one exactly.
+pub(super) fn repeat_key(kinds: Key) -> Key {
+    key(("repeat", kinds))
+}

@@ -1,0 +1,240 @@
+//! The values that a history has mentioned, and the traits by which an argument picks among them.
+
+use std::borrow::Cow;
+
+use runahead_trajectory::Speaker;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::digest::{Digest, Mention, Origin};
+use super::history::History;
+use super::tokens::{self, Key, key};
+
+/// How many values are kept, the most recent first, and how many paths others are derived from.
+const VALUES: usize = 260;
+const PATHS: usize = 28;
+const TRAITS: usize = 12;
+
+pub(super) struct Value<'a> {
+    pub(super) text: Cow<'a, str>,
+    pub(super) form: Key,
+    pub(super) traits: Vec<Key>,
+    /// It has been an argument before.
+    pub(super) is_used: bool,
+    /// The list in which it was last given: the turn's age, and the place.
+    pub(super) list: Option<(usize, Key)>,
+}
+
+pub(super) struct Values<'a> {
+    pub(super) all: Vec<Value<'a>>,
+    index: FxHashMap<Key, usize>,
+    turns: Vec<&'a Digest>,
+}
+
+impl<'a> Values<'a> {
+    pub(super) fn new(history: &'a History) -> Self {
+        let is_forgotten = |task: &&std::sync::Arc<Digest>| {
+            !history.turns.iter().any(|it| std::ptr::eq(&**it, &***task))
+        };
+        let turns = history
+            .turns
+            .iter()
+            .chain(history.task.iter().filter(is_forgotten))
+            .map(|it| &**it)
+            .collect();
+        let mut values = Self { all: Vec::new(), index: FxHashMap::default(), turns };
+        let said = history.last_said(Speaker::User).map_or(&[][..], |it| &it.stems);
+        let is_said = |stems: &[Key], label: &[Key]| {
+            !label.is_empty() && label.iter().all(|it| stems.binary_search(it).is_ok())
+        };
+        let users: Vec<_> = values.turns.iter().copied().filter(|it| !it.is_actors()).collect();
+        let mut ranks: FxHashMap<(Key, Origin), usize> = FxHashMap::default();
+        let mut origins: Vec<u8> = Vec::new();
+        for (age, digest) in values.turns.clone().into_iter().enumerate() {
+            for mention in digest.mentions.iter().take(if age < 12 { usize::MAX } else { 60 }) {
+                let Some(value) = values.enter(mention, age) else { continue };
+                origins.resize(origins.len().max(value + 1), 0);
+                let (seen, value) = (&mut origins[value], &mut values.all[value]);
+                value.is_used |= mention.origin == Origin::Argument;
+                let place = key((mention.origin, mention.place));
+                if value.traits.len() < TRAITS && !value.traits.contains(&place) {
+                    value.traits.push(place);
+                }
+                if *seen & 1 << mention.origin as u8 == 0 {
+                    *seen |= 1 << mention.origin as u8;
+                    let rank = ranks.entry((mention.form, mention.origin)).or_default();
+                    value.traits.extend([
+                        key(("age", mention.origin, bucket(age))),
+                        key(("rank", mention.origin, bucket(*rank))),
+                    ]);
+                    value.traits.push(key((place, bucket(age).min(2))));
+                    *rank += 1;
+                    if users.iter().any(|user| is_said(&user.stems, &mention.label)) {
+                        value.traits.push(key(("named", is_said(said, &mention.label))));
+                    }
+                }
+                if mention.origin != Origin::Argument {
+                    value.list.get_or_insert((age, mention.place));
+                }
+            }
+        }
+        values.add_relations(&origins);
+        values
+    }
+
+    fn enter(&mut self, mention: &'a Mention, age: usize) -> Option<usize> {
+        if let Some(&known) = self.index.get(&mention.id) {
+            return Some(known);
+        }
+        // Results are many, and must not crowd out what the actor or the user named.
+        let limit =
+            if mention.origin == Origin::Result && age > 3 { VALUES * 3 / 4 } else { VALUES };
+        (self.all.len() < limit).then(|| {
+            self.index.insert(mention.id, self.all.len());
+            let text = Cow::Borrowed(&*mention.text);
+            self.all.push(Value {
+                text,
+                form: mention.form,
+                traits: Vec::with_capacity(TRAITS + 8),
+                is_used: false,
+                list: None,
+            });
+            self.all.len() - 1
+        })
+    }
+
+    /// Traits that depend on the other values: the next of a list, and likeness to recent work.
+    fn add_relations(&mut self, origins: &[u8]) {
+        let worked_on = self.all.iter().filter(|it| it.is_used && it.text.contains('/')).take(6);
+        let worked_on: Vec<(Key, Key)> = worked_on
+            .filter_map(|it| Some((tokens::stems(name_of(&it.text)).last()?, key(&it.text))))
+            .collect();
+        let mut unused_before: FxHashMap<(usize, Key), usize> = FxHashMap::default();
+        for (value, origins) in self.all.iter_mut().zip(origins) {
+            let position = value.list.filter(|_| !value.is_used).map(|list| {
+                let count = unused_before.entry(list).or_default();
+                std::mem::replace(count, *count + 1).min(3)
+            });
+            value.traits.extend([
+                key(("next", position, value.is_used)),
+                key(("origins", origins)),
+                value.form,
+            ]);
+            if tokens::is_path(&value.text) {
+                let (own, name) = (key(&value.text), name_of(&value.text));
+                let is_akin = tokens::stems(name)
+                    .any(|stem| worked_on.iter().any(|it| it.0 == stem && it.1 != own));
+                let top = value.text.trim_start_matches("./").split_once('/').map(|it| it.0);
+                let shape =
+                    (tokens::extension(&value.text), value.text.matches('/').count().min(3));
+                value.traits.extend([
+                    key(("akin", is_akin)),
+                    key(("top", top)),
+                    key(shape),
+                    key(("name", tokens::stems(name).next())),
+                ]);
+            }
+        }
+    }
+
+    pub(super) fn has(&self, text: &str) -> bool {
+        self.index.contains_key(&key(text))
+    }
+
+    /// The paths that other values may be derived from: those worked on first.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Value<'a>> {
+        let paths = |is_used| {
+            self.all.iter().filter(move |it| it.is_used == is_used && it.text.contains('/'))
+        };
+        paths(true).take(PATHS / 2).chain(paths(false)).take(PATHS)
+    }
+
+    /// The values that were given in one list with this one and are not used yet, in their order.
+    pub(super) fn rest_of_list(&self, value: &Value<'_>) -> Vec<&'a str> {
+        let Some((age, place)) = value.list else { return Vec::new() };
+        let is_unused =
+            |it: &Mention| self.index.get(&it.id).is_some_and(|&it| !self.all[it].is_used);
+        let mut seen = FxHashSet::default();
+        // In prose, the items of a list follow different words.
+        let is_sibling = |it: &Mention| {
+            it.form == value.form && (it.place == place || it.origin != Origin::Result)
+        };
+        self.turns[age]
+            .mentions
+            .iter()
+            .filter(|it| is_sibling(it) && is_unused(it) && seen.insert(it.id))
+            .map(|it| &*it.text)
+            .collect()
+    }
+}
+
+/// A path's last part, without its extension.
+fn name_of(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    tokens::extension(name).map_or(name, |it| &name[..name.len() - it.len() - 1])
+}
+
+fn bucket(count: usize) -> usize {
+    if count < 4 { count } else { 2 + count.ilog2() as usize }
+}
+
+/// A way of making a value out of a path.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Derivation {
+    /// Its parts without the first and last so many, joined by dots: a module's name.
+    Dotted { skip: usize, cut: usize },
+    /// Its directory, or with `cut` above 1 one further up, and then this text.
+    Beside { cut: usize, text: String },
+    /// Its directory, this text, and its name.
+    Around(String),
+}
+
+impl Derivation {
+    pub(super) fn apply(&self, path: &str) -> Option<String> {
+        let mut parts: Vec<_> = path.trim_start_matches("./").split('/').collect();
+        match self {
+            Self::Dotted { skip, cut } => {
+                *parts.last_mut()? = name_of(path);
+                Some(
+                    parts
+                        .get(*skip..parts.len().checked_sub(*cut)?)
+                        .filter(|it| !it.is_empty())?
+                        .join("."),
+                )
+            }
+            Self::Beside { cut, text } => Some(
+                parts.get(..parts.len().checked_sub(*cut)?).filter(|it| !it.is_empty())?.join("/")
+                    + text,
+            ),
+            Self::Around(text) => parts
+                .split_last()
+                .map(|(name, directory)| format!("{}{text}{name}", directory.join("/"))),
+        }
+    }
+
+    /// The ways in which `word` follows from `path`.
+    pub(super) fn between(path: &str, word: &str) -> Vec<Self> {
+        let mut ways: Vec<_> =
+            (0..3).flat_map(|skip| (0..3).map(move |cut| Self::Dotted { skip, cut })).collect();
+        if let Some((directory, name)) = path.trim_start_matches("./").rsplit_once('/')
+            && let Some(rest) =
+                word.strip_prefix(directory).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+        {
+            ways.extend(
+                rest.strip_suffix(name)
+                    .filter(|text| text.len() > 1)
+                    .map(|text| Self::Around(text.into())),
+            );
+            ways.extend(
+                tokens::extension(rest)
+                    .is_none()
+                    .then(|| Self::Beside { cut: 1, text: rest.into() }),
+            );
+        }
+        let may_fit = |way: &Self| {
+            !matches!(way, Self::Dotted { .. })
+                || path.contains(word.split('.').next().unwrap_or(word))
+        };
+        ways.retain(|way| may_fit(way) && way.apply(path).as_deref() == Some(word));
+        ways
+    }
+}
