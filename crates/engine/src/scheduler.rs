@@ -288,8 +288,10 @@ impl Engine {
     fn may_look_ahead(&self, node: NodeId, chance: f64) -> bool {
         // Any lookahead may yet be wasted, even one that the committed path has reached: it can fail.
         // Counting them all so keeps the cap true whenever the run ends.
-        let is_own = matches!(self.tree[self.tree.root].request, Request::InFlight { is_early: false, .. });
-        let extra = (self.budget.requests + 1).saturating_sub(self.budget.confirmed + usize::from(is_own));
+        let is_own =
+            matches!(self.tree[self.tree.root].request, Request::InFlight { is_early: false, .. });
+        let extra =
+            (self.budget.requests + 1).saturating_sub(self.budget.confirmed + usize::from(is_own));
         let due = self.budget.confirmed + usize::from(self.verifier.is_none());
         matches!(self.tree[node].request, Request::Unasked)
             && self.settings.actor_slots > 1

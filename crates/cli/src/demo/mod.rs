@@ -109,7 +109,10 @@ fn show(
     let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let (_, tally) = read_log(out, |line| {
         if let Record::Engine(event) = &line.record {
-            stories.entry(line.run.clone()).or_default().extend(tell(event, line.run.starts_with("lookahead")));
+            stories
+                .entry(line.run.clone())
+                .or_default()
+                .extend(tell(event, line.run.starts_with("lookahead")));
         }
     })?;
     for (example, row) in examples
@@ -130,8 +133,13 @@ fn show(
 fn training() -> Vec<Trajectory> {
     let run = |task: u32| {
         let action = |step| Action::new(Call::bash(&format!("echo {task} {step}")), None);
-        let turn = |step| Turn { actions: vec![action(step)], seconds: Some(2.0), ..Turn::default() };
-        Trajectory { task: format!("training-{task}"), turns: (0..12).map(turn).collect(), ..Trajectory::default() }
+        let turn =
+            |step| Turn { actions: vec![action(step)], seconds: Some(2.0), ..Turn::default() };
+        Trajectory {
+            task: format!("training-{task}"),
+            turns: (0..12).map(turn).collect(),
+            ..Trajectory::default()
+        }
     };
     (0..4).map(run).collect()
 }
@@ -140,7 +148,9 @@ fn tell(Timed { at, event }: &Timed, shows_lookahead: bool) -> Option<String> {
     let command = |call: &Call| call.arguments()["command"].as_str().unwrap_or_default().to_owned();
     let (what, detail) = match event {
         Event::Speculate { call, .. } => ("run early", command(call)),
-        Event::Ask { turn, ahead: 1.., .. } if shows_lookahead => ("lookahead", format!("turn {}", turn + 1)),
+        Event::Ask { turn, ahead: 1.., .. } if shows_lookahead => {
+            ("lookahead", format!("turn {}", turn + 1))
+        }
         Event::MacroStep { turn, .. } => {
             ("macro step", format!("turn {}, without the actor", turn + 1))
         }

@@ -84,12 +84,6 @@ impl Method {
         };
         settings.max_extra_requests = flags.max_extra_requests;
         settings.max_age = Duration::from_secs_f64(flags.max_age);
-        if let Ok(v) = std::env::var("MRC") {
-            settings.min_request_chance = v.parse().unwrap();
-        }
-        if let Ok(v) = std::env::var("MTC") {
-            settings.min_tool_chance = v.parse().unwrap();
-        }
         Self { drafter, validator: flags.validator.unwrap_or(validator), settings }
     }
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::context::{Context, Odds, sigmoid};
 use super::dataflow::Dataflow;
-use super::digest::{Origin, calls_key};
+use super::digest::{Digest, Mention, Origin, calls_key};
 use super::episodes::Episodes;
 use super::facts::Facts;
 use super::history::History;
@@ -43,6 +43,8 @@ enum Feature {
     RankInKind,
     FailedLastTime,
     AgeOfLastTouch,
+    AgeOfFirstWord,
+    AgeOfFirstWords,
     FollowedSameCalls,
     FollowedSameKinds,
     Misses,
@@ -258,17 +260,25 @@ fn describe_past(candidate: &mut Candidate, history: &History, counts_misses: bo
         since().filter(|(_, it)| it.each_call.first().map(|it| it.1) == kind).count() as f32,
     );
     // A script that has been written to since it ran is likely to be run again.
-    let command = candidate.calls.first().and_then(tokens::command).unwrap_or_default();
+    let call = candidate.calls.first().cloned();
+    let command = call.as_ref().and_then(tokens::command).unwrap_or_default();
     let paths: Vec<Key> =
         tokens::words(command).filter(|word| tokens::is_path(word)).map(key).collect();
-    let touches = |mention: &super::digest::Mention| {
-        mention.origin == Origin::Argument && paths.contains(&mention.id)
-    };
+    let touches =
+        |mention: &Mention| mention.origin == Origin::Argument && paths.contains(&mention.id);
     let touch = since()
         .take(if paths.is_empty() { 0 } else { 8 })
         .find(|(_, it)| it.mentions.iter().any(touches));
     candidate.set(Feature::AgeOfLastTouch, touch.map_or(100.0, |(age, _)| age as f32));
-    let followed = |part: fn(&super::digest::Digest) -> Key| {
+    // An actor keeps to one way of spelling a command.
+    for (feature, count) in [(Feature::AgeOfFirstWord, 1), (Feature::AgeOfFirstWords, 2)] {
+        let starts_alike =
+            |other: &str| other.split(' ').take(count).eq(command.split(' ').take(count));
+        let alike =
+            turns().find(|(_, it)| it.turn.calls().filter_map(tokens::command).any(starts_alike));
+        candidate.set(feature, alike.map_or(100.0, |(age, _)| age as f32));
+    }
+    let followed = |part: fn(&Digest) -> Key| {
         let alike = turns()
             .filter(|(age, it)| it.is_actors() && history.at(age + 1, part) == history.at(0, part));
         // Recent turns count for more, so that a habit that has ended is soon dropped.

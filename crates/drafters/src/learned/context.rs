@@ -13,9 +13,15 @@ use super::facts::Facts;
 use super::model::{Example, Support};
 use super::tokens::Key;
 
-const FACTS: usize = 12_000;
-const EPOCHS: usize = 14;
+const FACTS: usize = 6000;
 const RATE: f32 = 0.22;
+
+/// A small training set is gone through more often than a large one.
+const STEPS: usize = 12_000;
+const EPOCHS: (usize, usize) = (3, 14);
+
+/// A smaller error is rounded at random to this or to nothing, so that most weights stay untouched.
+const LEAST_ERROR: f32 = 0.04;
 
 /// The share of facts hidden from each training step, so that none is leaned on alone.
 const DROPOUT: f32 = 0.35;
@@ -104,7 +110,7 @@ impl Context {
         });
         let (mut energy, mut random) =
             (vec![1.0f32; self.weights.len()], SmallRng::seed_from_u64(0));
-        for _ in 0..EPOCHS {
+        for _ in 0..(STEPS / lessons.len().max(1)).clamp(EPOCHS.0, EPOCHS.1) {
             lessons.shuffle(&mut random);
             for (rows, labels) in &lessons {
                 let shown = rows.iter().filter(|_| random.random::<f32>() >= DROPOUT);
@@ -112,8 +118,14 @@ impl Context {
                     shown.map(|&(row, strength)| (row, strength / (1.0 - DROPOUT))).collect();
                 let mut errors: Vec<f32> = self.scores(&shown).into_iter().map(sigmoid).collect();
                 labels.iter().for_each(|&column| errors[column] -= 1.0);
+                let mut round = |error: f32| match error.abs() {
+                    size if size >= LEAST_ERROR => Some(error),
+                    size => (random.random::<f32>() * LEAST_ERROR < size)
+                        .then(|| LEAST_ERROR.copysign(error)),
+                };
+                let errors = errors.into_iter().enumerate();
                 let errors: Vec<_> =
-                    errors.into_iter().enumerate().filter(|it| it.1.abs() > 0.005).collect();
+                    errors.filter_map(|(column, error)| Some((column, round(error)?))).collect();
                 for (row, strength) in shown {
                     for &(column, error) in &errors {
                         let (cell, step) = (row * width + column, error * strength);

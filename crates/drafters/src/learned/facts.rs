@@ -4,7 +4,7 @@ use runahead_trajectory::Speaker;
 use rustc_hash::FxHashMap;
 
 use super::history::History;
-use super::tokens::{Key, key};
+use super::tokens::{self, Key, key};
 
 /// Each fact with its strength. A long text shares a fixed strength among its words.
 pub(super) type Facts = Vec<(Key, f32)>;
@@ -58,6 +58,8 @@ pub(super) fn facts(history: &History) -> Facts {
     let done = history.turns.iter().flat_map(|it| &it.each_call);
     share("done", &mut done.flat_map(|&(call, kind)| [call, kind]).collect(), 4.0);
     let lately = history.turns.iter().take(4).flat_map(|it| &it.each_call);
+    let commands = history.turns.iter().flat_map(|it| it.turn.calls()).filter_map(tokens::command);
+    share("program", &mut commands.map(|command| key(command.split(' ').next())).collect(), 2.0);
     share("lately", &mut lately.map(|it| it.1).collect(), 1.0);
     share(
         "phrase",

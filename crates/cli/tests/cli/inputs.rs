@@ -1,0 +1,64 @@
+//! Bad files and bad flags.
+
+use crate::support::{Site, logs};
+
+#[test]
+fn files_that_cannot_be_read_are_named_and_the_rest_run() {
+    let site = Site::new();
+    site.write_log("logs/good.json", &logs::shell("good", &["ls"]));
+    let good = site.read("logs/good.json");
+    let bad = [
+        ("empty.json", String::new()),
+        ("cut.json", good[..good.len() / 2].into()),
+        ("foreign.json", r#"{"name": "left-pad"}"#.into()),
+        ("deep.json", "[".repeat(100_000)),
+        ("negative.json", good.replace("10.0", "-1.0")),
+        ("endless.json", good.replace("10.0", "1e300")),
+    ];
+    bad.iter().for_each(|(name, text)| site.write(&format!("logs/{name}"), text));
+    let exit = site.run("replay logs absent.json --out out").expect(1);
+    bad.iter().fold(exit, |exit, (name, _)| exit.complains(name)).complains("absent.json");
+    assert_eq!(site.summary()["trajectories"], 1);
+    assert_eq!(site.summary()["failures"], bad.len() + 1);
+}
+
+#[test]
+fn no_usable_input_is_an_error_and_makes_no_folder() {
+    let site = Site::new();
+    site.write("empty.json", "");
+    for path in ["empty.json", "absent", "start"] {
+        site.run(&format!("replay {path} --out out")).expect(2).complains(path);
+        assert!(!site.path("out").exists());
+    }
+}
+
+#[test]
+fn a_file_named_twice_counts_once() {
+    let site = Site::new();
+    site.write_log("logs/a.json", &logs::shell("a", &["ls"]));
+    site.run("replay logs ./logs/a.json --out out").expect(0);
+    assert_eq!(site.summary()["trajectories"], 1);
+}
+
+#[test]
+fn bad_usage_names_what_is_wrong_and_makes_no_folder() {
+    let site = Site::new();
+    site.write_log("log.json", &logs::shell("a", &["ls"]));
+    site.write("drafts.json", r#"[{"turn": -1}]"#);
+    for (flags, culprit) in [
+        ("--actor-slots 0", "--actor-slots"),
+        ("--folds 1", "--folds"),
+        ("--contention NaN", "--contention"),
+        ("--env worker", "--worker"),
+        ("--worker true", "--env worker"),
+        ("--workspace start", "--env shell"),
+        ("--env shell --workspace absent", "absent"),
+        ("--drafter scripted", "--drafts"),
+        ("--drafter scripted --drafts drafts.json", "drafts.json"),
+        ("--folds 2 --group-by nothing", "nothing"),
+        ("--train absent", "absent"),
+    ] {
+        site.run(&format!("replay log.json --out out {flags}")).expect(2).complains(culprit);
+        assert!(!site.path("out").exists(), "{flags}");
+    }
+}

@@ -1,0 +1,81 @@
+//! When the actor is asked early, and what becomes of its answer.
+
+use runahead_engine::{Fidelity, Input, Settings};
+
+use crate::puppet::Puppet;
+
+/// A run that has guessed `a`, and has asked the actor what follows it.
+fn one_turn_ahead(adjust: impl FnOnce(&mut Settings)) -> Puppet {
+    let mut run = Puppet::new(|it| {
+        it.actor_slots = 2;
+        adjust(it);
+    });
+    run.draft("", &[("a", 0.9)]);
+    assert_eq!(run.finish("a", &[]), "ask [a]");
+    run
+}
+
+#[test]
+fn one_answer_confirms_a_chain() {
+    let mut run = one_turn_ahead(|_| {});
+    assert_eq!(run.answer("a", "b"), "speculate b on a");
+    assert_eq!(run.finish("b", &["a"]), "ask [a b]");
+    assert_eq!(run.answer("", "a"), "reuse a, reuse b");
+}
+
+#[test]
+fn a_wrong_guess_loses_its_lookahead_and_a_late_answer_is_ignored() {
+    let mut run = one_turn_ahead(|_| {});
+    assert_eq!(run.answer("", "x"), "run x, cancel [a], ask [x]");
+    assert_eq!(run.answer("a", "b"), "");
+}
+
+#[test]
+fn prose_ends_a_lookahead_at_exact() {
+    let mut run = one_turn_ahead(|_| {});
+    assert_eq!(run.answer_with_prose("", "Well.", "a"), "cancel [a], ask [a], reuse a");
+}
+
+#[test]
+fn prose_is_no_matter_at_actions_or_where_it_stays_out_of_the_context() {
+    let mut actions = one_turn_ahead(|it| it.fidelity = Fidelity::Actions);
+    assert_eq!(actions.answer_with_prose("", "Well.", "a"), "reuse a");
+    let mut calls_only = one_turn_ahead(|it| it.keeps_prose = false);
+    assert_eq!(calls_only.answer_with_prose("", "Well.", "a"), "reuse a");
+}
+
+#[test]
+fn a_failed_lookahead_is_asked_again_only_when_it_is_due() {
+    let mut run = one_turn_ahead(|_| {});
+    assert_eq!(run.refuse("a"), "");
+    assert_eq!(run.answer("", "a"), "reuse a, ask [a]");
+    assert_eq!(run.refuse("a"), "fail: overloaded");
+}
+
+#[test]
+fn steering_voids_every_request_and_asks_afresh() {
+    let mut run = one_turn_ahead(|_| {});
+    assert_eq!(run.tell(Input::Steer), "cancel [a], cancel [], ask []");
+}
+
+#[test]
+fn the_end_gives_up_everything() {
+    let mut run = one_turn_ahead(|_| {});
+    assert_eq!(run.tell(Input::End), "reject a as unused, cancel [a], cancel []");
+}
+
+#[test]
+fn lookahead_backs_off_from_a_drafter_that_is_always_wrong() {
+    let mut run = Puppet::new(|it| it.actor_slots = 2);
+    let mut history = Vec::new();
+    let mut looked_ahead = Vec::new();
+    for turn in 0..60 {
+        let (prompt, guess) = (history.join(" "), format!("wrong{turn}"));
+        run.draft(&prompt, &[(&guess, 0.9)]);
+        looked_ahead.push(run.finish(&guess, &[]).contains("ask"));
+        run.answer(&prompt, "x");
+        history.push("x");
+    }
+    assert_eq!(looked_ahead[..5], [true; 5]);
+    assert_eq!(looked_ahead[40..], [false; 20]);
+}

@@ -1,0 +1,117 @@
+//! Which speculations start, which are used, and which fall.
+
+use std::time::Duration;
+
+use runahead_engine::Miss;
+
+use crate::puppet::Puppet;
+
+#[test]
+fn a_running_speculation_is_promoted_and_not_restarted() {
+    let mut run = Puppet::new(|_| {});
+    assert_eq!(run.draft("", &[("a", 0.9)]), "speculate a");
+    assert_eq!(run.answer("", "a"), "promote a");
+    assert_eq!(run.finish("a", &[]), "ask [a], reuse a");
+}
+
+#[test]
+fn a_promoted_speculation_that_misses_runs_natively() {
+    let mut run = Puppet::new(|_| {});
+    run.draft("", &[("a", 0.9)]);
+    run.answer("", "a");
+    assert_eq!(run.miss("a", Miss::lasting("network", "")), "reject a as network, run a, ask [a]");
+}
+
+#[test]
+fn results_are_used_in_any_order_and_each_once() {
+    let mut run = Puppet::new(|_| {});
+    assert_eq!(run.draft("", &[("a", 0.6), ("b", 0.3)]), "speculate a, speculate b");
+    run.finish("a", &[]);
+    run.finish("b", &[]);
+    assert_eq!(run.answer("", "b"), "ask [b], reuse b");
+    assert_eq!(run.answer("b", "a"), "ask [b a], reuse a");
+    assert_eq!(run.answer("b a", "a"), "run a, ask [b a a]");
+}
+
+#[test]
+fn without_tracking_no_result_outlives_another_step() {
+    let mut run = Puppet::new(|it| it.tracks_dependencies = false);
+    run.draft("", &[("a", 0.6)]);
+    run.finish("a", &[]);
+    assert_eq!(run.answer("", "b"), "run b, reject a as overtaken, ask [b]");
+}
+
+#[test]
+fn a_rejection_takes_only_those_that_read_from_it() {
+    let mut run = Puppet::new(|it| it.max_age = Duration::from_secs(10));
+    run.draft("", &[("a b c", 0.9)]);
+    run.now = Duration::from_secs(8);
+    assert_eq!(run.finish("a", &[]), "speculate b on a");
+    assert_eq!(run.finish("b", &["a"]), "speculate c on a on b");
+    run.finish("c", &[]);
+    run.now = Duration::from_secs(11);
+    let done = run.answer("", "a");
+    assert!(done.starts_with("reject a as too_old, reject b as parent_rejected, run a"), "{done}");
+    assert!(!done.contains("reject c"), "{done}");
+    assert!(run.answer("a", "c").contains("reuse c"));
+}
+
+#[test]
+fn a_result_is_not_served_before_the_parent_that_it_read_from() {
+    let mut run = Puppet::new(|_| {});
+    run.draft("", &[("a b", 0.9)]);
+    run.finish("a", &[]);
+    run.finish("b", &["a"]);
+    assert_eq!(run.answer("", "b"), "run b, ask [b]");
+}
+
+#[test]
+fn age_counts_from_the_fork() {
+    for (seconds, expected) in
+        [(10, "ask [a], reuse a"), (11, "reject a as too_old, run a, ask [a]")]
+    {
+        let mut run = Puppet::new(|it| it.max_age = Duration::from_secs(10));
+        run.draft("", &[("a", 0.9)]);
+        run.now = Duration::from_secs(seconds);
+        run.finish("a", &[]);
+        assert_eq!(run.answer("", "a"), expected);
+    }
+}
+
+#[test]
+fn only_a_far_likelier_guess_takes_a_busy_slot() {
+    for (chance, expected) in [(0.2, ""), (0.7, "reject b as preempted, speculate c on a")] {
+        let mut run = Puppet::new(|it| it.tool_slots = 1);
+        assert_eq!(run.draft("", &[("a", 0.9), ("b", 0.1)]), "speculate a");
+        assert_eq!(run.finish("a", &[]), "speculate b");
+        assert_eq!(run.draft("a", &[("c", chance)]), expected);
+    }
+}
+
+#[test]
+fn a_call_that_missed_waits_a_step_or_for_good() {
+    for (miss, expected) in [(Miss::passing("x", ""), "speculate a"), (Miss::lasting("x", ""), "")]
+    {
+        let mut run = Puppet::new(|_| {});
+        run.draft("", &[("a", 0.9)]);
+        assert_eq!(run.miss("a", miss), "reject a as x");
+        run.answer("", "b");
+        assert_eq!(run.draft("b", &[("a", 0.9)]), expected);
+    }
+}
+
+#[test]
+fn the_calls_of_a_turn_run_together_and_commit_in_order() {
+    let mut run = Puppet::new(|_| {});
+    run.draft("", &[("a", 0.9)]);
+    assert_eq!(run.answer("", "a b c"), "promote a, speculate b, speculate c");
+    assert_eq!(run.finish_reading("c"), "");
+    assert_eq!(run.finish_reading("b"), "");
+    assert_eq!(run.finish_reading("a"), "ask [a b c], reuse a, reuse b, reuse c");
+}
+
+#[test]
+fn without_tracking_the_calls_of_a_turn_run_one_by_one() {
+    let mut run = Puppet::new(|it| it.tracks_dependencies = false);
+    assert_eq!(run.answer("", "a b"), "run a, run b, ask [a b]");
+}

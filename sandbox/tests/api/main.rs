@@ -1,0 +1,20 @@
+//! Tests of the sandbox through its public API, one file a topic.
+
+mod aspects;
+mod containment;
+mod crashes;
+mod filesystems;
+mod fixture;
+mod kinds;
+mod limits;
+mod ordering;
+mod outsiders;
+mod reasons;
+#[path = "../support/mod.rs"]
+mod support;
+mod timeouts;
+
+#[test]
+fn as_an_ordinary_user() {
+    support::rerun_as_ordinary_user(&[]);
+}

@@ -1,0 +1,153 @@
+//! What a speculation may not do, and the reason that it is given.
+
+use std::net::TcpListener;
+
+use runahead_sandbox::{Reason, Validator};
+
+use crate::fixture::{DESCRIBE, Fixture, assert_missed, has_containers, require, works};
+
+const SETUP: &str = "echo 1 > file; mkdir folder; echo 2 > one; ln one two; mkfifo pipe";
+
+#[track_caller]
+fn is_refused(command: &str, reason: Reason, evidence: &str) {
+    let mut fixture = Fixture::in_place(SETUP);
+    let before = fixture.site.edit(DESCRIBE);
+    let outcome = fixture.attempt(&format!("echo trace > file; {command}"));
+    assert_missed(outcome, reason, evidence);
+    assert_eq!(fixture.site.edit(DESCRIBE), before);
+}
+
+#[test]
+fn what_an_overlay_would_get_wrong() {
+    require!();
+    is_refused("mv folder moved", Reason::DirectoryRename, "/workspace/folder");
+    is_refused("echo 3 >> one", Reason::HardLink, "/workspace/one");
+    is_refused("cat pipe", Reason::SpecialFile, "/workspace/pipe");
+    is_refused("mkfifo new", Reason::SpecialFile, "");
+    is_refused("cat /proc/1/stat", Reason::ProcessState, "/proc/1/stat");
+    is_refused("mkdir gone; cd gone; rmdir ../gone; ls ..", Reason::IncompleteRecord, "removed");
+}
+
+#[test]
+fn system_calls_that_cannot_be_followed() {
+    require!(works("perl -e 1"));
+    let call = |number: libc::c_long, arguments: &str| {
+        format!("perl -e 'my @arguments = ({arguments}); syscall({number}, @arguments)'")
+    };
+    let mark = call(libc::SYS_setxattr, r#""folder", "user.overlay.opaque", "y", 1, 0"#);
+    is_refused(&mark, Reason::OverlayAttribute, "/workspace/folder");
+    is_refused(&call(9999, ""), Reason::UnknownSyscall, "9999");
+    is_refused(&call(0x4000_0000 + libc::SYS_getpid, ""), Reason::ForeignAbi, "");
+    is_refused(&call(libc::SYS_ptrace, "0, 0, 0, 0"), Reason::NestedTracer, "");
+    let blocked = r#"open A, "file"; flock A, 2; open B, "file";
+        $SIG{ALRM} = sub { alarm 1 }; alarm 1; flock B, 2"#;
+    is_refused(&format!("perl -e '{blocked}'"), Reason::Interrupted, "");
+}
+
+#[test]
+fn network() {
+    require!();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    is_refused(&format!("echo > /dev/tcp/127.0.0.1/{port}"), Reason::Network, "connect");
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err());
+}
+
+#[test]
+fn a_command_that_cannot_start() {
+    require!();
+    is_refused("echo \0", Reason::SandboxFailure, "nul");
+}
+
+#[test]
+fn a_file_that_keeps_a_stamp_which_the_commit_changes() {
+    require!(works("git --version"));
+    is_refused("stat -c %Y file > log", Reason::StampRecorded, "/workspace/log");
+    is_refused("git init -q; git add file", Reason::GitIndex, "/workspace/.git/index");
+}
+
+#[test]
+fn a_survivor() {
+    require!();
+    let mut fixture = Fixture::copied("");
+    assert_missed(fixture.attempt("setsid sleep 1000 &"), Reason::Survivor, "");
+    assert!(!fixture.has_processes().unwrap());
+}
+
+/// Were its system calls to fail once the shell is gone, it could end before it is looked for.
+#[test]
+fn a_survivor_never_ends_early_unnoticed() {
+    require!();
+    let mut fixture = Fixture::copied("");
+    for round in 0..200 {
+        match fixture.attempt(&format!("for i in 1 2 3 4 5 6; do : > {round}-$i; done &")) {
+            Ok(_) => assert_eq!(fixture.run(&format!("[ -e {round}-6 ]")).exit_code, 0),
+            Err(miss) => assert_eq!(miss.reason, Reason::Survivor),
+        }
+    }
+}
+
+#[test]
+fn a_live_process_of_an_earlier_step() {
+    require!();
+    let mut fixture = Fixture::copied("");
+    let id = fixture.guess("true", &[]);
+    fixture.run("sleep 1000 &");
+    assert_missed(fixture.serve(id), Reason::BackgroundProcess, "");
+}
+
+#[test]
+fn policy() {
+    require!();
+    let mut fixture = Fixture::new("mkdir secrets", |site| {
+        let mut config = site.copied();
+        config.barred_programs = vec!["tr*te".into()];
+        config.barred_paths = vec!["secrets/".into()];
+        config
+    });
+    assert_missed(fixture.attempt("truncate -s0 file"), Reason::Policy, "truncate");
+    assert_missed(fixture.attempt("cat secrets/key"), Reason::Policy, "/workspace/secrets");
+    assert_eq!(fixture.run("truncate -s0 secrets/key").exit_code, 0);
+}
+
+#[test]
+fn two_versions_of_one_size_and_second() {
+    require!();
+    let mut fixture = Fixture::new("", |site| {
+        let mut config = site.copied();
+        config.pace_writes = true;
+        config
+    });
+    let parent = fixture.guess("echo 1 > file; touch -d @1000.1 file", &[]);
+    let child = fixture.launch("echo 2 > file; touch -d @1000.2 file", &[parent]);
+    assert_missed(fixture.wait(child), Reason::SameSecond, "/workspace/file");
+}
+
+#[test]
+fn an_owner_that_the_user_namespace_does_not_map() {
+    // Only root can give a file away. The supervisor has no privilege either way.
+    require!(rustix::process::geteuid().is_root(), has_containers());
+    let mut fixture = Fixture::new("touch file; chmod 666 file; chown 1:1 file", |site| {
+        let mut config = site.in_place();
+        site.start_in_container(&mut config, ":");
+        config
+    });
+    assert_missed(fixture.attempt("echo >> file"), Reason::ForeignOwner, "/workspace/file");
+}
+
+#[test]
+fn the_other_validators_see_a_changed_file() {
+    require!();
+    for validator in [Validator::ContentHash, Validator::RootHash, Validator::PathOverlap] {
+        let mut fixture = Fixture::new("echo old > file", |site| {
+            let mut config = site.copied();
+            config.validator = validator;
+            config
+        });
+        assert_eq!(fixture.attempt("cat file").unwrap(), "old\n");
+        let id = fixture.guess("cat file", &[]);
+        fixture.run("echo new > file");
+        assert_missed(fixture.serve(id), Reason::StateChanged, "");
+    }
+}
