@@ -50,7 +50,7 @@ fn with_random_latencies_no_event_changes_before_an_answer_for_that_turn_or_a_la
 #[test]
 fn the_oracle_is_caught_peeking() {
     let oracle = Recipe::Oracle.train(&[]).unwrap();
-    let leaks = leaks(10, Latency::Equal, usize::ge, |it| oracle.drafter(it).unwrap().unwrap());
+    let leaks = leaks(10, Latency::Equal, usize::ge, |it| oracle.drafter(it, None).unwrap());
     assert!(leaks.len() > 5, "only {leaks:?}");
 }
 
