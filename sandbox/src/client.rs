@@ -19,7 +19,8 @@ pub enum Error {
     Unreachable(#[from] io::Error),
 }
 
-/// Proof that a speculation passed verification. [`Sandbox::commit`] consumes it.
+/// Proof that a speculation passed verification. [`Sandbox::commit`] consumes it, and any real
+/// command or other verification in between voids it.
 #[must_use]
 #[derive(Debug)]
 pub struct Verified(u64);

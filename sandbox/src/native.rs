@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -27,9 +27,9 @@ pub(crate) fn run(
     command: &str,
     time_limit: Duration,
 ) -> io::Result<(Output, Option<Shell>)> {
-    let earlier: Vec<u32> = processes(root)?.iter().map(|process| process.pid).collect();
-    let deadline = Instant::now() + time_limit;
     init.adopt_children()?;
+    let earlier: Vec<_> = processes(root)?.iter().filter_map(Process::family).collect();
+    let deadline = Instant::now() + time_limit;
     let shell = match start(launcher, command) {
         Ok(shell) => shell,
         // A command with a NUL byte, or too long for `execve`, is the command's fault.
@@ -82,13 +82,10 @@ pub(crate) fn drain(shell: &Shell) {
 
 /// Kills what this command started, in whatever session. Earlier commands' processes and their
 /// children are spared.
-fn kill_all_but(root: &Path, earlier: &[u32]) -> io::Result<()> {
+fn kill_all_but(root: &Path, earlier: &[PathBuf]) -> io::Result<()> {
+    let is_spared = |process: &Process| process.family().is_some_and(|it| earlier.contains(&it));
     loop {
         let all = processes(root)?;
-        let parent = |process: &&Process| all.iter().find(|it| it.pid == process.parent);
-        let is_spared = |process| {
-            std::iter::successors(Some(process), parent).any(|it| earlier.contains(&it.pid))
-        };
         if all.iter().filter(|process| !is_spared(process)).map(Process::kill).count() == 0 {
             return Ok(());
         }

@@ -170,7 +170,9 @@ impl Speculation {
             let (hand_over, handed) = mpsc::channel::<(Shell, Listener)>();
             let server = scope.spawn(move || {
                 let (shell, listener) = handed.recv().ok()?;
-                self.serve(tracer, &shell, &listener).map_err(|miss| self.control.abort(miss)).ok()
+                let bytes = self.serve(tracer, &shell, &listener);
+                // Were the listener closed, a survivor's calls would fail and it could end unseen.
+                Some((bytes.map_err(|miss| self.control.abort(miss)).ok()?, listener))
             });
             let exit_code = self.launch().and_then(|(shell, listener, keeper)| {
                 let pid = shell.pid;
@@ -185,7 +187,7 @@ impl Speculation {
         if limits::oom_kills()? != oom_kills {
             return Err(Miss::new(Reason::MemoryLimit, "the machine ran out of memory"));
         }
-        let (exit_code, bytes) = exit_code.zip(bytes).expect("each failure aborts");
+        let (exit_code, (bytes, _)) = exit_code.zip(bytes).expect("each failure aborts");
         Ok(Output::new(&bytes, exit_code))
     }
 

@@ -53,8 +53,8 @@ fn supervise() -> io::Result<()> {
             Mail::HungUp => break,
             Mail::Request(request) => supervisor.handle(request)?.map(Message::Reply),
             Mail::Ran(output) => Some(Message::Event(supervisor.ran(output))),
-            Mail::Speculated(id, outcome) => {
-                supervisor.speculated(id, *outcome).map(Message::Event)
+            Mail::Speculated(id, control, outcome) => {
+                supervisor.speculated(id, &control, *outcome).map(Message::Event)
             }
         };
         message.map_or(Ok(()), |message| protocol::send(io::stdout(), &message))?;
@@ -65,19 +65,21 @@ fn supervise() -> io::Result<()> {
 enum Mail {
     Request(Request),
     Ran(io::Result<Output>),
-    Speculated(u64, Box<Result<(Output, Record), Miss>>),
+    Speculated(u64, Arc<Control>, Box<Result<(Output, Record), Miss>>),
     HungUp,
 }
 
 enum Stage {
     Running(Arc<Control>, Arc<Base>),
     Finished(Record),
-    Verified(Record, Commit),
 }
 
 struct Supervisor {
     setting: Arc<Setting>,
     speculations: HashMap<u64, Stage>,
+    /// Any step voids it.
+    verified: Option<(u64, Commit)>,
+    is_running_natively: bool,
     threads: Vec<JoinHandle<()>>,
     folders_made: u64,
     /// No earlier than the newest stamp that any step has written.
@@ -110,6 +112,8 @@ impl Supervisor {
         Ok(Self {
             setting: setting.into(),
             speculations: HashMap::new(),
+            verified: None,
+            is_running_natively: false,
             threads: Vec::new(),
             folders_made: 0,
             last_write: 0,
@@ -139,6 +143,7 @@ impl Supervisor {
                 return Ok(None);
             }
             Request::Discard(id) => {
+                self.verified.take_if(|verified| verified.0 == id);
                 if let Some(Stage::Running(control, _)) = self.speculations.remove(&id) {
                     control.abort(Miss::new(Reason::Cancelled, ""));
                 }
@@ -166,7 +171,7 @@ impl Supervisor {
             (launcher.clone(), init.clone(), layout.clone(), self.mail.clone());
         let limit = Duration::try_from_secs_f64(self.setting.config.limits.seconds.min(1e9))
             .map_err(io::Error::other)?;
-        self.last_commit = None;
+        (self.last_commit, self.verified, self.is_running_natively) = (None, None, true);
         // A native command's own stamps are the kernel's, but a restamped commit's may be a tick ahead.
         let (last_write, is_paced) = (self.last_write, ahead && self.setting.config.pace_writes);
         thread::Builder::new().spawn(move || {
@@ -186,13 +191,14 @@ impl Supervisor {
     }
 
     fn ran(&mut self, output: io::Result<Output>) -> Event {
+        self.is_running_natively = false;
         self.note_write(clock::now());
         output.map_or_else(|error| Event::Failed(error.to_string()), Event::Ran)
     }
 
     fn speculate(&mut self, id: u64, command: String, parents: &[u64]) -> io::Result<()> {
         let chain = parents.iter().filter_map(|parent| match self.speculations.get(parent)? {
-            Stage::Finished(record) | Stage::Verified(record, _) => Some(record.layer.clone()),
+            Stage::Finished(record) => Some(record.layer.clone()),
             Stage::Running(..) => None,
         });
         let layout = self.containment.layout.clone();
@@ -212,14 +218,26 @@ impl Supervisor {
         let speculation = Speculation { id, command, base, folder, setting, control };
         self.threads.retain(|thread| !thread.is_finished());
         self.threads.push(thread::Builder::new().spawn(move || {
-            speculation.run(|outcome| drop(mail.send(Mail::Speculated(id, outcome.into()))));
+            let control = speculation.control.clone();
+            speculation
+                .run(|outcome| drop(mail.send(Mail::Speculated(id, control, outcome.into()))));
         })?);
         Ok(())
     }
 
-    /// `None` for one that was discarded.
-    fn speculated(&mut self, id: u64, outcome: Result<(Output, Record), Miss>) -> Option<Event> {
-        self.speculations.remove(&id)?;
+    /// `None` for one that was discarded, even if another has its id by now.
+    fn speculated(
+        &mut self,
+        id: u64,
+        control: &Arc<Control>,
+        outcome: Result<(Output, Record), Miss>,
+    ) -> Option<Event> {
+        match self.speculations.get(&id)? {
+            Stage::Running(known, _) if Arc::ptr_eq(known, control) => {
+                self.speculations.remove(&id)
+            }
+            _ => return None,
+        };
         let outcome = outcome.map(|(output, record)| {
             let finished = Finished {
                 output,
@@ -233,22 +251,27 @@ impl Supervisor {
     }
 
     fn verify(&mut self, id: u64) -> Result<(), Miss> {
+        self.verified = None;
         let Some(Stage::Finished(record)) = self.speculations.get(&id) else {
             return Err(unfinished());
         };
         // What a live process would do during the command, or has open, cannot be known.
+        if self.is_running_natively {
+            return Err(Miss::new(Reason::BackgroundProcess, "a real command"));
+        }
         if let Some(process) = processes(&self.containment.layout.root)?.first() {
             return Err(Miss::new(Reason::BackgroundProcess, &process.name));
         }
         let commit = Commit::verify(record, &self.setting.baselines, self.last_write)?;
-        if let Some(Stage::Finished(record)) = self.speculations.remove(&id) {
-            self.speculations.insert(id, Stage::Verified(record, commit));
-        }
+        self.verified = Some((id, commit));
         Ok(())
     }
 
     fn commit(&mut self, id: u64, ahead: bool) -> io::Result<Result<(), Miss>> {
-        let Some(Stage::Verified(record, commit)) = self.speculations.remove(&id) else {
+        let Some((_, commit)) = self.verified.take_if(|verified| verified.0 == id) else {
+            return Ok(Err(Miss::new(Reason::Cancelled, "something came after its verification")));
+        };
+        let Some(Stage::Finished(record)) = self.speculations.remove(&id) else {
             return Ok(Err(unfinished()));
         };
         if let Some(last_write) =
@@ -257,7 +280,11 @@ impl Supervisor {
             clock::wait_past_second(last_write);
         }
         let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(_, base) if base.chain.iter().any(|it| it.id == id));
-        let outcome = commit.apply(&record, self.speculations.values().any(is_mounted))?;
+        let outcome = commit.apply(
+            &record,
+            &self.setting.baselines,
+            self.speculations.values().any(is_mounted),
+        )?;
         Ok(outcome.map(|newest| {
             self.note_write(newest.unwrap_or(0));
             self.last_commit = Some(record);

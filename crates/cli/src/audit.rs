@@ -30,10 +30,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let recount = Summary::new(setup, &tally.rows, tally.failures);
     let mismatch = match read_summary(&arguments.dir)? {
         None => Some("there is no summary.json: the replay did not finish"),
-        Some(stored) => {
-            let counted = |it: &Summary| (it.trajectories, it.measures, it.counts.clone());
-            (counted(&stored) != counted(&recount))
-                .then_some("summary.json does not match audit.jsonl")
+        Some(mut stored) => {
+            // The bootstrap's random numbers may differ between releases.
+            stored.speedup_ci95 = recount.speedup_ci95;
+            (stored != recount).then_some("summary.json does not match audit.jsonl")
         }
     };
     if arguments.json {

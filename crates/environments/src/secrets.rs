@@ -25,7 +25,8 @@ pub(crate) fn harmless_variables() -> BTreeMap<String, String> {
     text.filter(|(name, value)| !is_secret(name, value)).collect()
 }
 
-pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+/// Whether a variable looks like a credential.
+pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let has_login =
         |rest: &str| rest.split('/').next().is_some_and(|authority| authority.contains('@'));

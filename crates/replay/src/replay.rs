@@ -3,7 +3,7 @@
 use runahead_analysis::{Identity, Note, Record, Summary};
 use runahead_drafters::{Memory, Recipe};
 use runahead_engine::{Failure, Settings, check_interrupt};
-use runahead_environments::Provider;
+use runahead_environments::{Provider, is_secret};
 use runahead_trajectory::{Trajectory, Turn};
 
 use crate::arms::{Arms, Outcome};
@@ -171,9 +171,11 @@ impl Replay {
     }
 }
 
-/// The recording, with the results and the sources of the speculative arm.
+/// The recording, with the results and the sources of the speculative arm, and no credentials.
 fn as_replayed(trajectory: &Trajectory, outcome: Outcome) -> Trajectory {
     let turns = outcome.script.into_iter().zip(outcome.speculative.turns);
     let turns = turns.map(|(recorded, ran)| Turn { actions: ran.actions, ..recorded }).collect();
-    Trajectory { turns, ..trajectory.clone() }
+    let mut replayed = Trajectory { turns, ..trajectory.clone() };
+    replayed.shell.variables.retain(|name, value| !is_secret(name, value));
+    replayed
 }

@@ -132,11 +132,16 @@ pub(crate) fn recover(scratch: &Path) -> io::Result<()> {
             file.display()
         )));
     }
-    for step in &journal.steps {
+    // A directory that was cleared may be a symlink by now, and no step must reach through that.
+    let is_direct = |step: &&Step| {
+        let directory = Path::new(&step.path).parent();
+        directory.is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it))
+    };
+    for step in journal.steps.iter().filter(is_direct) {
         if matches!(step.action, Action::Put { .. } | Action::Link { .. }) {
             let _ = fs::remove_file(unfinished(step.path.as_ref()));
         }
     }
-    journal.steps.iter().try_for_each(Step::apply)?;
+    journal.steps.iter().filter(is_direct).try_for_each(Step::apply)?;
     close(scratch)
 }

@@ -44,7 +44,6 @@ impl Commit {
         if layout.in_place {
             let taken = Miss::at(Reason::OutsideLock, &layout.workspace.at);
             lock = Some(layout.lock_workspace()?.ok_or(taken)?);
-            verify::check_outsiders(record)?;
         }
         // Other programs' writes are not counted in `last_write`, so in place any may be later.
         let is_late = stamps::own_stamps(&record.layer)
@@ -106,6 +105,7 @@ impl Commit {
     pub(crate) fn apply(
         self,
         record: &Record,
+        baselines: &Baselines,
         keep_layer: bool,
     ) -> io::Result<Result<Option<Stamp>, Miss>> {
         let (layout, layer) = (&record.base.layout, &record.layer);
@@ -118,7 +118,12 @@ impl Commit {
             Ok(steps) => steps,
             Err(error) => return Ok(Err(error.into())),
         };
-        if let Err(miss) = check_unedited(&steps)? {
+        // Other programs have gone on since the verification.
+        if layout.in_place
+            && let Err(miss) = verify::check_outsiders(record)
+                .and_then(|()| verify::validate(record, baselines))
+                .and_then(|_| check_unedited(&steps))
+        {
             return Ok(Err(miss));
         }
         // Only a workspace in place outlives the sandbox.
@@ -221,14 +226,14 @@ impl Commit {
 }
 
 /// A last look at the files that are about to be replaced or removed.
-fn check_unedited(steps: &[Step]) -> io::Result<Result<(), Miss>> {
+fn check_unedited(steps: &[Step]) -> Result<(), Miss> {
     for step in steps {
         if let Action::Remove { expected } | Action::Put { expected: Some(expected), .. } =
             step.action
             && Stat::of(step.path.as_ref())? != Some(expected)
         {
-            return Ok(Err(Miss::at(Reason::Stale(Aspect::Content), step.path.as_ref())));
+            return Err(Miss::at(Reason::Stale(Aspect::Content), step.path.as_ref()));
         }
     }
-    Ok(Ok(()))
+    Ok(())
 }

@@ -160,8 +160,9 @@ impl Init {
         read_report(&self.report).context("cannot mount /proc")
     }
 
-    /// Makes the calling thread's later children members of this namespace.
+    /// Makes the calling thread's later children members of this namespace, and a family.
     pub(crate) fn adopt_children(&self) -> io::Result<()> {
+        namespaces::new_family()?;
         move_into_thread_name_spaces(self.pidfd.as_fd(), ThreadNameSpaceType::PROCESS_ID)
             .context("cannot join the pid namespace")
     }

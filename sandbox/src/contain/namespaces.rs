@@ -11,12 +11,12 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::files::Context;
 
-/// Enters private mount, network and IPC namespaces. Returns whether that needed no user namespace.
+/// Enters private mount, network and IPC namespaces. Returns whether we are the host's root.
 pub(super) fn enter() -> io::Result<bool> {
     let private = UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC;
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-    let privileged = unshare(private).is_ok();
-    if !privileged {
+    let is_root = unshare(private).is_ok();
+    if !is_root {
         unshare(private | UnshareFlags::NEWUSER).context("cannot make a user namespace")?;
         // Commands keep their own ids. The kernel allows a gid map only once setgroups is denied.
         fs::write("/proc/self/setgroups", "deny")
@@ -28,7 +28,16 @@ pub(super) fn enter() -> io::Result<bool> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .context("cannot make mounts private")?;
     raise_loopback().context("cannot raise the loopback interface")?;
-    Ok(privileged)
+    // The root of a rootless container has every capability, but only some owners are mapped for
+    // it, and it may not set the `trusted.` attributes that overlayfs would otherwise use.
+    let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    Ok(is_root && (map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"])))
+}
+
+/// Marks the calling thread's later children, and all of theirs, with a UTS namespace. Unlike a
+/// session or a parent, a process keeps it whatever it does to become a daemon.
+pub(super) fn new_family() -> io::Result<()> {
+    unshare(UnshareFlags::NEWUTS).context("cannot make a UTS namespace")
 }
 
 /// Gives the calling thread alone a copy of the mounts, which ends with the thread.

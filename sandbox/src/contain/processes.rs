@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use memchr::memmem;
 use rustix::process::{Signal, pidfd_send_signal};
 
 pub(crate) struct Process {
-    pub(crate) pid: u32,
-    pub(crate) parent: u32,
     pub(crate) name: String,
     pub(crate) resident_bytes: u64,
     folder: PathBuf,
@@ -22,7 +22,7 @@ pub(crate) fn processes(root: &Path) -> io::Result<Vec<Process>> {
 
 impl Process {
     fn read(entry: &fs::DirEntry) -> Option<Self> {
-        let pid = entry.file_name().to_str()?.parse().ok().filter(|&pid| pid != 1)?;
+        entry.file_name().to_str()?.parse::<u32>().ok().filter(|&pid| pid != 1)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         // The name may hold spaces and brackets; the fields after it are numbered from 3.
@@ -34,8 +34,21 @@ impl Process {
             return None;
         }
         let resident_bytes = number(24)? * rustix::param::page_size() as u64;
-        let (parent, name, folder) = (number(4)? as u32, name.into(), entry.path());
-        Some(Self { pid, parent, name, resident_bytes, folder })
+        Some(Self { name: name.into(), resident_bytes, folder: entry.path() })
+    }
+
+    /// Equal for the processes that come from one real command.
+    pub(crate) fn family(&self) -> Option<PathBuf> {
+        fs::read_link(self.folder.join("ns/uts")).ok()
+    }
+
+    /// Whether it has the file open or mapped.
+    pub(crate) fn holds(&self, file: &Path) -> bool {
+        let mut descriptors = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
+        let line_end = [file.as_os_str().as_bytes(), b"\n"].concat();
+        descriptors.any(|it| fs::read_link(it.path()).is_ok_and(|target| target == file))
+            || fs::read(self.folder.join("maps"))
+                .is_ok_and(|maps| memmem::find(&maps, &line_end).is_some())
     }
 
     /// A /proc folder serves as a pidfd, which spares translating the pid between namespaces.

@@ -24,6 +24,12 @@ pub(super) fn build(config: &Config, scratch: &Scratch, privileged: bool) -> io:
     let host_mounts = mounts::mount_points()?;
     let rootfs = config.rootfs.canonicalize().context(config.rootfs.display())?;
     let mut layout = plan(config, &scratch.path, privileged)?;
+    if layout.in_place && has_mounts_beneath(&layout.workspace.real, &host_mounts) {
+        let workspace = layout.workspace.real.display();
+        return Err(io::Error::other(format!(
+            "{workspace} has a mount inside, which an overlay hides"
+        )));
+    }
     // An overlay would hide the mounts beneath the home folder, so such a home stays read-only.
     if let Some((at, host)) = home(config, &rootfs, &layout)
         && !has_mounts_beneath(&host, &host_mounts)

@@ -42,6 +42,7 @@ pub(crate) struct Tracer<'a> {
     undecided: FxHashMap<u32, Id>,
     has_merged_directory_open: bool,
     has_opened_directory: bool,
+    has_removed_what_it_read: bool,
     locks: Vec<(PathBuf, u64)>,
     slept: Stamp,
 }
@@ -68,6 +69,7 @@ impl<'a> Tracer<'a> {
             undecided: FxHashMap::default(),
             has_merged_directory_open: false,
             has_opened_directory: false,
+            has_removed_what_it_read: false,
             locks: Vec::new(),
             slept: 0,
         })
@@ -239,6 +241,9 @@ impl<'a> Tracer<'a> {
         let Some(path) = Self::text(trap, name)? else { return Ok(Answer::Continue) };
         // Opening a file recorded all that `fstat` can tell, so only a disguise may be due.
         if path.is_empty() && name.fd != libc::AT_FDCWD {
+            if self.has_removed_what_it_read {
+                check_unlinked(&link_to(trap, name))?;
+            }
             let is_merged = |it: std::fs::Metadata| it.is_dir() && it.nlink() == 1;
             if !self.has_merged_directory_open
                 || !link_to(trap, name).metadata().is_ok_and(is_merged)
@@ -332,5 +337,15 @@ fn link_to(trap: &Trap, name: Name) -> PathBuf {
     match name.fd {
         libc::AT_FDCWD => format!("/proc/{}/cwd", trap.tid).into(),
         fd => format!("/proc/{}/fd/{fd}", trap.tid).into(),
+    }
+}
+
+/// An open file of the base keeps its link count when it is removed, where a real one's drops to 0.
+fn check_unlinked(link: &Path) -> Result<(), Miss> {
+    let target = link.read_link().unwrap_or_default();
+    let is_removed = target.as_os_str().as_bytes().ends_with(b" (deleted)");
+    match is_removed && link.metadata().is_ok_and(|it| it.nlink() > 0) {
+        true => Err(Miss::new(Reason::OpenFile, target.file_name().unwrap_or_default().display())),
+        false => Ok(()),
     }
 }

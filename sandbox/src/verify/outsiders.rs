@@ -1,10 +1,10 @@
 //! Checks for other programs that use a shared workspace in ways that its files do not show.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Mode, OFlags};
 
 use crate::speculation::Record;
 use crate::{Miss, Reason};
@@ -34,7 +34,9 @@ pub(crate) fn check_outsiders(record: &Record) -> Result<(), Miss> {
 
 /// The kernel grants a read lease only while nobody has the file open for writing.
 fn is_open_for_writing(path: &Path) -> bool {
-    let Ok(file) = File::open(path) else { return false };
+    // The path may have become a FIFO meanwhile.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) else { return false };
     // SAFETY: ignoring a signal installs no handler, and this `fcntl` takes a number. SIGIO would
     // kill us if someone opened the file before closing it ends the lease.
     let status = unsafe {

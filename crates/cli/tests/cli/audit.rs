@@ -75,12 +75,11 @@ fn path_overlap_is_blind_to_what_was_not_opened() {
 }
 
 #[test]
-fn root_hash_is_blind_beyond_its_roots_and_refuses_any_change_within_them() {
+fn root_hash_refuses_any_change_related_or_not() {
     if lacks_sandbox() {
         return;
     }
     MODE.spring("root-hash", 0);
-    AT_HOME.spring("root-hash", 1);
     Trap { change: "touch unrelated", guess: "cat f" }.spring("root-hash", 0);
 }
 

@@ -24,6 +24,7 @@ for line in sys.stdin:
     elif task == "mumbles":
         reply = {"content": 7}
     elif task == "tattles":
+        states[state] = 0
         reply = {"content": json.dumps(dict(os.environ))}
     elif "fork_of" in request and request["call"]["function_name"] == "send":
         reply = {"barrier": "mail cannot be recalled"}

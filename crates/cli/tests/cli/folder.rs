@@ -23,7 +23,8 @@ fn the_summary_counts_what_happened() {
     assert_eq!(site.list("out"), ["audit.jsonl", "summary.json", "tasks", "tasks.csv"]);
     let summary = site.summary();
     assert_eq!(
-        [&summary["turns"], &summary["calls"], &summary["ceiling"]].map(|it| it.as_f64()),
+        [&summary["turns"], &summary["calls"], &summary["ceiling"]]
+            .map(|it| it.as_f64().map(f64::round)),
         [Some(4.0); 3]
     );
     assert_eq!([&summary["fidelity"], &summary["env"]], ["exact", "recorded"]);

@@ -112,7 +112,7 @@ impl Puppet {
                 return Some(format!("reject {} as {reason}", call.name()));
             }
             Command::Draft { ticket, ahead } => {
-                drop(self.tickets.insert(self.prompt(&ahead), ticket))
+                self.tickets.insert(self.prompt(&ahead), ticket);
             }
             Command::TurnDone(turn) => self.history.push(turn),
             _ => {}

@@ -11,7 +11,7 @@ fn a_running_speculation_is_promoted_and_not_restarted() {
     let mut run = Puppet::new(|_| {});
     assert_eq!(run.draft("", &[("a", 0.9)]), "speculate a");
     assert_eq!(run.answer("", "a"), "promote a");
-    assert_eq!(run.finish("a", &[]), "ask [a], reuse a");
+    assert_eq!(run.finish("a", &[]), "reuse a, ask [a]");
 }
 
 #[test]
@@ -28,8 +28,8 @@ fn results_are_used_in_any_order_and_each_once() {
     assert_eq!(run.draft("", &[("a", 0.6), ("b", 0.3)]), "speculate a, speculate b");
     run.finish("a", &[]);
     run.finish("b", &[]);
-    assert_eq!(run.answer("", "b"), "ask [b], reuse b");
-    assert_eq!(run.answer("b", "a"), "ask [b a], reuse a");
+    assert_eq!(run.answer("", "b"), "reuse b, ask [b]");
+    assert_eq!(run.answer("b", "a"), "reuse a, ask [b a]");
     assert_eq!(run.answer("b a", "a"), "run a, ask [b a a]");
 }
 
@@ -68,7 +68,7 @@ fn a_result_is_not_served_before_the_parent_that_it_read_from() {
 #[test]
 fn age_counts_from_the_fork() {
     for (seconds, expected) in
-        [(10, "ask [a], reuse a"), (11, "reject a as too_old, run a, ask [a]")]
+        [(10, "reuse a, ask [a]"), (11, "reject a as too_old, run a, ask [a]")]
     {
         let mut run = Puppet::new(|it| it.max_age = Duration::from_secs(10));
         run.draft("", &[("a", 0.9)]);
@@ -107,7 +107,7 @@ fn the_calls_of_a_turn_run_together_and_commit_in_order() {
     assert_eq!(run.answer("", "a b c"), "promote a, speculate b, speculate c");
     assert_eq!(run.finish_reading("c"), "");
     assert_eq!(run.finish_reading("b"), "");
-    assert_eq!(run.finish_reading("a"), "ask [a b c], reuse a, reuse b, reuse c");
+    assert_eq!(run.finish_reading("a"), "reuse a, reuse b, reuse c, ask [a b c]");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 use rustix::fs::FileType;
 
 use super::Tracer;
+use crate::contain::processes;
 use crate::trace::listener::Trap;
 use crate::trace::paths::Id;
 use crate::trace::syscalls::{Alteration, Name};
@@ -11,6 +12,14 @@ use crate::{Aspect, Miss, Reason, clock, files, limits};
 
 impl Tracer<'_> {
     pub(super) fn open_for_writing(&mut self, id: Id, truncates: bool) -> Result<(), Miss> {
+        // A mapping of the base's file would not see writes to its copy.
+        let (dependency, layout) = (&self.paths[id].dependency, &self.base.layout);
+        if dependency.content && !dependency.writes.opened && !dependency.writes.named {
+            let file = layout.seen(&dependency.path);
+            if processes(&layout.root)?.iter().any(|process| process.holds(&file)) {
+                return Err(Miss::at(Reason::OpenFile, &dependency.path));
+            }
+        }
         self.begin_new_version(id)?;
         self.observe(id, if truncates { Aspect::Attributes } else { Aspect::Content })?;
         self.paths[id].dependency.writes.opened = true;
@@ -113,6 +122,7 @@ impl Tracer<'_> {
         self.begin_new_version(id)?;
         self.observe(id, Aspect::Attributes)?;
         self.observe(id, Aspect::Entries)?;
+        self.has_removed_what_it_read |= self.paths[id].dependency.content;
         self.mark_named(id);
         Ok(())
     }
