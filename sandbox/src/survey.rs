@@ -35,6 +35,7 @@ pub struct Entry {
     pub content: String,
     /// Nanoseconds since 1970, or `None` if the first survey found the same.
     pub modified: Option<i128>,
+    pub is_directory: bool,
 }
 
 /// Each path, as a command sees it, with the `Stat` that its entry was made from.
@@ -156,7 +157,7 @@ fn describe(path: &Path, real: &Path, stat: Stat) -> io::Result<Entry> {
         };
     // Whether git bothers to write its index again depends on the absolute stamps of the files.
     let modified = Some(stat.modified).filter(|_| !is_git_index && !path.ends_with(".git"));
-    Ok(Entry { attributes, content, modified })
+    Ok(Entry { attributes, content, modified, is_directory: stat.is_dir() })
 }
 
 /// A digest of the modes, object ids and names in a git index of version 2, without its `stat` data.

@@ -182,9 +182,11 @@ impl Engine {
                 Some(verifier) => verifier.current(),
                 None => self.stand_in(call, path),
             };
-            // Where independence can be verified, a call need not wait for those before it.
-            let may_overtake =
-                self.settings.tracks_dependencies && (self.tree[id].is_answer || path.is_prompt);
+            // Where independence can be verified, a call need not wait for those before it. It gets
+            // one such try, or it would run again each time that one of them finished.
+            let may_overtake = self.settings.tracks_dependencies
+                && (self.tree[id].is_answer || path.is_prompt)
+                && self.pool.iter().all(|(_, it)| it.call != *call);
             if found.is_none() && !is_being_served && (!path.is_partial || may_overtake) {
                 wishes.speculations.push(Wish {
                     call: call.clone(),

@@ -5,9 +5,7 @@ use std::process::Command;
 use runahead_trajectory::Call;
 use serde_json::json;
 
-use crate::support::{Exit, Site, finish, logs, skip};
-
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+use crate::support::{Exit, REPOSITORY, Site, finish, logs, skip};
 
 /// Replays each task with counter.py, which acts on the task's name.
 fn replay(site: &Site, tasks: &[&str], tools: &[&str], flags: &str) -> Exit {

@@ -133,7 +133,11 @@ impl Environment for Workspace {
     fn state(&mut self) -> Result<State, Failure> {
         let survey = self.sandbox.survey().map_err(Failure::new)?;
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let stamps = survey.changed.values().flatten().filter_map(|entry| entry.modified);
+        // No cache is keyed by the second of a directory or of bytecode, so those need no wait.
+        let files = survey.changed.iter().filter(|(path, _)| !path.ends_with(".pyc"));
+        let files =
+            files.filter_map(|(_, entry)| entry.as_ref()).filter(|entry| !entry.is_directory);
+        let stamps = files.filter_map(|entry| entry.modified);
         let seconds = stamps.filter_map(|stamp| u64::try_from(stamp / 1_000_000_000).ok());
         self.newest_write = seconds.filter(|&second| second <= now).max();
         let item = |entry: sandbox::Entry| Item {

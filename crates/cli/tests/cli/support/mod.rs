@@ -12,6 +12,8 @@ use runahead_trajectory::{Action, ServedFrom, Trajectory, read_file, to_atif};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub(crate) const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
 /// Holds `start/` (a workspace), `home/`, `tmp/`, and after a replay `out/`.
 pub(crate) struct Site(TempDir);
 
@@ -43,6 +45,29 @@ impl Site {
 
     pub(crate) fn write_log(&self, name: &str, trajectory: &Trajectory) {
         self.write(name, to_atif(trajectory));
+    }
+
+    /// Writes `count` logs into a folder. `log` gets each one's task and number.
+    pub(crate) fn write_logs(
+        &self,
+        folder: &str,
+        count: usize,
+        log: impl Fn(&str, usize) -> Trajectory,
+    ) {
+        for number in 0..count {
+            self.write_log(
+                &format!("{folder}/{number}.json"),
+                &log(&format!("{folder}-{number}"), number),
+            );
+        }
+    }
+
+    /// Replays into a fresh `out/`, and returns the summary.
+    #[track_caller]
+    pub(crate) fn replay(&self, arguments: &str) -> Value {
+        let _ = fs::remove_dir_all(self.path("out"));
+        self.run(&format!("replay {arguments} --out out")).expect(0);
+        self.summary()
     }
 
     pub(crate) fn read(&self, name: &str) -> String {

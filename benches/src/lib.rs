@@ -1,0 +1,33 @@
+//! Timing several things side by side, and printing the figures as CSV.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+pub const HEADER: &str = "benchmark,case,value,unit";
+
+pub fn row(benchmark: &str, case: &str, value: f64, unit: &str) {
+    println!("{benchmark},{case},{value:.3},{unit}");
+}
+
+pub fn milliseconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let started = Instant::now();
+    work()?;
+    Ok(started.elapsed().as_secs_f64() * 1e3)
+}
+
+/// Each round takes one reading of each thing, so that a slow spell of the machine hits all alike.
+/// Returns each thing's median. A first round warms the caches and is left out.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    mut round: impl FnMut() -> Result<[f64; N]>,
+) -> Result<[f64; N]> {
+    let readings: Vec<_> = (0..=rounds).map(|_| round()).collect::<Result<_>>()?;
+    let of = |thing: usize| readings[1..].iter().map(|it| it[thing]).collect();
+    Ok(std::array::from_fn(|thing| quantile(of(thing), 0.5)))
+}
+
+pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}
