@@ -124,7 +124,7 @@ impl OpenRun {
                 self.spans.insert(*id, (*at, None));
             }
             Event::Finish { id, .. } => {
-                drop(self.spans.entry(*id).and_modify(|span| span.1 = Some(*at)))
+                self.spans.entry(*id).and_modify(|span| span.1 = Some(*at));
             }
             Event::Reject { id, reason, .. } => {
                 *counts.rejects.entry(reason.clone()).or_default() += 1;
