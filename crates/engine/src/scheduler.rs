@@ -9,13 +9,17 @@ use std::collections::VecDeque;
 use runahead_trajectory::{Call, Observation};
 
 use crate::tree::{Answer, NodeId, Question, Request};
-use crate::{Command, Draft, Engine, Event, Miss, SpeculationId};
+use crate::{Command, Draft, Engine, Event, Miss, Settings, SpeculationId};
 
 /// Work in progress gives way only to work that is this many times likelier.
 const PREEMPT: f64 = 3.0;
 
-/// Where no lookahead needs it sooner, a chain is drafted further only while it is this likely.
-const LIKELY_ENOUGH: f64 = 0.25;
+/// Where no lookahead needs it, a chain is drafted further only while it is this likely.
+const LIKELY_ENOUGH: f64 = 0.15;
+
+/// While the actor is on a turn that nothing foresaw, a lookahead can save a whole latency, and
+/// waiting will not make it any likelier. So it then needs only this share of the least chance.
+const AFTER_A_MISS: f64 = 0.1;
 
 /// Finished speculations that no guess points to are kept for later turns, up to this many.
 const SPARE: usize = 24;
@@ -122,7 +126,8 @@ impl Engine {
             wishes.requests.push((id, path.prompt_chance, path.depth));
             if self.has_drafter
                 && self.tree[id].draft == Question::Unasked
-                && self.is_worth_drafting(path)
+                && path.depth < self.settings.depth
+                && self.is_worth_following(path)
             {
                 let ticket = self.next_number();
                 self.tree[id].draft = Question::Pending(ticket);
@@ -160,13 +165,12 @@ impl Engine {
         }
     }
 
-    /// A chain is worth following for its lookahead, or while it is likely enough to hide tools.
-    fn is_worth_drafting(&self, path: &Path) -> bool {
-        path.depth < self.settings.depth && path.chance >= self.least_chance_to_go_on()
-    }
-
-    fn least_chance_to_go_on(&self) -> f64 {
-        self.settings.min_request_chance.min(LIKELY_ENOUGH)
+    /// A chain is worth following while it is likely enough to hide tools, or for the lookahead on
+    /// a guess of even odds at its end.
+    fn is_worth_following(&self, path: &Path) -> bool {
+        let Settings { actor_slots, min_request_chance, .. } = self.settings;
+        path.chance >= LIKELY_ENOUGH
+            || (actor_slots > 1 && path.prompt_chance * 0.5 > min_request_chance * AFTER_A_MISS)
     }
 
     /// Finds the speculations that stand for a node's calls, and from them its results.
@@ -235,7 +239,7 @@ impl Engine {
 
     /// Asks for a guess of the results that a lookahead has waited long enough for.
     fn guess_results(&mut self, id: NodeId, path: &Path) {
-        let is_wanted = self.has_drafter && path.chance >= self.least_chance_to_go_on();
+        let is_wanted = self.has_drafter && self.is_worth_following(path);
         let node = &mut self.tree[id];
         let Some(patience) = self.settings.guess_after.filter(|_| is_wanted) else { return };
         if node.assumed.is_some() || node.guess != Question::Unasked {
@@ -298,7 +302,7 @@ impl Engine {
         matches!(self.tree[node].request, Request::Unasked)
             && self.settings.actor_slots > 1
             && !self.is_in_macro()
-            && chance > self.settings.min_request_chance
+            && chance > self.settings.min_request_chance * if is_own { AFTER_A_MISS } else { 1.0 }
             && self.settings.max_extra_requests.is_none_or(|cap| extra as f64 <= cap * due as f64)
     }
 

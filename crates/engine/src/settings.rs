@@ -37,7 +37,7 @@ pub struct Settings {
     pub asks_about_guesses: bool,
     /// How many guesses of one turn are followed.
     pub width: usize,
-    /// The least chance of being used for which a lookahead is sent.
+    /// The least chance of being used for which a lookahead is sent while guesses are coming true.
     pub min_request_chance: f64,
     /// The least chance of being used for which a speculation is started.
     pub min_tool_chance: f64,
@@ -65,9 +65,9 @@ impl Default for Settings {
             depth: 16,
             asks_about_drafts: true,
             asks_about_guesses: true,
-            width: 8,
+            width: 12,
             min_request_chance: 0.15,
-            min_tool_chance: 0.02,
+            min_tool_chance: 0.01,
             max_extra_requests: None,
             max_age: Duration::from_secs(600),
             guess_after: None,

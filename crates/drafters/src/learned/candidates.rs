@@ -13,6 +13,7 @@ use super::model::{Example, Source, Support};
 use super::tokens::{self, Key, key};
 use super::transitions::Transitions;
 use super::values::Values;
+use super::variations::{Variation, variations};
 
 /// How many whole turns and kinds of turn are known by heart.
 const TURNS: usize = 128;
@@ -45,6 +46,9 @@ enum Feature {
     AgeOfLastTouch,
     AgeOfFirstWord,
     AgeOfFirstWords,
+    Variation,
+    VariationChance,
+    AgeOfOriginal,
     FollowedSameCalls,
     FollowedSameKinds,
     Misses,
@@ -109,6 +113,7 @@ impl Sources {
             .chain(&kinds)
             .copied()
             .chain(repeats)
+            .chain(Variation::ALL.map(Variation::key))
             .chain(dataflow.templates.iter().map(|it| it.0));
         let is_weighed = enabled.contains(&Source::Context) || enabled.contains(&Source::Dataflow);
         let context = Context::train(
@@ -147,7 +152,7 @@ impl Sources {
         }
         self.propose_by_dataflow(history, &odds, &mut proposals);
         if self.enabled.contains(&Source::Repeats) {
-            propose_repeats(history, &mut proposals);
+            propose_repeats(history, &chance, &mut proposals);
         }
         let mut candidates = proposals.0;
         for candidate in &mut candidates {
@@ -213,37 +218,22 @@ fn best(chances: impl IntoIterator<Item = (Key, f32)>) -> Vec<Key> {
     chances.into_iter().take(PROPOSALS).map(|it| it.0).collect()
 }
 
-/// The run's own recent turns, and the last part of each command that ran several.
-fn propose_repeats(history: &History, proposals: &mut Proposals) {
+/// The run's own recent turns, as they were and varied.
+fn propose_repeats(history: &History, chance: &dyn Fn(Key) -> f32, proposals: &mut Proposals) {
     let limit = proposals.0.len() + REPEATS;
-    for turn in history
-        .turns
-        .iter()
-        .filter(|it| it.is_actors() && !it.each_call.is_empty())
-        .map(|it| &it.turn)
-    {
-        if proposals.0.len() >= limit {
-            break;
-        }
-        if turn.calls().all(|call| call.arguments_text().len() <= 400) {
-            proposals.entry(turn.calls().cloned().collect());
-        }
-        if let Some(call) = turn.calls().last().and_then(last_part) {
-            proposals.entry(vec![call]);
+    let turns = history.turns.iter().filter(|it| it.is_actors() && !it.each_call.is_empty());
+    let is_short = |call: &Call| call.arguments_text().len() <= 400;
+    for digest in turns.filter(|it| it.turn.calls().all(is_short)) {
+        if proposals.0.len() < limit {
+            proposals.entry(digest.turn.calls().cloned().collect());
         }
     }
-}
-
-fn last_part(call: &Call) -> Option<Call> {
-    let command = tokens::command(call)?;
-    let part = command
-        .rsplit('\n')
-        .next()?
-        .rsplit("&& ")
-        .next()
-        .filter(|it| it.len() < command.len() && it.len() < 200 && it.contains(' '))?;
-    let field = call.arguments().as_object()?.keys().next()?;
-    Some(Call::new(call.name(), serde_json::json!({ field: part })))
+    for (call, way, age) in variations(history).into_iter().rev() {
+        let candidate = proposals.entry(vec![call]);
+        candidate.set(Feature::Variation, f32::from(way as u8));
+        candidate.set(Feature::VariationChance, chance(way.key()));
+        candidate.set(Feature::AgeOfOriginal, age as f32);
+    }
 }
 
 /// What this run alone says of a proposal.
@@ -306,9 +296,13 @@ fn set_priors(candidates: &mut [Candidate]) {
         let trained = by_heart.max(get(Feature::DataflowChance)).max(repeat)
             / (1.0 + 0.2 * get(Feature::Misses));
         let recency = get(Feature::TimesMade).min(2.0) * 0.12 / (2.0 + get(Feature::Age)).sqrt();
+        let variation = get(Feature::VariationChance).max(get(Feature::Variation).min(1.0) * 0.01)
+            * (0.3 + get(Feature::KindChance)).min(1.0)
+            * 2.0
+            / (1.0 + get(Feature::AgeOfOriginal));
         let habit =
             get(Feature::FollowedSameCalls).max(get(Feature::FollowedSameKinds)).max(recency);
-        candidate.set(Feature::Prior, trained.max(habit).max(0.002));
+        candidate.set(Feature::Prior, trained.max(habit).max(variation).max(0.002));
     }
     candidates.sort_by(|a, b| b.prior().total_cmp(&a.prior()));
     let total: f32 = candidates.iter().map(Candidate::prior).sum();

@@ -1,8 +1,8 @@
 //! The default drafter: several ways of guessing, and a ranker that has learned how far to trust each.
 //!
 //! A run's `history` is boiled down to `facts` and to the `values` that it has mentioned. From those,
-//! `transitions`, `episodes`, `context` and `dataflow` each propose next turns, as does the run's own
-//! past. `candidates` gathers what all of them say of each proposal, and the `ranker` makes a chance
+//! `transitions`, `episodes`, `context` and `dataflow` each propose next turns, as do the run's own
+//! past and its `variations`. `candidates` gathers what all of them say of each proposal, and the `ranker` makes a chance
 //! of that. `results` guesses what a call returns.
 
 mod candidates;
@@ -19,6 +19,7 @@ mod templates;
 mod tokens;
 mod transitions;
 mod values;
+mod variations;
 
 use std::sync::Arc;
 

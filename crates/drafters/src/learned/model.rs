@@ -15,6 +15,7 @@ use super::results::Results;
 use super::templates::{self, Template};
 use super::tokens::{Key, key};
 use super::values::{Derivation, Values};
+use super::variations::variations;
 
 /// The ranker learns from sources that have not seen the runs that they are asked about. So training
 /// is split this many ways, and each part is guessed from the others.
@@ -72,7 +73,8 @@ pub(super) struct Example {
     pub(super) calls: Key,
     pub(super) templates: Vec<Template>,
     pub(super) holes: Vec<Hole>,
-    /// Every key that describes the turn: its calls, their kinds, its being a repeat, its templates.
+    /// Every key that describes the turn: its calls, their kinds, its being a repeat or a
+    /// variation, its templates.
     pub(super) descriptions: Vec<Key>,
 }
 
@@ -201,9 +203,11 @@ impl Example {
         let templates: Vec<_> = fits.into_iter().map(|fit| fit.template).collect();
         let repeat =
             history.turns.iter().any(|it| it.calls == next.calls).then(|| repeat_key(kinds));
+        let varied = variations(&history).into_iter().filter(|it| next.turn.calls().eq([&it.0]));
         let mut descriptions: Vec<_> = [next.calls, kinds]
             .into_iter()
             .chain(repeat)
+            .chain(varied.map(|(_, way, _)| way.key()))
             .chain(templates.iter().map(key))
             .collect();
         descriptions.sort_unstable();

@@ -69,13 +69,15 @@ pub(super) fn form(word: &str) -> Key {
         .0
 }
 
+/// The text of a call whose only argument is one.
+pub(super) fn text(call: &Call) -> Option<&str> {
+    let mut arguments = call.arguments().as_object()?.values();
+    arguments.next().and_then(Value::as_str).filter(|_| arguments.next().is_none())
+}
+
 /// The text of a call that is one command, as opposed to one with fields.
 pub(super) fn command(call: &Call) -> Option<&str> {
-    let mut arguments = call.arguments().as_object()?.values();
-    arguments
-        .next()
-        .and_then(Value::as_str)
-        .filter(|text| arguments.next().is_none() && text.contains(' '))
+    text(call).filter(|text| text.contains(' ') || text.starts_with("./"))
 }
 
 /// What a call does, leaving out what it does it to: its tool and, for a command, its first words.
