@@ -1,6 +1,6 @@
 //! What the sandbox costs: to launch, to trace, to commit, and to a real command beside it.
 //!
-//! Its one argument is the folder that `benches/run` prepares.
+//! It takes the folder that `benches/run` prepares, and to run only one part, that part's name.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -22,13 +22,20 @@ const COMMANDS: [(&str, &str); 4] = [
 
 fn main() -> Result<()> {
     runahead_sandbox::supervise_if_asked();
-    let folder = std::env::args_os().nth(1).context("usage: bench-sandbox FOLDER")?;
+    let folder = std::env::args_os().nth(1).context("usage: bench-sandbox FOLDER [PART]")?;
     let folder = std::fs::canonicalize(folder)?;
     println!("{HEADER}");
-    launch(&folder)?;
-    trace(&folder)?;
-    commit(&folder)?;
-    priority(&folder)
+    let only = std::env::args().nth(2);
+    let parts = [
+        ("launch", launch as fn(&Path) -> _),
+        ("trace", trace),
+        ("commit", commit),
+        ("priority", priority),
+    ];
+    parts
+        .iter()
+        .filter(|part| only.as_ref().is_none_or(|it| it == part.0))
+        .try_for_each(|part| part.1(&folder))
 }
 
 /// Launches follow each other at once, so that a teardown in the background is paid for too.
@@ -73,20 +80,24 @@ fn bubblewrap(folder: &Path, config: &Config) -> Result<Command> {
 /// The traced time is a whole speculation's, with its launch and overlay.
 fn trace(folder: &Path) -> Result<()> {
     let mut site = Site::new(folder, "projects")?;
-    let strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=%file", "-o", "/dev/null"];
+    let strace = ["strace", "-f", "--seccomp-bpf", "-o", "/dev/null"];
+    let strace_files = [&strace[..], &["-e", "trace=%file"]].concat();
     for (name, command) in COMMANDS {
-        let [bare, traced, straced] = medians(11, || {
+        let [bare, traced, straced, straced_files] = medians(7, || {
             Ok([
                 milliseconds(|| site.outside(&[], command))?,
                 milliseconds(|| site.try_out(command))?,
                 milliseconds(|| site.outside(&strace, command))?,
+                milliseconds(|| site.outside(&strace_files, command))?,
             ])
         })?;
         row(name, "bare", bare, "ms");
         row(name, "traced", traced, "ms");
         row(name, "strace", straced, "ms");
+        row(name, "strace of file calls", straced_files, "ms");
         row(name, "traced / bare", traced / bare, "ratio");
         row(name, "traced / strace", traced / straced, "ratio");
+        row(name, "traced / strace of file calls", traced / straced_files, "ratio");
     }
     Ok(())
 }
