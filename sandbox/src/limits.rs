@@ -2,18 +2,22 @@
 
 use std::fs;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 use walkdir::WalkDir;
 
 use crate::contain::processes;
-use crate::{Limits, Miss, Reason};
+use crate::{Limits, Miss, Reason, clock};
 
 /// How often a running speculation is looked in on.
-pub(crate) const TICK: Duration = Duration::from_millis(20);
+const TICK: Duration = Duration::from_millis(20);
 
 /// With less room than this, a command may have met ENOSPC where a real run would not.
 const SPARE_BYTES: u64 = 16 << 20;
@@ -75,6 +79,15 @@ impl<'a> Warden<'a> {
         let disk: u64 = files.map(|file| file.blocks() * 512).sum();
         within(disk >> 20, self.limits.disk_mb, Reason::DiskLimit, "MB")
     }
+}
+
+/// Becomes readable at each tick.
+pub(crate) fn ticks() -> io::Result<OwnedFd> {
+    let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    let tick = clock::timespec(TICK.as_nanos() as _);
+    let period = Itimerspec { it_interval: tick, it_value: tick };
+    timerfd_settime(&timer, TimerfdTimerFlags::empty(), &period)?;
+    Ok(timer)
 }
 
 pub(crate) fn within(used: u64, limit: u64, reason: Reason, unit: &str) -> Result<(), Miss> {

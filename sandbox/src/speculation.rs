@@ -113,7 +113,7 @@ impl Speculation {
             ));
         }
         let state = self.setting.baselines.state_hash(&self.base)?;
-        self.mount()?;
+        self.setting.launcher.fork_mounts()?;
         let output = self.execute(tracer)?;
         self.control.check()?;
         limits::check_room(self.folder.path())?;
@@ -125,7 +125,6 @@ impl Speculation {
     /// Covers each writable mount with an overlay of its base.
     fn mount(&self) -> io::Result<()> {
         let layout = &self.base.layout;
-        self.setting.launcher.fork_mounts()?;
         let writes = |volume: usize| self.folder.path().join(volume.to_string());
         let merged = |volume: usize| layout.scratch.join(format!("merged/{volume}"));
         for (volume, real) in layout.volumes.iter().enumerate() {
@@ -195,6 +194,8 @@ impl Speculation {
         let init = Arc::new(self.setting.launcher.init()?);
         *self.control.init.lock().expect("no holder panics") = Some(init.clone());
         self.control.check()?;
+        // Meanwhile init mounts /proc.
+        self.mount()?;
         init.wait_until_ready()?;
         let shell = self.setting.launcher.shell(&self.command, Some(&self.setting.filter))?;
         shell.started()?;
@@ -242,15 +243,23 @@ impl Speculation {
         let mut warden = Warden::new(limits, root, self.folder.path(), shell.pid);
         let output_limit = (limits.output_mb.min(native::OUTPUT_LIMIT as u64 >> 20) << 20) as usize;
         let (mut bytes, mut is_open) = (Vec::new(), true);
-        let tick = limits::TICK.try_into().ok();
+        // A time-out on `poll` would set the hardware's timer anew for every system call.
+        let ticks = limits::ticks()?;
         loop {
-            warden.inspect(self.control.is_promoted())?;
+            let mut ready =
+                [listener.as_fd(), shell.pidfd.as_fd(), shell.output.as_fd(), ticks.as_fd()]
+                    .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            if !is_open {
+                ready[2] = PollFd::new(&ticks, PollFlags::empty());
+            }
+            poll(&mut ready, None)?;
+            if !ready[3].revents().is_empty() {
+                rustix::io::read(&ticks, &mut [0; 8])?;
+                warden.inspect(self.control.is_promoted())?;
+            }
             if self.control.is_doubted.swap(false, Ordering::Relaxed) {
                 tracer.check_so_far()?;
             }
-            let mut ready = [listener.as_fd(), shell.pidfd.as_fd(), shell.output.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            poll(&mut ready[..2 + usize::from(is_open)], tick.as_ref())?;
             let has_exited = !ready[1].revents().is_empty();
             if has_exited || !ready[2].revents().is_empty() {
                 is_open = shell.read_output(&mut bytes, output_limit)?;

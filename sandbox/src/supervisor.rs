@@ -280,11 +280,7 @@ impl Supervisor {
             clock::wait_past_second(last_write);
         }
         let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(_, base) if base.chain.iter().any(|it| it.id == id));
-        let outcome = commit.apply(
-            &record,
-            &self.setting.baselines,
-            self.speculations.values().any(is_mounted),
-        )?;
+        let outcome = commit.apply(&record, self.speculations.values().any(is_mounted))?;
         Ok(outcome.map(|newest| {
             self.note_write(newest.unwrap_or(0));
             self.last_commit = Some(record);

@@ -27,6 +27,19 @@ pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<Moved, 
     }
 }
 
+/// A second, quicker look at the part of a shared workspace that the speculation relied on.
+pub(crate) fn check_workspace(record: &Record) -> Result<(), Miss> {
+    let workspace = &record.base.layout.workspace.at;
+    let dependencies = record.trace.dependencies.iter().filter(|it| !it.is_moot);
+    for dependency in dependencies.filter(|it| it.path.starts_with(workspace)) {
+        if let Some(aspect) = broken_aspect(record, dependency, Stat::of(&dependency.real)?, None)?
+        {
+            return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
+        }
+    }
+    Ok(())
+}
+
 fn traced(record: &Record, ignored: Option<Aspect>) -> Result<Moved, Miss> {
     let mut stamps = Vec::new();
     for dependency in record.trace.dependencies.iter().filter(|it| !it.is_moot) {

@@ -63,14 +63,17 @@ fn launch(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A read-only root, a pid namespace with its /proc, and overlays on the workspace, home and /tmp.
+/// The mounts that a speculation sees: a read-only root with its own /proc, /dev and /run, and
+/// overlays on the workspace, the home folder and the temporary folders.
 fn bubblewrap(folder: &Path, config: &Config) -> Result<Command> {
     let mut command = Command::new("bwrap");
-    command.args(["--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc"]);
+    command.args("--ro-bind / / --unshare-pid --proc /proc --dev /dev --tmpfs /run".split(' '));
     let (home, empty) = (PathBuf::from(&config.variables["HOME"]), folder.join("empty"));
     std::fs::create_dir_all(&empty)?;
-    let workspace = &config.mount_point;
-    for (from, at) in [(&empty, Path::new("/tmp")), (&home, &home), (workspace, workspace)] {
+    let temporary = ["/tmp", "/var/tmp", "/dev/shm"].map(|at| (&empty, Path::new(at)));
+    for (from, at) in
+        temporary.into_iter().chain([&home, &config.mount_point].map(|it| (it, &**it)))
+    {
         command.arg("--overlay-src").arg(from).arg("--tmp-overlay").arg(at);
     }
     command.args(["bash", "-c", "true"]);

@@ -105,7 +105,6 @@ impl Commit {
     pub(crate) fn apply(
         self,
         record: &Record,
-        baselines: &Baselines,
         keep_layer: bool,
     ) -> io::Result<Result<Option<Stamp>, Miss>> {
         let (layout, layer) = (&record.base.layout, &record.layer);
@@ -121,8 +120,8 @@ impl Commit {
         // Other programs have gone on since the verification.
         if layout.in_place
             && let Err(miss) = verify::check_outsiders(record)
-                .and_then(|()| verify::validate(record, baselines))
-                .and_then(|_| check_unedited(&steps))
+                .and_then(|()| verify::check_workspace(record))
+                .and_then(|()| check_unedited(&steps))
         {
             return Ok(Err(miss));
         }

@@ -85,27 +85,26 @@ impl Filter {
     pub(crate) fn new(has_outsiders: bool) -> Self {
         let unshared = if has_outsiders { &[] } else { MEETS_OUTSIDERS };
         let allowed = [HARMLESS, HARMLESS_HERE, unshared].concat();
-        let op = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset: usize| op(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
         let if_equal =
             |value, then, otherwise| op(BPF_JMP | BPF_JEQ | BPF_K, value, then, otherwise);
-        let allow = op(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
-        let trap = op(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF, 0, 0);
 
         let mut program =
-            vec![load(offset_of!(seccomp_data, arch)), if_equal(NATIVE_ABI, 1, 0), trap];
+            vec![load(offset_of!(seccomp_data, arch)), if_equal(NATIVE_ABI, 1, 0), verdict(false)];
         program.push(load(offset_of!(seccomp_data, nr)));
-        // The kernel caches the numbers that are always allowed, so the list's length costs nothing.
-        program.extend(allowed.iter().flat_map(|&number| [if_equal(number as u32, 0, 1), allow]));
         // Terminal ioctls, such as every `isatty`, have 'T' as their second byte.
         program.extend([
-            if_equal(SYS_ioctl as u32, 0, 4),
+            if_equal(SYS_ioctl as u32, 0, 5),
             load(offset_of!(seccomp_data, args) + 8),
             op(BPF_ALU | BPF_AND | BPF_K, 0xff00, 0, 0),
             if_equal(u32::from(b'T') << 8, 0, 1),
-            allow,
-            trap,
+            verdict(true),
+            verdict(false),
         ]);
+        let past_last = allowed.iter().max().map_or(0, |last| last + 1);
+        let mut runs = Vec::from_iter((0..=past_last).map(|it| (it as u32, allowed.contains(&it))));
+        runs.dedup_by_key(|run| run.1);
+        program.extend(search(&runs));
         Self { program, allowed }
     }
 
@@ -125,4 +124,24 @@ impl Filter {
             _ => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
         }
     }
+}
+
+/// Bisects runs of numbers, each given by its first and by whether they are allowed. Installing a
+/// filter runs it on every number, which for a plain list takes half a millisecond.
+fn search(runs: &[(u32, bool)]) -> Vec<sock_filter> {
+    if let [(_, is_allowed)] = runs {
+        return vec![verdict(*is_allowed)];
+    }
+    let (low, high) = runs.split_at(runs.len() / 2);
+    let low = search(low);
+    let past_low = low.len().try_into().expect("there are few enough runs for a short jump");
+    [vec![op(BPF_JMP | BPF_JGE | BPF_K, high[0].0, past_low, 0)], low, search(high)].concat()
+}
+
+fn verdict(is_allowed: bool) -> sock_filter {
+    op(BPF_RET | BPF_K, if is_allowed { SECCOMP_RET_ALLOW } else { SECCOMP_RET_USER_NOTIF }, 0, 0)
+}
+
+fn op(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    sock_filter { code: code as u16, jt, jf, k }
 }
