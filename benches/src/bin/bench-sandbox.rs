@@ -76,7 +76,7 @@ fn bubblewrap(folder: &Path, config: &Config) -> Result<Command> {
     {
         command.arg("--overlay-src").arg(from).arg("--tmp-overlay").arg(at);
     }
-    command.args(["bash", "-c", "true"]);
+    command.args(["bash", "-c", "true"]).env_clear().envs(&config.variables);
     Ok(command)
 }
 
