@@ -7,6 +7,8 @@ mod variation;
 use std::ops::Range;
 use std::time::SystemTime;
 
+pub(crate) use variation::is_torn;
+
 const EQUALS_A_SERIAL_RUN: &str = "equal to a serial run";
 const VARYING_TOKENS: &str = "varies between serial runs";
 const VARYING_ORDER: &str = "line order varies between serial runs";

@@ -139,9 +139,10 @@ impl Replay<'_> {
     /// Guesses some of the coming steps, each on top of those before. A chain may start late, skip
     /// steps, run backwards, build on older guesses, and hold a step that never comes.
     fn guess_chain(&mut self, now: usize) {
-        let mut indices: Vec<usize> = (now + self.random.random_range(0..5)..self.steps.len())
+        let late = if self.random.random_bool(0.25) { self.random.random_range(1..5) } else { 0 };
+        let mut indices: Vec<usize> = (now + late..self.steps.len())
             .take(self.random.random_range(1..=6))
-            .filter(|_| self.random.random_bool(0.85))
+            .filter(|_| self.random.random_bool(0.9))
             .collect();
         if self.random.random_bool(0.1) {
             indices.reverse();

@@ -9,6 +9,25 @@ pub(super) fn is_permutation(one: &[&str], other: &[&str]) -> bool {
     one.len() == other.len() && counts(one) == counts(other)
 }
 
+/// Whether serial runs show writers that race and tear each other's lines, and the output has the
+/// bytes that they do. Nothing can then be said of its order.
+pub(crate) fn is_torn(serial: &[&str], speculative: &str) -> bool {
+    let bytes = |text: &str| {
+        let mut counts = [0usize; 256];
+        text.bytes().for_each(|byte| counts[usize::from(byte)] += 1);
+        counts
+    };
+    // Tokens that only change places, as in a printed set, leave each line its length.
+    let lengths = |text: &str| {
+        let mut lengths = Vec::from_iter(text.lines().map(str::len));
+        lengths.sort_unstable();
+        lengths
+    };
+    let expected = bytes(speculative);
+    serial.iter().all(|run| bytes(run) == expected)
+        && serial.windows(2).any(|pair| lengths(pair[0]) != lengths(pair[1]))
+}
+
 /// The items are those of a serial run, moved only within the stretch where serial runs move them.
 pub(super) fn only_order_varies(serial: &[Vec<&str>], speculative: &[&str]) -> bool {
     let orders: Vec<_> = serial.iter().filter(|run| is_permutation(run, speculative)).collect();

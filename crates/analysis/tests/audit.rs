@@ -1,0 +1,30 @@
+//! Verdicts that depend on several serial runs.
+
+use std::time::SystemTime;
+
+use runahead_analysis::{Step, Verdict, audit};
+use runahead_trajectory::Observation;
+
+fn verdict(speculative: &str, serial: &[&str]) -> Verdict {
+    let run = |output: &str| {
+        let result = Observation { content: output.into(), exit_code: Some(0) };
+        vec![Step { result, state: Default::default(), follows_speculation: true }]
+    };
+    let serial = Vec::from_iter(serial.iter().map(|it| run(it)));
+    audit(&run(speculative), &serial, SystemTime::now()..SystemTime::now())[0].verdict
+}
+
+#[test]
+fn torn_output_is_unaudited_only_where_serial_runs_tear_it_too() {
+    let (whole, torn) = ("a first line\nwarn!\n", "a fiwarn!\nrst line\n");
+    let otherwise = "a first liwarn!\nne\n";
+    assert_eq!(verdict(otherwise, &[whole, torn]), Verdict::Unaudited);
+    assert_eq!(verdict(otherwise, &[whole, whole]), Verdict::FalseAccept);
+    assert_eq!(verdict("a third liwarn!\nne\n", &[whole, torn]), Verdict::FalseAccept);
+}
+
+#[test]
+fn verdicts_that_change_places_are_not_taken_for_tearing() {
+    let serial = ["a ok\nb FAIL\n", "b FAIL\na ok\n"];
+    assert_eq!(verdict("a FAIL\nb ok\n", &serial), Verdict::FalseAccept);
+}
