@@ -37,6 +37,11 @@ pub(crate) fn wait_past_second(stamp: Stamp) {
     wait_past(second_of(stamp) * SECOND + SECOND - 1);
 }
 
+/// Whether a write now could be stamped in the same second.
+pub(crate) fn is_this_second(stamp: Stamp) -> bool {
+    (second_of(coarse_now())..=second_of(now())).contains(&second_of(stamp))
+}
+
 pub(crate) fn second_of(stamp: Stamp) -> Stamp {
     stamp.div_euclid(SECOND)
 }

@@ -62,6 +62,11 @@ impl Stat {
         FileType::from_raw_mode(self.shape.mode)
     }
 
+    /// The kernel's ctime can trail a moment by a tick, and the mtime that a commit sets cannot.
+    pub(crate) fn has_changed_since(&self, moment: Stamp) -> bool {
+        [self.changed, self.modified].iter().any(|&it| it > moment && it <= clock::now())
+    }
+
     pub(crate) fn is_dir(&self) -> bool {
         self.kind() == FileType::Directory
     }
@@ -152,8 +157,11 @@ pub(crate) fn set_modified(path: &Path, stamp: Stamp) -> io::Result<()> {
 
 /// Copies a regular file or a symlink with its attributes and mtime.
 pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let metadata = fs::symlink_metadata(from)?;
     match fs::read_link(from) {
         Ok(target) => symlink(target, to)?,
+        // `fs::copy` would fill the holes in.
+        Err(_) if metadata.blocks() * 512 < metadata.size() => copy_tree(from, to)?,
         Err(_) => drop(fs::copy(from, to)?),
     }
     copy_attributes(from, to)
@@ -166,7 +174,7 @@ pub(crate) fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
     set_modified(to, stat.modified)
 }
 
-/// Copies a folder to a path that does not exist yet, keeping all that `cp -a` keeps.
+/// Copies a folder or a file to a path that does not exist yet, keeping all that `cp -a` keeps.
 pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     let done = Command::new("cp").args(["-aT", "--"]).args([from, to]).output().context("cp")?;
     match done.status.success() {

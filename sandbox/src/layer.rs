@@ -242,12 +242,12 @@ impl Layer {
         Ok(())
     }
 
-    /// Pacing keeps a file's versions in different seconds, but a rename can still bring one along
-    /// that Python would mistake for the last.
+    /// The tracer keeps a file's versions in different seconds, but a rename can still bring one
+    /// along that Python would mistake for the last.
     fn check_second(&self, dependency: &Dependency) -> Result<(), Miss> {
         if let (Some(Change::File(new)), Some(old)) =
             (self.changes.get(&dependency.path), dependency.found.stat)
-            && dependency.found.layer.is_some()
+            && (dependency.found.layer.is_some() || self.made(new.modified))
             && (new.kind(), new.size) == (FileType::RegularFile, old.size)
             && new.modified != old.modified
             && clock::second_of(new.modified) == clock::second_of(old.modified)

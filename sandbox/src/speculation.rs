@@ -59,6 +59,11 @@ impl Control {
         self.is_promoted.store(true, Ordering::Relaxed);
     }
 
+    /// For another attempt at the same speculation.
+    pub(crate) fn renewed(&self) -> Self {
+        Self { is_promoted: self.is_promoted().into(), ..Self::default() }
+    }
+
     /// Says that the real files may have changed.
     pub(crate) fn doubt(&self) {
         self.is_doubted.store(true, Ordering::Relaxed);

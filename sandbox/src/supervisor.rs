@@ -54,7 +54,7 @@ fn supervise() -> io::Result<()> {
             Mail::Request(request) => supervisor.handle(request)?.map(Message::Reply),
             Mail::Ran(output) => Some(Message::Event(supervisor.ran(output))),
             Mail::Speculated(id, control, outcome) => {
-                supervisor.speculated(id, &control, *outcome).map(Message::Event)
+                supervisor.speculated(id, &control, *outcome)?.map(Message::Event)
             }
         };
         message.map_or(Ok(()), |message| protocol::send(io::stdout(), &message))?;
@@ -70,8 +70,16 @@ enum Mail {
 }
 
 enum Stage {
-    Running(Arc<Control>, Arc<Base>),
+    Running(Attempt),
     Finished(Record),
+}
+
+#[derive(Clone)]
+struct Attempt {
+    command: String,
+    base: Arc<Base>,
+    control: Arc<Control>,
+    is_second: bool,
 }
 
 struct Supervisor {
@@ -137,14 +145,15 @@ impl Supervisor {
                 return self.speculate(id, command, &parents).map(|()| None);
             }
             Request::Promote(id) => {
-                if let Some(Stage::Running(control, _)) = self.speculations.get(&id) {
+                if let Some(Stage::Running(Attempt { control, .. })) = self.speculations.get(&id) {
                     control.promote();
                 }
                 return Ok(None);
             }
             Request::Discard(id) => {
                 self.verified.take_if(|verified| verified.0 == id);
-                if let Some(Stage::Running(control, _)) = self.speculations.remove(&id) {
+                if let Some(Stage::Running(Attempt { control, .. })) = self.speculations.remove(&id)
+                {
                     control.abort(Miss::new(Reason::Cancelled, ""));
                 }
                 return Ok(None);
@@ -201,43 +210,57 @@ impl Supervisor {
             Stage::Finished(record) => Some(record.layer.clone()),
             Stage::Running(..) => None,
         });
-        let layout = self.containment.layout.clone();
-        self.folders_made += 1;
-        let folder = Folder::new(
-            layout.store.join(format!("layer-{}", self.folders_made)),
-            self.janitor.clone(),
+        let (layout, chain) =
+            (self.containment.layout.clone(), chain.filter(|it| !it.changes.is_empty()).collect());
+        self.launch(
+            id,
+            Attempt {
+                command,
+                base: Base { layout, chain }.into(),
+                control: Arc::default(),
+                is_second: false,
+            },
         )
-        .into();
-        let base = Arc::new(Base {
-            layout,
-            chain: chain.filter(|layer| !layer.changes.is_empty()).collect(),
-        });
-        let (control, setting, mail) =
-            (Arc::<Control>::default(), self.setting.clone(), self.mail.clone());
-        self.speculations.insert(id, Stage::Running(control.clone(), base.clone()));
-        let speculation = Speculation { id, command, base, folder, setting, control };
+    }
+
+    fn launch(&mut self, id: u64, attempt: Attempt) -> io::Result<()> {
+        self.folders_made += 1;
+        let path = self.containment.layout.store.join(format!("layer-{}", self.folders_made));
+        let folder = Folder::new(path, self.janitor.clone()).into();
+        let (setting, mail) = (self.setting.clone(), self.mail.clone());
+        let Attempt { command, base, control, is_second } = attempt.clone();
+        self.speculations.insert(id, Stage::Running(attempt));
         self.threads.retain(|thread| !thread.is_finished());
+        let asked = clock::now();
         self.threads.push(thread::Builder::new().spawn(move || {
-            let control = speculation.control.clone();
+            if is_second {
+                clock::wait_past_second(asked);
+            }
+            let speculation =
+                Speculation { id, command, base, folder, setting, control: control.clone() };
             speculation
                 .run(|outcome| drop(mail.send(Mail::Speculated(id, control, outcome.into()))));
         })?);
         Ok(())
     }
 
-    /// `None` for one that was discarded, even if another has its id by now.
+    /// `None` for one that was discarded, even if another has its id by now, and for one that came
+    /// too soon after a write and starts again in the next second.
     fn speculated(
         &mut self,
         id: u64,
         control: &Arc<Control>,
         outcome: Result<(Output, Record), Miss>,
-    ) -> Option<Event> {
-        match self.speculations.get(&id)? {
-            Stage::Running(known, _) if Arc::ptr_eq(known, control) => {
-                self.speculations.remove(&id)
-            }
-            _ => return None,
+    ) -> io::Result<Option<Event>> {
+        let attempt = match self.speculations.get(&id) {
+            Some(Stage::Running(it)) if Arc::ptr_eq(&it.control, control) => it.clone(),
+            _ => return Ok(None),
         };
+        self.speculations.remove(&id);
+        if !attempt.is_second && outcome.as_ref().is_err_and(|it| it.reason == Reason::SameSecond) {
+            let again = Attempt { control: control.renewed().into(), is_second: true, ..attempt };
+            return self.launch(id, again).map(|()| None);
+        }
         let outcome = outcome.map(|(output, record)| {
             let finished = Finished {
                 output,
@@ -247,7 +270,7 @@ impl Supervisor {
             self.speculations.insert(id, Stage::Finished(record));
             finished
         });
-        Some(Event::Speculated(id, outcome))
+        Ok(Some(Event::Speculated(id, outcome)))
     }
 
     fn verify(&mut self, id: u64) -> Result<(), Miss> {
@@ -279,7 +302,7 @@ impl Supervisor {
         {
             clock::wait_past_second(last_write);
         }
-        let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(_, base) if base.chain.iter().any(|it| it.id == id));
+        let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(it) if it.base.chain.iter().any(|it| it.id == id));
         let outcome = commit.apply(&record, self.speculations.values().any(is_mounted))?;
         Ok(outcome.map(|newest| {
             self.note_write(newest.unwrap_or(0));
@@ -294,7 +317,7 @@ impl Supervisor {
 
     fn running(&self) -> impl Iterator<Item = &Control> {
         self.speculations.values().filter_map(|stage| match stage {
-            Stage::Running(control, _) => Some(&**control),
+            Stage::Running(Attempt { control, .. }) => Some(&**control),
             _ => None,
         })
     }

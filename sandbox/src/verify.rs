@@ -102,7 +102,7 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
     // What changed between the fork's start and its first look would sit wrongly among its own stamps.
     let is_late = |stamp| stamp > record.started && stamp <= clock::now();
     match (dependency.found.layer, seen.is_dir()) {
-        (None, false) => now == seen && !is_late(seen.changed),
+        (None, false) => now == seen && !seen.has_changed_since(record.started),
         // A commit renames files into a directory where a real command would have written them in
         // place, so a directory's ctime is not compared.
         (None, true) => {

@@ -55,7 +55,7 @@ impl Commit {
         // Before the dependencies are checked, so that no edit can fall between the two unnoticed.
         commit.survey_targets(record)?;
         commit.moved = verify::validate(record, baselines)?;
-        if is_late {
+        if is_late || !commit.moved.is_empty() {
             stamps::check_unrecorded(record)?;
         }
         Ok(commit)

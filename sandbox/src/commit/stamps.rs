@@ -20,8 +20,12 @@ use crate::{Miss, Reason};
 /// Wide enough for programs that keep stamps as floats.
 const STEP: Stamp = 1_000;
 
-/// Files that list stamps are small; larger ones are not searched.
+/// A larger file is not searched for stamps, and is taken to hold them.
 const SEARCH_LIMIT: u64 = 32 << 20;
+
+/// How gzip, zip, bzip2, xz, zstd and 7z files start. An archive's stamps cannot be seen in them.
+const COMPRESSED: [&[u8]; 6] =
+    [b"\x1f\x8b", b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"];
 
 /// New mtimes for old ones. A stamp that is not in it stays.
 pub(super) struct Restamping(BTreeMap<Stamp, Stamp>);
@@ -61,20 +65,38 @@ pub(super) fn check_unrecorded(record: &Record) -> Result<(), Miss> {
             _ => None,
         }
     });
-    let seconds: BTreeSet<u32> = seen.map(|stamp| clock::second_of(stamp) as u32).collect();
-    let spellings: Vec<Vec<u8>> = seconds
-        .iter()
-        .flat_map(|it| [it.to_le_bytes().into(), it.to_be_bytes().into(), it.to_string().into()])
-        .collect();
-    for (path, _) in
-        regular_files(layer).filter(|(_, stat)| !spellings.is_empty() && stat.size <= SEARCH_LIMIT)
-    {
-        let bytes = fs::read(layer.upper(&record.base, path))?;
-        if spellings.iter().any(|spelling| memmem::find(&bytes, spelling).is_some()) {
+    let seen: BTreeSet<Stamp> = seen.collect();
+    let seconds: BTreeSet<u32> = seen.iter().map(|&it| clock::second_of(it) as u32).collect();
+    let spellings: Vec<Vec<u8>> = seconds.iter().copied().flat_map(spellings).collect();
+    for (path, stat) in regular_files(layer).filter(|_| !seen.is_empty()) {
+        // Unpacking an archive gives a file the stamp of another, cut to a coarser unit.
+        let is_rounded_copy = seconds.contains(&(clock::second_of(stat.modified) as u32))
+            && stat.modified % 1000 == 0
+            && !seen.contains(&stat.modified);
+        let holds_one = |bytes: Vec<u8>| {
+            COMPRESSED.iter().any(|start| bytes.starts_with(start))
+                || spellings.iter().any(|spelling| memmem::find(&bytes, spelling).is_some())
+        };
+        if is_rounded_copy
+            || stat.size > SEARCH_LIMIT
+            || holds_one(fs::read(layer.upper(&record.base, path))?)
+        {
             return Err(Miss::at(Reason::StampRecorded, path));
         }
     }
     Ok(())
+}
+
+/// In binary, in decimal, as tar and cpio write it, and as the end of a time of day.
+fn spellings(second: u32) -> [Vec<u8>; 6] {
+    [
+        second.to_le_bytes().into(),
+        second.to_be_bytes().into(),
+        second.to_string().into(),
+        format!("{second:o}").into(),
+        format!("{second:X}").into(),
+        format!(":{:02}:{:02}", second / 60 % 60, second % 60).into(),
+    ]
 }
 
 /// Every commit changes its files' ctimes. Git's index keeps those, and its plumbing commands take

@@ -17,7 +17,7 @@ use super::paths::{Id, Paths, ROOT, Resolved};
 use super::syscalls::{self, Name, Request, StatBuffer};
 use super::{disguise, interpreter};
 use crate::base::Base;
-use crate::clock::{self, Stamp};
+use crate::clock::Stamp;
 use crate::dependency::Dependency;
 use crate::files::Stat;
 use crate::speculation::Setting;
@@ -180,9 +180,7 @@ impl<'a> Tracer<'a> {
             }
         }
         // Verification would find this too, but only after the whole run.
-        let is_late = |stat: Stat| {
-            !stat.is_dir() && stat.changed > self.started && stat.changed <= clock::now()
-        };
+        let is_late = |stat: Stat| !stat.is_dir() && stat.has_changed_since(self.started);
         if aspect == Aspect::Content
             && dependency.found.layer.is_none()
             && dependency.found.stat.is_some_and(is_late)

@@ -133,14 +133,15 @@ impl Tracer<'_> {
         self.paths[parent].dependency.writes.entries = true;
     }
 
+    /// Waiting here for the next second would let the command's own timers run out.
     fn begin_new_version(&mut self, id: Id) -> Result<(), Miss> {
         self.begin_write(id)?;
         if let Some(old) = self.paths[id].dependency.found.stat
             && self.setting.config.pace_writes
             && old.kind() == FileType::RegularFile
-            && old.modified <= clock::now()
+            && clock::is_this_second(old.modified)
         {
-            clock::wait_past_second(old.modified);
+            return Err(Miss::at(Reason::SameSecond, self.path(id)));
         }
         Ok(())
     }
