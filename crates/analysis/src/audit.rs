@@ -11,7 +11,7 @@ use runahead_engine::State;
 use runahead_trajectory::Observation;
 use serde::{Deserialize, Serialize};
 
-use crate::noise::{OutputContext, explain_output, is_torn};
+use crate::noise::{OutputContext, explain_output, is_inconclusive};
 use state::History;
 
 /// One call of a run.
@@ -58,12 +58,14 @@ pub fn audit(
         let context =
             OutputContext { window: window.clone(), entry_order_open: step.state.is_order_open };
         let differences = state::compare(&history, &references, number);
-        let is_unreadable = differences.unexplained.is_none()
-            && results.iter().all(|it| it.exit_code == step.result.exit_code)
-            && is_torn(
-                &Vec::from_iter(results.iter().map(|it| &*it.content)),
-                &step.result.content,
-            );
+        let has_same_state = differences.unexplained.is_none();
+        let is_inconclusive = || {
+            let alike = results.iter().filter(|it| it.exit_code == step.result.exit_code);
+            let outputs = Vec::from_iter(alike.map(|it| &*it.content));
+            has_same_state
+                && outputs.len() > 1
+                && is_inconclusive(&outputs, &step.result.content, &context)
+        };
         let noise = compare_results(&step.result, &results, &context).and_then(|mut noise| {
             differences.unexplained.map_or(Ok(()), Err)?;
             noise.extend(
@@ -73,15 +75,15 @@ pub fn audit(
         });
         let noisy_input =
             noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
-        let is_unexplained = noise.is_err() && !is_unreadable;
+        let is_unexplained = noise.is_err();
         let (verdict, evidence) = match (noise, noisy_input) {
             (Ok(noise), _) if noise.is_empty() => (Verdict::Same, String::new()),
             (Ok(noise), _) => (Verdict::Noise, noise.join("; ")),
             (Err(difference), _) if !step.follows_speculation => {
                 (Verdict::Noise, format!("before any speculation, {difference}"))
             }
-            (Err(_), _) if is_unreadable => {
-                (Verdict::Unaudited, "racing writers tear its lines in serial runs too".into())
+            (Err(difference), _) if is_inconclusive() => {
+                (Verdict::Unaudited, format!("serial runs are erratic there too; {difference}"))
             }
             (Err(difference), _) if has_gone_wrong => {
                 (Verdict::Unaudited, format!("after a false accept, {difference}"))

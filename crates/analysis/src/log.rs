@@ -77,6 +77,8 @@ pub struct Setup {
     pub actor_slots: usize,
     pub tool_slots: usize,
     pub max_extra_requests: Option<f64>,
+    pub max_age: f64,
+    pub model_seconds: f64,
     pub contention: f64,
     pub token_ms: Option<f64>,
     pub folds: Option<usize>,

@@ -7,8 +7,6 @@ mod variation;
 use std::ops::Range;
 use std::time::SystemTime;
 
-pub(crate) use variation::is_torn;
-
 const EQUALS_A_SERIAL_RUN: &str = "equal to a serial run";
 const VARYING_TOKENS: &str = "varies between serial runs";
 const VARYING_ORDER: &str = "line order varies between serial runs";
@@ -56,6 +54,15 @@ pub fn explain_output(
         reasons.push(CLOCK);
     }
     Some(reasons)
+}
+
+/// Whether the serial runs vary so much, just where `speculative` differs, that nothing can be said.
+pub(crate) fn is_inconclusive(serial: &[&str], speculative: &str, context: &OutputContext) -> bool {
+    let serial: Vec<_> = serial.iter().map(|text| Blanked::new(text, context)).collect();
+    let runs: Vec<_> = serial.iter().map(Blanked::lines).collect();
+    let speculative = Blanked::new(speculative, context);
+    variation::is_torn(&runs, &speculative.lines())
+        || variation::differs_only_where_erratic(&runs, &speculative.lines())
 }
 
 fn explain_lines(

@@ -28,3 +28,22 @@ fn verdicts_that_change_places_are_not_taken_for_tearing() {
     let serial = ["a ok\nb FAIL\n", "b FAIL\na ok\n"];
     assert_eq!(verdict("a FAIL\nb ok\n", &serial), Verdict::FalseAccept);
 }
+
+#[test]
+fn progress_marks_may_move_but_not_change() {
+    let serial = ["..s..F..\n8 run\n", ".s...F..\n8 run\n"];
+    assert_eq!(verdict("...F...s\n8 run\n", &serial), Verdict::Noise);
+    assert_eq!(verdict("..s.....\n8 run\n", &serial), Verdict::FalseAccept);
+    assert_eq!(verdict("...F...s\n8 run\n", &[serial[0]; 2]), Verdict::FalseAccept);
+}
+
+#[test]
+fn an_erratic_stretch_is_unaudited_and_hides_nothing_around_or_within_it() {
+    let output =
+        |key: &str, middle: &str, count: &str| format!("key {key}\n{middle}\nkey {key}\n{count}\n");
+    let serial = [output("a-b", "ok", "3 passed in 1"), output("c", "ok", "3 passed in 2")];
+    let judge = |middle, count| verdict(&output("d-e-f", middle, count), &[&serial[0], &serial[1]]);
+    assert_eq!(judge("ok", "3 passed in 7"), Verdict::Unaudited);
+    assert_eq!(judge("ok", "2 passed in 7"), Verdict::FalseAccept);
+    assert_eq!(judge("FAIL", "3 passed in 7"), Verdict::FalseAccept);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use runahead_analysis::{Row, Summary, speedup_interval};
+use runahead_analysis::{Row, Setup, Summary, speedup_interval};
 use runahead_replay::read_log;
 use serde_json::json;
 
@@ -77,8 +77,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         row("top-1 accuracy", |it| share(it.counts.top_1_hits, it.counts.turns_with_calls)),
         row("top-3 accuracy", |it| share(it.counts.top_3_hits, it.counts.turns_with_calls)),
         row("requests per turn", |it| format!("{:.2}", it.requests_per_turn.unwrap_or(0.0))),
-        row("extra tokens", |it| {
-            (it.measures.speculative_tokens as i64 - it.measures.serial_tokens as i64).to_string()
+        row("extra tokens", |it| match it.measures.serial_tokens {
+            0 => "unknown".into(),
+            serial => (it.measures.speculative_tokens as i64 - serial as i64).to_string(),
         }),
         row("extra CPU seconds", |it| {
             if it.setup.estimate {
@@ -123,10 +124,13 @@ fn check_pairs(
         folds(first) == folds(second),
         "the folds differ: replay both with the same --folds and --group-by"
     );
-    let world = |side: &Side| (side.summary.setup.env.clone(), side.summary.setup.token_ms);
+    let world = |side: &Side| {
+        let Setup { env, token_ms, model_seconds, .. } = side.summary.setup.clone();
+        (env, token_ms, model_seconds)
+    };
     ensure!(
         world(first) == world(second),
-        "the serial arms differ: replay both with the same --env and --token-ms"
+        "the serial arms differ: replay both with the same --env, --token-ms and --model-seconds"
     );
     Ok(())
 }

@@ -12,8 +12,16 @@ pub(crate) fn method(setup: &Setup) -> String {
     let Setup { drafter, actor_slots, tool_slots, .. } = setup;
     let fidelity = serde_json::json!(setup.fidelity);
     let fidelity = fidelity.as_str().unwrap_or_default();
+    let unusual = [
+        (setup.validator != "traced").then(|| format!(", validator {}", setup.validator)),
+        (setup.history != "full").then(|| format!(", history {}", setup.history)),
+        setup.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
+        (setup.contention > 0.0).then(|| format!(", contention {}", setup.contention)),
+        setup.token_ms.map(|it| format!(", {it} ms a token")),
+    ];
+    let unusual = String::from_iter(unusual.into_iter().flatten());
     format!(
-        "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}"
+        "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}{unusual}"
     )
 }
 
@@ -69,7 +77,10 @@ pub(crate) fn closing(summary: &Summary) -> String {
     let extra = counts.actor_requests as i64 - counts.turns as i64;
     rows.push((
         "requests",
-        format!("{:.2} per turn ({extra} extra)", summary.requests_per_turn.unwrap_or(0.0)),
+        format!(
+            "{:.2} per turn ({extra:+} against serial)",
+            summary.requests_per_turn.unwrap_or(0.0)
+        ),
     ));
     rows.push((
         "guessed",
@@ -79,12 +90,12 @@ pub(crate) fn closing(summary: &Summary) -> String {
             share(counts.top_3_hits, counts.turns_with_calls)
         ),
     ));
+    let (all, hidden) = (measures.tool_seconds, summary.tool_seconds_hidden);
+    let wasted = (!setup.estimate)
+        .then(|| format!("; {:.1} s spent on rejected guesses", counts.wasted_tool_seconds));
     rows.push((
         "tool time",
-        format!(
-            "{:.1} s, of which {:.1} s hidden; {:.1} s spent on rejected guesses",
-            measures.tool_seconds, summary.tool_seconds_hidden, counts.wasted_tool_seconds
-        ),
+        format!("{all:.1} s, of which {hidden:.1} s hidden{}", wasted.unwrap_or_default()),
     ));
     rows.push((
         "accepts",
@@ -143,8 +154,12 @@ fn caveats(summary: &Summary) -> Vec<String> {
     caveats.extend(match summary.setup.fidelity {
         Fidelity::Exact => None,
         Fidelity::Actions => Some("Lookahead prompts may have lacked prose. Replay cannot show that the actor would choose the same calls.".into()),
+        Fidelity::Macro if summary.setup.estimate => Some("A macro commits only steps that have really run, so none could be committed here.".into()),
         Fidelity::Macro => Some("Macro steps were committed without the actor. Replay cannot tell whether the tasks would still succeed.".into()),
     });
+    if summary.setup.folds.is_some() && summary.tasks == 1 {
+        caveats.push("All runs are of one task, so no fold had another to learn from.".into());
+    }
     if summary.measures.turns_estimated > 0 {
         let count = summary.measures.turns_estimated;
         caveats.push(format!("{count} turns had no usable latency, and were given their run's median or --model-seconds."));

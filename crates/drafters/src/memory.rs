@@ -94,7 +94,7 @@ impl Memory {
                 Err(error)
                     if error.is_eof()
                         && !bytes.ends_with(b"\n")
-                        && text.starts_with(r#"{"format":"#) =>
+                        && text.bytes().zip(br#"{"format":"#).all(|(it, start)| it == *start) =>
                 {
                     break;
                 }

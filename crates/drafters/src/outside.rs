@@ -40,7 +40,7 @@ struct Line {
 #[serde(default)]
 struct Reply {
     error: Option<String>,
-    drafts: Vec<Vec<ReplyTurn>>,
+    drafts: Option<Vec<Vec<ReplyTurn>>>,
     results: Option<Vec<Observation>>,
     chance: Option<f64>,
 }
@@ -105,12 +105,15 @@ impl Drop for Process {
 
 impl Line {
     fn ask(&mut self, request: Value, limit: Duration) -> Result<Reply, String> {
+        let is_for_drafts = request["op"] == "draft";
         let (_, asked) = (self.requests.send(request), Instant::now());
         loop {
             match self.replies.recv_timeout(Duration::from_millis(50)) {
-                Ok(reply) => {
-                    return reply.and_then(|mut reply| reply.error.take().map_or(Ok(reply), Err));
+                Ok(Ok(Reply { error: Some(cause), .. }) | Err(cause)) => return Err(cause),
+                Ok(Ok(reply)) if is_for_drafts && reply.drafts.is_none() => {
+                    return Err("its reply to a draft request has no `drafts`".into());
                 }
+                Ok(Ok(reply)) => return Ok(reply),
                 Err(RecvTimeoutError::Disconnected) => return Err("it exited".into()),
                 Err(_) if asked.elapsed() > limit => {
                     return Err(format!("it did not answer within {limit:?}"));
@@ -159,7 +162,8 @@ impl Drafter for Outside {
     fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
         let drafts = self
             .ask(json!({"op": "draft", "ahead": Vec::from_iter(ahead.iter().map(spelt))}))
-            .drafts;
+            .drafts
+            .unwrap_or_default();
         let draft = |(rank, turns): (usize, Vec<ReplyTurn>)| {
             let turn = |(depth, turn): (usize, ReplyTurn)| {
                 let unstated = if depth == 0 { 0.6 / (rank + 1).pow(2) as f64 } else { 0.6 };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use runahead_trajectory::{Call, Turn};
 
-use crate::pool::Pool;
+use crate::pool::{Pool, Speculation};
 use crate::scheduler::{Budget, PinnedChain};
 use crate::tree::{Fallen, Question, Request, Tree};
 use crate::verifier::Verifier;
@@ -82,7 +82,7 @@ impl Engine {
             (Input::Steer, _) => self.void_lookahead(),
             (Input::Touched, _) => pool.step(None, tracks, out),
             (Input::End, _) => {
-                pool.reject_where(|_| true, &Miss::passing("unused", "the run ended"), out);
+                pool.reject_where(|_, _| true, &Miss::passing("unused", "the run ended"), out);
                 self.void_lookahead();
                 (self.verifier, self.is_actors_turn) = (None, false);
             }
@@ -247,17 +247,13 @@ impl Engine {
             self.out.extend([Command::Log(Event::Cancel { request }), Command::Cancel(request)]);
         }
         // In replay an answer to a void prompt may be the recorded turn, so nothing may be kept of it.
-        for id in std::mem::take(&mut self.fallen.speculations) {
-            let is_awaited =
-                self.verifier.as_ref().is_some_and(|verifier| verifier.current() == Some(id));
-            if !is_awaited && self.pool.get(id).is_some_and(|it| it.is_from_answer) {
-                self.pool.reject(
-                    id,
-                    Miss::passing("lookahead_void", "its history did not come true"),
-                    &mut self.out,
-                );
-            }
-        }
+        let answers = std::mem::take(&mut self.fallen.answers);
+        let awaited = self.verifier.as_ref().and_then(Verifier::current);
+        let is_void = |id, it: &Speculation| {
+            Some(id) != awaited && it.follows_answer.is_some_and(|node| answers.contains(&node))
+        };
+        let miss = Miss::passing("lookahead_void", "its history did not come true");
+        self.pool.reject_where(is_void, &miss, &mut self.out);
     }
 
     pub(crate) fn next_number(&mut self) -> u64 {

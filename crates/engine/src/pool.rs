@@ -9,6 +9,7 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graphmap::DiGraphMap;
 use runahead_trajectory::Call;
 
+use crate::tree::NodeId;
 use crate::{Command, Event, Finished, Miss, SpeculationId};
 
 pub(crate) struct Speculation {
@@ -21,8 +22,8 @@ pub(crate) struct Speculation {
     pub(crate) crossed: Vec<usize>,
     pub(crate) finished: Option<Finished>,
     pub(crate) is_pinned: bool,
-    /// It was started on the word of an answer, not of a draft.
-    pub(crate) is_from_answer: bool,
+    /// The last answer on the way to the node that it was started for.
+    pub(crate) follows_answer: Option<NodeId>,
     /// No step has written since its dependencies were last seen to hold.
     pub(crate) is_fresh: bool,
 }
@@ -91,7 +92,7 @@ impl Pool {
             crossed: Vec::new(),
             finished: None,
             is_pinned: false,
-            is_from_answer: false,
+            follows_answer: None,
             is_fresh: true,
         };
         self.speculations.insert(id, speculation);
@@ -147,11 +148,12 @@ impl Pool {
 
     pub(crate) fn reject_where(
         &mut self,
-        is_it: impl Fn(&Speculation) -> bool,
+        is_it: impl Fn(SpeculationId, &Speculation) -> bool,
         miss: &Miss,
         out: &mut Vec<Command>,
     ) {
-        let doomed: Vec<_> = self.iter().filter(|(_, it)| is_it(it)).map(|(id, _)| id).collect();
+        let doomed: Vec<_> =
+            self.iter().filter(|&(id, it)| is_it(id, it)).map(|(id, _)| id).collect();
         // Newest first, so that each gets this reason rather than its parent's rejection.
         doomed.into_iter().rev().for_each(|id| self.reject(id, miss.clone(), out));
     }
@@ -177,7 +179,7 @@ impl Pool {
         }
         if !tracks_dependencies {
             self.reject_where(
-                |it| !it.is_fresh,
+                |_, it| !it.is_fresh,
                 &Miss::passing("overtaken", "another call ran first"),
                 out,
             );

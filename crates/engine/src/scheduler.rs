@@ -79,6 +79,7 @@ struct Path {
     is_partial: bool,
     /// Every turn on it has results, real or guessed.
     is_prompt: bool,
+    last_answer: Option<NodeId>,
 }
 
 /// What the tree could use.
@@ -95,6 +96,7 @@ struct Wish {
     parents: Vec<SpeculationId>,
     chance: f64,
     node: NodeId,
+    last_answer: Option<NodeId>,
 }
 
 impl Engine {
@@ -109,6 +111,7 @@ impl Engine {
             writers,
             is_partial: false,
             is_prompt: true,
+            last_answer: None,
         };
         let mut wishes = Wishes::default();
         self.visit(self.tree.root, &root, &mut wishes);
@@ -145,7 +148,9 @@ impl Engine {
             };
             let (chance, prompt_chance) =
                 (path.chance * node.chance, path.prompt_chance * node.chance * silence * trust);
-            let mut path = Path { depth: path.depth + 1, chance, prompt_chance, ..path.clone() };
+            let last_answer = node.is_answer.then_some(child).or(path.last_answer);
+            let mut path =
+                Path { depth: path.depth + 1, chance, prompt_chance, last_answer, ..path.clone() };
             if path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance {
                 self.bind(child, &mut path, wishes);
                 self.visit(child, &path, wishes);
@@ -197,6 +202,7 @@ impl Engine {
                     parents: path.writers.clone(),
                     chance: path.chance,
                     node: id,
+                    last_answer: path.last_answer,
                 });
             }
             speculations.extend(found);
@@ -309,7 +315,7 @@ impl Engine {
     fn spend_tool_slots(&mut self, mut wishes: Vec<Wish>, in_use: &mut Vec<(SpeculationId, f64)>) {
         wishes.sort_by(|a, b| b.chance.total_cmp(&a.chance));
         let mut started: Vec<SpeculationId> = Vec::new();
-        for Wish { call, mut parents, chance, node } in wishes {
+        for Wish { call, mut parents, chance, node, last_answer } in wishes {
             parents.retain(|&parent| self.pool.get(parent).is_some());
             let is_twin = |id: &SpeculationId| {
                 self.pool.get(*id).is_some_and(|it| it.call == call && it.parents == parents)
@@ -321,8 +327,7 @@ impl Engine {
                 break;
             }
             let id = self.pool.start(call, parents, chance, self.now, &mut self.out);
-            self.pool.get_mut(id).expect("it has just started").is_from_answer =
-                self.tree[node].is_answer;
+            self.pool.get_mut(id).expect("it has just started").follows_answer = last_answer;
             self.tree[node].speculations.push(id);
             in_use.push((id, chance));
             started.push(id);

@@ -72,8 +72,8 @@ pub(crate) struct Answer {
 #[derive(Default)]
 pub(crate) struct Fallen {
     pub(crate) requests: Vec<RequestId>,
-    /// Those that were started on the word of an answer that is now void.
-    pub(crate) speculations: Vec<SpeculationId>,
+    /// The nodes that were answers to a history that did not come true.
+    pub(crate) answers: Vec<NodeId>,
 }
 
 pub(crate) struct Tree {
@@ -216,8 +216,8 @@ impl Tree {
 
     fn remove(&mut self, id: NodeId, fallen: &mut Fallen) {
         self.clear(id, fallen);
-        if let Some(node) = self.nodes.remove(&id).filter(|node| node.is_answer) {
-            fallen.speculations.extend(node.speculations);
+        if self.nodes.remove(&id).is_some_and(|node| node.is_answer) {
+            fallen.answers.push(id);
         }
     }
 }

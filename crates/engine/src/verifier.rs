@@ -77,7 +77,7 @@ impl Verifier {
         };
         let too_old = Miss::passing("too_old", format!("forked over {:?} ago", settings.max_age));
         pool.reject_where(
-            |it| it.call == call && now - it.forked_at > settings.max_age,
+            |_, it| it.call == call && now - it.forked_at > settings.max_age,
             &too_old,
             out,
         );

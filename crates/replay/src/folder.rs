@@ -210,8 +210,9 @@ pub fn read_log(
             return Err(at(&path)("it was written by a newer runahead"));
         }
         if !text.is_empty() {
-            let line = serde_json::from_str(text).map_err(|_| {
-                at(&path)(format!("line {} is cut short or is no audit record", index + 1))
+            let line = serde_json::from_str(text).map_err(|error| {
+                let fault = if error.is_eof() { "is cut short" } else { "is no audit record" };
+                at(&path)(format!("line {} {fault}", index + 1))
             })?;
             inspect(&line);
             tally.add(&line);

@@ -53,7 +53,12 @@ fn parse(text: &str, path: &Path) -> Result<Vec<Trajectory>, Cause> {
     if runs.is_empty() { Err(Cause::NoActorTurn) } else { Ok(runs) }
 }
 
+/// Harbor calls every log `<trial>/agent/trajectory.json`, so there the folder names the task.
 fn stem(path: &Path) -> String {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    stem.strip_suffix(".traj").unwrap_or(&stem).to_owned()
+    let mut folders = path.ancestors().skip(1).filter_map(Path::file_name);
+    match folders.find(|name| *name != "agent").filter(|_| stem == "trajectory") {
+        Some(folder) => folder.to_string_lossy().into_owned(),
+        None => stem.strip_suffix(".traj").unwrap_or(&stem).to_owned(),
+    }
 }

@@ -146,7 +146,12 @@ pub(super) fn compare<'a>(
         }
     }
     if let Some((older, newer)) = run.inversion(reference, step) {
-        if others.iter().any(|other| other.inversion(reference, step).is_some()) {
+        // A pair that some serial run stamps close together or the other way round races by itself.
+        let races = |other: &&History<'_>| {
+            let gap = other.stamp(step, newer).zip(other.stamp(step, older)).map(|it| it.0 - it.1);
+            gap.is_some_and(|gap| gap < APART) || other.inversion(reference, step).is_some()
+        };
+        if others.iter().any(races) {
             differences.first_noise.get_or_insert(newer);
         } else {
             differences.unexplained.get_or_insert_with(|| {

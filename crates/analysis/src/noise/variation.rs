@@ -10,22 +10,65 @@ pub(super) fn is_permutation(one: &[&str], other: &[&str]) -> bool {
 }
 
 /// Whether serial runs show writers that race and tear each other's lines, and the output has the
-/// bytes that they do. Nothing can then be said of its order.
-pub(crate) fn is_torn(serial: &[&str], speculative: &str) -> bool {
-    let bytes = |text: &str| {
-        let mut counts = [0usize; 256];
-        text.bytes().for_each(|byte| counts[usize::from(byte)] += 1);
+/// characters that they do.
+pub(super) fn is_torn(serial: &[Vec<&str>], speculative: &[&str]) -> bool {
+    // Tearing can split a wider character, and lossy UTF-8 then replaces it.
+    let ascii = |lines: &[&str]| {
+        let mut counts = [0usize; 128];
+        let bytes = lines.iter().flat_map(|line| line.bytes()).filter(u8::is_ascii);
+        bytes.for_each(|byte| counts[usize::from(byte)] += 1);
         counts
     };
     // Tokens that only change places, as in a printed set, leave each line its length.
-    let lengths = |text: &str| {
-        let mut lengths = Vec::from_iter(text.lines().map(str::len));
+    let lengths = |lines: &[&str]| {
+        let mut lengths = Vec::from_iter(lines.iter().map(|line| line.len()));
         lengths.sort_unstable();
         lengths
     };
-    let expected = bytes(speculative);
-    serial.iter().all(|run| bytes(run) == expected)
-        && serial.windows(2).any(|pair| lengths(pair[0]) != lengths(pair[1]))
+    let expected = ascii(speculative);
+    serial.iter().any(|run| ascii(run) == expected)
+        && serial.windows(2).any(|pair| lengths(&pair[0]) != lengths(&pair[1]))
+}
+
+/// Whether the output departs from the serial runs only within a stretch where those do not even
+/// line up token for token, and still has every line that all of them print.
+pub(super) fn differs_only_where_erratic(serial: &[Vec<&str>], speculative: &[&str]) -> bool {
+    let shortest = serial.iter().map(Vec::len).chain([speculative.len()]).min().unwrap_or(0);
+    let lines_up = |at: &dyn Fn(usize) -> usize| {
+        let lengths = Vec::from_iter(serial.iter().map(|run| tokens(run[at(run.len())]).count()));
+        lengths.windows(2).all(|pair| pair[0] == pair[1])
+    };
+    let head = (0..shortest).take_while(|&line| lines_up(&|_| line)).count();
+    let tail = (0..shortest - head).take_while(|&line| lines_up(&|end| end - 1 - line)).count();
+    if serial.windows(2).all(|pair| pair[0].len() == pair[1].len()) && head == shortest {
+        return false;
+    }
+    let ends =
+        |run: &[&'_ str]| -> Vec<usize> { (0..head).chain(run.len() - tail..run.len()).collect() };
+    let serial_ends: Vec<Vec<&str>> =
+        serial.iter().map(|run| ends(run).into_iter().map(|at| run[at]).collect()).collect();
+    let own_ends = Vec::from_iter(ends(speculative).into_iter().map(|at| speculative[at]));
+    // A racing writer may have put its own output before a line.
+    let is_kept = |line: &str| {
+        let starts_a_word = |before: &str| !before.ends_with(char::is_alphanumeric);
+        speculative.iter().any(|own| own.strip_suffix(line).is_some_and(starts_a_word))
+    };
+    let (sets, own) = (Vec::from_iter(serial.iter().map(|run| counts(run))), counts(speculative));
+    let mut stable = sets[0].keys().filter(|line| sets.iter().all(|it| it.contains_key(*line)));
+    only_tokens_vary(&serial_ends, &own_ends)
+        && stable.all(|it| own.contains_key(it) || is_kept(it))
+}
+
+/// Parallel tests print their marks as they finish. How many there are of each must still agree.
+fn only_marks_move(versions: &[&str], line: &str) -> bool {
+    let marks = |line: &str| {
+        let mut marks = Vec::from(line);
+        marks.sort_unstable();
+        marks
+    };
+    line.bytes().all(|mark| b".sxuEF".contains(&mark))
+        && versions.iter().all(|version| marks(version) == marks(line))
+        && versions.windows(2).any(|pair| pair[0] != pair[1])
 }
 
 /// The items are those of a serial run, moved only within the stretch where serial runs move them.
@@ -46,8 +89,9 @@ pub(super) fn only_tokens_vary(serial: &[Vec<&str>], speculative: &[&str]) -> bo
     }
     let stable_words = stable_words(&runs);
     speculative.iter().enumerate().all(|(at, line)| {
-        runs.iter().any(|run| run[at] == *line) || {
-            let versions: Vec<_> = runs.iter().map(|run| tokens(run[at]).collect()).collect();
+        let versions = Vec::from_iter(runs.iter().map(|run| run[at]));
+        versions.contains(line) || only_marks_move(&versions, line) || {
+            let versions: Vec<_> = versions.iter().map(|it| tokens(it).collect()).collect();
             let line: Vec<_> = tokens(line).collect();
             fits(&versions, &line, &stable_words) || only_order_varies(&versions, &line)
         }

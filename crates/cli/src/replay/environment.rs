@@ -31,8 +31,15 @@ impl Policy {
     pub(super) fn read(flags: &Environment) -> Result<Self> {
         let parse = |text: &str| {
             let policy: Self = toml::from_str(text)?;
-            ensure!(policy.format.is_none_or(|it| it == 1), "its format needs a newer runahead");
-            ensure!(policy.limits.seconds > 0.0, "limits.seconds must be above 0");
+            ensure!(policy.format.is_none_or(|it| it == 1), "this runahead reads only format 1");
+            let seconds = policy.limits.seconds;
+            ensure!(
+                seconds > 0.0 && seconds.is_finite(),
+                "limits.seconds must be a number above 0"
+            );
+            for glob in policy.barred.programs.iter().chain(&policy.barred.paths) {
+                globset::Glob::new(glob)?;
+            }
             Ok(policy)
         };
         flags.policy.as_deref().map_or(Ok(Self::default()), |path| text::read(path, parse))

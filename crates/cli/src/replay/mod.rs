@@ -91,6 +91,8 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
         actor_slots: settings.actor_slots,
         tool_slots: settings.tool_slots,
         max_extra_requests: settings.max_extra_requests,
+        max_age: method.max_age,
+        model_seconds: time.model_seconds,
         contention: time.contention,
         token_ms: time.token_ms,
         folds: training.folds,

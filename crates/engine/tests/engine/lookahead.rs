@@ -79,3 +79,14 @@ fn lookahead_backs_off_from_a_drafter_that_is_always_wrong() {
     assert_eq!(looked_ahead[..5], [true; 5]);
     assert_eq!(looked_ahead[40..], [false; 20]);
 }
+
+/// In replay that answer may be the recorded turn, which nobody could know yet.
+#[test]
+fn nothing_that_was_drafted_from_a_void_answer_is_kept() {
+    let mut run = one_turn_ahead(|_| {});
+    run.answer("a", "b");
+    run.finish_reading("b");
+    assert_eq!(run.draft("a b", &[("c", 0.9)]), "speculate c on a");
+    run.finish("c", &[]);
+    assert!(run.answer("", "x").contains("reject c as lookahead_void, reject b as lookahead_void"));
+}
