@@ -234,3 +234,17 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restamped_file_has_changed_although_its_ctime_trails() {
+        let (moment, any) = (clock::now() - 1000, Stat::of("/".as_ref()).unwrap().unwrap());
+        let stat = |changed, modified| Stat { changed, modified, ..any };
+        assert!(stat(moment - 1, moment + 1).has_changed_since(moment));
+        assert!(!stat(moment - 1, moment - 1).has_changed_since(moment));
+        assert!(!stat(moment - 1, moment + 3600 * clock::SECOND).has_changed_since(moment));
+    }
+}

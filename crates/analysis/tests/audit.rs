@@ -20,7 +20,9 @@ fn torn_output_is_unaudited_only_where_serial_runs_tear_it_too() {
     let otherwise = "a first liwarn!\nne\n";
     assert_eq!(verdict(otherwise, &[whole, torn]), Verdict::Unaudited);
     assert_eq!(verdict(otherwise, &[whole, whole]), Verdict::FalseAccept);
-    assert_eq!(verdict("a third liwarn!\nne\n", &[whole, torn]), Verdict::FalseAccept);
+    let serial = [whole, torn].map(|it| format!("{it}3 passed\n"));
+    let stale = format!("{otherwise}2 passed\n");
+    assert_eq!(verdict(&stale, &[&serial[0], &serial[1]]), Verdict::FalseAccept);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use runahead_sandbox::{Reason, Validator};
 
-use crate::fixture::{DESCRIBE, Fixture, assert_missed, has_containers, require, works};
+use crate::fixture::{DESCRIBE, Fixture, Site, assert_missed, has_containers, require, works};
 
 const SETUP: &str = "echo 1 > file; mkdir folder; echo 2 > one; ln one two; mkfifo pipe";
 
@@ -149,5 +149,23 @@ fn the_other_validators_see_a_changed_file() {
         let id = fixture.guess("cat file", &[]);
         fixture.run("echo new > file");
         assert_missed(fixture.serve(id), Reason::StateChanged, "");
+    }
+}
+
+#[test]
+fn a_barred_path_may_be_named_where_the_workspace_lies() {
+    require!();
+    let spellings: [fn(&Site) -> String; 3] = [
+        |site| site.path("workspace/key").display().to_string(),
+        |_| ".//key".into(),
+        |_| ".".into(),
+    ];
+    for spelling in spellings {
+        let mut fixture = Fixture::new("touch key", |site| {
+            let mut config = site.copied();
+            config.barred_paths = vec![spelling(site)];
+            config
+        });
+        assert_missed(fixture.attempt("cat key"), Reason::Policy, "/workspace");
     }
 }

@@ -62,3 +62,14 @@ fn bad_usage_names_what_is_wrong_and_makes_no_folder() {
         assert!(!site.path("out").exists(), "{flags}");
     }
 }
+
+#[test]
+fn logs_that_are_all_called_trajectory_take_their_folders_names() {
+    let site = Site::new();
+    let log = r#"{"schema_version": "ATIF-v1.7", "agent": {"name": "a", "version": "1"},
+        "steps": [{"step_id": 1, "source": "agent", "message": "Done."}]}"#;
+    site.write("logs/one/agent/trajectory.json", log);
+    site.write("logs/two/trajectory.json", log);
+    site.replay("logs");
+    assert_eq!(Vec::from_iter(site.events("end").iter().map(|it| &it["task"])), ["one", "two"]);
+}

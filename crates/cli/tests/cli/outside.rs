@@ -38,3 +38,8 @@ fn one_that_dies_later_costs_only_its_guesses() {
     replay(&site, "read -r line; echo {}").expect(0).complains("makes no more guesses");
     assert_eq!([&site.summary()["calls"], &site.summary()["calls_reused"]], [12, 0]);
 }
+
+#[test]
+fn a_reply_without_drafts_is_not_taken_for_no_guess() {
+    replay(&Site::new(), "while read -r line; do echo {}; done").complains("has no `drafts`");
+}

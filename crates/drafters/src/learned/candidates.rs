@@ -170,7 +170,11 @@ impl Sources {
             );
             candidate.set(Feature::LastFailed, history.at(0, |it| it.failed.into()) as f32);
             if self.enabled.contains(&Source::Repeats) {
-                describe_past(candidate, history, self.enabled.contains(&Source::Suppression));
+                describe_past(candidate, history);
+            }
+            if self.enabled.contains(&Source::Suppression) {
+                let (hits, all) = followed(history, id, |it| it.kinds);
+                candidate.set(Feature::Misses, all - hits);
             }
             if candidate.get(Feature::TimesMade) > 0.0 {
                 candidate.set(Feature::RepeatChance, chance(repeat_key(kinds)));
@@ -237,7 +241,7 @@ fn propose_repeats(history: &History, chance: &dyn Fn(Key) -> f32, proposals: &m
 }
 
 /// What this run alone says of a proposal.
-fn describe_past(candidate: &mut Candidate, history: &History, counts_misses: bool) {
+fn describe_past(candidate: &mut Candidate, history: &History) {
     let (id, kind) = (candidate.id, candidate.calls.first().map(tokens::kind));
     let turns = || history.turns.iter().enumerate();
     let last = turns().find(|(_, it)| it.calls == id);
@@ -268,21 +272,24 @@ fn describe_past(candidate: &mut Candidate, history: &History, counts_misses: bo
             turns().find(|(_, it)| it.turn.calls().filter_map(tokens::command).any(starts_alike));
         candidate.set(feature, alike.map_or(100.0, |(age, _)| age as f32));
     }
-    let followed = |part: fn(&Digest) -> Key| {
-        let alike = turns()
-            .filter(|(age, it)| it.is_actors() && history.at(age + 1, part) == history.at(0, part));
-        // Recent turns count for more, so that a habit that has ended is soon dropped.
-        let weighed = alike.zip(std::iter::successors(Some(1.0), |weight| Some(weight * 0.8)));
-        weighed.fold((0.0, 0.0), |(hits, all), ((_, it), weight): (_, f32)| {
-            (hits + if it.calls == id { weight } else { 0.0 }, all + weight)
-        })
-    };
-    let ((hits, all), (kind_hits, kind_all)) = (followed(|it| it.calls), followed(|it| it.kinds));
+    let (hits, all) = followed(history, id, |it| it.calls);
     candidate.set(Feature::FollowedSameCalls, hits / (all + 0.7));
-    candidate.set(Feature::FollowedSameKinds, kind_hits / (kind_all + 1.0));
-    if counts_misses {
-        candidate.set(Feature::Misses, kind_all - kind_hits);
-    }
+    let (hits, all) = followed(history, id, |it| it.kinds);
+    candidate.set(Feature::FollowedSameKinds, hits / (all + 1.0));
+}
+
+/// Of the turns that followed one like the last: how many made these calls, and how many there were.
+fn followed(history: &History, calls: Key, part: fn(&Digest) -> Key) -> (f32, f32) {
+    let alike = history
+        .turns
+        .iter()
+        .enumerate()
+        .filter(|(age, it)| it.is_actors() && history.at(age + 1, part) == history.at(0, part));
+    // Recent turns count for more, so that a habit that has ended is soon dropped.
+    let weighed = alike.zip(std::iter::successors(Some(1.0), |weight| Some(weight * 0.8)));
+    weighed.fold((0.0, 0.0), |(hits, all), ((_, it), weight): (_, f32)| {
+        (hits + if it.calls == calls { weight } else { 0.0 }, all + weight)
+    })
 }
 
 /// A plain blend of the sources. With no training it is all there is; otherwise the ranker corrects it.
