@@ -18,7 +18,8 @@ const PREEMPT: f64 = 3.0;
 const LIKELY_ENOUGH: f64 = 0.15;
 
 /// While the actor is on a turn that nothing foresaw, a lookahead can save a whole latency, and
-/// waiting will not make it any likelier. So it then needs only this share of the least chance.
+/// waiting will not make it any likelier. So it then needs only this share of the least chance,
+/// unless the drafter has lost half its trust.
 const AFTER_A_MISS: f64 = 0.1;
 
 /// Finished speculations that no guess points to are kept for later turns, up to this many.
@@ -305,10 +306,12 @@ impl Engine {
         let extra =
             (self.budget.requests + 1).saturating_sub(self.budget.confirmed + usize::from(is_own));
         let due = self.budget.confirmed + usize::from(self.verifier.is_none());
+        let is_generous = is_own && self.budget.trust() > 0.5;
         matches!(self.tree[node].request, Request::Unasked)
             && self.settings.actor_slots > 1
             && !self.is_in_macro()
-            && chance > self.settings.min_request_chance * if is_own { AFTER_A_MISS } else { 1.0 }
+            && chance
+                > self.settings.min_request_chance * if is_generous { AFTER_A_MISS } else { 1.0 }
             && self.settings.max_extra_requests.is_none_or(|cap| extra as f64 <= cap * due as f64)
     }
 
