@@ -327,7 +327,8 @@ impl Supervisor {
         let mut survey = Survey { changed: self.surveyor.survey(layout)?, ..Survey::default() };
         if let Some(record) = &self.last_commit {
             let used = record.trace.dependencies.iter().filter(|it| {
-                it.saw_stamp() && layout.mount_of(&it.path).is_some_and(|it| it.writable.is_some())
+                (it.saw_stamp() || it.found.stat.is_none())
+                    && layout.mount_of(&it.path).is_some_and(|it| it.writable.is_some())
             });
             survey.read = used.clone().map(|it| survey::text(&it.path)).collect();
             let mut listed = used.filter(|it| it.entries.is_some());

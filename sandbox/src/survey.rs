@@ -20,7 +20,7 @@ use crate::files::{self, Stat};
 pub struct Survey {
     /// The paths that differ from the first survey's; `None` for one that is gone.
     pub changed: BTreeMap<String, Option<Entry>>,
-    /// If the last step was a commit: the writable paths whose content or metadata it read.
+    /// If the last step was a commit: the writable paths whose content, metadata or absence it saw.
     pub read: Vec<String>,
     /// If the last step was a commit: it listed a directory that it or its parents had changed.
     pub listed_own_changes: bool,
