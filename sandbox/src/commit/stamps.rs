@@ -70,9 +70,10 @@ pub(super) fn check_unrecorded(record: &Record) -> Result<(), Miss> {
     let spellings: Vec<Vec<u8>> = seconds.iter().copied().flat_map(spellings).collect();
     for (path, stat) in regular_files(layer).filter(|_| !seen.is_empty()) {
         // Unpacking an archive gives a file the stamp of another, cut to a coarser unit.
-        let is_rounded_copy = seconds.contains(&(clock::second_of(stat.modified) as u32))
-            && stat.modified % 1000 == 0
-            && !seen.contains(&stat.modified);
+        let is_rounded_copy = [1000, 1_000_000, clock::SECOND].iter().any(|unit| {
+            stat.modified % unit == 0
+                && seen.range(stat.modified + 1..stat.modified + unit).next().is_some()
+        });
         let holds_one = |bytes: Vec<u8>| {
             COMPRESSED.iter().any(|start| bytes.starts_with(start))
                 || spellings.iter().any(|spelling| memmem::find(&bytes, spelling).is_some())
