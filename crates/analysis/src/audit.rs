@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 use crate::noise::{OutputContext, explain_output, is_inconclusive};
 use state::History;
 
+/// The exit code of a command that passed its time limit.
+pub const TIMED_OUT: i32 = 124;
+
 /// One call of a run.
 #[derive(Debug, Clone)]
 pub struct Step {
@@ -75,12 +78,16 @@ pub fn audit(
         });
         let noisy_input =
             noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
-        let is_unexplained = noise.is_err();
+        let is_cut = results.first().is_some_and(|it| is_cut_elsewhere(&step.result, it));
+        let is_unexplained = noise.is_err() && !is_cut;
         let (verdict, evidence) = match (noise, noisy_input) {
             (Ok(noise), _) if noise.is_empty() => (Verdict::Same, String::new()),
             (Ok(noise), _) => (Verdict::Noise, noise.join("; ")),
             (Err(difference), _) if !step.follows_speculation => {
                 (Verdict::Noise, format!("before any speculation, {difference}"))
+            }
+            (Err(difference), _) if is_cut => {
+                (Verdict::Unaudited, format!("both arms timed out; {difference}"))
             }
             (Err(difference), _) if is_inconclusive() => {
                 (Verdict::Unaudited, format!("serial runs are erratic there too; {difference}"))
@@ -99,6 +106,14 @@ pub fn audit(
         Judgement { verdict, evidence, is_unexplained }
     };
     speculative.iter().enumerate().map(judge).collect()
+}
+
+/// Whether both ran out of time, and one had merely got further than the other.
+fn is_cut_elsewhere(one: &Observation, other: &Observation) -> bool {
+    let mut bytes = one.content.bytes().zip(other.content.bytes());
+    [one.exit_code, other.exit_code] == [Some(TIMED_OUT); 2]
+        && one != other
+        && bytes.all(|(a, b)| a == b)
 }
 
 /// The reasons for which any difference is noise, or else the difference.

@@ -8,7 +8,7 @@ mod statistics;
 mod summary;
 mod tally;
 
-pub use audit::{Judgement, Step, Verdict, audit};
+pub use audit::{Judgement, Step, TIMED_OUT, Verdict, audit};
 pub use ceiling::ceiling_seconds;
 pub use log::{FORMAT, Identity, Line, Measures, Note, Record, Setup};
 pub use noise::{OutputContext, explain_output};

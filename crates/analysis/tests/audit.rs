@@ -6,8 +6,12 @@ use runahead_analysis::{Step, Verdict, audit};
 use runahead_trajectory::Observation;
 
 fn verdict(speculative: &str, serial: &[&str]) -> Verdict {
+    verdict_with(0, speculative, serial)
+}
+
+fn verdict_with(exit_code: i32, speculative: &str, serial: &[&str]) -> Verdict {
     let run = |output: &str| {
-        let result = Observation { content: output.into(), exit_code: Some(0) };
+        let result = Observation { content: output.into(), exit_code: Some(exit_code) };
         vec![Step { result, state: Default::default(), follows_speculation: true }]
     };
     let serial = Vec::from_iter(serial.iter().map(|it| run(it)));
@@ -48,4 +52,11 @@ fn an_erratic_stretch_is_unaudited_and_hides_nothing_around_or_within_it() {
     assert_eq!(judge("ok", "3 passed in 7"), Verdict::Unaudited);
     assert_eq!(judge("ok", "2 passed in 7"), Verdict::FalseAccept);
     assert_eq!(judge("FAIL", "3 passed in 7"), Verdict::FalseAccept);
+}
+
+#[test]
+fn a_time_out_may_cut_the_same_output_elsewhere() {
+    assert_eq!(verdict_with(124, "a ok\nb", &["a ok\nb ok\n"]), Verdict::Unaudited);
+    assert_eq!(verdict_with(124, "a FAIL\nb", &["a ok\nb ok\n"]), Verdict::FalseAccept);
+    assert_eq!(verdict_with(0, "a ok\nb", &["a ok\nb ok\n"]), Verdict::FalseAccept);
 }

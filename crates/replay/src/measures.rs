@@ -1,13 +1,10 @@
 //! The figures of one run that come from setting its arms beside each other and the recording.
 
-use runahead_analysis::{Measures, ceiling_seconds};
+use runahead_analysis::{Measures, TIMED_OUT, ceiling_seconds};
 use runahead_engine::{Event, Settings};
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
 use crate::arms::Outcome;
-
-/// The exit code of a command that passed its time limit.
-const TIMED_OUT: i32 = 124;
 
 pub(crate) fn measure(outcome: &Outcome, settings: &Settings) -> Measures {
     let Outcome { script, serial, speculative } = outcome;
