@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use runahead_analysis::{Step, Verdict, audit};
+use runahead_engine::{Item, State};
 use runahead_trajectory::Observation;
 
 fn verdict(speculative: &str, serial: &[&str]) -> Verdict {
@@ -59,4 +60,27 @@ fn a_time_out_may_cut_the_same_output_elsewhere() {
     assert_eq!(verdict_with(124, "a ok\nb", &["a ok\nb ok\n"]), Verdict::Unaudited);
     assert_eq!(verdict_with(124, "a FAIL\nb", &["a ok\nb ok\n"]), Verdict::FalseAccept);
     assert_eq!(verdict_with(0, "a ok\nb", &["a ok\nb ok\n"]), Verdict::FalseAccept);
+}
+
+/// As git does: a first step stores one object, and a second one whose name is random.
+fn two_objects(second: &str) -> Vec<Step> {
+    let step = |paths: &[(&str, i128)]| {
+        let item = |&(path, stamp): &(&str, i128)| {
+            (path.into(), Some(Item { modified: Some(stamp), ..Item::default() }))
+        };
+        let state = State { items: paths.iter().map(item).collect(), ..State::default() };
+        Step { result: Observation::default(), state, follows_speculation: true }
+    };
+    let first = [("/o/aa", 1), ("/o/aa/11", 1)];
+    vec![step(&first), step(&[first[0], first[1], (&second[..5], 2), (second, 2)])]
+}
+
+#[test]
+fn a_random_name_may_fall_in_a_directory_that_an_earlier_step_made() {
+    let verdict = |serial: [&str; 2]| {
+        let window = SystemTime::UNIX_EPOCH..SystemTime::now();
+        audit(&two_objects("/o/aa/22"), &serial.map(two_objects), window)[1].verdict
+    };
+    assert_eq!(verdict(["/o/bb/33", "/o/cc/44"]), Verdict::Noise);
+    assert_eq!(verdict(["/o/bb/33", "/o/bb/33"]), Verdict::FalseAccept);
 }

@@ -137,7 +137,14 @@ pub(super) fn compare<'a>(
         let varying = others
             .iter()
             .fold(0, |sum, other| sum | differing_facets(other.standing(step, part), expected));
-        if facets & !varying == 0 || (expected == Standing::AsAtStart && random_names.fits(part)) {
+        let is_random =
+            |part| reference.standing(step, part) == Standing::AsAtStart && random_names.fits(part);
+        // A random name may happen to fall in a directory that an earlier step made.
+        let has_random_child = || {
+            let is_child = |it: &&str| it.rsplit_once('/').is_some_and(|(above, _)| above == part);
+            run.parts(step).filter(is_child).any(is_random)
+        };
+        if facets & !varying == 0 || is_random(part) || (facets == MODIFIED && has_random_child()) {
             differences.first_noise.get_or_insert(part);
         } else {
             differences.unexplained.get_or_insert_with(|| {
