@@ -79,12 +79,20 @@ pub fn audit(
         let noisy_input =
             noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
         let is_cut = results.first().is_some_and(|it| is_cut_elsewhere(&step.result, it));
-        let is_unexplained = noise.is_err() && !is_cut;
+        let was_in_flux =
+            |run: &[Step]| run.iter().take(number + 1).rev().take(2).any(|it| it.state.is_in_flux);
+        let is_raced = (was_in_flux(speculative)
+            || serial.iter().take(1).any(|it| was_in_flux(it)))
+            && results.contains(&&step.result);
+        let is_unexplained = noise.is_err() && !is_cut && !is_raced;
         let (verdict, evidence) = match (noise, noisy_input) {
             (Ok(noise), _) if noise.is_empty() => (Verdict::Same, String::new()),
             (Ok(noise), _) => (Verdict::Noise, noise.join("; ")),
             (Err(difference), _) if !step.follows_speculation => {
                 (Verdict::Noise, format!("before any speculation, {difference}"))
+            }
+            (Err(difference), _) if is_raced => {
+                (Verdict::Unaudited, format!("a background process was at work; {difference}"))
             }
             (Err(difference), _) if is_cut => {
                 (Verdict::Unaudited, format!("both arms timed out; {difference}"))

@@ -84,3 +84,15 @@ fn a_random_name_may_fall_in_a_directory_that_an_earlier_step_made() {
     assert_eq!(verdict(["/o/bb/33", "/o/cc/44"]), Verdict::Noise);
     assert_eq!(verdict(["/o/bb/33", "/o/bb/33"]), Verdict::FalseAccept);
 }
+
+#[test]
+fn a_state_that_a_background_process_was_changing_is_unaudited() {
+    let verdict = |is_in_flux, output: &str| {
+        let mut run = two_objects("/o/aa/22");
+        (run[0].state.is_in_flux, run[1].result.content) = (is_in_flux, output.into());
+        let window = SystemTime::UNIX_EPOCH..SystemTime::now();
+        audit(&run, &[two_objects("/o/bb/33")], window)[1].verdict
+    };
+    assert_eq!(verdict(true, ""), Verdict::Unaudited);
+    assert_eq!([verdict(false, ""), verdict(true, "wrong")], [Verdict::FalseAccept; 2]);
+}

@@ -125,6 +125,8 @@ pub struct State {
     pub read: Vec<String>,
     /// The last step listed a directory whose entry order the guarantee leaves open.
     pub is_order_open: bool,
+    /// Something that a step left running may have been changing it.
+    pub is_in_flux: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -131,6 +131,7 @@ impl Environment for Workspace {
     }
 
     fn state(&mut self) -> Result<State, Failure> {
+        let is_in_flux = self.has_background_work()?;
         let survey = self.sandbox.survey().map_err(Failure::new)?;
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         // No cache is keyed by the second of a directory or of bytecode, so those need no wait.
@@ -147,7 +148,7 @@ impl Environment for Workspace {
         };
         let items =
             survey.changed.into_iter().map(|(path, entry)| (path, entry.map(item))).collect();
-        Ok(State { items, read: survey.read, is_order_open: survey.listed_own_changes })
+        Ok(State { items, read: survey.read, is_order_open: survey.listed_own_changes, is_in_flux })
     }
 
     fn export(&mut self, to: &Path) -> Result<(), Failure> {

@@ -140,7 +140,7 @@ impl Environment for States {
         let items = parts
             .into_iter()
             .map(|(name, content)| (name, Some(Item { content, ..Item::default() })));
-        Ok(State { items: items.collect(), read, is_order_open: false })
+        Ok(State { items: items.collect(), read, ..State::default() })
     }
 }
 
