@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
@@ -22,6 +23,27 @@ const TICK: Duration = Duration::from_millis(20);
 /// With less room than this, a command may have met ENOSPC where a real run would not.
 const SPARE_BYTES: u64 = 16 << 20;
 const SPARE_INODES: u64 = 256;
+
+/// Since when the actor has waited for a command, real or promoted, if it does.
+#[derive(Default)]
+pub(crate) struct Awaited(Mutex<Option<Instant>>);
+
+impl Awaited {
+    pub(crate) fn set(&self, is_awaited: bool) {
+        let mut since = self.0.lock().expect("no holder panics");
+        *since = is_awaited.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    /// Low priority does not cover the tracer, the disk or the caches. So that no guess can push a
+    /// slow command over its time limit, it has the machine to itself after a quarter of that.
+    pub(crate) fn leaves_room(&self, limits: Limits) -> Result<(), Miss> {
+        let since = *self.0.lock().expect("no holder panics");
+        match since.is_some_and(|it| it.elapsed().as_secs_f64() > limits.seconds / 4.0) {
+            true => Err(Miss::new(Reason::GaveWay, "a slow command is running")),
+            false => Ok(()),
+        }
+    }
+}
 
 pub(crate) struct Warden<'a> {
     limits: Limits,

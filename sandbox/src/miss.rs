@@ -70,6 +70,7 @@ pub enum Reason {
     NestedTracer,
     Interrupted,
     Policy,
+    GaveWay,
     TimeLimit,
     MemoryLimit,
     DiskLimit,
@@ -116,6 +117,7 @@ impl Reason {
             Self::NestedTracer => "nested_tracer",
             Self::Interrupted => "interrupted",
             Self::Policy => "policy",
+            Self::GaveWay => "gave_way",
             Self::TimeLimit => "time_limit",
             Self::MemoryLimit => "memory_limit",
             Self::DiskLimit => "disk_limit",
@@ -141,6 +143,7 @@ impl Reason {
                 | Self::OutsideLock
                 | Self::OutsideWriter
                 | Self::Cancelled
+                | Self::GaveWay
         )
     }
 }

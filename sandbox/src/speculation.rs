@@ -18,7 +18,7 @@ use crate::base::Base;
 use crate::clock::{self, Stamp};
 use crate::contain::{Init, Launcher, Overlay, Shell, bind, bind_read_only, processes};
 use crate::layer::{Folder, Layer};
-use crate::limits::{self, Warden};
+use crate::limits::{self, Awaited, Warden};
 use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer, order};
 use crate::verify::Baselines;
 use crate::{Config, Miss, Output, Reason, files, native};
@@ -33,6 +33,7 @@ pub(crate) struct Setting {
     /// The init of the namespace that real commands run in.
     pub(crate) native_init: Pid,
     pub(crate) first_on_path: PathBuf,
+    pub(crate) awaited: Awaited,
 }
 
 /// A speculation that ran to its end with nothing against it.
@@ -77,7 +78,7 @@ impl Control {
         }
     }
 
-    fn is_promoted(&self) -> bool {
+    pub(crate) fn is_promoted(&self) -> bool {
         self.is_promoted.load(Ordering::Relaxed)
     }
 
@@ -261,6 +262,9 @@ impl Speculation {
             if !ready[3].revents().is_empty() {
                 rustix::io::read(&ticks, &mut [0; 8])?;
                 warden.inspect(self.control.is_promoted())?;
+                if !self.control.is_promoted() {
+                    self.setting.awaited.leaves_room(limits)?;
+                }
             }
             if self.control.is_doubted.swap(false, Ordering::Relaxed) {
                 tracer.check_so_far()?;

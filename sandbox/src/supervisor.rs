@@ -13,6 +13,7 @@ use crate::clock::{self, Stamp};
 use crate::commit::Commit;
 use crate::contain::{Containment, processes};
 use crate::layer::Folder;
+use crate::limits::Awaited;
 use crate::protocol::{self, Message, Reply, Request, SUPERVISE};
 use crate::speculation::{Control, Record, Setting, Speculation};
 use crate::survey::{self, Surveyor};
@@ -57,6 +58,9 @@ fn supervise() -> io::Result<()> {
                 supervisor.speculated(id, &control, *outcome)?.map(Message::Event)
             }
         };
+        let is_awaited =
+            supervisor.is_running_natively || supervisor.running().any(Control::is_promoted);
+        supervisor.setting.awaited.set(is_awaited);
         message.map_or(Ok(()), |message| protocol::send(io::stdout(), &message))?;
     }
     Ok(())
@@ -115,6 +119,7 @@ impl Supervisor {
             baselines: Baselines::new(config.validator),
             native_init: containment.init.pid,
             first_on_path: search.split(':').next().unwrap_or_default().into(),
+            awaited: Awaited::default(),
             config,
         };
         Ok(Self {

@@ -31,22 +31,28 @@ pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<Moved, 
 pub(crate) fn check_workspace(record: &Record) -> Result<(), Miss> {
     let workspace = &record.base.layout.workspace.at;
     let dependencies = record.trace.dependencies.iter().filter(|it| !it.is_moot);
-    for dependency in dependencies.filter(|it| it.path.starts_with(workspace)) {
-        if let Some(aspect) = broken_aspect(record, dependency, Stat::of(&dependency.real)?, None)?
-        {
-            return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
-        }
+    dependencies
+        .filter(|it| it.path.starts_with(workspace))
+        .try_for_each(|dependency| check(record, dependency, None).map(drop))
+}
+
+/// Returns the path's status now.
+fn check(
+    record: &Record,
+    dependency: &Dependency,
+    ignored: Option<Aspect>,
+) -> Result<Option<Stat>, Miss> {
+    let now = Stat::of(&dependency.real)?;
+    match broken_aspect(record, dependency, now, ignored)? {
+        Some(aspect) => Err(Miss::at(Reason::Stale(aspect), &dependency.path)),
+        None => Ok(now),
     }
-    Ok(())
 }
 
 fn traced(record: &Record, ignored: Option<Aspect>) -> Result<Moved, Miss> {
     let mut stamps = Vec::new();
     for dependency in record.trace.dependencies.iter().filter(|it| !it.is_moot) {
-        let now = Stat::of(&dependency.real)?;
-        if let Some(aspect) = broken_aspect(record, dependency, now, ignored)? {
-            return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
-        }
+        let now = check(record, dependency, ignored)?;
         if let (Some(seen), Some(now), true) = (dependency.found.stat, now, dependency.saw_stamp())
         {
             stamps.push((seen.modified, now.modified, &dependency.path));

@@ -42,7 +42,7 @@ fn read(folder: &str) -> Result<Vec<Trajectory>> {
 
 fn train<'a>(runs: impl Iterator<Item = &'a Trajectory>) -> Result<Trained> {
     let runs = runs.map(|trajectory| TrainingRun { trajectory, group: trajectory.task.clone() });
-    Recipe::Learned(Source::ALL.into()).train(&Vec::from_iter(runs)).map_err(Error::msg)
+    Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(runs)).map_err(Error::msg)
 }
 
 /// Drafts each turn of a fifth of the tasks. A draft's time includes taking in the turn before it.

@@ -12,7 +12,7 @@ use runahead_trajectory::Observation;
 use serde::{Deserialize, Serialize};
 
 use crate::noise::{OutputContext, explain_output, is_inconclusive};
-use state::History;
+use state::{Differences, History};
 
 /// The exit code of a command that passed its time limit.
 pub const TIMED_OUT: i32 = 124;
@@ -61,8 +61,9 @@ pub fn audit(
         let context =
             OutputContext { window: window.clone(), entry_order_open: step.state.is_order_open };
         let differences = state::compare(&history, &references, number);
+        let settles_nothing = doubt(speculative, serial, number, &differences);
         let has_same_state = differences.unexplained.is_none();
-        let is_inconclusive = || {
+        let is_erratic = || {
             let alike = results.iter().filter(|it| it.exit_code == step.result.exit_code);
             let outputs = Vec::from_iter(alike.map(|it| &*it.content));
             has_same_state
@@ -78,35 +79,24 @@ pub fn audit(
         });
         let noisy_input =
             noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
-        let is_cut = results.first().is_some_and(|it| is_cut_elsewhere(&step.result, it));
-        let was_in_flux =
-            |run: &[Step]| run.iter().take(number + 1).rev().take(2).any(|it| it.state.is_in_flux);
-        let is_raced = (was_in_flux(speculative)
-            || serial.iter().take(1).any(|it| was_in_flux(it)))
-            && results.contains(&&step.result);
-        let is_unexplained = noise.is_err() && !is_cut && !is_raced;
+        let is_unexplained = noise.is_err() && settles_nothing.is_none();
         let (verdict, evidence) = match (noise, noisy_input) {
             (Ok(noise), _) if noise.is_empty() => (Verdict::Same, String::new()),
             (Ok(noise), _) => (Verdict::Noise, noise.join("; ")),
             (Err(difference), _) if !step.follows_speculation => {
                 (Verdict::Noise, format!("before any speculation, {difference}"))
             }
-            (Err(difference), _) if is_raced => {
-                (Verdict::Unaudited, format!("a background process was at work; {difference}"))
+            (Err(difference), noisy_input) => {
+                let doubt = settles_nothing
+                    .or_else(|| is_erratic().then_some("serial runs are erratic there too"))
+                    .or(has_gone_wrong.then_some("it follows a false accept"))
+                    .map(String::from)
+                    .or_else(|| noisy_input.map(|part| format!("{part} differed already")));
+                match doubt {
+                    Some(doubt) => (Verdict::Unaudited, format!("{doubt}; {difference}")),
+                    None => (Verdict::FalseAccept, difference),
+                }
             }
-            (Err(difference), _) if is_cut => {
-                (Verdict::Unaudited, format!("both arms timed out; {difference}"))
-            }
-            (Err(difference), _) if is_inconclusive() => {
-                (Verdict::Unaudited, format!("serial runs are erratic there too; {difference}"))
-            }
-            (Err(difference), _) if has_gone_wrong => {
-                (Verdict::Unaudited, format!("after a false accept, {difference}"))
-            }
-            (Err(difference), Some(part)) => {
-                (Verdict::Unaudited, format!("{part} differed already; {difference}"))
-            }
-            (Err(difference), None) => (Verdict::FalseAccept, difference),
         };
         noisy_parts = differences.in_content;
         // A wrong result alone leaves later steps as they would be; a wrong state does not.
@@ -114,6 +104,28 @@ pub fn audit(
         Judgement { verdict, evidence, is_unexplained }
     };
     speculative.iter().enumerate().map(judge).collect()
+}
+
+/// Why no number of serial runs could settle a difference at this step.
+fn doubt(
+    speculative: &[Step],
+    serial: &[Vec<Step>],
+    number: usize,
+    differences: &Differences<'_>,
+) -> Option<&'static str> {
+    let (result, reference) = (&speculative[number].result, serial.first()?);
+    let is_in_flux = |number: usize| {
+        [speculative, reference]
+            .iter()
+            .any(|run| run.get(number).is_some_and(|it| it.state.is_in_flux))
+    };
+    // A process that has ended since the step before leaves open only which step its stamps fell in.
+    let is_raced = is_in_flux(number)
+        || (number.checked_sub(1).is_some_and(is_in_flux) && !differences.is_beyond_stamps);
+    if is_raced && serial.iter().filter_map(|run| run.get(number)).any(|it| it.result == *result) {
+        return Some("a background process was at work");
+    }
+    is_cut_elsewhere(result, &reference.get(number)?.result).then_some("both arms timed out")
 }
 
 /// Whether both ran out of time, and one had merely got further than the other.

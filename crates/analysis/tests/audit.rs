@@ -89,10 +89,23 @@ fn a_random_name_may_fall_in_a_directory_that_an_earlier_step_made() {
 fn a_state_that_a_background_process_was_changing_is_unaudited() {
     let verdict = |is_in_flux, output: &str| {
         let mut run = two_objects("/o/aa/22");
-        (run[0].state.is_in_flux, run[1].result.content) = (is_in_flux, output.into());
+        (run[1].state.is_in_flux, run[1].result.content) = (is_in_flux, output.into());
         let window = SystemTime::UNIX_EPOCH..SystemTime::now();
         audit(&run, &[two_objects("/o/bb/33")], window)[1].verdict
     };
     assert_eq!(verdict(true, ""), Verdict::Unaudited);
     assert_eq!([verdict(false, ""), verdict(true, "wrong")], [Verdict::FalseAccept; 2]);
+}
+
+#[test]
+fn a_process_that_has_ended_excuses_stamps_and_nothing_else() {
+    let verdict = |change: fn(&mut Item)| {
+        let mut run = two_objects("/o/bb/33");
+        run[0].state.is_in_flux = true;
+        change(run[1].state.items.get_mut("/o/aa/11").unwrap().as_mut().unwrap());
+        let window = SystemTime::UNIX_EPOCH..SystemTime::now();
+        audit(&run, &[two_objects("/o/bb/33")], window)[1].verdict
+    };
+    assert_eq!(verdict(|item| item.modified = Some(2)), Verdict::Unaudited);
+    assert_eq!(verdict(|item| item.content = "wrong".into()), Verdict::FalseAccept);
 }

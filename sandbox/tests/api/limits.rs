@@ -55,3 +55,16 @@ fn a_full_scratch_disk() {
     assert_missed(fixture.attempt("head -c 32M /dev/zero > file"), Reason::ScratchFull, "");
     assert_eq!(fixture.site.edit("ls"), "");
 }
+
+#[test]
+fn a_slow_real_command_gets_the_machine_to_itself() {
+    require!();
+    let mut fixture = Fixture::new("", |site| {
+        let mut config = site.copied();
+        config.limits.seconds = 4.0;
+        config
+    });
+    let id = fixture.launch("sleep 1000", &[]);
+    fixture.run("sleep 1.5");
+    assert_missed(fixture.wait(id), Reason::GaveWay, "slow command");
+}

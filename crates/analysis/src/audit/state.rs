@@ -36,6 +36,8 @@ pub(super) struct Differences<'a> {
     /// A difference that arose in this step, and that serial runs do not show among themselves.
     pub(super) unexplained: Option<String>,
     pub(super) is_wrong: bool,
+    /// Some unexplained difference is in more than mtimes.
+    pub(super) is_beyond_stamps: bool,
     /// A part that came to differ in this step, by noise.
     pub(super) first_noise: Option<&'a str>,
     /// All the parts whose content differs after this step.
@@ -147,6 +149,7 @@ pub(super) fn compare<'a>(
         if facets & !varying == 0 || is_random(part) || (facets == MODIFIED && has_random_child()) {
             differences.first_noise.get_or_insert(part);
         } else {
+            differences.is_beyond_stamps |= facets != MODIFIED;
             differences.unexplained.get_or_insert_with(|| {
                 format!("{part} is {found:?}, but {expected:?} in a serial run")
             });

@@ -71,6 +71,9 @@ pub(super) struct Method {
     /// Leave a source out of the default drafter, to see what it adds (repeatable)
     #[arg(long, value_enum, value_name = "SOURCE", conflicts_with_all = ["drafter", "drafter_command", "preset"])]
     pub(super) without: Vec<SourceName>,
+    /// Add a source to the default drafter (repeatable)
+    #[arg(long, value_enum, value_name = "SOURCE", conflicts_with_all = ["drafter", "drafter_command", "preset"])]
+    pub(super) with: Vec<SourceName>,
     /// A library from `runahead mine` [default: where macros are needed, one mined from the training runs]
     #[arg(long, value_name = "FILE")]
     pub(super) macros: Option<PathBuf>,

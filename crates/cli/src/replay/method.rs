@@ -106,9 +106,10 @@ impl Method {
                 only(&[Source::Transitions, Source::Episodes, Source::Suppression])
             }
             (DrafterName::Default, ..) => {
-                let is_wanted =
-                    |wanted: &Source| !flags.without.iter().any(|&name| source(name) == *wanted);
-                Recipe::Learned(Source::ALL.into_iter().filter(is_wanted).collect())
+                let mut sources = Vec::from(Source::DEFAULT);
+                sources.retain(|&it| !flags.without.iter().any(|&name| source(name) == it));
+                sources.extend(flags.with.iter().map(|&name| source(name)));
+                Recipe::Learned(sources)
             }
         })
     }
@@ -131,7 +132,8 @@ impl Method {
     pub(super) fn drafter_name(&self, flags: &arguments::Method) -> String {
         let name =
             if flags.drafter_command.is_some() { "command".into() } else { spelling(self.drafter) };
-        let with = flags.macros.iter().map(|_| " with macros".into());
+        let added = flags.with.iter().map(|&source| format!(" with {}", spelling(source)));
+        let with = flags.macros.iter().map(|_| " with macros".into()).chain(added);
         let without = flags.without.iter().map(|&source| format!(" without {}", spelling(source)));
         [name].into_iter().chain(with).chain(without).collect()
     }

@@ -40,14 +40,9 @@ pub enum Source {
 }
 
 impl Source {
-    pub const ALL: [Self; 6] = [
-        Self::Transitions,
-        Self::Episodes,
-        Self::Context,
-        Self::Dataflow,
-        Self::Repeats,
-        Self::Suppression,
-    ];
+    /// Those that add to the others, by the ablation in docs/figures.md.
+    pub const DEFAULT: [Self; 4] =
+        [Self::Transitions, Self::Context, Self::Dataflow, Self::Repeats];
 }
 
 pub struct TrainingRun<'a> {
