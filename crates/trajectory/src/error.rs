@@ -2,10 +2,7 @@
 
 use std::io;
 
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
-/// The largest log that is read. Parsing takes several times as much memory.
+/// The largest log that is read, once unpacked. Parsing takes several times as much memory.
 pub(crate) const MAX_BYTES: u64 = 512 << 20;
 
 /// A log that cannot be used. Its message names the file and the cause.
@@ -24,7 +21,9 @@ pub(crate) enum Cause {
     NotRegular,
     #[error("larger than the limit of {} MiB; split it into several files", MAX_BYTES >> 20)]
     TooLarge,
-    #[error("not UTF-8 text (at byte {0}); unpack it, or save it as UTF-8")]
+    #[error("damaged gzip data: {0}")]
+    Gzip(io::Error),
+    #[error("not UTF-8 text (in line {0}); unpack it, or save it as UTF-8")]
     NotUtf8(usize),
     #[error("the file is empty")]
     Empty,
@@ -34,9 +33,16 @@ pub(crate) enum Cause {
     TooDeep,
     #[error("not a JSON document: {0}")]
     NotJson(serde_json::Error),
-    #[error("not a log of a known format (τ²-bench, mini-swe-agent or ATIF)")]
+    #[error("not JSON: {0}")]
+    NotJsonLine(String),
+    #[error("line {0}: {1}")]
+    InLine(usize, Box<Cause>),
+    #[error(
+        "not a log of a known format (ATIF, Claude Code, Codex, mini-swe-agent, OpenHands, \
+         SWE-agent, τ-bench, τ²-bench, or OpenAI or Anthropic messages)"
+    )]
     Foreign,
-    #[error("at {path}: {problem}")]
+    #[error("at {}: {problem}", if path.is_empty() { "the top level" } else { path })]
     Invalid { path: String, problem: String },
     #[error("the log holds no turn of the model")]
     NoActorTurn,
@@ -45,6 +51,22 @@ pub(crate) enum Cause {
 impl Cause {
     pub(crate) fn invalid(path: impl Into<String>, problem: impl ToString) -> Self {
         Self::Invalid { path: path.into(), problem: shorten(problem.to_string()) }
+    }
+
+    /// Puts the path of an enclosing value before this cause's own.
+    pub(crate) fn within(self, outer: &str) -> Self {
+        let Self::Invalid { path, problem } = self else { return self };
+        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+        Self::Invalid { path: format!("{outer}{dot}{path}"), problem }
+    }
+
+    /// A line of JSONL is parsed alone, so the parser takes each for line 1.
+    pub(crate) fn of_line(error: serde_json::Error) -> Self {
+        let problem = error.to_string().replace(" at line 1 column ", " at column ");
+        match Self::from(error) {
+            Self::TooDeep => Self::TooDeep,
+            _ => Self::NotJsonLine(problem),
+        }
     }
 
     pub(crate) fn in_file(self, name: impl ToString) -> ReadError {
@@ -62,15 +84,6 @@ impl From<serde_json::Error> for Cause {
             Self::NotJson(error)
         }
     }
-}
-
-/// Gives a document its format's types, or says at which JSON path it departs from them.
-pub(crate) fn decode<T: DeserializeOwned>(document: Value) -> Result<T, Cause> {
-    serde_path_to_error::deserialize(document).map_err(|error| {
-        let at_root = error.path().iter().next().is_none();
-        let path = if at_root { "the top level".into() } else { error.path().to_string() };
-        Cause::invalid(path, error.into_inner())
-    })
 }
 
 /// serde quotes the offending value, which may be megabytes long, before what it expected.

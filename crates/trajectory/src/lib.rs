@@ -2,18 +2,31 @@
 
 mod atif;
 mod call;
+mod claude_code;
+mod codex;
+mod conversation;
 mod error;
 mod find;
+mod formats;
+mod json;
+mod load;
 mod message;
+mod messages;
 mod mini_swe_agent;
+mod openhands;
 mod read;
+mod records;
+mod swe_agent;
+mod task;
 mod tau2;
+mod tau_bench;
 mod timing;
 mod trajectory;
+mod wire;
 
 pub use atif::to_atif;
 pub use call::{Call, Observation};
 pub use error::ReadError;
 pub use find::find_files;
-pub use read::{read_file, read_str};
-pub use trajectory::{Action, ServedFrom, Shell, Speaker, Trajectory, Turn};
+pub use read::{Log, read_file, read_log, read_str};
+pub use trajectory::{Action, Remembers, ServedFrom, Shell, Speaker, Trajectory, Turn};

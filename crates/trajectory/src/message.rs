@@ -18,11 +18,17 @@ impl TryFrom<Value> for Text {
             Value::Null => Ok(Self::default()),
             Value::String(text) => Ok(Self(text)),
             Value::Array(parts) => {
-                Ok(Self(parts.iter().filter_map(|part| part["text"].as_str()).collect()))
+                let texts = parts.iter().filter(|part| is_text_part(part["type"].as_str()));
+                Ok(Self(texts.filter_map(|part| part["text"].as_str()).collect()))
             }
             _ => Err("expected text or a list of content parts"),
         }
     }
+}
+
+/// Whether a content part of this type is prose. Reasoning has a `text` too.
+pub(crate) fn is_text_part(kind: Option<&str>) -> bool {
+    matches!(kind, None | Some("text" | "input_text" | "output_text"))
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

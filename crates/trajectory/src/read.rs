@@ -1,64 +1,65 @@
 //! From a file or a text to trajectories, whatever the format.
 
-use std::fs;
 use std::path::Path;
 
-use serde_json::Value;
-
 use crate::error::{Cause, MAX_BYTES};
-use crate::{ReadError, Trajectory, atif, mini_swe_agent, tau2};
+use crate::formats::Intake;
+use crate::load::Contents;
+use crate::records::visit_records;
+use crate::{ReadError, Trajectory, task};
 
-/// Reads every run in a log. The format is recognised from the content.
+/// What a file held.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Log {
+    /// The format's name in docs/formats.md, such as `claude-code`.
+    pub format: &'static str,
+    /// At least one, and each has a turn of the model.
+    pub trajectories: Vec<Trajectory>,
+    /// What was left out. Each warning names the file.
+    pub warnings: Vec<String>,
+}
+
+/// Reads a log, gzipped or not. The format is recognised from the content.
+pub fn read_log(path: &Path) -> Result<Log, ReadError> {
+    Contents::of(path)
+        .and_then(|contents| parse(contents.text()?, path, contents.is_cut_off))
+        .map_err(|cause| cause.in_file(path.display()))
+}
+
+/// Like [`read_log`], for the runs alone.
 pub fn read_file(path: &Path) -> Result<Vec<Trajectory>, ReadError> {
-    load(path).and_then(|text| parse(&text, path)).map_err(|cause| cause.in_file(path.display()))
+    read_log(path).map(|log| log.trajectories)
 }
 
 /// Like [`read_file`], for a log in memory. `name` stands for the file's name.
 pub fn read_str(text: &str, name: &str) -> Result<Vec<Trajectory>, ReadError> {
-    parse(text, Path::new(name)).map_err(|cause| cause.in_file(name))
+    let log = parse(text, Path::new(name), false).map_err(|cause| cause.in_file(name))?;
+    Ok(log.trajectories)
 }
 
-fn load(path: &Path) -> Result<String, Cause> {
-    // Checked before opening, since opening a named pipe waits for a writer.
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() {
-        return Err(Cause::NotRegular);
-    }
-    if metadata.len() > MAX_BYTES {
-        return Err(Cause::TooLarge);
-    }
-    String::from_utf8(fs::read(path)?)
-        .map_err(|error| Cause::NotUtf8(error.utf8_error().valid_up_to()))
-}
-
-fn parse(text: &str, path: &Path) -> Result<Vec<Trajectory>, Cause> {
+fn parse(text: &str, path: &Path, is_cut_off: bool) -> Result<Log, Cause> {
     if text.len() as u64 > MAX_BYTES {
         return Err(Cause::TooLarge);
     }
-    let text = text.trim_start_matches('\u{feff}');
-    if text.trim().is_empty() {
-        return Err(Cause::Empty);
+    let stem = task::stem(path);
+    let mut intake = Intake::new(&stem);
+    let cut_line = visit_records(text, |record| intake.add(record))?;
+    let mut warnings = Vec::new();
+    let mut warn = |problem: &str| warnings.push(format!("{}: {problem}", path.display()));
+    if let Some(line) = cut_line {
+        warn(&format!("cut off in line {line}; read up to there"));
+    } else if is_cut_off {
+        warn("cut off before the end of the gzip stream; read up to there");
     }
-    let document: Value = serde_json::from_str(text)?;
-    let mut runs = if atif::recognises(&document) {
-        vec![atif::read(document, &stem(path))?]
-    } else if tau2::recognises(&document) {
-        tau2::read(document)?
-    } else if mini_swe_agent::recognises(&document) {
-        vec![mini_swe_agent::read(document, &stem(path))?]
-    } else {
-        return Err(Cause::Foreign);
-    };
-    runs.retain(|run| run.actor_turns().next().is_some());
-    if runs.is_empty() { Err(Cause::NoActorTurn) } else { Ok(runs) }
-}
+    if intake.has_unreadable_times() {
+        warn("the timestamps are not in ISO 8601; read without times");
+    }
 
-/// Harbor calls every log `<trial>/agent/trajectory.json`, so there the folder names the task.
-fn stem(path: &Path) -> String {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let mut folders = path.ancestors().skip(1).filter_map(Path::file_name);
-    match folders.find(|name| *name != "agent").filter(|_| stem == "trajectory") {
-        Some(folder) => folder.to_string_lossy().into_owned(),
-        None => stem.strip_suffix(".traj").unwrap_or(&stem).to_owned(),
+    let (format, mut recordings) = intake.finish()?;
+    recordings.retain(|recording| recording.trajectory.actor_turns().next().is_some());
+    if recordings.is_empty() {
+        return Err(cut_line.map_or(Cause::NoActorTurn, Cause::CutOff));
     }
+    Ok(Log { format, trajectories: task::name(recordings, &stem), warnings })
 }

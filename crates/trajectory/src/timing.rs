@@ -3,9 +3,21 @@
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use crate::json::Json;
 use crate::{Speaker, Turn};
 
 const MAX_SECONDS: f64 = 30.0 * 24.0 * 3600.0;
+
+/// No model answers faster. Messages closer than this were stamped when they were copied.
+pub(crate) const SHORTEST_LATENCY: f64 = 0.05;
+
+/// As seconds since the epoch, this would be in the year 5138.
+const LEAST_MILLISECONDS: f64 = 1e11;
+
+/// The seconds, if they can be a duration.
+pub(crate) fn duration(seconds: f64) -> Option<f64> {
+    (0.0..=MAX_SECONDS).contains(&seconds).then_some(seconds)
+}
 
 /// A duration that a log states outright.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -16,11 +28,8 @@ impl TryFrom<f64> for Seconds {
     type Error = String;
 
     fn try_from(seconds: f64) -> Result<Self, String> {
-        if (0.0..=MAX_SECONDS).contains(&seconds) {
-            Ok(Self(seconds))
-        } else {
-            Err(format!("a duration must be between 0 and 30 days, not {seconds:?} s"))
-        }
+        let refusal = || format!("a duration must be between 0 and 30 days, not {seconds:?} s");
+        duration(seconds).map(Self).ok_or_else(refusal)
     }
 }
 
@@ -39,24 +48,31 @@ impl TryFrom<String> for IsoTime {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // Only differences matter, so any zone serves for a time that names none.
-        let local = || TimeZone::UTC.to_timestamp(text.parse()?);
-        match text.parse::<jiff::Timestamp>().or_else(|_| local()) {
-            Ok(time) => Ok(Self(time.as_duration().as_secs_f64())),
-            Err(_) => Err(format!("{text:?} is not an ISO 8601 timestamp")),
-        }
+        parse_iso(&text).map(Self).ok_or_else(|| format!("{text:?} is not an ISO 8601 timestamp"))
     }
 }
 
-/// The time between two clock readings; none if one is missing or the clock stepped back.
-pub(crate) fn gap(from: Option<f64>, to: Option<f64>) -> Result<Option<f64>, String> {
-    let Some((from, to)) = from.zip(to) else { return Ok(None) };
-    // Below a microsecond, a difference of epoch seconds is rounding error.
-    let seconds = ((to - from) * 1e6).round() / 1e6;
-    if seconds.abs() > MAX_SECONDS {
-        return Err("more than 30 days from the timestamp before it".into());
+fn parse_iso(text: &str) -> Option<f64> {
+    // Only differences matter, so any zone serves for a time that names none.
+    let local = || TimeZone::UTC.to_timestamp(text.parse()?);
+    let time = text.parse::<jiff::Timestamp>().or_else(|_| local()).ok()?;
+    Some(time.as_duration().as_secs_f64())
+}
+
+/// An event's `timestamp`, if it is ISO 8601, or seconds or milliseconds since the epoch.
+pub(crate) fn timestamp(event: &Json) -> Option<f64> {
+    let stamp = &event["timestamp"];
+    match stamp.as_f64() {
+        Some(number) => Some(if number < LEAST_MILLISECONDS { number } else { number / 1000.0 }),
+        None => parse_iso(stamp.as_str()?),
     }
-    Ok((seconds >= 0.0).then_some(seconds))
+}
+
+/// The time between two clock readings. None if one is missing, if the clock stepped back, or if
+/// the run was resumed after more than 30 days.
+pub(crate) fn gap(from: Option<f64>, to: Option<f64>) -> Option<f64> {
+    // Below a microsecond, a difference of epoch seconds is rounding error.
+    duration(((to? - from?) * 1e6).round() / 1e6).map(f64::abs)
 }
 
 pub(crate) fn median_latency(turns: &[Turn]) -> Option<f64> {

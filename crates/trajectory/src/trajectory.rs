@@ -9,7 +9,8 @@ use crate::{Call, Observation};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trajectory {
-    /// Runs of one task share this. Where a log names no task, it is the file's stem.
+    /// Runs of one task share this. Where a log names no task, it is the file's stem, with a
+    /// number if the file holds several such runs.
     pub task: String,
     pub trial: Option<u32>,
     pub model: Option<String>,
@@ -38,6 +39,27 @@ pub struct Shell {
     pub directory: Option<String>,
     pub variables: BTreeMap<String, String>,
     pub time_limit_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Remembers::is_nothing")]
+    pub remembers: Remembers,
+}
+
+/// What the recording's shell kept from one call to the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remembers {
+    /// Each command had a new shell.
+    #[default]
+    Nothing,
+    /// The working directory.
+    Directory,
+    /// One shell ran all commands, so variables, functions and jobs lasted too.
+    Session,
+}
+
+impl Remembers {
+    fn is_nothing(&self) -> bool {
+        *self == Self::Nothing
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

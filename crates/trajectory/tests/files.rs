@@ -1,14 +1,24 @@
 //! Finding logs, and refusing what is no usable log.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use runahead_trajectory::{find_files, read_file, read_str};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use runahead_trajectory::{find_files, read_file, read_log, read_str};
 use tempfile::tempdir;
 
 const TAU2: &str = include_str!("fixtures/tau2.json");
 const MINI_1: &str = include_str!("fixtures/mini-1.json");
+const CLAUDE_CODE: &str = include_str!("fixtures/claude-code.jsonl");
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
 
 fn atif(rest: &str) -> String {
     format!(r#"{{"schema_version": "ATIF-v1.7", "agent": {{}}, {rest}}}"#)
@@ -24,7 +34,7 @@ fn a_bad_log_is_named_with_its_cause() {
         (" \n".into(), "the file is empty"),
         (TAU2[..200].into(), "cut off"),
         ("task,seconds".into(), "not a JSON document"),
-        (r#"[{"role": "assistant", "content": "Hi"}]"#.into(), "not a log of a known format"),
+        (r#"[{"name": "kettle", "content": "Hi"}]"#.into(), "not a log of a known format"),
         ("[".repeat(100_000), "nested deeper than"),
         (atif(r#""steps": [{"source": "user"}]"#), "the log holds no turn of the model"),
         (atif(r#""extra": {"runahead": {"format": 2}}"#), "at extra.runahead.format: format 2"),
@@ -32,7 +42,14 @@ fn a_bad_log_is_named_with_its_cause() {
         (with_latency("-1"), "at steps[0].extra.model_seconds: a duration must be"),
         (with_latency("2592001"), "at steps[0].extra.model_seconds: a duration must be"),
         (with_latency("1e999"), "not a JSON document: number out of range"),
-        (MINI_1.replace("1070", "1e300"), "at messages[10]: more than 30 days"),
+        ("{}\n{\"a\": oops}\n{}".into(), "line 2: not JSON: expected value at column 7"),
+        ("{\"a\":\n{}\n{}".into(), "line 1: not JSON: EOF while parsing"),
+        (format!("{{}}\n\n{}", "[".repeat(200)), "line 3: nested deeper than"),
+        ("{}\n7\n{}".into(), "line 2: at the top level: expected an object"),
+        (
+            CLAUDE_CODE.replace(r#""name": "Read""#, r#""name": 7"#),
+            "line 5: at message.content[0]: a tool call without a name",
+        ),
         (MINI_1.replace("agent-1", "agent-2"), "at trajectory_format"),
         (TAU2.replace("\"trial\": 1", "\"trial\": \"b\""), "at simulations[1].trial: invalid type"),
         (TAU2.replacen("\"id\": \"a\"", "\"id\": \"z\"", 1), "at simulations[0].messages[4]: "),
@@ -57,10 +74,14 @@ fn unreadable_files_are_refused_without_waiting() {
     assert!(Command::new("mkfifo").arg(path("pipe")).status().unwrap().success());
     File::create(path("huge")).unwrap().set_len(1 << 40).unwrap();
     fs::write(path("packed"), b"\x1f\x8b\x08").unwrap();
+    fs::write(path("latin"), b"{}\n{\"a\": \"\xe9\"}\n").unwrap();
+    fs::write(path("bomb"), gzip(&vec![b' '; 1 << 20]).repeat(5000)).unwrap();
     for (name, cause) in [
         ("pipe", "not a regular file"),
         ("huge", "larger than the limit of 512 MiB"),
-        ("packed", "not UTF-8 text"),
+        ("packed", "damaged gzip data"),
+        ("latin", "not UTF-8 text (in line 2)"),
+        ("bomb", "larger than the limit of 512 MiB"),
         ("absent", "No such file"),
     ] {
         let message = read_file(&path(name)).unwrap_err().to_string();
@@ -69,11 +90,64 @@ fn unreadable_files_are_refused_without_waiting() {
 }
 
 #[test]
-fn a_byte_order_mark_and_crlf_change_nothing() {
+fn a_gzipped_log_is_the_same_task() {
     let folder = tempdir().unwrap();
-    let path = folder.path().join("run.json");
-    fs::write(&path, format!("\u{feff}{}", MINI_1.replace('\n', "\r\n"))).unwrap();
-    assert_eq!(read_file(&path).unwrap(), read_str(MINI_1, "run.json").unwrap());
+    for name in ["run.jsonl.gz", "run.jsonl"] {
+        let path = folder.path().join(name);
+        fs::write(&path, gzip(CLAUDE_CODE.as_bytes())).unwrap();
+        let log = read_log(&path).unwrap();
+        assert_eq!(log.trajectories, read_str(CLAUDE_CODE, "run.jsonl").unwrap());
+        assert_eq!((log.format, log.warnings.len()), ("claude-code", 0));
+    }
+}
+
+#[test]
+fn a_log_cut_off_in_its_last_line_gives_the_rest_and_a_warning() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    let (before, last) = CLAUDE_CODE.trim_end().rsplit_once('\n').unwrap();
+    let (expected, start) = (read_str(before, "run").unwrap(), before.len() + 1);
+    let check = |bytes: &[u8], place: &str| {
+        fs::write(&path, bytes).unwrap();
+        let log = read_log(&path).unwrap();
+        assert_eq!(log.trajectories, expected);
+        assert_eq!(
+            log.warnings,
+            [format!("{}: cut off {place}; read up to there", path.display())]
+        );
+    };
+    assert!(!last.is_ascii());
+    for length in 1..last.len() {
+        check(&CLAUDE_CODE.as_bytes()[..start + length], "in line 22");
+    }
+    let (whole, short) = (gzip(CLAUDE_CODE.as_bytes()), gzip(before.as_bytes()));
+    check(&whole[..whole.len() - 16], "in line 22");
+    check(&short[..short.len() - 4], "before the end of the gzip stream");
+}
+
+#[test]
+fn timestamps_in_another_spelling_give_a_warning_and_no_times() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    fs::write(&path, CLAUDE_CODE.replace("2025-03-01T", "01/03/2025 ")).unwrap();
+    let log = read_log(&path).unwrap();
+    assert_eq!(log.trajectories[0].turns[1].seconds, None);
+    let warning = "the timestamps are not in ISO 8601; read without times";
+    assert_eq!(log.warnings, [format!("{}: {warning}", path.display())]);
+}
+
+#[test]
+fn a_count_may_be_text_or_have_a_point() {
+    let expected = read_str(CLAUDE_CODE, "run").unwrap();
+    for spelling in ["90.0", "\"90\""] {
+        assert_eq!(read_str(&CLAUDE_CODE.replace("90", spelling), "run").unwrap(), expected);
+    }
+}
+
+#[test]
+fn half_a_surrogate_pair_becomes_a_replacement_character() {
+    let log = r#"{"role": "assistant", "content": "\ud83d\ude00 \\ud83d \ud83d"}"#;
+    assert_eq!(read_str(log, "run").unwrap()[0].turns[0].text, "😀 \\ud83d \u{fffd}");
 }
 
 #[test]

@@ -1,7 +1,10 @@
-//! Each format's reader, and the ATIF writer, on small scripted logs.
+//! The readers of τ²-bench, mini-swe-agent and ATIF, and the ATIF writer, on small scripted logs.
 
+mod common;
+
+use common::{results, timeline, tool_seconds};
 use runahead_trajectory::Speaker::{Actor, System, User};
-use runahead_trajectory::{Action, Call, ServedFrom, Speaker, Trajectory, Turn, read_str, to_atif};
+use runahead_trajectory::{Action, Call, ServedFrom, Trajectory, Turn, read_str, to_atif};
 use serde_json::{Value, json};
 
 const TAU2: &str = include_str!("fixtures/tau2.json");
@@ -11,22 +14,6 @@ const SUBMITTED: &str = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT\n+fixed\n";
 
 fn read(text: &str) -> Trajectory {
     read_str(text, "logs/widget.traj.json").unwrap().remove(0)
-}
-
-fn timeline(run: &Trajectory) -> Vec<(Speaker, Option<f64>)> {
-    run.turns.iter().map(|turn| (turn.speaker, turn.seconds)).collect()
-}
-
-fn actions(run: &Trajectory) -> impl Iterator<Item = &Action> {
-    run.turns.iter().flat_map(|turn| &turn.actions)
-}
-
-fn results(run: &Trajectory) -> Vec<(&str, Option<i32>)> {
-    actions(run).flat_map(|action| &action.result).map(|r| (&*r.content, r.exit_code)).collect()
-}
-
-fn tool_seconds(run: &Trajectory) -> Vec<Option<f64>> {
-    actions(run).map(|action| action.tool_seconds).collect()
 }
 
 fn foreign_atif(steps: Value) -> Trajectory {

@@ -6,30 +6,34 @@ use serde_json::Value;
 
 use super::FORMAT;
 use super::schema::{Results, Root, Source, Step, ToolCall, ToolResult};
-use crate::error::{Cause, decode};
+use crate::error::Cause;
+use crate::json::{Json, decode, decode_known};
 use crate::message::{Usage, harness_turn, system_turn};
-use crate::timing::{IsoTime, Seconds, estimate_missing, gap, median_latency};
+use crate::task::Recording;
+use crate::timing::{IsoTime, SHORTEST_LATENCY, Seconds, estimate_missing, gap, median_latency};
 use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
 
-/// Steps that are typically closer than this were stamped by a converter, not during the run.
-const SHORTEST_LATENCY: f64 = 0.05;
+const SOURCES: [&str; 3] = ["system", "user", "agent"];
 
-pub(crate) fn recognises(document: &Value) -> bool {
+pub(crate) fn recognises(document: &Json) -> bool {
     document["schema_version"].as_str().is_some_and(|version| version.starts_with("ATIF"))
 }
 
-pub(crate) fn read(document: Value, file_stem: &str) -> Result<Trajectory, Cause> {
-    check_versions(&document)?;
-    let Root { agent, steps, extra, .. } = decode(document)?;
+pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
+    check_versions(document)?;
+    let Root { agent, extra, .. } = decode(document)?;
+    let steps: Vec<(usize, Step)> = decode_known(&document["steps"], "steps", "source", &SOURCES)?;
     let run = extra.and_then(|extra| extra.runahead).unwrap_or_default();
     if let Some(limit) = run.shell.time_limit_seconds {
         let path = "extra.runahead.shell.time_limit_seconds";
         Seconds::try_from(limit).map_err(|problem| Cause::invalid(path, problem))?;
     }
-    Ok(Trajectory {
-        task: run.task.unwrap_or_else(|| file_stem.to_owned()),
+    let trajectory = Trajectory {
+        task: String::new(),
         trial: run.trial,
-        model: agent.model_name.or_else(|| steps.iter().find_map(|step| step.model_name.clone())),
+        model: agent
+            .model_name
+            .or_else(|| steps.iter().find_map(|(_, step)| step.model_name.clone())),
         domain: run.domain,
         labels: run.labels,
         success: run.success,
@@ -37,17 +41,18 @@ pub(crate) fn read(document: Value, file_stem: &str) -> Result<Trajectory, Cause
         setup: run.setup,
         shell: run.shell,
         turns: turns(steps)?,
-    })
+    };
+    Ok(vec![Recording { task: run.task, trajectory }])
 }
 
 /// Comes before decoding, since a later version may have changed the types.
-fn check_versions(document: &Value) -> Result<(), Cause> {
+fn check_versions(document: &Json) -> Result<(), Cause> {
     let version = document["schema_version"].as_str().unwrap_or_default();
     if !version.starts_with("ATIF-v1.") {
         let problem = format!("{version:?} is not supported; ATIF-v1 is");
         return Err(Cause::invalid("schema_version", problem));
     }
-    match document["extra"]["runahead"]["format"].as_u64() {
+    match document["extra"]["runahead"]["format"].as_integer::<u64>() {
         Some(format) if format > FORMAT => Err(Cause::invalid(
             "extra.runahead.format",
             format!("format {format} is later than this version's {FORMAT}; upgrade runahead"),
@@ -56,11 +61,11 @@ fn check_versions(document: &Value) -> Result<(), Cause> {
     }
 }
 
-fn turns(steps: Vec<Step>) -> Result<Vec<Turn>, Cause> {
+fn turns(steps: Vec<(usize, Step)>) -> Result<Vec<Turn>, Cause> {
     let gaps = gaps_to_next_step(&steps)?;
     let mut turns = Vec::new();
     let mut actor_gaps = Vec::new();
-    for (step, gap) in steps.into_iter().zip(gaps) {
+    for ((_, step), gap) in steps.into_iter().zip(gaps) {
         if step.is_copied_context == Some(true) {
             turns.push(system_turn(step.message.0));
             continue;
@@ -79,16 +84,16 @@ fn turns(steps: Vec<Step>) -> Result<Vec<Turn>, Cause> {
 }
 
 /// Only a gap between two steps of the agent is free of a user's wait.
-fn gaps_to_next_step(steps: &[Step]) -> Result<Vec<Option<f64>>, Cause> {
+fn gaps_to_next_step(steps: &[(usize, Step)]) -> Result<Vec<Option<f64>>, Cause> {
     let mut gaps = vec![None; steps.len()];
     let mut previous = None;
-    for (index, step) in steps.iter().enumerate() {
+    for (position, (index, step)) in steps.iter().enumerate() {
         let invalid = |problem| Cause::invalid(format!("steps[{index}].timestamp"), problem);
         let time = step.timestamp.clone().map(IsoTime::try_from).transpose().map_err(invalid)?;
         let is_request = step.source == Source::Agent && step.is_copied_context != Some(true);
         let time = time.filter(|_| is_request).map(|time| time.0);
-        if let Some(seconds) = gap(previous, time).map_err(invalid)? {
-            gaps[index - 1] = Some(seconds);
+        if let Some(seconds) = gap(previous, time) {
+            gaps[position - 1] = Some(seconds);
         }
         previous = time;
     }

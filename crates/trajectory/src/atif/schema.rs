@@ -13,6 +13,7 @@ use crate::{ServedFrom, Shell};
 pub(super) struct Root {
     pub schema_version: String,
     pub agent: Agent,
+    #[serde(skip_deserializing)]
     pub steps: Vec<Step>,
     pub extra: Option<RootExtra>,
 }

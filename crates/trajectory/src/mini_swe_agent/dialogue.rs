@@ -21,13 +21,13 @@ impl Dialogue {
         Self { fence, turns: Vec::new(), clock: None, last_request: None }
     }
 
-    pub(super) fn add(&mut self, message: Message, is_last: bool) -> Result<(), String> {
+    pub(super) fn add(&mut self, message: Message, is_last: bool) {
         let (text, extra) = (message.content.0, message.extra.unwrap_or_default());
-        let seconds = gap(self.clock, extra.timestamp)?;
+        let seconds = gap(self.clock, extra.timestamp);
         self.clock = extra.timestamp;
         match message.role {
             Role::System => self.turns.push(system_turn(text)),
-            Role::Assistant => self.add_reply(text, extra, seconds)?,
+            Role::Assistant => self.add_reply(text, extra, seconds),
             Role::Exit if extra.exit_status.as_deref() == Some("Submitted") => self.submit(&text),
             Role::Exit => {}
             Role::User | Role::Tool => match output::result(&text, &extra) {
@@ -36,7 +36,6 @@ impl Dialogue {
                 _ => self.add_other(text, &extra, seconds),
             },
         }
-        Ok(())
     }
 
     pub(super) fn finish(mut self) -> Vec<Turn> {
@@ -44,12 +43,7 @@ impl Dialogue {
         self.turns
     }
 
-    fn add_reply(
-        &mut self,
-        reply: String,
-        extra: Extra,
-        seconds: Option<f64>,
-    ) -> Result<(), String> {
+    fn add_reply(&mut self, reply: String, extra: Extra, seconds: Option<f64>) {
         let listed: Option<Vec<_>> =
             extra.actions.map(|actions| actions.iter().map(|a| Call::bash(&a.command)).collect());
         let fenced = self.fence.split(&reply).map(|(prose, text)| (prose, vec![Call::bash(text)]));
@@ -60,7 +54,7 @@ impl Dialogue {
         let response = extra.response.unwrap_or_default();
         let requested = response.created.filter(|_| extra.timestamp.is_none());
         if let Some((index, previous)) = self.last_request {
-            self.turns[index].seconds = gap(Some(previous), requested)?;
+            self.turns[index].seconds = gap(Some(previous), requested);
         }
         self.last_request = requested.map(|time| (self.turns.len(), time));
 
@@ -75,7 +69,6 @@ impl Dialogue {
             prompt_tokens,
             completion_tokens,
         });
-        Ok(())
     }
 
     fn add_result(&mut self, result: Observation, seconds: Option<f64>) {

@@ -1,20 +1,32 @@
 //! Finds the command in a reply that gives it as fenced text.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use regex::{Regex, RegexBuilder};
 
 use super::schema::{Config, Message};
 use crate::error::Cause;
 
-static BASH: LazyLock<Regex> = LazyLock::new(|| stock("bash"));
-static MSWEA: LazyLock<Regex> = LazyLock::new(|| stock("mswea_bash_command"));
+// Shared, since a clone of a `Regex` has to warm up its own caches.
+static BASH: LazyLock<Arc<Regex>> = LazyLock::new(|| stock("bash"));
+static MSWEA: LazyLock<Arc<Regex>> = LazyLock::new(|| stock("mswea_bash_command"));
 
-fn stock(language: &str) -> Regex {
-    Regex::new(&format!(r"(?s)```{language}\s*\n(.*?)\n```")).expect("a valid pattern")
+fn stock(language: &str) -> Arc<Regex> {
+    Arc::new(Regex::new(&format!(r"(?s)```{language}\s*\n(.*?)\n```")).expect("a valid pattern"))
 }
 
-pub(super) struct Fence(Regex);
+/// The logs of a batch share a pattern, which takes longer to compile than one of them to read.
+fn compiled(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
+    static LAST: Mutex<Option<Arc<Regex>>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let regex = match last.take().filter(|regex| regex.as_str() == pattern) {
+        Some(regex) => regex,
+        None => Arc::new(RegexBuilder::new(pattern).dot_matches_new_line(true).build()?),
+    };
+    Ok(last.insert(regex).clone())
+}
+
+pub(super) struct Fence(Arc<Regex>);
 
 impl Fence {
     /// The configured pattern, or else the stock one that the run's messages use.
@@ -22,9 +34,8 @@ impl Fence {
         let configured =
             [("agent", &config.agent.action_regex), ("model", &config.model.action_regex)];
         if let Some((section, Some(pattern))) = configured.iter().find(|(_, set)| set.is_some()) {
-            let pattern = RegexBuilder::new(pattern).dot_matches_new_line(true).build();
             let path = format!("info.config.{section}.action_regex");
-            return pattern.map(Self).map_err(|error| Cause::invalid(path, error));
+            return compiled(pattern).map(Self).map_err(|error| Cause::invalid(path, error));
         }
         let is_mswea = messages.iter().any(|message| MSWEA.is_match(&message.content.0));
         Ok(Self(if is_mswea { MSWEA.clone() } else { BASH.clone() }))

@@ -9,63 +9,63 @@ use serde_json::Value;
 
 use self::dialogue::Dialogue;
 use self::fence::Fence;
-use self::schema::{EnvironmentConfig, Log};
-use crate::error::{Cause, decode};
+use self::schema::{EnvironmentConfig, Log, Message, ROLES};
+use crate::error::Cause;
+use crate::json::{Json, decode, decode_known};
+use crate::task::{Recording, repository_label};
+use crate::wire::text_of;
 use crate::{Shell, Trajectory};
 
 const FORMATS: [&str; 2] = ["mini-swe-agent-1", "mini-swe-agent-1.1"];
 
-pub(crate) fn recognises(document: &Value) -> bool {
+pub(crate) fn recognises(document: &Json) -> bool {
     // Any chat log is a list of messages; only this agent's own wording marks one as its.
-    let is_telltale = |message: &Value| {
-        let text = message["content"].as_str().or(message["content"][0]["text"].as_str());
-        text.is_some_and(|t| t.starts_with("<returncode>") || output::submit_marker(t).is_some())
+    let is_telltale = |message: &Json| {
+        let text = text_of(&message["content"]);
+        message.has("role")
+            && (text.starts_with("<returncode>") || output::submit_marker(&text).is_some())
     };
+    // Without `extra`, native calls are read only as those of plain messages.
+    let is_plain = |message: &Json| !message["tool_calls"][0].is_null() && !message.has("extra");
     match document {
-        Value::Array(messages) => messages.iter().any(is_telltale),
+        Json::List(messages) => messages.iter().any(is_telltale) && !messages.iter().any(is_plain),
         _ => format(document).is_some_and(|format| format.starts_with("mini-swe-agent")),
     }
 }
 
-pub(crate) fn read(document: Value, file_stem: &str) -> Result<Trajectory, Cause> {
-    let (log, list_path) = match format(&document) {
-        None => (Log { messages: decode(document)?, ..Log::default() }, ""),
-        Some(format) if FORMATS.contains(&format) => (decode(document)?, "messages"),
+pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, Cause> {
+    let (Log { instance_id, info }, list, path) = match format(document) {
+        None => (Log::default(), document, ""),
+        Some(format) if FORMATS.contains(&format) => {
+            (decode(document)?, &document["messages"], "messages")
+        }
         Some(format) => {
             let problem = format!("{format:?} is not supported; formats 1 and 1.1 are");
             return Err(Cause::invalid("trajectory_format", problem));
         }
     };
-    let Log { instance_id, info, messages } = log;
+    let messages = decode_known(list, path, "role", &ROLES)?;
+    let messages: Vec<Message> = messages.into_iter().map(|(_, message)| message).collect();
 
     let mut dialogue = Dialogue::new(Fence::of_run(&info.config, &messages)?);
     let count = messages.len();
     for (index, message) in messages.into_iter().enumerate() {
-        let invalid = |problem| Cause::invalid(format!("{list_path}[{index}]"), problem);
-        dialogue.add(message, index + 1 == count).map_err(invalid)?;
+        dialogue.add(message, index + 1 == count);
     }
 
-    let task = instance_id.unwrap_or_else(|| file_stem.to_owned());
-    Ok(Trajectory {
-        labels: repository(&task).map(|name| ("repository".into(), name)).into_iter().collect(),
-        task,
+    let trajectory = Trajectory {
+        labels: repository_label(instance_id.as_deref().or(Some(file_stem))),
         model: info.config.model.model_name,
         ended_at_limit: info.exit_status.is_some_and(|status| status.ends_with("Exceeded")),
         shell: shell(info.config.environment),
         turns: dialogue.finish(),
         ..Trajectory::default()
-    })
+    };
+    Ok(vec![Recording { task: instance_id, trajectory }])
 }
 
-fn format(document: &Value) -> Option<&str> {
+fn format<'a>(document: &'a Json) -> Option<&'a str> {
     document["trajectory_format"].as_str()
-}
-
-/// SWE-bench names a task `owner__repository-number`.
-fn repository(task: &str) -> Option<String> {
-    let (owner, rest) = task.split_once("__")?;
-    let (name, _number) = rest.rsplit_once('-')?;
-    Some(format!("{owner}/{name}"))
 }
 
 fn shell(config: EnvironmentConfig) -> Shell {
@@ -74,5 +74,6 @@ fn shell(config: EnvironmentConfig) -> Shell {
         directory: config.cwd.filter(|directory| !directory.is_empty()),
         variables: config.env.into_iter().map(|(name, value)| (name, text(value))).collect(),
         time_limit_seconds: config.timeout.map(f64::from),
+        ..Shell::default()
     }
 }

@@ -13,7 +13,6 @@ pub(super) struct Log {
     pub instance_id: Option<String>,
     #[serde(default)]
     pub info: Info,
-    pub messages: Vec<Message>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +57,8 @@ pub(super) struct Message {
     pub content: Text,
     pub extra: Option<Extra>,
 }
+
+pub(super) const ROLES: [&str; 5] = ["system", "user", "assistant", "tool", "exit"];
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,13 +7,17 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::error::{Cause, decode};
+use crate::error::Cause;
+use crate::json::{Json, decode, decode_known};
 use crate::message::{Text, Usage, harness_turn, system_turn};
+use crate::task::Recording;
 use crate::timing::{IsoTime, estimate_missing, gap};
 use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
 
 /// τ²-bench's own threshold for a success.
-const FULL_REWARD: f64 = 1.0 - 1e-6;
+pub(crate) const FULL_REWARD: f64 = 1.0 - 1e-6;
+
+const ROLES: [&str; 4] = ["system", "assistant", "user", "tool"];
 
 #[derive(Deserialize)]
 struct Results {
@@ -58,7 +62,8 @@ struct Simulation {
     start_time: Option<IsoTime>,
     termination_reason: Option<String>,
     reward_info: Option<Reward>,
-    messages: Option<Vec<Message>>,
+    #[serde(skip)]
+    messages: Vec<(usize, Message)>,
 }
 
 #[derive(Deserialize)]
@@ -94,16 +99,18 @@ struct ToolCall {
     arguments: Map<String, Value>,
 }
 
-pub(crate) fn recognises(document: &Value) -> bool {
-    document.get("simulations").is_some()
+pub(crate) fn recognises(document: &Json) -> bool {
+    document.has("simulations")
 }
 
-pub(crate) fn read(document: Value) -> Result<Vec<Trajectory>, Cause> {
+pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
     let Results { info, tasks, simulations } = decode(document)?;
     let tasks: HashMap<&str, &Task> = tasks.iter().map(|task| (task.id.as_str(), task)).collect();
     let mut runs = Vec::new();
-    for (index, simulation) in simulations.into_iter().enumerate() {
+    for (index, mut simulation) in simulations.into_iter().enumerate() {
         let path = format!("simulations[{index}]");
+        let messages = &document["simulations"][index]["messages"];
+        simulation.messages = decode_known(messages, &format!("{path}.messages"), "role", &ROLES)?;
         let task = tasks.get(simulation.task_id.as_str()).ok_or_else(|| {
             let problem = format!("no task has the id {:?}", simulation.task_id);
             Cause::invalid(format!("{path}.task_id"), problem)
@@ -111,7 +118,8 @@ pub(crate) fn read(document: Value) -> Result<Vec<Trajectory>, Cause> {
         runs.push(read_simulation(simulation, task, &info, &path)?);
     }
     customer::label(&mut runs, &tasks);
-    Ok(runs)
+    let named = |run: Trajectory| Recording { task: Some(run.task.clone()), trajectory: run };
+    Ok(runs.into_iter().map(named).collect())
 }
 
 fn read_simulation(
@@ -122,16 +130,16 @@ fn read_simulation(
 ) -> Result<Trajectory, Cause> {
     let domain = &info.environment_info.domain_name;
     let solo = info.agent_info.implementation.contains("solo");
-    let messages = simulation.messages.unwrap_or_default();
-    let given = given_messages(task, &messages, solo);
+    let messages = simulation.messages;
+    let given = given_messages(task, messages.first().map(|(_, first)| first), solo);
 
     let mut dialogue = Dialogue {
         turns: task.ticket.iter().filter(|_| solo).cloned().map(harness_turn).collect(),
         call_ids: Vec::new(),
         clock: simulation.start_time.map(|time| time.0),
     };
-    for (index, message) in messages.into_iter().enumerate() {
-        if index < given {
+    for (position, (index, message)) in messages.into_iter().enumerate() {
+        if position < given {
             dialogue.add_given(message);
         } else {
             let invalid = |problem| Cause::invalid(format!("{path}.messages[{index}]"), problem);
@@ -155,11 +163,11 @@ fn read_simulation(
 }
 
 /// How many opening messages no model wrote: the task's own history, or else the greeting.
-fn given_messages(task: &Task, messages: &[Message], solo: bool) -> usize {
+fn given_messages(task: &Task, first: Option<&Message>, solo: bool) -> usize {
     let is_greeting = |first: &Message| first.role == Role::Assistant && first.tool_calls.is_none();
     match task.initial_state["message_history"].as_array() {
         Some(history) if !history.is_empty() => history.len(),
-        _ => usize::from(!solo && messages.first().is_some_and(is_greeting)),
+        _ => usize::from(!solo && first.is_some_and(is_greeting)),
     }
 }
 
@@ -179,7 +187,7 @@ impl Dialogue {
 
     fn add(&mut self, message: Message) -> Result<(), String> {
         let now = message.timestamp.map(|time| time.0);
-        let seconds = gap(self.clock, now)?;
+        let seconds = gap(self.clock, now);
         self.clock = now;
         match message.role {
             Role::System => self.add_given(message),

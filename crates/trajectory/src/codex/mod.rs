@@ -1,0 +1,180 @@
+//! Codex's session files of each generation, and the output of `codex exec --json`.
+
+mod output;
+
+use serde_json::json;
+
+use crate::conversation::{Conversation, Outcome, Time};
+use crate::error::Cause;
+use crate::formats::Stream;
+use crate::json::Json;
+use crate::message::Usage;
+use crate::task::Recording;
+use crate::timing::timestamp;
+use crate::wire::{self, Message, Role};
+use crate::{Call, Shell, Speaker, Trajectory};
+
+/// How the messages start that Codex sends in the user's name.
+const INJECTED: [&str; 7] = [
+    "<environment_context>",
+    "<user_instructions>",
+    "# AGENTS.md instructions",
+    "<INSTRUCTIONS>",
+    "<skill>",
+    "<subagent_notification>",
+    "<turn_aborted>",
+];
+
+pub(crate) fn recognises(row: &Json) -> bool {
+    match row["type"].as_str() {
+        Some("session_meta" | "turn_context" | "response_item" | "event_msg") => row.has("payload"),
+        Some(kind) => kind == "thread.started",
+        None => {
+            let is_header = row.has("id") && row.has("timestamp") && row.has("instructions");
+            (is_header && !row.has("input") && !row.has("messages"))
+                || row["record_type"].text() == "state"
+                || (row["session"].is_object() && row["items"].is_list())
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Session {
+    conversation: Conversation,
+    model: Option<String>,
+    directory: Option<String>,
+    /// The last count of the session's tokens and the request's, which Codex often repeats.
+    last_count: [Usage; 2],
+    /// Tokens that were counted before their reply was written down.
+    early_usage: Usage,
+}
+
+impl Stream for Session {
+    fn add(&mut self, row: &Json) -> Result<(), Cause> {
+        let (payload, at) = (&row["payload"], timestamp(row));
+        match row["type"].text() {
+            "session_meta" | "turn_context" => self.add_settings(payload),
+            "response_item" if !payload.is_object() => {
+                return Err(Cause::invalid("payload", "expected an object"));
+            }
+            "response_item" => self.add_item(payload, at).map_err(|c| c.within("payload"))?,
+            "event_msg" => self.add_event(payload, at),
+            "compacted" => {
+                self.early_usage = Usage::default();
+                self.conversation.context(payload["message"].text(), at);
+            }
+            "item.completed" => self.add_summary(&row["item"]),
+            "turn.completed" => self.conversation.tick(None),
+            "" if row["session"].is_object() => {
+                self.add_settings(&row["session"]);
+                row["items"].each("items", |item| self.add_item(item, None))?;
+            }
+            // Early versions write items bare, and without a time.
+            _ => self.add_item(row, at)?,
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Vec<Recording> {
+        let Self { conversation, model, directory, .. } = *self;
+        let shell = Shell { directory, ..Shell::default() };
+        let trajectory =
+            Trajectory { model, shell, turns: conversation.finish(), ..Default::default() };
+        vec![Recording { task: None, trajectory }]
+    }
+}
+
+impl Session {
+    fn add_settings(&mut self, settings: &Json) {
+        self.model = self.model.take().or_else(|| settings["model"].name());
+        self.directory = self.directory.take().or_else(|| settings["cwd"].name());
+    }
+
+    fn add_item(&mut self, item: &Json, at: Time) -> Result<(), Cause> {
+        let Some(message) = Message::read(item)? else { return Ok(()) };
+        let text = &*message.text;
+        match message.role {
+            Role::System => self.conversation.context(text, at),
+            Role::User if INJECTED.iter().any(|start| text.trim_start().starts_with(start)) => {
+                let named = || Some(text.split_once("<cwd>")?.1.split_once("</cwd>")?.0.to_owned());
+                self.directory = self.directory.take().or_else(named);
+                self.conversation.context(text, at);
+            }
+            Role::User => {
+                self.early_usage = Usage::default();
+                self.conversation.user(text, at);
+            }
+            Role::Assistant => {
+                self.reply(text, at);
+                for call in &message.calls {
+                    self.conversation.call(call.id, call.to_call());
+                }
+            }
+            Role::Tool => {
+                for result in &message.results {
+                    self.conversation
+                        .answer(result.id, at, |call| output::outcome(call, &result.text));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing marks where a reply ends, but that something other than the model speaks.
+    fn reply(&mut self, text: &str, at: Time) {
+        if !self.conversation.is_reply_open() {
+            self.conversation.begin_reply(None, at);
+            self.conversation.count(std::mem::take(&mut self.early_usage));
+        }
+        self.conversation.say(text, at);
+    }
+
+    /// Most events repeat an item for the user interface.
+    fn add_event(&mut self, event: &Json, at: Time) {
+        match event["type"].text() {
+            "task_started" | "turn_started" | "turn_aborted" => self.conversation.tick(at),
+            "token_count" if event["info"].is_object() => self.add_count(&event["info"]),
+            _ => {}
+        }
+    }
+
+    fn add_count(&mut self, info: &Json) {
+        let count = ["total_token_usage", "last_token_usage"].map(|name| wire::usage(&info[name]));
+        let [_, usage] = count;
+        if std::mem::replace(&mut self.last_count, count) == count || usage.prompt_tokens == Some(0)
+        {
+            return;
+        }
+        match self.conversation.last_turn() {
+            Some(turn) if turn.speaker == Speaker::Actor && turn.prompt_tokens.is_none() => {
+                self.conversation.count(usage);
+            }
+            _ => self.early_usage = usage,
+        }
+    }
+
+    /// `codex exec --json` reports what was done, not the model's own calls.
+    fn add_summary(&mut self, item: &Json) {
+        let kind = item["type"].or(&item["item_type"]).text();
+        let (call, output) = match kind {
+            "agent_message" | "assistant_message" => return self.reply(item["text"].text(), None),
+            "command_execution" => {
+                let call = Call::new(kind, json!({ "command": item["command"].text() }));
+                (call, &item["aggregated_output"])
+            }
+            "file_change" => {
+                (Call::new(kind, json!({ "changes": item["changes"].to_value() })), &Json::Null)
+            }
+            "mcp_tool_call" => {
+                let call = Call::new(item["tool"].text(), item["arguments"].to_value());
+                (call, item["result"]["content"].or(&item["error"]["message"]))
+            }
+            _ => return,
+        };
+        let failed = matches!(item["status"].text(), "failed" | "declined");
+        let exit_code = item["exit_code"].as_integer().or(failed.then_some(1));
+        self.reply("", None);
+        self.conversation.call(None, call);
+        self.conversation.answer(None, None, |_| Outcome::new(&wire::text_of(output), exit_code));
+    }
+}

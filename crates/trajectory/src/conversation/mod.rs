@@ -1,0 +1,212 @@
+//! Builds turns from a log's events, in the order of the log, and pairs results with calls.
+
+mod clock;
+
+use std::collections::{HashMap, VecDeque};
+
+use self::clock::{CallTimes, Entry};
+use crate::message::Usage;
+use crate::{Action, Call, Observation, Speaker, Turn};
+
+/// Seconds since the epoch, if the log says when.
+pub(crate) type Time = Option<f64>;
+
+/// How a call ended.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub result: Observation,
+    /// How long the tool says that it ran.
+    pub seconds: Option<f64>,
+    /// The tool only asked the user, or the user declined or interrupted it.
+    pub waited_for_user: bool,
+}
+
+impl Outcome {
+    pub(crate) fn new(output: &str, exit_code: Option<i32>) -> Self {
+        Self { result: Observation { content: output.into(), exit_code }, ..Self::default() }
+    }
+
+    /// A call that the user declined or interrupted.
+    pub(crate) fn declined(output: &str) -> Self {
+        Self { waited_for_user: true, ..Self::new(output, Some(1)) }
+    }
+}
+
+/// The indices of an entry and of a call in it.
+type Place = (usize, usize);
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    entries: Vec<Entry>,
+    reply: Option<Reply>,
+    /// Calls by id. Some providers repeat an id within a turn, or from one turn to the next.
+    waiting: HashMap<String, VecDeque<Place>>,
+    /// The next request was not sent before this.
+    ready: Time,
+}
+
+/// The model's latest reply.
+struct Reply {
+    entry: usize,
+    id: Option<String>,
+    /// Nothing but the model's own output has come since it began.
+    is_open: bool,
+    /// How many of its first calls have a result.
+    answered: usize,
+}
+
+impl Conversation {
+    /// Text that the harness put in the context. It ends no wait for the user.
+    pub(crate) fn context(&mut self, text: &str, at: Time) {
+        self.tick(at);
+        self.push(Speaker::System, text, at);
+    }
+
+    pub(crate) fn user(&mut self, text: &str, at: Time) {
+        self.reply = self.reply.take().map(|reply| Reply { id: None, is_open: false, ..reply });
+        self.ready = None;
+        self.push(Speaker::User, text, at);
+    }
+
+    /// The harness was busy or idle until now, so that time is not the model's.
+    pub(crate) fn tick(&mut self, at: Time) {
+        self.ready = at.or(self.ready);
+        if let Some(reply) = &mut self.reply {
+            reply.is_open = false;
+        }
+    }
+
+    /// The user let the run go on, so the calls that were pending start now.
+    pub(crate) fn resume(&mut self, at: Time) {
+        self.tick(at);
+        if let Some((entry, call)) = self.first_unanswered() {
+            self.entries[entry].calls[call].approved = at;
+        }
+    }
+
+    /// Whether the latest reply has this id.
+    pub(crate) fn is_replying(&self, id: Option<&str>) -> bool {
+        id.is_some() && self.reply.as_ref().is_some_and(|reply| reply.id.as_deref() == id)
+    }
+
+    /// Whether the model's output is the last thing that happened.
+    pub(crate) fn is_reply_open(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| reply.is_open)
+    }
+
+    pub(crate) fn begin_reply(&mut self, id: Option<&str>, at: Time) {
+        let (entry, id) = (self.entries.len(), id.map(str::to_owned));
+        self.reply = Some(Reply { entry, id, is_open: true, answered: 0 });
+        self.push(Speaker::Actor, "", at);
+        self.entries[entry].ready = self.ready.take();
+    }
+
+    /// Adds prose to the latest reply, which was still arriving at `at`.
+    pub(crate) fn say(&mut self, text: &str, at: Time) {
+        let Some(entry) = self.reply_entry() else { return };
+        entry.at = clock::later(entry.at, at);
+        if !entry.turn.text.is_empty() && !text.is_empty() {
+            entry.turn.text.push('\n');
+        }
+        entry.turn.text.push_str(text);
+    }
+
+    /// Adds a call to the latest reply.
+    pub(crate) fn call(&mut self, id: Option<&str>, call: Call) {
+        let Some(reply) = &self.reply else { return };
+        let entry = &mut self.entries[reply.entry];
+        if let Some(id) = id {
+            let places = self.waiting.entry(id.to_owned()).or_default();
+            if places.front().is_some_and(|place| place.0 != reply.entry) {
+                places.clear();
+            }
+            places.push_back((reply.entry, entry.calls.len()));
+        }
+        entry.calls.push(CallTimes {
+            has_id: id.is_some(),
+            issued: entry.at,
+            ..Default::default()
+        });
+        entry.turn.actions.push(Action::new(call, None));
+    }
+
+    /// Gives the latest reply its tokens. Of several counts, the last is the complete one.
+    pub(crate) fn count(&mut self, usage: Usage) {
+        if let Some(Entry { turn, .. }) = self.reply_entry() {
+            turn.prompt_tokens = usage.prompt_tokens.or(turn.prompt_tokens);
+            turn.completion_tokens = usage.completion_tokens.or(turn.completion_tokens);
+        }
+    }
+
+    /// Gives the latest reply a latency that the log states.
+    pub(crate) fn state_latency(&mut self, seconds: Option<f64>) {
+        if let Some(entry) = self.reply_entry() {
+            entry.turn.seconds = seconds;
+        }
+    }
+
+    pub(crate) fn last_turn(&self) -> Option<&Turn> {
+        self.entries.last().map(|entry| &entry.turn)
+    }
+
+    /// Whether a call with this id has been made.
+    pub(crate) fn knows(&self, id: Option<&str>) -> bool {
+        id.is_some_and(|id| self.waiting.contains_key(id))
+    }
+
+    /// Gives a call its result. A result that answers no call is left out.
+    pub(crate) fn answer(
+        &mut self,
+        id: Option<&str>,
+        at: Time,
+        read: impl FnOnce(&Call) -> Outcome,
+    ) {
+        let Some((index, call)) = self.claim(id) else {
+            let is_repeated = self.knows(id);
+            return self.tick(at.filter(|_| !is_repeated));
+        };
+        let is_latest = self.reply.as_ref().is_some_and(|reply| reply.entry == index);
+        let entry = &mut self.entries[index];
+        let (action, times) = (&mut entry.turn.actions[call], &mut entry.calls[call]);
+        let outcome = read(&action.call);
+        action.result = Some(outcome.result);
+        // A call that outlived its turn ran beside later ones, whose time already holds its own.
+        if is_latest {
+            (times.ended, times.stated) = (at, outcome.seconds);
+            times.waited_for_user = outcome.waited_for_user;
+        }
+        self.tick(at);
+    }
+
+    pub(crate) fn finish(self) -> Vec<Turn> {
+        clock::timed(self.entries)
+    }
+
+    fn push(&mut self, speaker: Speaker, text: &str, at: Time) {
+        let turn = Turn { speaker, text: text.to_owned(), ..Turn::default() };
+        self.entries.push(Entry { turn, at, ready: None, calls: Vec::new() });
+    }
+
+    fn reply_entry(&mut self) -> Option<&mut Entry> {
+        self.entries.get_mut(self.reply.as_ref()?.entry)
+    }
+
+    /// By id, or by position if the result or the call has none.
+    fn claim(&mut self, id: Option<&str>) -> Option<Place> {
+        if let Some(places) = id.and_then(|id| self.waiting.get_mut(id)) {
+            let is_open =
+                |place: &Place| self.entries[place.0].turn.actions[place.1].result.is_none();
+            return std::iter::from_fn(|| places.pop_front()).find(is_open);
+        }
+        let (entry, call) = self.first_unanswered()?;
+        (id.is_none() || !self.entries[entry].calls[call].has_id).then_some((entry, call))
+    }
+
+    fn first_unanswered(&mut self) -> Option<Place> {
+        let reply = self.reply.as_mut()?;
+        while self.entries[reply.entry].turn.actions.get(reply.answered)?.result.is_some() {
+            reply.answered += 1;
+        }
+        Some((reply.entry, reply.answered))
+    }
+}

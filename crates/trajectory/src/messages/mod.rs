@@ -1,0 +1,195 @@
+//! Plain logs of OpenAI's and Anthropic's APIs: messages, lists of them, requests and responses.
+
+mod chat;
+mod text_calls;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub(crate) use self::chat::Chat;
+pub(crate) use self::text_calls::without_template;
+use crate::error::Cause;
+use crate::formats::Stream;
+use crate::json::Json;
+use crate::task::{Recording, repository_label};
+use crate::timing::{duration, timestamp};
+use crate::wire::{self, Message, Role};
+use crate::{Remembers, Shell, Trajectory};
+
+/// Where requests and data sets keep a conversation.
+const MESSAGE_LISTS: [&str; 5] = ["messages", "input", "conversation", "history", "trajectory"];
+
+pub(crate) fn recognises(record: &Json) -> bool {
+    is_message(record)
+        || record.items().iter().any(is_message)
+        || message_list(request(record)).is_some()
+}
+
+fn is_message(message: &Json) -> bool {
+    let has_body = ["content", "tool_calls", "call_id"].iter().any(|key| message.has(key));
+    has_body && wire::role(message).is_some()
+}
+
+fn request<'a>(record: &'a Json<'a>) -> &'a Json<'a> {
+    let request = record["request"].or(&record["request_body"]).or(record);
+    request["body"].or(&request["params"]).or(request)
+}
+
+/// The request's key for its messages, and the messages. Data sets may give them as JSON text.
+fn message_list<'a>(request: &'a Json<'a>) -> Option<(&'static str, Cow<'a, Json<'a>>)> {
+    let mut lists = MESSAGE_LISTS.into_iter().map(|key| (key, request[key].unquoted()));
+    let is_prompt = request["input"].as_str().is_some() && request.has("model");
+    let prompt = is_prompt.then(|| ("input", Cow::Borrowed(&request["input"])));
+    lists.find(|(_, list)| list.items().iter().any(is_message)).or(prompt)
+}
+
+#[derive(Default)]
+pub(crate) struct Chats {
+    runs: Vec<Run>,
+    /// The run of the messages that stand outside any record.
+    bare: Run,
+    /// Each run by the digest of its messages so far, with which its next request will start.
+    tips: HashMap<u64, usize>,
+}
+
+#[derive(Default)]
+struct Run {
+    chat: Chat,
+    task: Option<String>,
+    model: Option<String>,
+    success: Option<bool>,
+}
+
+impl Stream for Chats {
+    fn add(&mut self, record: &Json) -> Result<(), Cause> {
+        if record.is_list() {
+            return self.add_exchange(&Json::Null, record, "");
+        }
+        if let Some((key, list)) = message_list(request(record)) {
+            return self.add_exchange(record, &list, key);
+        }
+        if let Some(message) = Message::read(record)? {
+            self.bare.add(record, &message);
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Vec<Recording> {
+        self.runs.into_iter().chain([self.bare]).map(Run::finish).collect()
+    }
+}
+
+impl Chats {
+    /// Each request of an agent repeats the conversation so far, of which only the rest is added.
+    fn add_exchange(&mut self, record: &Json, list: &Json, path: &str) -> Result<(), Cause> {
+        let request = request(record);
+        let response = record["response"].or(&record["response_body"]);
+        let response = response["body"].or(response);
+        let (sent, received) = (read_all(list, path)?, replies(response)?);
+        let task = record["instance_id"].or(&record["task_id"]).name();
+
+        let mut digest = DefaultHasher::new();
+        task.hash(&mut digest);
+        let mut known = None;
+        for (count, (_, message)) in (1..).zip(&sent) {
+            identify(message, &mut digest);
+            let adds_more = count < sent.len() || !received.is_empty();
+            if adds_more && self.tips.contains_key(&digest.finish()) {
+                known = Some((digest.finish(), count));
+            }
+        }
+        let known = known.and_then(|(tip, count)| Some((self.tips.remove(&tip)?, count)));
+        let (index, count) = known.unwrap_or_else(|| {
+            self.runs.push(Run::start(request, task));
+            (self.runs.len() - 1, 0)
+        });
+        received.iter().for_each(|(_, message)| identify(message, &mut digest));
+        self.tips.insert(digest.finish(), index);
+
+        let run = &mut self.runs[index];
+        sent[count..].iter().chain(&received).for_each(|(json, message)| run.add(json, message));
+        if !received.is_empty() {
+            let conversation = &mut run.chat.conversation;
+            conversation.count(wire::usage(&response["usage"]));
+            conversation.state_latency(record["latency_sec"].as_f64().and_then(duration));
+        }
+        run.model = run.model.take().or_else(|| response["model"].or(&request["model"]).name());
+        run.success = record["resolved"].or(&record["success"]).as_bool().or(run.success);
+        Ok(())
+    }
+}
+
+/// Each message beside the JSON that it was read from.
+type Messages<'a> = Vec<(&'a Json<'a>, Message<'a>)>;
+
+fn read_all<'a>(list: &'a Json<'a>, path: &str) -> Result<Messages<'a>, Cause> {
+    if let Some(prompt) = list.as_str() {
+        return Ok(vec![(list, Message::new(Role::User, prompt))]);
+    }
+    let mut messages = Vec::new();
+    list.each(path, |json| Message::read(json).map(|it| messages.extend(it.map(|it| (json, it)))))?;
+    Ok(messages)
+}
+
+fn replies<'a>(response: &'a Json<'a>) -> Result<Messages<'a>, Cause> {
+    if response["output"].is_list() {
+        return read_all(&response["output"], "response.output");
+    }
+    let reply = response["choices"][0]["message"].or(response);
+    if !reply.has("content") && !reply.has("tool_calls") {
+        return Ok(Vec::new());
+    }
+    let message = Message::with_role(reply, Role::Assistant).map_err(|c| c.within("response"))?;
+    Ok(vec![(reply, message)])
+}
+
+/// Leaves out what agents rewrite between requests: the system prompt, reasoning, old outputs.
+fn identify(message: &Message, digest: &mut impl Hasher) {
+    message.calls.iter().for_each(|call| (call.id, call.name).hash(digest));
+    message.results.iter().for_each(|result| result.id.hash(digest));
+    let is_prose =
+        message.calls.is_empty() && message.results.is_empty() && !message.text.is_empty();
+    if is_prose && message.role != Role::System {
+        (message.role, message.text.trim()).hash(digest);
+    }
+}
+
+impl Run {
+    fn start(request: &Json, task: Option<String>) -> Self {
+        let mut run = Self { task, ..Self::default() };
+        let system = wire::text_of(request["system"].or(&request["instructions"]));
+        if !system.is_empty() {
+            run.chat.conversation.context(&system, None);
+        }
+        run
+    }
+
+    fn add(&mut self, json: &Json, message: &Message) {
+        self.chat.add(message, timestamp(json));
+        if message.role == Role::Assistant {
+            self.chat.conversation.count(wire::usage(&json["usage"]));
+            self.model = self.model.take().or_else(|| json["model"].name());
+        }
+    }
+
+    fn finish(self) -> Recording {
+        let turns = self.chat.conversation.finish();
+        // These logs do not name their agent, but its tools give it away.
+        let remembers =
+            turns.iter().flat_map(|turn| turn.calls()).find_map(|call| match call.name() {
+                "execute_bash" | "terminal" | "str_replace_editor" => Some(Remembers::Session),
+                "Bash" => Some(Remembers::Directory),
+                _ => None,
+            });
+        let trajectory = Trajectory {
+            model: self.model,
+            labels: repository_label(self.task.as_deref()),
+            success: self.success,
+            shell: Shell { remembers: remembers.unwrap_or_default(), ..Shell::default() },
+            turns,
+            ..Trajectory::default()
+        };
+        Recording { task: self.task, trajectory }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a run's task is called, and what the name says about it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::Trajectory;
+
+/// A run as its reader gives it, before the file's name stands in for a missing task.
+pub(crate) struct Recording {
+    pub task: Option<String>,
+    pub trajectory: Trajectory,
+}
+
+/// Runs that name no task take the file's stem, with a number if there are several.
+pub(crate) fn name(recordings: Vec<Recording>, stem: &str) -> Vec<Trajectory> {
+    let unnamed = recordings.iter().filter(|recording| recording.task.is_none()).count();
+    let mut number = 0;
+    let mut next = || {
+        number += 1;
+        if unnamed == 1 { stem.to_owned() } else { format!("{stem}-{number}") }
+    };
+    let named = |Recording { task, trajectory }| Trajectory {
+        task: task.unwrap_or_else(&mut next),
+        ..trajectory
+    };
+    recordings.into_iter().map(named).collect()
+}
+
+/// Harbor calls every log `<trial>/agent/trajectory.json`, so there the folder names the task.
+pub(crate) fn stem(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let unpacked = Path::new(name.strip_suffix(".gz").unwrap_or(&name));
+    let stem = unpacked.file_stem().unwrap_or_default().to_string_lossy();
+    let mut folders = path.ancestors().skip(1).filter_map(Path::file_name);
+    match folders.find(|name| *name != "agent").filter(|_| stem == "trajectory") {
+        Some(folder) => folder.to_string_lossy().into_owned(),
+        None => stem.strip_suffix(".traj").unwrap_or(&stem).to_owned(),
+    }
+}
+
+/// The label `repository`, if the task's name holds one.
+pub(crate) fn repository_label(task: Option<&str>) -> BTreeMap<String, String> {
+    task.and_then(repository).map(|name| ("repository".into(), name)).into_iter().collect()
+}
+
+/// SWE-bench names a task `owner__repository-number`, and SWE-smith `owner__repository.commit.bug`.
+fn repository(task: &str) -> Option<String> {
+    let (owner, rest) = task.split_once("__")?;
+    let is_commit = |part: &str| part.len() == 8 && part.bytes().all(|b| b.is_ascii_hexdigit());
+    let mut dots = rest.match_indices('.').map(|(at, _)| at);
+    let before_commit = dots.find(|at| rest[at + 1..].split('.').next().is_some_and(is_commit));
+    let end = before_commit.or_else(|| rest.rfind('-'))?;
+    Some(format!("{owner}/{}", &rest[..end]))
+}

@@ -1,0 +1,45 @@
+//! Results of the first τ-bench: a list of runs, each with its messages and no times.
+
+use crate::Trajectory;
+use crate::error::Cause;
+use crate::json::Json;
+use crate::messages::Chat;
+use crate::task::Recording;
+use crate::tau2::FULL_REWARD;
+use crate::wire::Message;
+
+pub(crate) fn recognises(record: &Json) -> bool {
+    record.has("task_id") && record.has("traj")
+}
+
+pub(crate) fn read(record: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
+    let mut chat = Chat::default();
+    record["traj"].each("traj", |message| {
+        if let Some(message) = Message::read(message)? {
+            chat.add(&message, None);
+        }
+        Ok(())
+    })?;
+    let mut turns = chat.conversation.finish();
+    let results = turns.iter_mut().flat_map(|turn| &mut turn.actions).flat_map(|a| &mut a.result);
+    // This wording is the environment's only flag for a tool that failed.
+    for result in results.filter(|result| result.content.starts_with("Error:")) {
+        result.exit_code = Some(1);
+    }
+
+    let title = turns.first().and_then(|policy| policy.text.trim_start().lines().next());
+    let title = title.unwrap_or_default().to_lowercase();
+    let customer = record["info"]["task"]["user_id"].name();
+    let trajectory = Trajectory {
+        trial: record["trial"].as_integer(),
+        domain: title
+            .strip_prefix("# ")
+            .and_then(|it| it.strip_suffix(" agent policy"))
+            .map(str::to_owned),
+        labels: customer.map(|id| ("customer".into(), id)).into_iter().collect(),
+        success: record["reward"].as_f64().map(|reward| reward >= FULL_REWARD),
+        turns,
+        ..Trajectory::default()
+    };
+    Ok(vec![Recording { task: record["task_id"].name(), trajectory }])
+}
