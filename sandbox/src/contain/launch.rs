@@ -112,10 +112,11 @@ impl Launcher {
 
     /// Starts `bash -c command`. Under a filter, it waits in its `execve` for the tracer.
     pub(crate) fn shell(&self, command: &str, filter: Option<&Filter>) -> io::Result<Shell> {
-        let command = CString::new(command)?;
-        let arguments = [c"bash".as_ptr(), c"-c".as_ptr(), command.as_ptr(), ptr::null()];
-        let variables: Vec<*const c_char> =
-            self.variables.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect();
+        let words = bash_words(command)?;
+        let pointers = |words: &[CString]| -> Vec<*const c_char> {
+            words.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect()
+        };
+        let (arguments, variables) = (pointers(&words), pointers(&self.variables));
         let (output, writer) = io::pipe()?;
         rustix::fs::fcntl_setfl(&output, OFlags::NONBLOCK)?;
         // Above `REPORT_FD`, which the child overwrites first.
@@ -203,6 +204,19 @@ impl Shell {
         }
         Ok(true)
     }
+}
+
+/// The kernel takes no argument of 128 KiB, so a longer command goes in pieces that bash joins.
+fn bash_words(command: &str) -> io::Result<Vec<CString>> {
+    const JOIN: &str = r#"IFS=; set -- "$*"; IFS=$' \t\n'; eval "set --; $1""#;
+    let pieces = command.as_bytes().chunks((128 << 10) - 1);
+    let start: &[&str] = match pieces.len() {
+        0 => &["bash", "-c", ""],
+        1 => &["bash", "-c"],
+        _ => &["bash", "-c", JOIN, "bash"],
+    };
+    let words = start.iter().map(|word| word.as_bytes()).chain(pieces);
+    Ok(words.map(CString::new).collect::<Result<_, _>>()?)
 }
 
 /// Runs `child` in a new process, which reports its error and exits if `child` returns.

@@ -2,7 +2,9 @@
 
 mod diagnosis;
 mod setup;
+mod tools;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -11,11 +13,12 @@ use runahead_engine::{
     Verified,
 };
 use runahead_sandbox::{self as sandbox, Event, Output, Sandbox};
-use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
+use runahead_trajectory::{Call, Observation, Remembers, Speaker, Trajectory};
 
 use crate::Provider;
 pub use diagnosis::{Diagnosis, diagnose};
 pub use setup::{Shell, Workspaces};
+use tools::Fault;
 
 impl Provider for Shell {
     fn open(
@@ -23,14 +26,7 @@ impl Provider for Shell {
         trajectory: &Trajectory,
         mailbox: Mailbox,
     ) -> Result<Box<dyn Environment>, Failure> {
-        if let Some(call) =
-            trajectory.turns.iter().flat_map(|turn| turn.calls()).find(|call| call.name() != "bash")
-        {
-            let name = call.name();
-            return Err(Failure::new(format!(
-                "the shell environment has no tool {name:?}; use --env recorded"
-            )));
-        }
+        check_tools(trajectory)?;
         let reports = mailbox.clone();
         let sandbox =
             Sandbox::start(self.config(trajectory)?, move |event| report(&reports, event));
@@ -41,6 +37,7 @@ impl Provider for Shell {
         Ok(Box::new(Workspace {
             sandbox,
             mailbox,
+            remembers: trajectory.shell.remembers,
             verified: None,
             newest_write: None,
             may_have_processes: false,
@@ -52,8 +49,24 @@ impl Provider for Shell {
     }
 }
 
+fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
+    let need = |call: &Call| match tools::script(call, Remembers::Nothing) {
+        Err(Fault::Needs(need)) => Some(format!("{need} for {:?}", call.name())),
+        _ => None,
+    };
+    let needs = trajectory.turns.iter().flat_map(|turn| turn.calls()).filter_map(need);
+    match &Vec::from_iter(BTreeSet::from_iter(needs))[..] {
+        [] => Ok(()),
+        needs => Err(Failure::new(format!(
+            "it needs {}, which --env shell cannot reproduce; use --env recorded",
+            needs.join(", ")
+        ))),
+    }
+}
+
 struct Workspace {
     sandbox: Sandbox,
+    remembers: Remembers,
     mailbox: Mailbox,
     verified: Option<sandbox::Verified>,
     /// In whole seconds since 1970.
@@ -63,13 +76,16 @@ struct Workspace {
 
 impl Environment for Workspace {
     fn run(&mut self, call: &Call, _: Speaker, is_early: bool) -> Result<(), Failure> {
-        let Some(command) = command_of(call) else {
-            let content = "bash: the argument `command` must be a string\n".into();
-            self.mailbox.send(Input::Ran(Observation { content, exit_code: Some(2) }));
-            return Ok(());
+        let command = match tools::script(call, self.remembers) {
+            Ok(command) => command,
+            Err(fault) => {
+                let content = format!("{}: {fault}\n", call.name()).into();
+                self.mailbox.send(Input::Ran(Observation { content, exit_code: Some(2) }));
+                return Ok(());
+            }
         };
         self.may_have_processes = true;
-        self.sandbox.run(command, is_early).map_err(Failure::new)
+        self.sandbox.run(&command, is_early).map_err(Failure::new)
     }
 
     fn speculate(
@@ -78,14 +94,14 @@ impl Environment for Workspace {
         call: &Call,
         parents: &[SpeculationId],
     ) -> Result<(), Failure> {
-        let Some(command) = command_of(call) else {
-            self.mailbox.send(Input::Speculated(
-                id,
-                Err(Miss::lasting("barrier", "it is no shell command")),
-            ));
-            return Ok(());
-        };
-        self.sandbox.speculate(id, command, parents).map_err(Failure::new)
+        match tools::script(call, self.remembers) {
+            Ok(command) => self.sandbox.speculate(id, &command, parents).map_err(Failure::new),
+            Err(fault) => {
+                let miss = Miss::lasting("barrier", fault.to_string());
+                self.mailbox.send(Input::Speculated(id, Err(miss)));
+                Ok(())
+            }
+        }
     }
 
     fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
@@ -154,10 +170,6 @@ impl Environment for Workspace {
     fn export(&mut self, to: &Path) -> Result<(), Failure> {
         self.sandbox.export(to).map_err(Failure::new)
     }
-}
-
-fn command_of(call: &Call) -> Option<&str> {
-    call.arguments().get("command")?.as_str().filter(|_| call.name() == "bash")
 }
 
 fn report(mailbox: &Mailbox, event: Event) {

@@ -1,0 +1,128 @@
+//! Turns the shell and file tools of coding agents into bash, so that one sandbox serves them all.
+//!
+//! A tool is known by its name in lower case, and an argument by any of the names that agents give it.
+
+mod files;
+mod patch;
+
+use runahead_trajectory::{Call, Remembers};
+use serde_json::Value;
+
+/// The kernel refuses to start a program with much more.
+const LONGEST_SCRIPT: usize = 1 << 20;
+
+/// They talk to the harness or the user, and leave the workspace as it is.
+const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode finish \
+    request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
+    todoread todowrite toolsearch update_plan";
+
+const TERMINAL: &str = "a persistent terminal";
+
+/// What other tools need, by the starts of their names.
+const NEEDS: [(&str, &str); 6] = [
+    ("a browser", "browse"),
+    ("the network", "web fetch"),
+    (TERMINAL, "write_stdin bashoutput killshell killbash taskoutput taskstop"),
+    ("a Python kernel", "execute_ipython notebook"),
+    ("a subagent", "task agent delegate spawn_agent"),
+    ("an MCP server", "mcp"),
+];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    /// The actor's mistake, which it is told of in the call's result.
+    #[error("{0}")]
+    Arguments(String),
+    /// What the call needs and the sandbox lacks.
+    #[error("it needs {0}")]
+    Needs(&'static str),
+}
+
+pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault> {
+    let (name, arguments) = (call.name().to_lowercase(), Arguments(call.arguments()));
+    let script = match &name[..] {
+        "bash" | "execute_bash" | "terminal" | "shell" | "shell_command" | "exec_command"
+        | "local_shell" | "container.exec" => shell(arguments, remembers)?,
+        "apply_patch" => files::script(&patch::steps(arguments.text(&["input", "patch"])?)?),
+        _ if INERT.split_whitespace().any(|it| it == name) => ":".into(),
+        _ => files::script(&files::steps(&name, arguments)?.ok_or_else(|| lacking(&name))?),
+    };
+    match script.len() {
+        _ if script.contains('\0') => Err(Fault::Arguments("it holds a NUL character".into())),
+        ..=LONGEST_SCRIPT => Ok(script),
+        _ => Err(Fault::Arguments(format!("it is longer than {} MiB", LONGEST_SCRIPT >> 20))),
+    }
+}
+
+fn lacking(name: &str) -> Fault {
+    let need = NEEDS.iter().find(|(_, starts)| starts.split(' ').any(|it| name.starts_with(it)));
+    Fault::Needs(need.map_or("a tool of its agent's own", |need| need.0))
+}
+
+fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault> {
+    if ["is_input", "run_in_background", "tty", "reset"].iter().any(|it| arguments.is_set(it)) {
+        return Err(Fault::Needs(TERMINAL));
+    }
+    let words = arguments.get(&["command"]).and_then(Value::as_array);
+    let words = words.and_then(|it| it.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
+    let command = match words.as_deref() {
+        // A login shell would read the profile of the machine that replays.
+        Some([_, "-c" | "-lc", command]) => (*command).into(),
+        Some(words) => line(words),
+        None => arguments.text(&["command", "cmd"])?.into(),
+    };
+    let patch = words.as_deref().and_then(patch::in_words).or_else(|| patch::in_command(&command));
+    let command = match patch {
+        Some(patch) => files::script(&patch::steps(patch)?),
+        None => command,
+    };
+    let command = match arguments.optional_text(&["workdir"]) {
+        Some(directory) => {
+            let directory = quoted(directory);
+            format!("[[ $PWD == {directory} ]] || cd -- {directory} || exit; {command}")
+        }
+        None => command,
+    };
+    let keeps = match remembers {
+        Remembers::Nothing => return Ok(command),
+        Remembers::Directory => "directory",
+        Remembers::Session => "session",
+    };
+    Ok(format!("set -- {}{}", line(&[keeps, &command]), include_str!("session.sh")))
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+fn line(words: &[&str]) -> String {
+    Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ") + "\n"
+}
+
+#[derive(Clone, Copy)]
+struct Arguments<'a>(&'a Value);
+
+impl<'a> Arguments<'a> {
+    fn get(self, names: &[&str]) -> Option<&'a Value> {
+        names.iter().find_map(|name| self.0.get(name).filter(|it| !it.is_null()))
+    }
+
+    fn optional_text(self, names: &[&str]) -> Option<&'a str> {
+        self.get(names)?.as_str()
+    }
+
+    fn text(self, names: &[&str]) -> Result<&'a str, Fault> {
+        let missing = || Fault::Arguments(format!("the argument `{}` must be a string", names[0]));
+        self.optional_text(names).ok_or_else(missing)
+    }
+
+    /// Models write numbers and flags as strings too.
+    fn number(self, names: &[&str]) -> Option<u32> {
+        let value = self.get(names)?;
+        value.as_str().map_or_else(|| value.as_u64()?.try_into().ok(), |text| text.parse().ok())
+    }
+
+    fn is_set(self, name: &str) -> bool {
+        self.get(&[name]).is_some_and(|it| *it == true || *it == "true")
+    }
+}
