@@ -109,3 +109,12 @@ fn a_process_that_has_ended_excuses_stamps_and_nothing_else() {
     assert_eq!(verdict(|item| item.modified = Some(2)), Verdict::Unaudited);
     assert_eq!(verdict(|item| item.content = "wrong".into()), Verdict::FalseAccept);
 }
+
+#[test]
+fn a_random_key_is_one_token_wherever_its_dashes_fall() {
+    let serial = ["key:ab5Hnu7C8Tirw5XIMZMUuLGV7xI ok\n", "key:Qm3xLp0aZk9RtYw2BvCe8NdHs1J ok\n"];
+    assert_eq!(verdict("key:-IyCkMy46UXHmpXMC-M48PQOr7A ok\n", &serial), Verdict::Noise);
+    assert_eq!(verdict("key:-IyCkMy46UXHmpXMC-M48PQOr7A no\n", &serial), Verdict::FalseAccept);
+    let named = ["build-4f2a-of-the-parser-passed\n", "build-77c1-of-the-parser-passed\n"];
+    assert_eq!(verdict("build-09be-of-the-parser-FAILED\n", &named), Verdict::FalseAccept);
+}

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::SystemTime;
 
-use runahead_analysis::{Judgement, Note, Record, Step, audit};
+use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, audit};
 use runahead_engine::{
     Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session,
     Settings, State, Timed,
@@ -14,6 +14,7 @@ use runahead_trajectory::{Observation, Speaker, Trajectory, Turn};
 
 use crate::folder::Draft;
 use crate::latency::{self, Speed};
+use crate::load::under_load;
 use crate::{Decoys, RecordedActor, Timing};
 
 /// How many serial runs may be spent on telling noise from a false accept.
@@ -96,7 +97,13 @@ impl Arms<'_> {
                 .iter()
                 .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
             let needed = starts.take_while(|&start| start <= last).count();
-            serial.push(self.serial(&script[..needed])?.steps);
+            let mut run = || self.serial(&script[..needed]).map(|arm| arm.steps);
+            // A race may go one way whenever the machine is idle, and a speculation's never is.
+            let steps = match serial.len() % 2 {
+                0 => until_new_time_out(under_load(run)?, &serial[0]),
+                _ => run()?,
+            };
+            serial.push(steps);
         }
     }
 
@@ -148,6 +155,15 @@ impl Arms<'_> {
             steps: watcher.steps,
         })
     }
+}
+
+/// A time-out that our own load caused must not excuse one in the speculative arm.
+fn until_new_time_out(mut steps: Vec<Step>, reference: &[Step]) -> Vec<Step> {
+    let timed_out = |step: &Step| step.result.exit_code == Some(TIMED_OUT);
+    let first =
+        steps.iter().zip(reference).position(|(it, idle)| timed_out(it) && !timed_out(idle));
+    steps.truncate(first.unwrap_or(steps.len()));
+    steps
 }
 
 fn total_seconds(turns: &[Turn]) -> f64 {

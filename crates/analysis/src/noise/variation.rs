@@ -128,7 +128,7 @@ fn fits(versions: &[Vec<&str>], line: &[&str], stable_words: &FxHashSet<&str>) -
     })
 }
 
-/// Words, numbers with their decimal point, runs of spaces, and single other characters.
+/// Words, numbers with their decimal point, keys in base 64, runs of spaces, and single other characters.
 fn tokens(mut line: &str) -> impl Iterator<Item = &str> {
     iter::from_fn(move || {
         let first = line.chars().next()?;
@@ -139,10 +139,21 @@ fn tokens(mut line: &str) -> impl Iterator<Item = &str> {
             _ => is_word(first) && (is_word(c) || is_decimal_point(line.as_bytes(), at)),
         };
         let end = line.char_indices().find(|c| !belongs(c)).map_or(line.len(), |(at, _)| at);
+        let end = base64_length(line).unwrap_or(end);
         let token;
         (token, line) = line.split_at(end);
         Some(token)
     })
+}
+
+/// A `-` or `+` falls anywhere in a random key, or nowhere, and must not split it.
+fn base64_length(line: &str) -> Option<usize> {
+    let is_digit = |it: &u8| it.is_ascii_alphanumeric() || b"_-+".contains(it);
+    let key = &line.as_bytes()[..line.bytes().take(128).take_while(is_digit).count()];
+    // Unlike a name, it changes case often.
+    let changes =
+        key.windows(2).filter(|it| it[0].is_ascii_uppercase() != it[1].is_ascii_uppercase());
+    (key.len() >= 20 && changes.count() * 4 >= key.len()).then_some(key.len())
 }
 
 fn is_decimal_point(line: &[u8], at: usize) -> bool {
