@@ -1,8 +1,10 @@
 //! Timing several things side by side, and printing the figures as CSV.
 
+use std::ffi::OsStr;
+use std::process::Command;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub const HEADER: &str = "benchmark,case,value,unit";
 
@@ -30,4 +32,26 @@ pub fn medians<const N: usize>(
 pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+pub fn name_of(folder: &str) -> &str {
+    folder.trim_end_matches('/').rsplit('/').next().unwrap_or(folder)
+}
+
+/// The first argument of a benchmark that [`in_child`] has started.
+pub const CHILD: &str = "--child";
+
+/// Does one job in a process of its own. Returns its milliseconds and its peak memory in MB.
+pub fn in_child(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<[f64; 2]> {
+    let output = Command::new(std::env::current_exe()?).arg(CHILD).args(arguments).output()?;
+    let text = String::from_utf8(output.stdout)?;
+    let (time, memory) = text.trim().split_once(' ').context("the child failed")?;
+    Ok([time.parse()?, memory.parse()?])
+}
+
+pub fn report_to_parent(milliseconds: f64) -> Result<()> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+    println!("{milliseconds} {}", peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0);
+    Ok(())
 }

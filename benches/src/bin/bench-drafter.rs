@@ -3,18 +3,15 @@
 //! Each argument is a folder of logs.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, ensure};
-use runahead_benches::{HEADER, medians, milliseconds, quantile, row};
+use anyhow::{Context, Error, Result};
+use runahead_benches::{
+    CHILD, HEADER, in_child, medians, milliseconds, name_of, quantile, report_to_parent, row,
+};
 use runahead_drafters::{Recipe, Source, Trained, TrainingRun};
 use runahead_macros::Library;
-use runahead_replay::Corpus;
-use runahead_trajectory::{Speaker, Trajectory};
-
-/// Makes this program do one job on so many copies of one folder, and print its time and memory.
-const CHILD: &str = "--child";
+use runahead_trajectory::{Speaker, Trajectory, find_files, read_file};
 
 fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
@@ -25,7 +22,7 @@ fn main() -> Result<()> {
     }
     println!("{HEADER}");
     for folder in &arguments {
-        let name = folder.trim_end_matches('/').rsplit('/').next().unwrap_or(folder);
+        let name = name_of(folder);
         drafts(name, &read(folder)?)?;
         for job in ["mine", "train"] {
             growth(name, job, folder)?;
@@ -35,9 +32,8 @@ fn main() -> Result<()> {
 }
 
 fn read(folder: &str) -> Result<Vec<Trajectory>> {
-    let corpus = Corpus::read(&[folder.into()]);
-    ensure!(corpus.skipped.is_empty(), "{:?}", corpus.skipped);
-    Ok(corpus.recordings.into_iter().map(|it| it.trajectory).collect())
+    let files = find_files(folder.as_ref())?.into_iter().map(|file| read_file(&file));
+    Ok(files.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
 fn train<'a>(runs: impl Iterator<Item = &'a Trajectory>) -> Result<Trained> {
@@ -70,13 +66,7 @@ fn drafts(name: &str, runs: &[Trajectory]) -> Result<()> {
 }
 
 fn growth(name: &str, job: &str, folder: &str) -> Result<()> {
-    let measure = |copies: &str| -> Result<[f64; 2]> {
-        let output =
-            Command::new(std::env::current_exe()?).args([CHILD, job, copies, folder]).output()?;
-        let text = String::from_utf8(output.stdout)?;
-        let (time, memory) = text.trim().split_once(' ').context("the child failed")?;
-        Ok([time.parse()?, memory.parse()?])
-    };
+    let measure = |copies| in_child([job, copies, folder]);
     let rounds = if job == "mine" { 5 } else { 1 };
     let [time, memory, tenfold_time, tenfold_memory] = medians(rounds, || {
         let ([a, b], [c, d]) = (measure("1")?, measure("10")?);
@@ -100,8 +90,5 @@ fn child(job: &str, copies: usize, folder: &str) -> Result<()> {
         "mine" => milliseconds(|| Ok(Library::mine(&runs))),
         _ => milliseconds(|| train(runs.iter())),
     }?;
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-    println!("{time} {}", peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0);
-    Ok(())
+    report_to_parent(time)
 }

@@ -1,4 +1,4 @@
-//! The least time that a run could take: every guess right, and every tool free.
+//! The time that a run takes when requests overlap and tools are free.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -6,13 +6,40 @@ use std::time::Duration;
 
 use runahead_trajectory::{Speaker, Turn};
 
-/// `turns` carry their latencies. With `prose_matters`, nothing can be asked ahead of a turn with prose.
+/// One turn.
+#[derive(Debug, Clone, Copy)]
+pub struct Leg {
+    pub seconds: f64,
+    pub is_actors: bool,
+    /// The next request can be sent before this one is answered.
+    pub is_foreseen: bool,
+}
+
+impl Leg {
+    /// With a perfect guess. With `prose_matters`, nothing can be asked ahead of a turn with prose.
+    pub fn of(turn: &Turn, prose_matters: bool) -> Self {
+        Self {
+            seconds: turn.seconds.unwrap_or(0.0),
+            is_actors: turn.speaker == Speaker::Actor,
+            is_foreseen: !turn.actions.is_empty() && (turn.text.is_empty() || !prose_matters),
+        }
+    }
+}
+
+/// With every guess right. `turns` carry their latencies.
 pub fn ceiling_seconds(turns: &[Turn], actor_slots: usize, prose_matters: bool) -> f64 {
+    overlapped_seconds(
+        &Vec::from_iter(turns.iter().map(|it| Leg::of(it, prose_matters))),
+        actor_slots,
+    )
+}
+
+pub fn overlapped_seconds(legs: &[Leg], actor_slots: usize) -> f64 {
     let mut busy_until: BinaryHeap<Reverse<Duration>> = BinaryHeap::new();
     let (mut may_start, mut all_done) = (Duration::ZERO, Duration::ZERO);
-    for turn in turns {
-        let latency = Duration::from_secs_f64(turn.seconds.unwrap_or(0.0));
-        if turn.speaker != Speaker::Actor {
+    for leg in legs {
+        let latency = Duration::from_secs_f64(leg.seconds);
+        if !leg.is_actors {
             all_done += latency;
             may_start = all_done;
             continue;
@@ -24,7 +51,7 @@ pub fn ceiling_seconds(turns: &[Turn], actor_slots: usize, prose_matters: bool) 
         let answered = may_start + latency;
         busy_until.push(Reverse(answered));
         all_done = all_done.max(answered);
-        if turn.actions.is_empty() || (prose_matters && !turn.text.is_empty()) {
+        if !leg.is_foreseen {
             may_start = answered;
         }
     }

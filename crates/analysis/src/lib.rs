@@ -5,13 +5,15 @@ mod ceiling;
 mod log;
 mod noise;
 mod statistics;
+mod story;
 mod summary;
 mod tally;
 
 pub use audit::{Judgement, Step, TIMED_OUT, Verdict, audit};
-pub use ceiling::ceiling_seconds;
-pub use log::{FORMAT, Identity, Line, Measures, Note, Record, Setup};
+pub use ceiling::{Leg, ceiling_seconds, overlapped_seconds};
+pub use log::{FORMAT, Identity, Line, Measures, Note, Record, SerialTurn, Setup};
 pub use noise::{OutputContext, explain_output};
 pub use statistics::{speedup_interval, upper_bound_95};
+pub use story::{Activity, Decision, Lane, Ruling, Span, Story, Teller};
 pub use summary::Summary;
 pub use tally::{Counts, Row, Tally};

@@ -1,7 +1,7 @@
 //! The lines of audit.jsonl.
 
 use runahead_engine::{Fidelity, SpeculationId, Timed};
-use runahead_trajectory::Call;
+use runahead_trajectory::{Call, Speaker};
 use serde::{Deserialize, Serialize};
 
 use crate::Verdict;
@@ -47,6 +47,10 @@ pub enum Note {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_user: bool,
     },
+    /// How the serial arm spent its time.
+    Serial {
+        turns: Vec<SerialTurn>,
+    },
     /// A run's last line.
     End {
         #[serde(flatten)]
@@ -59,6 +63,13 @@ pub enum Note {
         source: String,
         cause: String,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SerialTurn {
+    pub speaker: Speaker,
+    pub seconds: f64,
+    pub tool_seconds: Vec<f64>,
 }
 
 /// The settings that a replay's figures depend on.
@@ -79,10 +90,34 @@ pub struct Setup {
     pub max_extra_requests: Option<f64>,
     pub max_age: f64,
     pub model_seconds: f64,
+    #[serde(default)]
+    pub assumed_tool_seconds: f64,
     pub contention: f64,
     pub token_ms: Option<f64>,
     pub folds: Option<usize>,
     pub group_by: Option<String>,
+}
+
+impl Setup {
+    /// What a figure must be quoted with.
+    pub fn method(&self) -> String {
+        let preset =
+            self.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
+        let Self { drafter, actor_slots, tool_slots, .. } = self;
+        let fidelity = serde_json::json!(self.fidelity);
+        let fidelity = fidelity.as_str().unwrap_or_default();
+        let unusual = [
+            (self.validator != "traced").then(|| format!(", validator {}", self.validator)),
+            (self.history != "full").then(|| format!(", history {}", self.history)),
+            self.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
+            (self.contention > 0.0).then(|| format!(", contention {}", self.contention)),
+            self.token_ms.map(|it| format!(", {it} ms a token")),
+        ];
+        let unusual = String::from_iter(unusual.into_iter().flatten());
+        format!(
+            "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}{unusual}"
+        )
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -114,6 +149,9 @@ pub struct Measures {
     pub results_matching: u64,
     /// Turns whose latency the log did not give.
     pub turns_estimated: u64,
+    /// Calls that did not run, and whose duration the log did not give.
+    #[serde(default)]
+    pub calls_estimated: u64,
     pub serial_tokens: u64,
     /// Each request counts as the recorded turn at its position, even if it was cancelled.
     pub speculative_tokens: u64,
@@ -131,6 +169,7 @@ impl std::ops::AddAssign for Measures {
         self.results_recorded += other.results_recorded;
         self.results_matching += other.results_matching;
         self.turns_estimated += other.turns_estimated;
+        self.calls_estimated += other.calls_estimated;
         self.serial_tokens += other.serial_tokens;
         self.speculative_tokens += other.speculative_tokens;
     }

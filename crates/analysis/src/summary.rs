@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use runahead_engine::Fidelity;
 use serde::{Deserialize, Serialize};
 
 use crate::{Counts, Measures, Row, Setup, speedup_interval, upper_bound_95};
@@ -80,6 +81,32 @@ impl Summary {
             measures,
             counts,
         }
+    }
+
+    /// What a reader of the figures must be told.
+    pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if self.setup.estimate {
+            caveats.push("No tool ran, so this is an estimate and nothing is audited. Use --env shell or --env worker to measure.".into());
+        }
+        caveats.extend(match self.setup.fidelity {
+        Fidelity::Exact => None,
+        Fidelity::Actions => Some("Lookahead prompts may have lacked prose. Replay cannot show that the actor would choose the same calls.".into()),
+        Fidelity::Macro if self.setup.estimate => Some("A macro commits only steps that have really run, so none could be committed here.".into()),
+        Fidelity::Macro => Some("Macro steps were committed without the actor. Replay cannot tell whether the tasks would still succeed.".into()),
+    });
+        if self.setup.folds.is_some() && self.tasks == 1 {
+            caveats.push("All runs are of one task, so no fold had another to learn from.".into());
+        }
+        if self.measures.turns_estimated > 0 {
+            let (count, seconds) = (self.measures.turns_estimated, self.setup.model_seconds);
+            caveats.push(format!("{count} turns had no usable latency, and were given their run's median or --model-seconds {seconds}."));
+        }
+        if self.measures.calls_estimated > 0 {
+            let (count, seconds) = (self.measures.calls_estimated, self.setup.assumed_tool_seconds);
+            caveats.push(format!("{count} calls had no time of their own in the log, and were given --tool-seconds {seconds}."));
+        }
+        caveats
     }
 }
 

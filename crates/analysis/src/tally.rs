@@ -45,6 +45,12 @@ pub struct Row {
     pub counts: Counts,
 }
 
+impl Row {
+    pub fn speedup(&self) -> f64 {
+        self.measures.serial_seconds / self.measures.speculative_seconds
+    }
+}
+
 #[derive(Default)]
 pub struct Tally {
     pub setup: Option<Setup>,
@@ -90,6 +96,7 @@ impl Tally {
                 counts.accepts_audited += u64::from(is_audited && speculation.is_some());
                 counts.accepts_crossing_writes += u64::from(is_audited && crossed_write);
             }
+            Record::Note(Note::Serial { .. }) => {}
             Record::Engine(event) => self.run(line).add(event),
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use runahead_analysis::{Row, Setup, Summary, speedup_interval};
-use runahead_replay::read_log;
+use runahead_replay::{Recount, recount};
 use serde_json::json;
 
 use crate::Status;
@@ -30,13 +30,10 @@ struct Side {
 
 impl Side {
     fn read(folder: &Path) -> Result<Self> {
-        let (setup, tally) = read_log(folder, |_| {})?;
-        ensure!(!tally.rows.is_empty(), "{}: it holds no finished run", folder.display());
-        let summary = Summary::new(setup, &tally.rows, tally.failures);
-        Ok(Self {
-            summary,
-            rows: tally.rows.into_iter().map(|row| (row.id.clone(), row)).collect(),
-        })
+        let Recount { summary, rows, fault } = recount(folder, |_| {})?;
+        ensure!(!rows.is_empty(), "{}: it holds no finished run", folder.display());
+        fault.iter().for_each(|fault| eprintln!("warning: {fault}"));
+        Ok(Self { summary, rows: rows.into_iter().map(|row| (row.id.clone(), row)).collect() })
     }
 }
 
@@ -70,7 +67,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
             arguments.first.display().to_string(),
             arguments.second.display().to_string(),
         ],
-        row("method", |it| table::method(&it.setup).replace(", ", "\n")),
+        row("method", |it| it.setup.method().replace(", ", "\n")),
         row(if first.summary.setup.estimate { "estimated speedup" } else { "speedup" }, |it| {
             times(it.speedup)
         }),
@@ -125,12 +122,13 @@ fn check_pairs(
         "the folds differ: replay both with the same --folds and --group-by"
     );
     let world = |side: &Side| {
-        let Setup { env, token_ms, model_seconds, .. } = side.summary.setup.clone();
-        (env, token_ms, model_seconds)
+        let Setup { env, token_ms, model_seconds, assumed_tool_seconds, .. } =
+            side.summary.setup.clone();
+        (env, token_ms, model_seconds, assumed_tool_seconds)
     };
     ensure!(
         world(first) == world(second),
-        "the serial arms differ: replay both with the same --env, --token-ms and --model-seconds"
+        "the serial arms differ: replay both with the same --env, --token-ms, --model-seconds and --tool-seconds"
     );
     Ok(())
 }

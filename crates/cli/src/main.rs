@@ -2,10 +2,15 @@
 
 mod audit;
 mod compare;
+mod convert;
 mod demo;
 mod doctor;
+mod headroom;
+mod logs;
 mod mine;
+mod numbers;
 mod replay;
+mod report;
 mod table;
 mod text;
 
@@ -29,14 +34,20 @@ struct Arguments {
 enum Command {
     /// Replay a few built-in examples, with no set-up
     Demo(demo::Arguments),
+    /// Say what speculation could save on these logs; nothing runs
+    Headroom(headroom::Arguments),
     /// Replay recorded runs serially and with speculation; measure the speedup and audit every commit
     Replay(Box<replay::Arguments>),
-    /// Recount a run folder from its audit log, and list each false accept
+    /// Recount a run folder from its audit log, and list each false accept or the decisions asked for
     Audit(audit::Arguments),
+    /// Explain run folders in one HTML page, with timelines and every decision
+    Report(report::Arguments),
     /// Compare two replays of the same runs and folds, pair by pair
     Compare(compare::Arguments),
     /// Find the sequences of tools that an agent repeats, and write them as a macro library
     Mine(mine::Arguments),
+    /// Write logs of any known format as ATIF
+    Convert(convert::Arguments),
     /// Check what this machine allows, and say how to mend what it does not
     Doctor,
 }
@@ -56,6 +67,9 @@ fn main() -> ExitCode {
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Mine(arguments) => mine::run(&arguments),
+        Command::Headroom(arguments) => headroom::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
         Command::Doctor => doctor::run(),
     };
     ExitCode::from(match outcome {

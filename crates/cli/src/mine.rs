@@ -1,13 +1,12 @@
 //! `runahead mine`
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use runahead_macros::Library;
 
 use crate::text::{self, say};
-use crate::{Status, replay, table};
+use crate::{Status, logs, table};
 
 /// How many of the best macros are shown.
 const SHOWN: usize = 10;
@@ -31,17 +30,9 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
         "{}: it exists and is no macro library; name another file",
         out.display()
     );
-    let corpus = replay::read(paths, true)?;
+    let corpus = logs::corpus(paths, true)?;
     let library = Library::mine(corpus.recordings.iter().map(|it| &it.trajectory));
-    let write = || {
-        let folder = std::path::absolute(out)?.with_file_name("");
-        std::fs::create_dir_all(&folder)?;
-        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        file.write_all(library.to_json().as_bytes())?;
-        file.persist(out).map_err(std::io::Error::from)
-    };
-    write().with_context(|| out.display().to_string())?;
+    text::write(out, &library.to_json())?;
     let rows = library.rows().take(SHOWN).map(|(tools, support, tasks, reliability)| {
         [support.to_string(), tasks.to_string(), format!("{reliability:.3}"), tools.join(" → ")]
     });

@@ -3,31 +3,12 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{Table, presets};
-use runahead_analysis::{Setup, Summary};
+use runahead_analysis::Summary;
 use runahead_engine::Fidelity;
-
-/// What a figure must be quoted with.
-pub(crate) fn method(setup: &Setup) -> String {
-    let preset = setup.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
-    let Setup { drafter, actor_slots, tool_slots, .. } = setup;
-    let fidelity = serde_json::json!(setup.fidelity);
-    let fidelity = fidelity.as_str().unwrap_or_default();
-    let unusual = [
-        (setup.validator != "traced").then(|| format!(", validator {}", setup.validator)),
-        (setup.history != "full").then(|| format!(", history {}", setup.history)),
-        setup.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
-        (setup.contention > 0.0).then(|| format!(", contention {}", setup.contention)),
-        setup.token_ms.map(|it| format!(", {it} ms a token")),
-    ];
-    let unusual = String::from_iter(unusual.into_iter().flatten());
-    format!(
-        "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}{unusual}"
-    )
-}
 
 pub(crate) fn closing(summary: &Summary) -> String {
     let Summary { setup, counts, measures, .. } = summary;
-    let mut rows = vec![("method", method(setup))];
+    let mut rows = vec![("method", setup.method())];
     rows.push((
         "replayed",
         format!(
@@ -138,33 +119,12 @@ pub(crate) fn closing(summary: &Summary) -> String {
     if summary.failures > 0 {
         rows.push(("failed or skipped", summary.failures.to_string()));
     }
-    let notes = caveats(summary).into_iter().map(|caveat| format!("\n{caveat}"));
+    let notes = summary.caveats().into_iter().map(|caveat| format!("\n{caveat}"));
     format!(
         "{}{}",
         plain(rows.into_iter().map(|(label, value)| [label.into(), value])),
         String::from_iter(notes)
     )
-}
-
-fn caveats(summary: &Summary) -> Vec<String> {
-    let mut caveats = Vec::new();
-    if summary.setup.estimate {
-        caveats.push("No tool ran, so this is an estimate and nothing is audited. Use --env shell or --env worker to measure.".into());
-    }
-    caveats.extend(match summary.setup.fidelity {
-        Fidelity::Exact => None,
-        Fidelity::Actions => Some("Lookahead prompts may have lacked prose. Replay cannot show that the actor would choose the same calls.".into()),
-        Fidelity::Macro if summary.setup.estimate => Some("A macro commits only steps that have really run, so none could be committed here.".into()),
-        Fidelity::Macro => Some("Macro steps were committed without the actor. Replay cannot tell whether the tasks would still succeed.".into()),
-    });
-    if summary.setup.folds.is_some() && summary.tasks == 1 {
-        caveats.push("All runs are of one task, so no fold had another to learn from.".into());
-    }
-    if summary.measures.turns_estimated > 0 {
-        let count = summary.measures.turns_estimated;
-        caveats.push(format!("{count} turns had no usable latency, and were given their run's median or --model-seconds."));
-    }
-    caveats
 }
 
 pub(crate) fn plain<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {

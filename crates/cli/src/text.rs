@@ -1,6 +1,6 @@
-//! Text on its way in from users' files, and out to the terminal.
+//! Text on its way in from users' files, and out to files and the terminal.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +20,19 @@ pub(crate) fn read<T, E: Into<anyhow::Error>>(
     read().with_context(|| path.display().to_string())
 }
 
+/// Replaces a file whole or not at all, and makes its folder. The error names the file.
+pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        std::fs::create_dir_all(&folder)?;
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path).map(drop).map_err(std::io::Error::from)
+    };
+    write().with_context(|| path.display().to_string())
+}
+
 /// Keeps a log's or a command's control characters from acting on the terminal.
 pub(crate) fn printable(text: &str) -> String {
     let shown = |it: char| {
@@ -31,4 +44,13 @@ pub(crate) fn printable(text: &str) -> String {
 /// Prints a line. A reader that has gone away, as `head` does, is no error.
 pub(crate) fn say(text: impl ToString) {
     let _ = writeln!(std::io::stdout(), "{}", printable(&text.to_string()));
+}
+
+/// Prints a file's contents, unchanged unless a terminal shows them.
+pub(crate) fn print(text: &str) {
+    let mut stdout = std::io::stdout();
+    let _ = match stdout.is_terminal() {
+        true => write!(stdout, "{}", printable(text)),
+        false => write!(stdout, "{text}"),
+    };
 }

@@ -63,6 +63,10 @@ pub enum Event {
         reason: String,
         evidence: String,
     },
+    /// A recorded user takes this long over their turn, from now.
+    Wait {
+        seconds: f64,
+    },
     /// The actor has a call's result, `seconds` after its turn in the queue came.
     Serve {
         turn: usize,

@@ -10,8 +10,8 @@ use std::time::Duration;
 use runahead_trajectory::{Observation, Speaker, Turn};
 
 use crate::{
-    Actor, Clock, Command, Drafter, Engine, Environment, Failure, Input, Miss, Next, Observer,
-    Poll, Settings, SpeculationId, Timed,
+    Actor, Clock, Command, Drafter, Engine, Environment, Event, Failure, Input, Miss, Next,
+    Observer, Poll, Settings, SpeculationId, Timed,
 };
 use desk::Desk;
 pub use inbox::Inbox;
@@ -85,7 +85,11 @@ impl Run<'_> {
 
     fn others_turn(&mut self, mut turn: Turn) -> Result<(), Failure> {
         self.tell(Input::Steer)?;
-        let until = self.parts.clock.now() + Duration::from_secs_f64(turn.seconds.unwrap_or(0.0));
+        let (now, seconds) = (self.parts.clock.now(), turn.seconds.unwrap_or(0.0));
+        if seconds > 0.0 {
+            self.perform(Command::Log(Event::Wait { seconds }), now)?;
+        }
+        let until = now + Duration::from_secs_f64(seconds);
         self.parts.inbox.post(until, Input::Wake);
         while self.parts.clock.now() < until {
             let input = self.receive()?;

@@ -13,7 +13,11 @@ use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 
 use crate::Provider;
 
-pub struct Recorded;
+#[derive(Default)]
+pub struct Recorded {
+    /// The duration of a call for which the log has none.
+    pub tool_seconds: f64,
+}
 
 impl Provider for Recorded {
     fn open(
@@ -25,7 +29,7 @@ impl Provider for Recorded {
         let steps = actions.map(|it| {
             (
                 it.result.clone().unwrap_or_default(),
-                Duration::from_secs_f64(it.tool_seconds.unwrap_or(0.0)),
+                Duration::from_secs_f64(it.tool_seconds.unwrap_or(self.tool_seconds)),
             )
         });
         Ok(Box::new(Playback {

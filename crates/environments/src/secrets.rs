@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use runahead_trajectory::Trajectory;
+
 /// Parts of a name that mark its value as secret, wherever they stand in it.
 const SECRET_PARTS: &[&str] = &[
     "KEY",
@@ -25,8 +27,14 @@ pub(crate) fn harmless_variables() -> BTreeMap<String, String> {
     text.filter(|(name, value)| !is_secret(name, value)).collect()
 }
 
+/// For storing: a log may have recorded the variables of its commands.
+pub fn without_secrets(mut trajectory: Trajectory) -> Trajectory {
+    trajectory.shell.variables.retain(|name, value| !is_secret(name, value));
+    trajectory
+}
+
 /// Whether a variable looks like a credential.
-pub fn is_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let has_login =
         |rest: &str| rest.split('/').next().is_some_and(|authority| authority.contains('@'));

@@ -1,9 +1,9 @@
-//! The recordings that a set of paths holds.
+//! Recordings, each under a name of its own.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use runahead_trajectory::{Trajectory, find_files, read_file};
+use runahead_trajectory::Trajectory;
 
 pub struct Recording {
     /// Short, safe as a file name, and the same wherever the log lies.
@@ -17,47 +17,31 @@ pub struct Corpus {
     pub recordings: Vec<Recording>,
     /// Each path that could not be read, with a message that names it and the cause.
     pub skipped: Vec<(PathBuf, String)>,
-    ids: HashMap<String, u32>,
+    names: Names,
 }
 
 impl Corpus {
-    pub fn read(paths: &[PathBuf]) -> Self {
-        let mut corpus = Self::default();
-        let mut seen = std::collections::HashSet::new();
-        for path in paths {
-            let files = find_files(path).unwrap_or_else(|error| {
-                corpus.skipped.push((path.clone(), error.to_string()));
-                Vec::new()
-            });
-            // A file that is named twice must not count twice.
-            for file in files
-                .into_iter()
-                .filter(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())))
-            {
-                match read_file(&file) {
-                    Ok(trajectories) => {
-                        trajectories.into_iter().for_each(|it| corpus.add(&file, it))
-                    }
-                    Err(error) => corpus.skipped.push((file, error.to_string())),
-                }
-            }
-        }
-        corpus
-    }
-
     pub fn add(&mut self, source: &Path, trajectory: Trajectory) {
-        let mut id = name(&trajectory);
-        let copies = self.ids.entry(id.clone()).or_default();
-        *copies += 1;
-        if *copies > 1 {
-            id = format!("{id}-{copies}");
-        }
+        let id = self.names.next(&trajectory);
         self.recordings.push(Recording { id, source: source.to_owned(), trajectory });
     }
 
     /// Leaves out the runs that a harness stopped at a limit, and returns their number.
     pub fn leave_out_cut_off(&mut self) -> usize {
         self.recordings.extract_if(.., |it| it.trajectory.ended_at_limit).count()
+    }
+}
+
+/// Copies of a run are told apart by a number.
+#[derive(Default)]
+pub struct Names(HashMap<String, u32>);
+
+impl Names {
+    pub fn next(&mut self, trajectory: &Trajectory) -> String {
+        let name = name(trajectory);
+        let copies = self.0.entry(name.clone()).or_default();
+        *copies += 1;
+        if *copies > 1 { format!("{name}-{copies}") } else { name }
     }
 }
 

@@ -8,12 +8,15 @@ mod folder;
 mod folds;
 mod latency;
 mod lesson;
+mod load;
 mod measures;
+mod recount;
 mod replay;
 
 pub use actor::{Decoys, RecordedActor};
-pub use corpus::{Corpus, Recording};
-pub use folder::{FolderError, RunFolder, read_log, read_summary};
+pub use corpus::{Corpus, Names, Recording};
+pub use folder::{FolderError, RunFolder, create_empty};
 pub use folds::Split;
 pub use lesson::MacroSource;
+pub use recount::{Recount, recount};
 pub use replay::{Progress, Replay, Timing};

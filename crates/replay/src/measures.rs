@@ -1,12 +1,12 @@
 //! The figures of one run that come from setting its arms beside each other and the recording.
 
-use runahead_analysis::{Measures, TIMED_OUT, ceiling_seconds};
+use runahead_analysis::{Measures, SerialTurn, TIMED_OUT, ceiling_seconds};
 use runahead_engine::{Event, Settings};
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
 use crate::arms::Outcome;
 
-pub(crate) fn measure(outcome: &Outcome, settings: &Settings) -> Measures {
+pub(crate) fn measure(outcome: &Outcome, settings: &Settings, tools_ran: bool) -> Measures {
     let Outcome { script, serial, speculative } = outcome;
     let recorded: Vec<&Turn> =
         script.iter().filter(|turn| turn.speaker == Speaker::Actor).collect();
@@ -40,6 +40,7 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings) -> Measures {
         actions(script).zip(actions(&serial.turns)).zip(actions(&speculative.turns))
     {
         measures.tool_seconds += serial.tool_seconds.unwrap_or(0.0);
+        measures.calls_estimated += u64::from(!tools_ran && recorded.tool_seconds.is_none());
         if is_a_wait(serial) {
             measures.waiting_seconds += serial.tool_seconds.unwrap_or(0.0);
             measures.waiting_seconds_left += speculative.tool_seconds.unwrap_or(0.0);
@@ -51,6 +52,16 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings) -> Measures {
         }
     }
     measures
+}
+
+pub(crate) fn serial_turns(outcome: &Outcome) -> Vec<SerialTurn> {
+    let rounded = |seconds: Option<f64>| (seconds.unwrap_or(0.0) * 1e6).round() / 1e6;
+    let turn = |(script, ran): (&Turn, &Turn)| SerialTurn {
+        speaker: script.speaker,
+        seconds: rounded(script.seconds),
+        tool_seconds: ran.actions.iter().map(|it| rounded(it.tool_seconds)).collect(),
+    };
+    outcome.script.iter().zip(&outcome.serial.turns).map(turn).collect()
 }
 
 fn actions(turns: &[Turn]) -> impl Iterator<Item = &Action> {

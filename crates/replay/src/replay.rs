@@ -3,14 +3,14 @@
 use runahead_analysis::{Identity, Note, Record, Summary};
 use runahead_drafters::{Memory, Recipe};
 use runahead_engine::{Failure, Settings, check_interrupt};
-use runahead_environments::{Provider, is_secret};
+use runahead_environments::{Provider, without_secrets};
 use runahead_trajectory::{Trajectory, Turn};
 
 use crate::arms::{Arms, Outcome};
 use crate::folds::Folds;
 use crate::latency::Speed;
 use crate::lesson::{Lesson, Lessons};
-use crate::measures::measure;
+use crate::measures::{measure, serial_turns};
 use crate::{Corpus, MacroSource, Recording, RunFolder, Split};
 
 pub struct Replay {
@@ -161,9 +161,10 @@ impl Replay {
             success: trajectory.success,
             fold,
         };
+        draft.log(Record::Note(Note::Serial { turns: serial_turns(&outcome) }))?;
         draft.log(Record::Note(Note::End {
             identity: identity.into(),
-            measures: measure(&outcome, &settings),
+            measures: measure(&outcome, &settings, self.provider.is_real()),
         }))?;
         let replayed = as_replayed(trajectory, outcome);
         folder.adopt(draft, &replayed).map_err(Failure::new)?;
@@ -175,7 +176,5 @@ impl Replay {
 fn as_replayed(trajectory: &Trajectory, outcome: Outcome) -> Trajectory {
     let turns = outcome.script.into_iter().zip(outcome.speculative.turns);
     let turns = turns.map(|(recorded, ran)| Turn { actions: ran.actions, ..recorded }).collect();
-    let mut replayed = Trajectory { turns, ..trajectory.clone() };
-    replayed.shell.variables.retain(|name, value| !is_secret(name, value));
-    replayed
+    without_secrets(Trajectory { turns, ..trajectory.clone() })
 }

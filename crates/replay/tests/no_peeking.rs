@@ -124,12 +124,12 @@ fn replay(
     settings: &Settings,
 ) -> Vec<Timed> {
     let (inbox, mut settings, mut log) = (Inbox::default(), settings.clone(), Log(Vec::new()));
-    Recorded.adapt(&mut settings);
+    Recorded::default().adapt(&mut settings);
     let mut actor = RecordedActor::new(&recording.turns, decoys);
     actor.results_matter = true;
     let session = Session {
         actor: &mut actor,
-        environment: &mut *Recorded.open(recording, inbox.mailbox()).unwrap(),
+        environment: &mut *Recorded::default().open(recording, inbox.mailbox()).unwrap(),
         drafter: Some(drafter),
         clock: &mut VirtualClock(Duration::ZERO),
         observer: &mut log,

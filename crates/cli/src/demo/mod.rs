@@ -9,7 +9,7 @@ use runahead_analysis::{Record, Summary};
 use runahead_drafters::Recipe;
 use runahead_engine::{Event, Timed};
 use runahead_environments::{Diagnosis, diagnose};
-use runahead_replay::{Corpus, read_log};
+use runahead_replay::{Corpus, recount};
 use runahead_trajectory::{Action, Call, Trajectory, Turn};
 use serde::Deserialize;
 use serde_json::json;
@@ -107,7 +107,7 @@ fn show(
     let summary = replay::execute(replay, setup, &corpus, out)?;
 
     let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    let (_, tally) = read_log(out, |line| {
+    let recount = recount(out, |line| {
         if let Record::Engine(event) = &line.record {
             stories
                 .entry(line.run.clone())
@@ -117,7 +117,7 @@ fn show(
     })?;
     for (example, row) in examples
         .iter()
-        .filter_map(|it| Some((it, tally.rows.iter().find(|row| row.identity.task == it.task)?)))
+        .filter_map(|it| Some((it, recount.rows.iter().find(|row| row.identity.task == it.task)?)))
     {
         say(format_args!("\n{}", example.shows));
         stories.get(&row.id).into_iter().flatten().for_each(say);

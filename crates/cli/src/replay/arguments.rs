@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use clap::builder::RangedU64ValueParser;
+
+use crate::numbers::{between, not_negative, positive};
 
 #[derive(clap::Parser)]
 pub(crate) struct Arguments {
@@ -52,6 +53,9 @@ pub(super) struct Environment {
     /// The time limit of a call [default: the log's; else 600 for a command, 30 for a worker]
     #[arg(long, value_name = "SECONDS", value_parser = positive)]
     pub(super) tool_timeout: Option<f64>,
+    /// In env recorded, the duration of a call for which the log has none
+    #[arg(long, value_name = "SECONDS", default_value_t = 0.0, value_parser = not_negative)]
+    pub(super) tool_seconds: f64,
     /// A TOML file that bars tools, programs or paths from speculation, and sets its limits
     #[arg(long, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
@@ -226,24 +230,6 @@ pub(super) enum ClockName {
 /// A choice as it is spelt on the command line.
 pub(super) fn spelling(choice: impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
-}
-
-fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
-}
-
-fn not_negative(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|it| (0.0..=1e6).contains(it))
-        .ok_or("it must be a number from 0 to 1000000")
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    not_negative(text)
-        .ok()
-        .filter(|&it| it > 0.0)
-        .ok_or("it must be a number above 0, and at most 1000000")
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -71,7 +71,7 @@ pub(super) fn provider(
         }
         (_, Some(_)) => bail!("--worker needs --env worker"),
         (Env::Shell, _) => shell(flags, validator, policy),
-        _ => Ok((Box::new(Recorded), true)),
+        _ => Ok((Box::new(Recorded { tool_seconds: flags.tool_seconds }), true)),
     }
 }
 

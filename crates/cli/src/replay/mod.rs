@@ -8,7 +8,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use runahead_analysis::{FORMAT, Setup, Summary};
 use runahead_drafters::Memory;
@@ -16,7 +16,7 @@ use runahead_engine::Failure;
 use runahead_replay::{Corpus, MacroSource, Progress, Replay, RunFolder, Split, Timing};
 
 use crate::text::{printable, say};
-use crate::{Status, table};
+use crate::{Status, logs, table};
 pub(crate) use arguments::Arguments;
 use arguments::{ClockName, spelling};
 use environment::Policy;
@@ -24,9 +24,9 @@ use method::Method;
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let (mut replay, setup) = prepare(arguments)?;
-    let mut corpus = read(&arguments.paths, arguments.skip_cut_off)?;
+    let mut corpus = logs::corpus(&arguments.paths, arguments.skip_cut_off)?;
     if !arguments.training.train.is_empty() {
-        let training = read(&arguments.training.train, arguments.skip_cut_off)?;
+        let training = logs::corpus(&arguments.training.train, arguments.skip_cut_off)?;
         corpus.skipped.extend(training.skipped);
         replay.split.training = training.recordings.into_iter().map(|it| it.trajectory).collect();
     }
@@ -51,17 +51,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
 
 pub(crate) fn status(summary: &Summary) -> Status {
     if summary.counts.false_accepts + summary.failures > 0 { Status::Flawed } else { Status::Done }
-}
-
-pub(crate) fn read(paths: &[std::path::PathBuf], skip_cut_off: bool) -> Result<Corpus> {
-    let mut corpus = Corpus::read(paths);
-    corpus.skipped.iter().for_each(|(_, cause)| eprintln!("skipped {}", printable(cause)));
-    if skip_cut_off && let count @ 1.. = corpus.leave_out_cut_off() {
-        eprintln!("left out {count} runs that ended at a limit");
-    }
-    let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    ensure!(!corpus.recordings.is_empty(), "no usable run in {}", names.join(", "));
-    Ok(corpus)
 }
 
 /// Turns the flags into a replay, and into the settings that its figures are labelled with.
@@ -93,6 +82,7 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
         max_extra_requests: settings.max_extra_requests,
         max_age: method.max_age,
         model_seconds: time.model_seconds,
+        assumed_tool_seconds: environment.tool_seconds,
         contention: time.contention,
         token_ms: time.token_ms,
         folds: training.folds,

@@ -126,8 +126,8 @@ fn a_log_that_was_cut_or_edited_is_noticed() {
         site.write("out/audit.jsonl", text);
         site.run("audit out")
     };
-    audit(&log[..log.len() - 20]).expect(2).complains("cut short");
-    audit(&log[..after_line(log.rfind(r#""serve""#).unwrap())]).expect(2).complains("has no end");
+    audit(&log[..log.len() - 20]).expect(1).complains("cut short");
+    audit(&log[..after_line(log.rfind(r#""serve""#).unwrap())]).expect(1).complains("has no end");
     audit(&log[..after_line(log.find(r#""end""#).unwrap())]).expect(1).complains("does not match");
     audit(&log.replacen(r#""speculation""#, r#""native""#, 1))
         .expect(1)
@@ -144,5 +144,5 @@ fn an_edited_speedup_is_noticed() {
     let mut summary = site.summary();
     summary["speedup"] = 9.into();
     site.write("out/summary.json", summary);
-    site.run("audit out").expect(1).complains("does not match");
+    site.run("audit out").expect(1).complains("does not match audit.jsonl in speedup");
 }

@@ -1,0 +1,71 @@
+//! The logs that paths on the command line stand for. Whatever is wrong with one is told at once.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Result, ensure};
+use runahead_replay::Corpus;
+use runahead_trajectory::{ReadError, Trajectory, find_files, read_log};
+
+use crate::Status;
+use crate::text::printable;
+
+pub(crate) struct Logs<'a> {
+    paths: &'a [PathBuf],
+    pub(crate) files: Vec<PathBuf>,
+    skipped: Mutex<Vec<(PathBuf, String)>>,
+}
+
+impl<'a> Logs<'a> {
+    pub(crate) fn find(paths: &'a [PathBuf]) -> Self {
+        let mut logs = Self { paths, files: Vec::new(), skipped: Mutex::default() };
+        // A file that is named twice must not count twice.
+        let mut seen = HashSet::new();
+        for path in paths {
+            let files = find_files(path).unwrap_or_else(|error| logs.skip(path, &error));
+            let is_new = |file: &PathBuf| seen.insert(file.canonicalize().unwrap_or(file.clone()));
+            logs.files.extend(files.into_iter().filter(is_new));
+        }
+        logs
+    }
+
+    /// Nothing, for a file that has to be skipped.
+    pub(crate) fn read(&self, file: &Path) -> Vec<Trajectory> {
+        let log = read_log(file).inspect(|log| {
+            log.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+        });
+        log.map_or_else(|error| self.skip(file, &error), |log| log.trajectories)
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let skipped = self.skipped.lock().expect("no holder panics");
+        if skipped.is_empty() { Status::Done } else { Status::Flawed }
+    }
+
+    /// The error for logs that gave no run.
+    pub(crate) fn unusable(&self) -> String {
+        let names = Vec::from_iter(self.paths.iter().map(|path| path.display().to_string()));
+        format!("no usable run in {}", names.join(", "))
+    }
+
+    fn skip<T>(&self, path: &Path, error: &ReadError) -> Vec<T> {
+        eprintln!("skipped {}", printable(&error.to_string()));
+        self.skipped.lock().expect("no holder panics").push((path.into(), error.to_string()));
+        Vec::new()
+    }
+}
+
+/// All of them at once.
+pub(crate) fn corpus(paths: &[PathBuf], skip_cut_off: bool) -> Result<Corpus> {
+    let (logs, mut corpus) = (Logs::find(paths), Corpus::default());
+    for file in &logs.files {
+        logs.read(file).into_iter().for_each(|trajectory| corpus.add(file, trajectory));
+    }
+    if skip_cut_off && let count @ 1.. = corpus.leave_out_cut_off() {
+        eprintln!("left out {count} runs that ended at a limit");
+    }
+    ensure!(!corpus.recordings.is_empty(), logs.unusable());
+    corpus.skipped = logs.skipped.into_inner().expect("no holder panics");
+    Ok(corpus)
+}

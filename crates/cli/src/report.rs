@@ -1,0 +1,72 @@
+//! `runahead report`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use runahead_analysis::Teller;
+use runahead_replay::{Recount, recount};
+use runahead_report::{Explorer, Replayed, Table, Trace, figures, page};
+
+use crate::Status;
+use crate::text::{self, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Folders that `replay` or `demo` wrote
+    #[arg(required = true, value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    /// The page to write
+    #[arg(long, value_name = "FILE.html")]
+    out: PathBuf,
+    /// Also write the timelines as a trace that Perfetto opens
+    #[arg(long, value_name = "FILE.json")]
+    perfetto: Option<PathBuf>,
+    /// Also write the tables of figures; `runahead audit --markdown` gives the decisions
+    #[arg(long, value_name = "FILE.md")]
+    markdown: Option<PathBuf>,
+    /// Keep the timelines and decisions of this task or run alone (repeatable)
+    #[arg(long, value_name = "NAME")]
+    task: Vec<String>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
+    let Arguments { dirs, out, perfetto, markdown, task } = arguments;
+    for path in [out].into_iter().chain(perfetto).chain(markdown) {
+        let is_stored = ["audit.jsonl", "summary.json", "tasks.csv", "trajectory.json"]
+            .iter()
+            .any(|name| path.ends_with(name) && path.exists());
+        ensure!(!is_stored, "{}: it belongs to a run folder; name another file", path.display());
+    }
+    let (mut explorer, mut trace, mut replays) =
+        (Explorer::default(), Trace::default(), Vec::new());
+    let (mut status, mut told) = (Status::Done, 0);
+    for dir in dirs {
+        let (name, mut teller) = (dir.display().to_string(), Teller::default());
+        let Recount { summary, rows, fault } = recount(dir, |line| {
+            let story = teller.add(line);
+            let Some(story) =
+                story.filter(|it| task.is_empty() || task.iter().any(|name| it.is_of(name)))
+            else {
+                return;
+            };
+            told += 1;
+            explorer.add(&name, &story);
+            perfetto.iter().for_each(|_| trace.add(&name, &story));
+        })?;
+        ensure!(!rows.is_empty(), "{name}: it holds no finished run");
+        fault.iter().for_each(|fault| eprintln!("{fault}"));
+        if fault.is_some() || summary.counts.false_accepts > 0 {
+            status = Status::Flawed;
+        }
+        replays.push(Replayed { name, summary, rows, fault });
+    }
+    ensure!(told > 0, "no run or task is called {}; see tasks.csv", task.join(" or "));
+    let write = |path: &PathBuf, text: String| {
+        text::write(path, &text).map(|()| say(format_args!("Wrote {}", path.display())))
+    };
+    write(out, page(&replays, &explorer))?;
+    perfetto.iter().try_for_each(|path| write(path, trace.to_json()))?;
+    let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
+    markdown.iter().try_for_each(|path| write(path, tables()))?;
+    Ok(status)
+}

@@ -1,0 +1,112 @@
+//! `runahead headroom`, on logs whose times are known.
+
+use runahead_trajectory::{Speaker, Trajectory, Turn};
+use serde_json::{Value, json};
+
+use crate::support::{Site, logs};
+
+fn headroom(site: &Site, arguments: &str) -> Value {
+    serde_json::from_str(&site.run(&format!("headroom --json {arguments}")).expect(0).stdout)
+        .unwrap()
+}
+
+/// Four turns of 10 s. The third runs the tests.
+fn coding(task: &str, test_seconds: f64, prose: &str) -> Trajectory {
+    let mut log = logs::shell(task, &["ls", "git diff", "cd src && make test", "git status"]);
+    for (turn, seconds) in log.turns.iter_mut().zip([0.0, 0.0, test_seconds, 0.0]) {
+        (turn.text, turn.actions[0].tool_seconds) = (prose.into(), Some(seconds));
+    }
+    log
+}
+
+#[track_caller]
+fn assert_near(value: &Value, expected: f64) {
+    assert!((value.as_f64().unwrap() - expected).abs() < 1e-6, "{value} is not {expected}");
+}
+
+#[test]
+fn time_is_split_and_people_are_kept_out_of_it() {
+    let site = Site::new();
+    site.write_logs("logs", 10, |task, _| {
+        let mut log = coding(task, 10.0, "Next.");
+        log.turns.push(Turn { speaker: Speaker::User, seconds: Some(3600.0), ..Turn::default() });
+        log
+    });
+    let found = headroom(&site, "logs");
+    assert_eq!([&found["trajectories"], &found["calls"]], [10, 40]);
+    assert_eq!([&found["model_seconds"], &found["people_seconds"]], [400.0, 36000.0]);
+    assert_near(&found["tool_share"], 0.2);
+    assert_near(&found["ceiling"]["speculation"], 1.25);
+    assert_near(&found["ceiling"]["lookahead"], 1.0);
+    assert_near(&found["ceiling"]["lookahead_without_prose"], 2.5);
+    assert_near(&found["estimate"]["speculation"], 1.25);
+    let first = json!({"kind": "bash: make test", "calls": 10, "seconds": 100.0, "guessed": 1.0});
+    assert_eq!(found["worth_hiding"][0], first);
+    assert_eq!(found["recommendation"]["verdict"], "speculation");
+}
+
+#[test]
+fn the_advice_follows_the_logs() {
+    let verdict = |count, log: &dyn Fn(&str, usize) -> Trajectory| {
+        let site = Site::new();
+        site.write_logs("logs", count, log);
+        headroom(&site, "logs")["recommendation"]["verdict"].clone()
+    };
+    assert_eq!(verdict(10, &|task, _| coding(task, 0.1, "")), "lookahead");
+    assert_eq!(verdict(10, &|task, _| coding(task, 0.1, "Next.")), "do_not_bother");
+    assert_eq!(verdict(1, &|task, _| coding(task, 10.0, "Next.")), "more_logs");
+}
+
+#[test]
+fn no_run_is_guessed_from_a_copy_of_its_own_task() {
+    let site = Site::new();
+    site.write_logs("logs", 10, |_, _| coding("same", 10.0, ""));
+    assert_eq!(headroom(&site, "logs")["estimate"]["first_guess_right"], 0.0);
+}
+
+#[test]
+fn merged_times_give_bounds_and_a_command_but_no_share() {
+    let site = Site::new();
+    let mut log = logs::shell("task", &["ls", "make"]);
+    for (turn, seconds) in log.turns.iter_mut().zip([2.0, 8.0]) {
+        (turn.seconds, turn.seconds_include_tools, turn.completion_tokens) =
+            (Some(seconds), true, Some(200));
+    }
+    site.write_log("it's.json", &log);
+    let found = headroom(&site, "it's.json");
+    assert_eq!([&found["tool_share"], &found["ceiling"]["speculation"]], [&Value::Null; 2]);
+    assert_eq!(found["tool_share_bounds"], json!([0.0, 0.6]));
+    assert_eq!(found["recommendation"]["verdict"], "measure");
+    assert!(
+        found["measure_with"].as_str().unwrap().contains(
+            r"--env shell --workspaces DIR --drafter none --out sample -- 'it'\''s.json'"
+        )
+    );
+}
+
+#[test]
+fn missing_times_are_assumed_openly() {
+    let site = Site::new();
+    let mut log = logs::shell("task", &["ls", "make"]);
+    log.turns.iter_mut().for_each(|turn| turn.seconds = None);
+    site.write_log("log.json", &log);
+    let said = site.run("headroom log.json").expect(0).stdout;
+    assert!(said.contains("--model-seconds 5") && said.contains("--tool-seconds"), "{said}");
+    let found = headroom(&site, "log.json --model-seconds 3 --tool-seconds 1");
+    assert_eq!([&found["model_seconds"], &found["tool_seconds"]], [6.0, 2.0]);
+    assert_eq!(found["tool_share"], Value::Null);
+    let said =
+        site.run("replay log.json --out out --model-seconds 3 --tool-seconds 1").expect(0).stdout;
+    assert!(said.contains("2 calls had no time"), "{said}");
+    assert_eq!(site.summary()["serial_seconds"].as_f64().unwrap().round(), 8.0);
+}
+
+#[test]
+fn a_bad_file_is_named_and_the_rest_are_counted() {
+    let site = Site::new();
+    site.write("logs/bad.json", "{]");
+    site.run("headroom logs").expect(2).complains("bad.json");
+    site.write_log("logs/good.json", &coding("task", 1.0, ""));
+    let exit = site.run("headroom logs --json").expect(1).complains("bad.json");
+    assert_eq!(serde_json::from_str::<Value>(&exit.stdout).unwrap()["calls"], 4);
+}

@@ -1,0 +1,130 @@
+//! Sums over all runs.
+
+use runahead_analysis::{Leg, overlapped_seconds};
+use runahead_trajectory::{Speaker, Trajectory};
+use serde::Serialize;
+
+use crate::Assumptions;
+use crate::calls::Kinds;
+use crate::timing::{Timing, is_timed};
+
+/// The tools' share is given if the runs that show it hold this share of all turns.
+const MOST: f64 = 0.9;
+
+/// Speedups of the agent's own time, which leaves out waits for people.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Savings {
+    /// `None` where the tools' time is neither known nor assumed.
+    pub speculation: Option<f64>,
+    pub lookahead: f64,
+    pub lookahead_without_prose: f64,
+    pub both: f64,
+}
+
+/// The seconds behind [`Savings`].
+#[derive(Default)]
+pub(crate) struct Saved {
+    pub(crate) of: f64,
+    pub(crate) by_speculation: f64,
+    /// With prose in the context, and without.
+    pub(crate) by_lookahead: [f64; 2],
+}
+
+impl Saved {
+    /// `legs` gives a run's turns, told whether prose matters.
+    pub(crate) fn look_ahead(&mut self, actor_slots: usize, legs: impl Fn(bool) -> Vec<Leg>) {
+        for (saved, legs) in self.by_lookahead.iter_mut().zip([true, false].map(legs)) {
+            *saved += overlapped_seconds(&legs, 1) - overlapped_seconds(&legs, actor_slots);
+        }
+    }
+
+    pub(crate) fn as_speedups(&self, knows_tools: bool) -> Savings {
+        let speedup = |saved: f64| if self.of > saved { self.of / (self.of - saved) } else { 1.0 };
+        Savings {
+            speculation: knows_tools.then(|| speedup(self.by_speculation)),
+            lookahead: speedup(self.by_lookahead[0]),
+            lookahead_without_prose: speedup(self.by_lookahead[1]),
+            both: speedup(self.by_speculation + self.by_lookahead[0]),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Survey {
+    pub(crate) trajectories: u64,
+    pub(crate) turns: u64,
+    pub(crate) calls: u64,
+    pub(crate) turns_assumed: u64,
+    pub(crate) turns_merged: u64,
+    pub(crate) calls_untimed: u64,
+    pub(crate) model_seconds: f64,
+    pub(crate) tool_seconds: f64,
+    pub(crate) people_seconds: f64,
+    pub(crate) kinds: Kinds,
+    assumes_tools: bool,
+    /// Of the runs that give both times: their turns, their tools' time and all their time.
+    timed: (u64, f64, f64),
+    tool_bounds: [f64; 2],
+    saved: Saved,
+}
+
+impl Survey {
+    pub(crate) fn add(&mut self, run: &Trajectory, assumptions: Assumptions) {
+        let (timing, is_timed) = (Timing::new(run, assumptions), is_timed(run));
+        self.trajectories += 1;
+        self.assumes_tools = assumptions.tool_seconds.is_some();
+        for turn in &run.turns {
+            let seconds = timing.seconds(turn);
+            if turn.speaker != Speaker::Actor {
+                self.people_seconds += seconds;
+                self.people_seconds +=
+                    turn.actions.iter().flat_map(|it| it.tool_seconds).sum::<f64>();
+                continue;
+            }
+            let mut tools = 0.0;
+            for action in &turn.actions {
+                let most = timing.most(turn, action);
+                tools += timing.tool_seconds(turn, action);
+                self.calls += 1;
+                self.calls_untimed += u64::from(action.tool_seconds.is_none());
+                self.tool_bounds[0] += timing.least(turn, action);
+                self.tool_bounds[1] += most;
+                self.kinds.add(&action.call, most);
+            }
+            self.turns += 1;
+            self.turns_assumed += u64::from(turn.seconds.is_none() || turn.seconds_estimated);
+            self.turns_merged += u64::from(turn.seconds_include_tools);
+            self.model_seconds += seconds;
+            self.tool_seconds += tools;
+            if is_timed {
+                let (turns, tool_seconds, all) = self.timed;
+                self.timed = (turns + 1, tool_seconds + tools, all + seconds + tools);
+            } else if !turn.seconds_include_tools {
+                // A log without times rules nothing out.
+                self.tool_bounds[1] += seconds;
+            }
+        }
+        self.saved.of = self.model_seconds + self.tool_seconds;
+        self.saved.by_speculation = self.tool_seconds;
+        self.saved.look_ahead(assumptions.actor_slots, |prose_matters| {
+            let leg = |turn| Leg { seconds: timing.seconds(turn), ..Leg::of(turn, prose_matters) };
+            run.turns.iter().map(leg).collect()
+        });
+    }
+
+    pub(crate) fn tool_share(&self) -> Option<f64> {
+        let (turns, tools, all) = self.timed;
+        (turns as f64 >= MOST * self.turns as f64 && all > 0.0).then(|| tools / all)
+    }
+
+    pub(crate) fn tool_share_bounds(&self) -> [f64; 2] {
+        match self.saved.of > 0.0 {
+            true => self.tool_bounds.map(|seconds| (seconds / self.saved.of).min(1.0)),
+            false => [0.0, 1.0],
+        }
+    }
+
+    pub(crate) fn ceiling(&self) -> Savings {
+        self.saved.as_speedups(self.assumes_tools || self.tool_share().is_some())
+    }
+}

@@ -1,0 +1,44 @@
+// A forest, left to right: each speculation stands beside the one that its fork was built on.
+function graph(run, showsAll) {
+  const [column, row, boxWidth] = [250, 28, 214];
+  const all = run.decisions.map(decisionOf).filter((it) => it.speculation !== null);
+  const byNumber = new Map(all.map((it) => [it.speculation, it]));
+  const isAccepted = (number) => byNumber.get(number)?.decision === "accept";
+  const nodes = all
+    .filter((it) => showsAll || isAccepted(it.speculation) || isAccepted(it.forkedOn))
+    .sort((a, b) => a.speculation - b.speculation);
+  if (nodes.length === 0) return html("p", {}, "There is none in this run.");
+
+  const places = new Map(nodes.map((it) => [it.speculation, { children: [] }]));
+  const roots = [];
+  // A parent is older than its child, which keeps a damaged log from making a cycle.
+  for (const it of nodes) ((it.forkedOn < it.speculation && places.get(it.forkedOn)?.children) || roots).push(it);
+  let [rows, columns] = [0, 0];
+  const waiting = roots.reverse().map((it) => [it, 0]);
+  while (waiting.length) {
+    const [node, depth] = waiting.pop();
+    const place = Object.assign(places.get(node.speculation), { x: depth * column + 1, y: rows * row + 1 });
+    columns = Math.max(columns, depth + 1);
+    if (place.children.length === 0) rows++;
+    // The accepted child comes first, so that the committed path is a straight line.
+    const children = place.children.sort((a, b) => isAccepted(a.speculation) - isAccepted(b.speculation));
+    waiting.push(...children.map((it) => [it, depth + 1]));
+  }
+
+  const [edges, boxes] = [[], []];
+  for (const node of nodes) {
+    const to = places.get(node.speculation);
+    for (const number of new Set([...node.readFrom, node.forkedOn])) {
+      const from = places.get(number);
+      if (!from) continue;
+      const [x1, y1, x2, y2] = [from.x + boxWidth, from.y + 11, to.x, to.y + 11];
+      const path = `M${x1} ${y1}C${x1 + 18} ${y1} ${x2 - 18} ${y2} ${x2} ${y2}`;
+      edges.push(svg("path", { d: path, class: node.readFrom.includes(number) ? "read" : "held" }));
+    }
+    const kind = isAccepted(node.speculation) ? "accepted" : "rejected";
+    boxes.push(svg("rect", { x: to.x, y: to.y, width: boxWidth, height: 22, style: "fill:#fff;fill-opacity:1;stroke:none" }));
+    boxes.push(svg("rect", { x: to.x, y: to.y, width: boxWidth, height: 22, rx: 3, class: kind }, svg("title", {}, describe(node))));
+    boxes.push(svg("text", { x: to.x + 6, y: to.y + 15 }, short(`${node.speculation} ${node.call}`, 30)));
+  }
+  return svg("svg", { width: columns * column, height: rows * row, role: "img", "aria-label": "dependency graph" }, edges, boxes);
+}

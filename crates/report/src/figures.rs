@@ -1,0 +1,107 @@
+//! The tables and charts that sum up whole replays.
+
+use runahead_analysis::{Row, Summary};
+
+use crate::{Chart, Point, Series, Table};
+
+/// A run folder, recounted.
+pub struct Replayed {
+    pub name: String,
+    pub summary: Summary,
+    pub rows: Vec<Row>,
+    /// Why it is not as a finished replay left it.
+    pub fault: Option<String>,
+}
+
+/// The speedup with its cost, and the spread over runs.
+pub fn figures(replays: &[Replayed]) -> [Table; 2] {
+    let mut totals = Table::new(&[
+        "replay",
+        "method",
+        "runs",
+        "speedup",
+        "95% interval",
+        "requests per turn",
+        "calls reused",
+        "false accepts",
+    ]);
+    let mut spread = Table::new(&["replay", "of one run", "least", "p50", "p95", "p99", "most"]);
+    for replay @ Replayed { name, summary, .. } in replays {
+        let Summary { setup, counts, .. } = summary;
+        let speedup = summary.speedup.map_or("none".into(), |it| format!("{it:.3}×"));
+        totals.rows.push(vec![
+            name.clone(),
+            format!("{}, env {}", setup.method(), setup.env),
+            summary.trajectories.to_string(),
+            if setup.estimate { format!("{speedup} (estimate)") } else { speedup },
+            interval(summary).map_or("none".into(), |[low, high]| format!("{low:.3} to {high:.3}")),
+            format!("{:.2}", summary.requests_per_turn.unwrap_or(0.0)),
+            format!("{} of {}", counts.calls_reused, counts.calls),
+            if setup.estimate { "not audited".into() } else { counts.false_accepts.to_string() },
+        ]);
+        let measures: [(_, fn(&Row) -> f64, _, _); 3] = [
+            ("speedup", Row::speedup, 3, "×"),
+            ("serial time", |row| row.measures.serial_seconds, 1, " s"),
+            ("speculative time", |row| row.measures.speculative_seconds, 1, " s"),
+        ];
+        for (label, measure, digits, unit) in measures {
+            let values = replay.sorted(measure);
+            let cell = |percent| {
+                percentile(&values, percent)
+                    .map_or("none".into(), |it| format!("{it:.digits$}{unit}"))
+            };
+            let cells = [0, 50, 95, 99, 100].map(cell);
+            spread.rows.push([name.clone(), label.into()].into_iter().chain(cells).collect());
+        }
+    }
+    [totals, spread]
+}
+
+/// One chart for each of the tables.
+pub(crate) fn charts(replays: &[Replayed]) -> [Chart; 2] {
+    let chart = |x_label: &str, points: fn(&Replayed) -> Vec<Point>| {
+        let series = replays.iter().map(|it| Series { name: it.name.clone(), points: points(it) });
+        Chart { x_label: x_label.into(), y_label: "speedup".into(), series: series.collect() }
+    };
+    let cost = chart("requests per turn", |Replayed { summary, .. }| {
+        let point = summary.requests_per_turn.zip(summary.speedup);
+        Vec::from_iter(point.map(|(x, y)| Point { x, y, interval: interval(summary) }))
+    });
+    let spread = chart("percentile of the runs", |replay| {
+        let speedups = replay.sorted(Row::speedup);
+        let point = |percent| {
+            Some(Point { x: percent as f64, y: percentile(&speedups, percent)?, interval: None })
+        };
+        (0..=100).filter_map(point).collect()
+    });
+    [cost, spread]
+}
+
+impl Replayed {
+    fn sorted(&self, measure: fn(&Row) -> f64) -> Vec<f64> {
+        let mut values = Vec::from_iter(self.rows.iter().map(measure).filter(|it| it.is_finite()));
+        values.sort_by(f64::total_cmp);
+        values
+    }
+}
+
+/// Resampling one task shows nothing.
+fn interval(summary: &Summary) -> Option<[f64; 2]> {
+    summary.speedup_ci95.filter(|_| summary.tasks > 1)
+}
+
+/// By nearest rank, so that it is always some run's own figure.
+fn percentile(sorted: &[f64], percent: usize) -> Option<f64> {
+    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_percentile_is_the_least_value_that_covers_its_share() {
+        let values = Vec::from_iter((1..=20).map(f64::from));
+        let at = |percent| super::percentile(&values, percent).unwrap();
+        assert_eq!([0, 50, 95, 99, 100].map(at), [1.0, 10.0, 19.0, 20.0, 20.0]);
+        assert_eq!(super::percentile(&[], 50), None);
+    }
+}

@@ -1,0 +1,35 @@
+//! One HTML file that needs nothing else.
+
+use minijinja::{Environment, Value, context};
+
+use crate::figures::charts;
+use crate::{Explorer, Replayed, figures};
+
+const SCRIPT: &str = concat!(
+    include_str!("../page/data.js"),
+    include_str!("../page/timeline.js"),
+    include_str!("../page/graph.js"),
+    include_str!("../page/decisions.js"),
+    include_str!("../page/main.js"),
+);
+
+pub fn page(replays: &[Replayed], explorer: &Explorer) -> String {
+    let caveats = replays.iter().flat_map(|it| {
+        let caveats = it.summary.caveats().into_iter();
+        it.fault.clone().into_iter().chain(caveats.map(|caveat| format!("{}: {caveat}", it.name)))
+    });
+    // All else is escaped, since the template's name ends in .html.
+    let markup = Value::from_safe_string;
+    let values = context! {
+        names => Vec::from_iter(replays.iter().map(|it| &it.name)),
+        tables => figures(replays),
+        charts => charts(replays).map(|chart| markup(chart.to_svg())),
+        caveats => Vec::from_iter(caveats),
+        style => markup(include_str!("../page/style.css").into()),
+        data => markup(explorer.to_json()),
+        script => markup(SCRIPT.into()),
+    };
+    Environment::new()
+        .render_named_str("page.html", include_str!("../page/page.html"), values)
+        .expect("the template fits its values")
+}

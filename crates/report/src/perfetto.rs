@@ -1,0 +1,59 @@
+//! Timelines in Chrome's JSON trace format, which Perfetto opens: a process for each run, and a
+//! thread for each lane.
+
+use runahead_analysis::Story;
+use serde_json::{Value, json};
+
+use crate::call_text;
+
+#[derive(Default)]
+pub struct Trace {
+    /// Each is JSON already.
+    events: Vec<String>,
+    processes: usize,
+    /// Perfetto takes a thread's id to be unique across processes.
+    threads: usize,
+}
+
+impl Trace {
+    pub fn add(&mut self, replay: &str, story: &Story) {
+        self.processes += 1;
+        let pid = self.processes;
+        let mut add = |event: Value| self.events.push(event.to_string());
+        let name = format!("{replay}: {}", story.id);
+        add(json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}));
+        for (index, lane) in story.lanes.iter().enumerate() {
+            self.threads += 1;
+            let tid = 1_000_000 + self.threads;
+            // The number keeps the lanes in order where they are sorted by name.
+            let args = json!({"name": format!("{index:02} {}", lane.name)});
+            add(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args}));
+            let mut free_from = 0;
+            for span in &lane.spans {
+                let decision = span.decision.map(|index| &story.decisions[index]);
+                let activity: &str = span.activity.into();
+                let name = match (decision, span.turn) {
+                    (Some(it), _) => call_text(&it.call).chars().take(80).collect(),
+                    (_, Some(turn)) => format!("{activity}, turn {turn}"),
+                    _ => activity.to_owned(),
+                };
+                // Perfetto drops a slice that overlaps the one before by a rounding error.
+                let ts = microseconds(span.start).max(free_from);
+                free_from = microseconds(span.end).max(ts);
+                let args = decision.map_or(json!({}), |it| json!(it));
+                add(json!({
+                    "ph": "X", "name": name, "cat": activity, "pid": pid, "tid": tid,
+                    "ts": ts, "dur": free_from - ts, "args": args,
+                }));
+            }
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        format!("{{\"traceEvents\": [\n{}\n]}}\n", self.events.join(",\n"))
+    }
+}
+
+fn microseconds(seconds: f64) -> u64 {
+    (seconds * 1e6).round() as u64
+}
