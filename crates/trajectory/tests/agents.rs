@@ -225,7 +225,8 @@ fn openhands_groups_a_replys_actions_and_waits_for_confirmation() {
 
 #[test]
 fn openhands_reports_hold_a_run_each() {
-    let flat = json!({"issue": {"owner": "acme", "repo": "kettle", "number": 7}, "success": true, "history": [
+    let flat = json!({"issue": {"owner": "acme", "repo": "kettle", "number": 7},
+        "success": true, "history": [
         {"action": "message", "content": "Mend it.", "wait_for_response": false},
         {"action": "run", "command": "ls", "thought": "Looking."},
         {"observation": "run", "content": "lid.c\r\ncook@stove:/kitchen $ ", "exit_code": 0},
