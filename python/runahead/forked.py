@@ -10,7 +10,7 @@ from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any, NoReturn, Protocol
 
 from runahead import _lifetime
-from runahead.worker import Barrier, Call, Environment, Result, WorkerError, describe
+from runahead.worker import Barrier, Call, Environment, Result, WorkerError, describe, description
 
 __all__ = ["InMemory", "forked"]
 
@@ -76,6 +76,11 @@ class _Process:
         parts: Mapping[str, str] = self._receive()
         return parts
 
+    def describe(self) -> Mapping[str, Any]:
+        self._connection.send("describe")
+        described: Mapping[str, Any] = self._receive()
+        return described
+
     def fork(self) -> "_Process":
         fork, connection, lifeline = _Process.prepare()
         with connection:
@@ -128,6 +133,8 @@ def _live(build: Callable[[], InMemory], connection: Connection, lifeline: int) 
             try:
                 if request == "fork":
                     connection, lifeline = _fork(connection, lifeline)
+                elif request == "describe":
+                    reply = dict(description(environment))
                 elif request == "digest":
                     reply = dict(environment.digest())
                 else:

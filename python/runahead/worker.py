@@ -67,6 +67,14 @@ def serve(make_environment: Callable[[str, Any], Environment]) -> None:
         server.drop_all()
 
 
+def description(environment: object) -> Mapping[str, Any]:
+    """What the optional method `describe` gives: `tools` and `system`, for a live agent."""
+    if (method := getattr(environment, "describe", None)) is None:
+        raise WorkerError("the environment has no method `describe`, which a live run needs")
+    described: Mapping[str, Any] = method()
+    return described
+
+
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
 
@@ -113,6 +121,8 @@ class _Server:
                 self._reset(request)
             case "digest":
                 return {"parts": dict(self._state(_field(request, "state")).digest())}
+            case "describe":
+                return dict(description(self._state(_field(request, "state"))))
             case "drop":
                 if (state := self._states.pop(_field(request, "state"), None)) is not None:
                     state.close()

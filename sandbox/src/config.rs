@@ -32,6 +32,8 @@ pub struct Config {
     /// Keep a file's versions in different seconds, as a model's latency does in a serial run.
     /// Python cannot tell two versions of one size and second apart.
     pub pace_writes: bool,
+    /// Real commands share the host's network. Speculations never do.
+    pub has_network: bool,
 }
 
 impl Config {
@@ -49,6 +51,7 @@ impl Config {
             barred_programs: Vec::new(),
             barred_paths: Vec::new(),
             pace_writes: true,
+            has_network: false,
         }
     }
 }

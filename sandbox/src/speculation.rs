@@ -16,7 +16,9 @@ use rustix::process::Pid;
 
 use crate::base::Base;
 use crate::clock::{self, Stamp};
-use crate::contain::{Init, Launcher, Overlay, Shell, bind, bind_read_only, processes};
+use crate::contain::{
+    Init, Launcher, Overlay, Shell, bind, bind_read_only, leave_network, processes,
+};
 use crate::layer::{Folder, Layer};
 use crate::limits::{self, Awaited, Warden};
 use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer, order};
@@ -120,6 +122,9 @@ impl Speculation {
         }
         let state = self.setting.baselines.state_hash(&self.base)?;
         self.setting.launcher.fork_mounts()?;
+        if self.setting.config.has_network {
+            leave_network()?;
+        }
         let output = self.execute(tracer)?;
         self.control.check()?;
         limits::check_room(self.folder.path())?;

@@ -128,12 +128,10 @@ fn doubt(
     is_cut_elsewhere(result, &reference.get(number)?.result).then_some("both arms timed out")
 }
 
-/// Whether both ran out of time, and one had merely got further than the other.
+/// Whether both ran out of time, and at most one had got further than the other.
 fn is_cut_elsewhere(one: &Observation, other: &Observation) -> bool {
     let mut bytes = one.content.bytes().zip(other.content.bytes());
-    [one.exit_code, other.exit_code] == [Some(TIMED_OUT); 2]
-        && one != other
-        && bytes.all(|(a, b)| a == b)
+    [one.exit_code, other.exit_code] == [Some(TIMED_OUT); 2] && bytes.all(|(a, b)| a == b)
 }
 
 /// The reasons for which any difference is noise, or else the difference.

@@ -1,6 +1,6 @@
 //! The lines of audit.jsonl.
 
-use runahead_engine::{Fidelity, SpeculationId, Timed};
+use runahead_engine::{Fidelity, Settings, SpeculationId, Timed};
 use runahead_trajectory::{Call, Speaker};
 use serde::{Deserialize, Serialize};
 
@@ -99,6 +99,31 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// For a live run. A replay has more to say.
+    pub fn new(settings: &Settings, env: &str, drafter: String) -> Self {
+        Self {
+            format: FORMAT,
+            fidelity: settings.fidelity,
+            clock: "real".into(),
+            env: env.into(),
+            estimate: false,
+            preset: None,
+            drafter,
+            validator: "traced".into(),
+            history: if settings.keeps_prose { "full" } else { "calls-only" }.into(),
+            actor_slots: settings.actor_slots,
+            tool_slots: settings.tool_slots,
+            max_extra_requests: settings.max_extra_requests,
+            max_age: settings.max_age.as_secs_f64(),
+            model_seconds: 0.0,
+            assumed_tool_seconds: 0.0,
+            contention: 0.0,
+            token_ms: None,
+            folds: None,
+            group_by: None,
+        }
+    }
+
     /// What a figure must be quoted with.
     pub fn method(&self) -> String {
         let preset =
@@ -129,6 +154,34 @@ pub struct Identity {
     pub trial: Option<u32>,
     pub success: Option<bool>,
     pub fold: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+}
+
+/// How a live run ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: String,
+    pub status_detail: String,
+    pub tokens: Tokens,
+}
+
+/// Prompt and completion tokens, by what they were spent on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub turns: u64,
+    /// Of those, the ones whose request was sent early.
+    pub lookahead_used: u64,
+    /// Requests whose answers were not used.
+    pub lookahead_wasted: u64,
+    pub drafters: u64,
+    pub compaction: u64,
+}
+
+impl Tokens {
+    pub fn total(&self) -> u64 {
+        self.turns + self.lookahead_wasted + self.drafters + self.compaction
+    }
 }
 
 /// What is known of a run besides the events of its speculative arm.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use runahead_engine::Fidelity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Measures, Row, Setup, speedup_interval, upper_bound_95};
+use crate::{Counts, Ending, Measures, Row, Setup, speedup_interval, upper_bound_95};
 
 /// docs/run-folder.md explains each field. A ratio of nothing is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ use crate::{Counts, Measures, Row, Setup, speedup_interval, upper_bound_95};
 pub struct Summary {
     #[serde(flatten)]
     pub setup: Setup,
+    #[serde(flatten)]
+    pub ending: Option<Ending>,
     pub trajectories: u64,
     pub tasks: u64,
     pub failures: u64,
@@ -53,6 +55,7 @@ impl Summary {
         let overall = ratio(measures.serial_seconds, measures.speculative_seconds);
         Self {
             setup,
+            ending: rows.first().and_then(|row| row.identity.ending.clone()),
             trajectories: rows.len() as u64,
             tasks: tasks.len() as u64,
             failures,
@@ -83,11 +86,19 @@ impl Summary {
         }
     }
 
+    /// Whether no tool ran, or no serial arm.
+    pub fn is_estimated(&self) -> bool {
+        self.setup.estimate || self.ending.is_some()
+    }
+
     /// What a reader of the figures must be told.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
         if self.setup.estimate {
             caveats.push("No tool ran, so this is an estimate and nothing is audited. Use --env shell or --env worker to measure.".into());
+        }
+        if self.ending.is_some() {
+            caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, which errs high. Replay the run to measure it.".into());
         }
         caveats.extend(match self.setup.fidelity {
         Fidelity::Exact => None,

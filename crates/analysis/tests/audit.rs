@@ -76,6 +76,20 @@ fn two_objects(second: &str) -> Vec<Step> {
 }
 
 #[test]
+fn two_time_outs_may_leave_different_states_behind_the_same_output() {
+    let verdict = |exit_code| {
+        let run = |object| {
+            let mut run = two_objects(object);
+            run[1].result.exit_code = Some(exit_code);
+            run
+        };
+        audit(&run("/o/aa/22"), &[run("/o/bb/33")], SystemTime::UNIX_EPOCH..SystemTime::now())[1]
+            .verdict
+    };
+    assert_eq!([verdict(124), verdict(1)], [Verdict::Unaudited, Verdict::FalseAccept]);
+}
+
+#[test]
 fn a_random_name_may_fall_in_a_directory_that_an_earlier_step_made() {
     let verdict = |serial: [&str; 2]| {
         let window = SystemTime::UNIX_EPOCH..SystemTime::now();

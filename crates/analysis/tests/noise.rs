@@ -123,6 +123,8 @@ fn tokens_that_vary_by_themselves_are_noise() {
     assert_real(&serial, "é at 0x7e42 in /var/tmpq1\nok");
     assert_real(&serial, "é at 0x7e42 in /tmp/tmpq1\nok\nwarning");
     assert_real(&serial[..1], "é at 0x7e42 in /tmp/tmpa_b\nok");
+    assert_noise(&["n  9250 a b", "n  8011 a b"], "n 14031 a b", &[VARIES]);
+    assert_real(&["n  9250 a b", "n  8011 a b"], "n 14031 a  b");
     assert_noise(&["{'a', 'b', 'c'}", "{'c', 'b', 'a'}"], "{'b', 'a', 'c'}", &[VARIES]);
     assert_real(&["{'a', 'b', 'c'}", "{'c', 'b', 'a'}"], "{'d', 'b', 'c'}");
 }

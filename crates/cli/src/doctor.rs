@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use runahead_environments::{Diagnosis, diagnose};
 
 use crate::text::say;
@@ -41,6 +41,24 @@ pub(crate) fn run() -> Result<Status> {
     ]));
     say("--env recorded and --env worker need none of these.");
     Ok(if matches!(diagnosis, Diagnosis::Sound) { Status::Done } else { Status::Flawed })
+}
+
+/// Warns if commands can only run serially, and fails if they cannot be contained.
+pub(crate) fn can_speculate() -> Result<bool> {
+    match diagnose() {
+        Diagnosis::Sound => return Ok(true),
+        Diagnosis::SerialOnly(cause) => {
+            eprintln!(
+                "warning: speculation cannot work here, so commands run serially: {cause}\n{}",
+                remedy()
+            )
+        }
+        Diagnosis::Uncontained(cause) => bail!(
+            "commands cannot be contained here: {cause}\n{}\n--env recorded needs no containment.",
+            remedy()
+        ),
+    }
+    Ok(false)
 }
 
 /// The likeliest way to get a working sandbox here.

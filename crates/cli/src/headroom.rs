@@ -7,8 +7,8 @@ use runahead_headroom::{Assumptions, Headroom, Savings, headroom};
 use serde_json::json;
 
 use crate::Status;
+use crate::flags::{between, not_negative};
 use crate::logs::Logs;
-use crate::numbers::{between, not_negative};
 use crate::table::{self, times};
 use crate::text::say;
 

@@ -5,12 +5,14 @@ mod compare;
 mod convert;
 mod demo;
 mod doctor;
+mod flags;
 mod headroom;
 mod logs;
 mod mine;
-mod numbers;
+mod policy;
 mod replay;
 mod report;
+mod run;
 mod table;
 mod text;
 
@@ -48,6 +50,9 @@ enum Command {
     Mine(mine::Arguments),
     /// Write logs of any known format as ATIF
     Convert(convert::Arguments),
+    /// Drive a live model on a task, with speculation
+    #[command(args_override_self = true)]
+    Run(Box<run::Arguments>),
     /// Check what this machine allows, and say how to mend what it does not
     Doctor,
 }
@@ -70,12 +75,13 @@ fn main() -> ExitCode {
         Command::Headroom(arguments) => headroom::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
+        Command::Run(arguments) => run::run(*arguments),
         Command::Doctor => doctor::run(),
     };
     ExitCode::from(match outcome {
         Ok(status) => status as u8,
         Err(error) if error.downcast_ref() == Some(&Failure::Interrupted) => {
-            eprintln!("interrupted; the runs that had finished are kept");
+            eprintln!("interrupted; what had finished is kept");
             130
         }
         Err(error) => {

@@ -3,14 +3,28 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{Table, presets};
-use runahead_analysis::Summary;
+use runahead_analysis::{Ending, Summary, Tokens};
 use runahead_engine::Fidelity;
 
 pub(crate) fn closing(summary: &Summary) -> String {
     let Summary { setup, counts, measures, .. } = summary;
     let mut rows = vec![("method", setup.method())];
+    if let Some(Ending { status, status_detail, tokens }) = &summary.ending {
+        let detail =
+            if status == "finished" { String::new() } else { format!(": {status_detail:.400}") };
+        rows.push(("status", format!("{status}{detail}")));
+        let Tokens { turns, lookahead_used, lookahead_wasted, drafters, compaction } = tokens;
+        rows.push((
+            "tokens",
+            format!("{turns} in turns, {compaction} in compaction, {drafters} in drafters"),
+        ));
+        rows.push((
+            "  of lookahead",
+            format!("{lookahead_used} used in turns, and {lookahead_wasted} more wasted"),
+        ));
+    }
     rows.push((
-        "replayed",
+        if summary.ending.is_some() { "ran" } else { "replayed" },
         format!(
             "{} runs of {} tasks: {} turns, {} calls, in env {}",
             summary.trajectories, summary.tasks, counts.turns, counts.calls, setup.env
@@ -27,7 +41,7 @@ pub(crate) fn closing(summary: &Summary) -> String {
         .speedup_ci95
         .filter(|_| summary.tasks > 1)
         .map(|[low, high]| format!(" (95% interval {low:.3} to {high:.3})"));
-    let label = if setup.estimate { "estimated speedup" } else { "speedup" };
+    let label = if summary.is_estimated() { "estimated speedup" } else { "speedup" };
     rows.push((label, format!("{}{}", times(summary.speedup), interval.unwrap_or_default())));
     for (label, speedups) in
         [("  by model", &summary.speedup_by_model), ("  by outcome", &summary.speedup_by_outcome)]
@@ -89,7 +103,9 @@ pub(crate) fn closing(summary: &Summary) -> String {
     ));
     rows.push(("rejects", by_reason(&counts.rejects)));
     rows.push(("run natively", by_reason(&counts.native_calls)));
-    if !setup.estimate {
+    if summary.ending.is_some() && counts.audited + counts.unaudited == 0 {
+        rows.push(("audited", "nothing; see --audit-rate".into()));
+    } else if !setup.estimate {
         if measures.results_recorded > 0 {
             rows.push((
                 "as recorded",

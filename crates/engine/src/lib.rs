@@ -32,5 +32,5 @@ pub use machine::Engine;
 pub use message::{Command, Finished, Input, Miss, Reply, RequestId, SpeculationId, Ticket};
 pub use parts::{Actor, Environment, Failure, Item, Mailbox, Next, Observer, Poll, State};
 pub use session::{Inbox, Session};
-pub use settings::{Fidelity, Settings};
+pub use settings::{Fidelity, Origin, Settings};
 pub use verifier::Verified;

@@ -29,6 +29,8 @@ pub struct Engine {
     pub(crate) turns: usize,
     pub(crate) has_drafter: bool,
     pub(crate) now: Duration,
+    /// No lookahead is in flight before this time.
+    pub(crate) throttled_until: Duration,
     pub(crate) fallen: Fallen,
     pub(crate) out: Vec<Command>,
     /// The calls that a macro will commit next, and the request that stands for the current one.
@@ -40,23 +42,25 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, has_drafter: bool) -> Self {
+        let origin = settings.origin;
         Self {
             settings,
             tree: Tree::new(),
-            pool: Pool::default(),
+            pool: Pool::new(origin),
             verifier: None,
             pinned: Vec::new(),
             budget: Budget::default(),
             checking: None,
-            turns: 0,
+            turns: origin.turns,
             has_drafter,
             now: Duration::ZERO,
+            throttled_until: Duration::ZERO,
             fallen: Fallen::default(),
             out: Vec::new(),
             macro_steps: VecDeque::new(),
             macro_request: None,
             is_actors_turn: false,
-            serial_number: 0,
+            serial_number: origin.id,
         }
     }
 
@@ -87,6 +91,20 @@ impl Engine {
                 (self.verifier, self.is_actors_turn) = (None, false);
             }
             (Input::Answered(request, reply), _) => self.answered(request, reply),
+            (Input::Streamed(request, calls), _) => {
+                if let Some(node) = self.tree.asked_by(request) {
+                    self.tree.stream(node, calls, &mut self.fallen);
+                }
+            }
+            (Input::Hinted(request, drafts), _) => {
+                if let Some(node) = self.tree.asked_by(request) {
+                    drafts.iter().for_each(|draft| self.tree.graft(node, draft));
+                }
+            }
+            (Input::Throttled(pause), _) => {
+                self.throttled_until = self.throttled_until.max(self.now + pause);
+                out.push(Command::WakeAt(self.throttled_until));
+            }
             (Input::Drafted(ticket, drafts), _) => self.drafted(ticket, &drafts),
             (Input::Guessed(ticket, guess), _) => self.guessed(ticket, guess),
             (Input::Speculated(id, Ok(finished)), _) => pool.finish(id, finished, out),
@@ -132,7 +150,8 @@ impl Engine {
         else {
             return;
         };
-        let turn = Arc::new(Turn { text: answer.reply.text.clone(), actions, ..Turn::default() });
+        let Reply { text, reasoning, .. } = answer.reply.clone();
+        let turn = Arc::new(Turn { text, reasoning, actions, ..Turn::default() });
         if let Some(&next) = self.tree[root].children.first() {
             // Here a lookahead is proved right: it stays only if it was built on these very results.
             let results: Vec<_> =
@@ -162,9 +181,7 @@ impl Engine {
     }
 
     fn answered(&mut self, request: RequestId, reply: Result<Reply, String>) {
-        let is_waiting =
-            |it: &Request| matches!(it, Request::InFlight { id, .. } if *id == request);
-        let Some(node) = self.tree.find(|node| is_waiting(&node.request)) else { return };
+        let Some(node) = self.tree.asked_by(request) else { return };
         match (&self.macro_request, &reply) {
             (Some((id, call)), Ok(reply)) if *id == request => {
                 let diverged = reply.calls != std::slice::from_ref(call);
@@ -180,9 +197,7 @@ impl Engine {
             _ => self.log(Event::Answer { request }),
         }
         match reply {
-            Ok(reply) => {
-                self.tree.answer(node, reply, self.settings.prose_matters(), &mut self.fallen)
-            }
+            Ok(reply) => self.tree.answer(node, reply, &self.settings, &mut self.fallen),
             Err(cause)
                 if matches!(self.tree[node].request, Request::InFlight { is_early: false, .. }) =>
             {
@@ -190,7 +205,10 @@ impl Engine {
                 self.is_actors_turn = false;
                 self.out.push(Command::Fail(cause));
             }
-            Err(_) => self.tree[node].request = Request::Failed,
+            Err(_) => {
+                self.tree[node].request = Request::Failed;
+                self.tree.stream(node, Vec::new(), &mut self.fallen);
+            }
         }
     }
 

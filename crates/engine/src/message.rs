@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runahead_trajectory::{Call, Observation, Turn};
+use serde_json::Value;
 
 use crate::{Draft, Event, Guess, Verified};
 
@@ -16,6 +17,7 @@ pub type Ticket = u64;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reply {
     pub text: String,
+    pub reasoning: Option<Arc<Value>>,
     pub calls: Vec<Call>,
 }
 
@@ -52,13 +54,19 @@ pub struct Finished {
 pub enum Input {
     /// It is the actor's turn: at the start, and after each [`Command::TurnDone`].
     Resume,
-    /// Someone else's turn is next, which voids every lookahead.
+    /// Someone else's turn is next, or the history has been rewritten, which voids every lookahead.
     Steer,
     /// Someone else's call has run.
     Touched,
     /// Nothing more is needed: everything in flight is given up.
     End,
     Answered(RequestId, Result<Reply, String>),
+    /// The calls of an unfinished answer whose arguments are complete so far.
+    Streamed(RequestId, Vec<Call>),
+    /// Guesses of the answer to a request, from outside the drafter.
+    Hinted(RequestId, Vec<Draft>),
+    /// The provider is short of room: lookahead stops for this long.
+    Throttled(Duration),
     Drafted(Ticket, Vec<Draft>),
     Guessed(Ticket, Option<Guess>),
     Speculated(SpeculationId, Result<Finished, Miss>),

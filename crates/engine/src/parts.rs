@@ -16,6 +16,9 @@ use crate::{Input, Miss, Reply, RequestId, SpeculationId, Timed, Verified};
 pub enum Failure {
     #[error("{0}")]
     Failed(String),
+    /// A tool did not answer, and cannot be stopped alone.
+    #[error("{0}")]
+    TimedOut(String),
     #[error("interrupted")]
     Interrupted,
 }
@@ -29,7 +32,7 @@ impl Failure {
 /// The slow model, and whoever else speaks in the conversation.
 pub trait Actor {
     /// Who speaks after the turns committed so far.
-    fn next(&mut self) -> Next;
+    fn next(&mut self) -> Result<Next, Failure>;
 
     /// Starts a request about the committed history followed by `ahead`.
     fn ask(&mut self, request: RequestId, ahead: &[Arc<Turn>], now: Duration);
@@ -41,7 +44,17 @@ pub trait Actor {
 
     /// The turn to commit where a macro stands in for the actor.
     fn assume(&mut self, calls: Vec<Call>) -> Reply {
-        Reply { text: String::new(), calls }
+        Reply { calls, ..Reply::default() }
+    }
+
+    /// The answer to this request is the next turn. None of its calls has taken effect yet.
+    fn confirm(&mut self, _request: RequestId) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The next call of that turn has taken effect.
+    fn observe(&mut self, _result: &Observation) -> Result<(), Failure> {
+        Ok(())
     }
 
     fn commit(&mut self, turn: &Arc<Turn>);
@@ -52,6 +65,8 @@ pub enum Next {
     Actor,
     /// A user's or system's turn. Its `seconds` are waited, and then its calls run.
     Other(Turn),
+    /// The committed history has changed, so that no lookahead on it can be used.
+    Rewritten,
     End,
 }
 
@@ -90,6 +105,14 @@ pub trait Environment {
 
     /// Tells the time before each of the calls above.
     fn tick(&mut self, _now: Duration) {}
+
+    /// The call that `run` started has been reported.
+    fn note_ran(&mut self) {}
+
+    /// The actor is thinking, so there is time for chores.
+    fn idle(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Whether its calls take real time, which a fast clock must not skip.
     fn is_real(&self) -> bool {

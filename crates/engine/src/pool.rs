@@ -10,7 +10,7 @@ use petgraph::graphmap::DiGraphMap;
 use runahead_trajectory::Call;
 
 use crate::tree::NodeId;
-use crate::{Command, Event, Finished, Miss, SpeculationId};
+use crate::{Command, Event, Finished, Miss, Origin, SpeculationId};
 
 pub(crate) struct Speculation {
     pub(crate) call: Call,
@@ -41,6 +41,10 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self { steps: origin.steps, made: origin.id, ..Self::default() }
+    }
+
     pub(crate) fn get(&self, id: SpeculationId) -> Option<&Speculation> {
         self.speculations.get(&id)
     }

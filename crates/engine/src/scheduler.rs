@@ -152,6 +152,7 @@ impl Engine {
             let last_answer = node.is_answer.then_some(child).or(path.last_answer);
             let mut path =
                 Path { depth: path.depth + 1, chance, prompt_chance, last_answer, ..path.clone() };
+            path.is_prompt &= !node.is_streamed;
             if path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance {
                 self.bind(child, &mut path, wishes);
                 self.visit(child, &path, wishes);
@@ -195,7 +196,7 @@ impl Engine {
             // Where independence can be verified, a call need not wait for those before it. It gets
             // one such try, or it would run again each time that one of them finished.
             let may_overtake = self.settings.tracks_dependencies
-                && (self.tree[id].is_answer || path.is_prompt)
+                && (self.tree[id].is_answer || self.tree[id].is_streamed || path.is_prompt)
                 && self.pool.iter().all(|(_, it)| it.call != *call);
             if found.is_none() && !is_being_served && (!path.is_partial || may_overtake) {
                 wishes.speculations.push(Wish {
@@ -271,6 +272,10 @@ impl Engine {
             matches!(self.tree[node].request, Request::InFlight { .. })
         };
         let (mut in_flight, waiting): (Vec<_>, Vec<_>) = wishes.into_iter().partition(is_in_flight);
+        if self.now < self.throttled_until {
+            let early = Vec::from_iter(in_flight.extract_if(.., |&mut (.., depth)| depth > 0));
+            early.into_iter().for_each(|(node, ..)| self.cancel_request(node));
+        }
         let mut free = self.settings.actor_slots.saturating_sub(in_flight.len());
         for (node, chance, depth) in waiting {
             let is_own = depth == 0;
@@ -282,11 +287,7 @@ impl Engine {
                     depth > 0 && (is_own || chance > other * PREEMPT)
                 };
                 let Some((victim, ..)) = in_flight.pop_if(is_worse) else { break };
-                if let Request::InFlight { id, .. } = std::mem::take(&mut self.tree[victim].request)
-                {
-                    self.fallen.requests.push(id);
-                }
-                self.clear_fallen();
+                self.cancel_request(victim);
                 free += 1;
             }
             free -= 1;
@@ -296,6 +297,14 @@ impl Engine {
             self.log(Event::Ask { request, turn: self.turns + depth, ahead: depth, chance });
             self.out.push(Command::Ask { request, ahead: self.tree.ahead(node) });
         }
+    }
+
+    fn cancel_request(&mut self, node: NodeId) {
+        if let Request::InFlight { id, .. } = std::mem::take(&mut self.tree[node].request) {
+            self.fallen.requests.push(id);
+        }
+        self.tree.stream(node, Vec::new(), &mut self.fallen);
+        self.clear_fallen();
     }
 
     fn may_look_ahead(&self, node: NodeId, chance: f64) -> bool {
@@ -310,6 +319,7 @@ impl Engine {
         matches!(self.tree[node].request, Request::Unasked)
             && self.settings.actor_slots > 1
             && !self.is_in_macro()
+            && self.now >= self.throttled_until
             && chance
                 > self.settings.min_request_chance * if is_generous { AFTER_A_MISS } else { 1.0 }
             && self.settings.max_extra_requests.is_none_or(|cap| extra as f64 <= cap * due as f64)

@@ -35,27 +35,20 @@ impl Session<'_> {
     pub fn run(mut self, settings: Settings) -> Result<(Vec<Arc<Turn>>, Duration), Failure> {
         let desk = self.drafter.take().map(|drafter| Desk::open(drafter, self.inbox.mailbox()));
         let engine = Engine::new(settings, desk.is_some());
-        let (turns, results, running) = Default::default();
+        let (turns, running) = Default::default();
         let mut run = Run {
             parts: self,
             engine,
             desk,
             turns,
-            results,
             running,
             is_running_natively: false,
             is_between_turns: true,
+            is_thinking: false,
         };
-        loop {
-            match run.parts.actor.next() {
-                Next::Actor => run.actors_turn()?,
-                Next::Other(turn) => run.others_turn(turn)?,
-                Next::End => break,
-            }
-        }
-        let elapsed = run.parts.clock.now();
-        run.tell(Input::End)?;
-        Ok((run.turns, elapsed))
+        let outcome = run.take_turns().map(|()| run.parts.clock.now());
+        let ended = run.tell(Input::End);
+        outcome.and_then(|elapsed| ended.map(|()| (run.turns, elapsed)))
     }
 }
 
@@ -64,17 +57,27 @@ struct Run<'a> {
     engine: Engine,
     desk: Option<Desk>,
     turns: Vec<Arc<Turn>>,
-    /// Of the finished speculations, for the observer.
-    results: HashMap<SpeculationId, Observation>,
     /// The running speculations, each with the time that it has had for free while the clock stood.
     running: HashMap<SpeculationId, Duration>,
     is_running_natively: bool,
     is_between_turns: bool,
+    is_thinking: bool,
 }
 
 impl Run<'_> {
+    fn take_turns(&mut self) -> Result<(), Failure> {
+        loop {
+            match self.parts.actor.next()? {
+                Next::Actor => self.actors_turn()?,
+                Next::Other(turn) => self.others_turn(turn)?,
+                Next::Rewritten => self.tell(Input::Steer)?,
+                Next::End => return Ok(()),
+            }
+        }
+    }
+
     fn actors_turn(&mut self) -> Result<(), Failure> {
-        self.is_between_turns = false;
+        (self.is_between_turns, self.is_thinking) = (false, true);
         self.tell(Input::Resume)?;
         while !self.is_between_turns {
             let input = self.receive()?;
@@ -147,7 +150,6 @@ impl Run<'_> {
             Command::Promote(id) => environment.promote(id)?,
             Command::Discard(id) => {
                 self.running.remove(&id);
-                self.results.remove(&id);
                 environment.discard(id)?;
             }
             Command::Check(id) => {
@@ -157,12 +159,12 @@ impl Run<'_> {
                 inbox.post(now, Input::Validated(environment.validate(id, true)?))
             }
             Command::Commit { verified, is_early } => {
-                let result = self.results.remove(&verified.id());
+                let result = verified.finished().result.clone();
                 let outcome = environment.commit(verified, is_early)?;
                 inbox.post(now, Input::Committed(outcome.clone()));
-                result
-                    .filter(|_| outcome.is_ok())
-                    .map_or(Ok(()), |result| self.observe(&result))?;
+                if outcome.is_ok() {
+                    self.observe(&result)?;
+                }
             }
             Command::Run { call, is_early } => {
                 self.is_running_natively = true;
@@ -174,7 +176,13 @@ impl Run<'_> {
             }
             Command::Fail(cause) => return Err(Failure::Failed(cause)),
             Command::WakeAt(time) => inbox.post(time, Input::Wake),
-            Command::Log(event) => observer.event(Timed { at: now.as_secs_f64(), event })?,
+            Command::Log(event) => {
+                if let Event::Confirm { request, .. } = event {
+                    actor.confirm(request)?;
+                    self.is_thinking = false;
+                }
+                observer.event(Timed { at: now.as_secs_f64(), event })?
+            }
         }
         Ok(())
     }
@@ -187,10 +195,12 @@ impl Run<'_> {
 
     /// Auditing is not on the clock. Work that goes on meanwhile pays that time back at its end.
     fn observe(&mut self, result: &Observation) -> Result<(), Failure> {
+        self.parts.actor.observe(result)?;
         let then = self.parts.clock.now();
         self.parts.observer.step(result, self.parts.environment)?;
-        let free = self.parts.clock.now().saturating_sub(then);
+        let until = self.parts.clock.now();
         self.parts.clock.rewind(then);
+        let free = until.saturating_sub(self.parts.clock.now());
         self.running.values_mut().for_each(|debt| *debt += free);
         self.desk.iter_mut().for_each(|desk| desk.owe(free));
         Ok(())
@@ -212,14 +222,13 @@ impl Run<'_> {
                 Poll::Idle => None,
             };
             if let Some(input) = self.parts.inbox.take_due(now) {
-                match &input {
-                    Input::Ran(result) => self.observe(result)?,
-                    Input::Speculated(id, Ok(finished)) => {
-                        drop(self.results.insert(*id, finished.result.clone()))
-                    }
-                    _ => {}
+                if let Input::Ran(result) = &input {
+                    self.observe(result)?;
                 }
                 return Ok(input);
+            }
+            if self.is_thinking {
+                self.parts.environment.idle()?;
             }
             let idle = answer_due
                 .into_iter()
@@ -241,6 +250,7 @@ impl Run<'_> {
             Input::Drafted(..) | Input::Guessed(..) => self.desk.as_mut().map(Desk::settle),
             Input::Ran(_) => {
                 self.is_running_natively = false;
+                self.parts.environment.note_ran();
                 None
             }
             _ => None,

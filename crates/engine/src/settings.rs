@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Macros;
+use crate::{Macros, Reply};
 
 /// What may differ from a serial run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,16 @@ pub struct Settings {
     pub barred_tools: Vec<String>,
     /// Used at [`Fidelity::Macro`] only.
     pub macros: Option<Arc<dyn Macros>>,
+    pub origin: Origin,
+}
+
+/// Where the numbering of a resumed run goes on from.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Origin {
+    pub turns: usize,
+    pub steps: usize,
+    /// No request or speculation has had a higher one.
+    pub id: u64,
 }
 
 impl Default for Settings {
@@ -74,13 +84,25 @@ impl Default for Settings {
             tracks_dependencies: false,
             barred_tools: Vec::new(),
             macros: None,
+            origin: Origin::default(),
         }
     }
 }
 
 impl Settings {
+    /// Ours: tools run early, and a call that is still running after a moment has its result guessed.
+    pub fn speculative() -> Self {
+        Self { tool_slots: 4, guess_after: Some(Duration::from_millis(150)), ..Self::default() }
+    }
+
     /// Whether prose that a guess did not foresee voids the lookahead built on that guess.
     pub fn prose_matters(&self) -> bool {
         self.fidelity == Fidelity::Exact && self.keeps_prose
+    }
+
+    /// Whether a guess of a reply's calls can stand in for the reply in a prompt.
+    pub(crate) fn may_be_drafted(&self, reply: &Reply) -> bool {
+        (reply.text.is_empty() || !self.prose_matters())
+            && (reply.reasoning.is_none() || self.fidelity != Fidelity::Exact)
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runahead_trajectory::{Action, Call, Observation, Turn};
+use serde_json::Value;
 
-use crate::{Draft, Reply, RequestId, SpeculationId, Ticket};
+use crate::{Draft, Reply, RequestId, Settings, SpeculationId, Ticket};
 
 pub(crate) type NodeId = u64;
 
@@ -18,12 +19,15 @@ pub(crate) struct Node {
     /// The likeliest first.
     pub(crate) children: Vec<NodeId>,
     pub(crate) text: String,
+    reasoning: Option<Arc<Value>>,
     pub(crate) calls: Vec<Call>,
     /// The chances of its calls given its parent, and of there being no prose. Both are 1 once the
     /// actor has answered the parent.
     pub(crate) chance: f64,
     pub(crate) silence: f64,
     pub(crate) is_answer: bool,
+    /// It is the start of an answer. Its calls may run, but nothing is built on it.
+    pub(crate) is_streamed: bool,
     /// The speculations that stand for its first calls.
     pub(crate) speculations: Vec<SpeculationId>,
     /// The turn, with the results that everything beneath it is built on, and their chance.
@@ -91,6 +95,28 @@ impl Tree {
         self.nodes.iter().find(|(_, node)| is_it(node)).map(|(&id, _)| id)
     }
 
+    /// The node that a request in flight is about.
+    pub(crate) fn asked_by(&self, request: RequestId) -> Option<NodeId> {
+        self.find(|node| matches!(node.request, Request::InFlight { id, .. } if id == request))
+    }
+
+    /// Puts the calls that have been streamed so far first among the futures of `at`.
+    pub(crate) fn stream(&mut self, at: NodeId, calls: Vec<Call>, fallen: &mut Fallen) {
+        self.drop_streamed(at, fallen);
+        if !calls.is_empty() {
+            let child = self.add_child(at, calls);
+            (self[child].chance, self[child].is_streamed) = (1.0, true);
+            self[at].children.rotate_right(1);
+        }
+    }
+
+    fn drop_streamed(&mut self, at: NodeId, fallen: &mut Fallen) {
+        if let Some(&first) = self[at].children.first().filter(|&&it| self[it].is_streamed) {
+            self[at].children.remove(0);
+            self.remove(first, fallen);
+        }
+    }
+
     /// The turns from the root to a node. Each must have its results.
     pub(crate) fn ahead(&self, id: NodeId) -> Vec<Arc<Turn>> {
         let path = std::iter::successors(Some(id), |&id| self[id].parent)
@@ -105,8 +131,9 @@ impl Tree {
     pub(crate) fn graft(&mut self, mut at: NodeId, draft: &Draft) {
         for turn in draft.turns.iter().take_while(|turn| !turn.calls.is_empty()) {
             let chance = if turn.chance > 0.0 { turn.chance.min(1.0) } else { 0.0 };
-            let known =
-                self[at].children.iter().copied().find(|&child| self[child].calls == turn.calls);
+            let is_it =
+                |&child: &NodeId| self[child].calls == turn.calls && !self[child].is_streamed;
+            let known = self[at].children.iter().copied().find(is_it);
             let child = match known {
                 Some(child) => child,
                 None if matches!(self[at].request, Request::Answered(_)) => return,
@@ -127,14 +154,15 @@ impl Tree {
         &mut self,
         at: NodeId,
         reply: Reply,
-        prose_matters: bool,
+        settings: &Settings,
         fallen: &mut Fallen,
     ) {
         let Request::InFlight { id, is_early } = self[at].request else { return };
+        let prose_matters = settings.prose_matters();
+        self.drop_streamed(at, fallen);
         let drafts = std::mem::take(&mut self[at].children);
         let rank = drafts.iter().position(|&child| self[child].calls == reply.calls);
-        let kept =
-            rank.map(|rank| drafts[rank]).filter(|_| !prose_matters || reply.text.is_empty());
+        let kept = rank.map(|rank| drafts[rank]).filter(|_| settings.may_be_drafted(&reply));
         let usable = |node: &Node| node.chance * if prose_matters { node.silence } else { 1.0 };
         let promised = drafts.iter().map(|&child| usable(&self[child])).sum::<f64>().min(1.0);
         drafts
@@ -147,8 +175,10 @@ impl Tree {
             let child = &mut self[child];
             (child.chance, child.silence, child.is_answer) = (1.0, 1.0, true);
             child.text.clone_from(&reply.text);
+            child.reasoning.clone_from(&reply.reasoning);
             if let Some((turn, _)) = &mut child.assumed {
-                Arc::make_mut(turn).text.clone_from(&reply.text);
+                let turn = Arc::make_mut(turn);
+                (turn.text, turn.reasoning) = (reply.text.clone(), reply.reasoning.clone());
             }
         }
         let was_foreseen = kept.is_some();
@@ -182,7 +212,8 @@ impl Tree {
             .iter()
             .zip(results)
             .map(|(call, &it)| Action::new(call.clone(), Some(it.clone())));
-        let turn = Turn { text: node.text.clone(), actions: actions.collect(), ..Turn::default() };
+        let (text, reasoning) = (node.text.clone(), node.reasoning.clone());
+        let turn = Turn { text, reasoning, actions: actions.collect(), ..Turn::default() };
         node.assumed = Some((turn.into(), chance));
     }
 

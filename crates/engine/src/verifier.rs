@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use runahead_trajectory::{Action, Call, Observation, ServedFrom};
 
-use crate::pool::Pool;
-use crate::{Command, Event, Miss, Settings, SpeculationId};
+use crate::pool::{Pool, Speculation};
+use crate::{Command, Event, Finished, Miss, Settings, SpeculationId};
 
 /// A speculation that may be committed. Only the verifier makes one: for the very call that the
 /// actor asked for next, once the environment has found its record complete and its inputs unchanged.
 #[must_use]
 #[derive(Debug)]
-pub struct Verified(SpeculationId);
+pub struct Verified(SpeculationId, Finished);
 
 impl Verified {
     pub fn id(&self) -> SpeculationId {
         self.0
+    }
+
+    pub fn finished(&self) -> &Finished {
+        &self.1
     }
 }
 
@@ -110,13 +114,14 @@ impl Verifier {
     ) {
         let Phase::Validating(id) = self.phase else { return };
         match (outcome, pool.get(id)) {
-            (Ok(()), Some(speculation)) => {
-                let (call, crossed) = (speculation.call.clone(), speculation.crossed.clone());
+            (Ok(()), Some(Speculation { call, crossed, finished: Some(finished), .. })) => {
+                let (call, crossed, verified) =
+                    (call.clone(), crossed.clone(), Verified(id, finished.clone()));
                 out.push(Command::Log(Event::Accept { id, step: pool.steps, call, crossed }));
-                out.push(Command::Commit { verified: Verified(id), is_early: self.is_early });
+                out.push(Command::Commit { verified, is_early: self.is_early });
                 self.phase = Phase::Committing(id);
             }
-            (Ok(()), None) => self.phase = Phase::Choosing,
+            (Ok(()), _) => self.phase = Phase::Choosing,
             (Err(miss), _) => self.missed(id, miss, pool, out),
         }
     }

@@ -9,7 +9,7 @@ use runahead_engine::{Environment, Failure, Mailbox, Settings};
 use runahead_trajectory::Trajectory;
 
 pub use recorded::Recorded;
-pub use secrets::without_secrets;
+pub use secrets::{harmless_variables, without_secrets};
 pub use shell::{Diagnosis, Shell, Workspaces, diagnose};
 pub use worker::Worker;
 

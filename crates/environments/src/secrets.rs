@@ -21,7 +21,7 @@ const SECRET_PARTS: &[&str] = &[
 const SECRET_WORDS: &[&str] = &["AUTH", "AUTHORIZATION", "PASS", "PAT", "JWT", "DSN", "HEADERS"];
 
 /// This process's variables, less those that look like credentials.
-pub(crate) fn harmless_variables() -> BTreeMap<String, String> {
+pub fn harmless_variables() -> BTreeMap<String, String> {
     let text = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     text.filter(|(name, value)| !is_secret(name, value)).collect()

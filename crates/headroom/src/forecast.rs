@@ -17,13 +17,11 @@ use crate::survey::Saved;
 use crate::timing::{Timing, is_timed};
 use crate::{Assumptions, Savings};
 
-const SAMPLE_TURNS: usize = 1200;
+const SAMPLE_TURNS: usize = 800;
 const SAMPLE_BYTES: usize = 16 << 20;
 /// So that no one run makes up the sample.
-const RUN_TURNS: usize = 300;
+const RUN_TURNS: usize = 100;
 const FOLDS: usize = 2;
-/// As many as a replay runs at once by default.
-const TOOL_SLOTS: usize = 4;
 
 #[derive(Debug, Serialize)]
 pub struct Forecast {
@@ -68,8 +66,7 @@ impl Sample {
     /// Each run is guessed by a drafter that learned from the other fold's tasks.
     pub(crate) fn forecast(&self, assumptions: Assumptions) -> Forecast {
         let tasks = Vec::from_iter(BTreeSet::from_iter(self.runs.iter().map(|run| &run.task)));
-        let mut sums = Sums::default();
-        for fold in 0..FOLDS {
+        let guess_fold = |fold| {
             let is_asked =
                 |run: &&Trajectory| tasks.partition_point(|it| **it < run.task) % FOLDS == fold;
             let (asked, taught): (Vec<_>, Vec<_>) = self.runs.iter().partition(is_asked);
@@ -77,12 +74,20 @@ impl Sample {
                 taught.into_iter().map(|it| TrainingRun { trajectory: it, group: it.task.clone() });
             let trained = Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(taught));
             let trained = trained.expect("only an outside drafter can fail to train");
-            for run in asked {
-                let mut drafter =
-                    trained.drafter(run, None).expect("a learned drafter always guesses");
-                sums.add(run, &mut *drafter, assumptions);
+            let drafter =
+                |run| trained.drafter(run, None).expect("a learned drafter always guesses");
+            Vec::from_iter(asked.into_iter().map(|run| (run, guesses(run, &mut *drafter(run)))))
+        };
+        let mut sums = Sums::default();
+        std::thread::scope(|scope| {
+            let folds: [_; FOLDS] =
+                std::array::from_fn(|fold| scope.spawn(move || guess_fold(fold)));
+            for (run, guesses) in
+                folds.into_iter().flat_map(|it| it.join().expect("no drafter panics"))
+            {
+                sums.add(run, &guesses, assumptions);
             }
-        }
+        });
         let knows_tools = assumptions.tool_seconds.is_some() || self.runs.iter().any(is_timed);
         let per_turn = |count: f64| count / sums.turns.max(1) as f64;
         Forecast {
@@ -99,6 +104,18 @@ impl Sample {
     }
 }
 
+/// For each turn, the guesses that a replay would start at once.
+fn guesses(run: &Trajectory, drafter: &mut dyn Drafter) -> Vec<Vec<DraftTurn>> {
+    let Settings { min_tool_chance, tool_slots, .. } = Settings::speculative();
+    let guess = |turn: &Turn| {
+        let drafts = if turn.speaker == Speaker::Actor { drafter.draft(&[]) } else { Vec::new() };
+        drafter.commit(&Arc::new(turn.clone()));
+        let next = drafts.into_iter().filter_map(|draft| draft.turns.into_iter().next());
+        next.filter(|it| it.chance >= min_tool_chance).take(tool_slots).collect()
+    };
+    run.turns.iter().map(guess).collect()
+}
+
 #[derive(Default)]
 struct Sums {
     turns: u64,
@@ -112,23 +129,15 @@ struct Sums {
 }
 
 impl Sums {
-    fn add(&mut self, run: &Trajectory, drafter: &mut dyn Drafter, assumptions: Assumptions) {
-        let (timing, least_chance) =
-            (Timing::new(run, assumptions), Settings::default().min_tool_chance);
-        let mut guesses: Vec<Vec<DraftTurn>> = Vec::new();
-        for turn in &run.turns {
-            let drafts =
-                if turn.speaker == Speaker::Actor { drafter.draft(&[]) } else { Vec::new() };
-            let next = drafts.into_iter().filter_map(|draft| draft.turns.into_iter().next());
-            let next = Vec::from_iter(next.filter(|it| it.chance >= least_chance).take(TOOL_SLOTS));
-            if turn.speaker == Speaker::Actor {
-                self.speculate(turn, &next, &timing);
-            }
-            guesses.push(next);
-            drafter.commit(&Arc::new(turn.clone()));
+    fn add(&mut self, run: &Trajectory, guesses: &[Vec<DraftTurn>], assumptions: Assumptions) {
+        let timing = Timing::new(run, assumptions);
+        for (turn, guesses) in
+            run.turns.iter().zip(guesses).filter(|it| it.0.speaker == Speaker::Actor)
+        {
+            self.speculate(turn, guesses, &timing);
         }
         let plans = [true, false].map(|prose_matters| {
-            look_ahead(run, &guesses, &timing, assumptions.actor_slots, prose_matters)
+            look_ahead(run, guesses, &timing, assumptions.actor_slots, prose_matters)
         });
         self.wasted_requests.iter_mut().zip(&plans).for_each(|(sum, plan)| *sum += plan.1);
         let legs = |prose_matters: bool| plans[usize::from(!prose_matters)].0.clone();

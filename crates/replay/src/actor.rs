@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use runahead_engine::{Actor, Next, Poll, Reply, RequestId};
+use runahead_engine::{Actor, Failure, Next, Poll, Reply, RequestId};
 use runahead_trajectory::{Call, Speaker, Turn};
 
 /// The answers that a request about a history that never happened is given, with their latencies.
@@ -102,12 +102,12 @@ impl<'a> RecordedActor<'a> {
 }
 
 impl Actor for RecordedActor<'_> {
-    fn next(&mut self) -> Next {
-        match self.turns.get(self.committed) {
+    fn next(&mut self) -> Result<Next, Failure> {
+        Ok(match self.turns.get(self.committed) {
             None => Next::End,
             Some(turn) if turn.speaker == Speaker::Actor => Next::Actor,
             Some(turn) => Next::Other(turn.clone()),
-        }
+        })
     }
 
     fn ask(&mut self, id: RequestId, ahead: &[Arc<Turn>], now: Duration) {
@@ -149,6 +149,7 @@ impl Actor for RecordedActor<'_> {
 }
 
 fn answer(turn: &Turn) -> (Duration, Reply) {
-    let reply = Reply { text: turn.text.clone(), calls: turn.calls().cloned().collect() };
+    let reply =
+        Reply { text: turn.text.clone(), reasoning: None, calls: turn.calls().cloned().collect() };
     (Duration::from_secs_f64(turn.seconds.unwrap_or(0.0)), reply)
 }

@@ -10,6 +10,8 @@ use runahead_engine::{Event, Failure, Timed};
 use runahead_report::Table;
 use runahead_trajectory::{Trajectory, to_atif};
 
+use crate::recount::read_lines;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
 pub struct FolderError {
@@ -62,6 +64,43 @@ impl RunFolder {
         Ok(folder)
     }
 
+    /// Takes up a folder again, with those lines of its log that are whole and that `keeps` chooses.
+    pub fn reopen(
+        path: &Path,
+        setup: Setup,
+        mut keeps: impl FnMut(&Line) -> bool,
+    ) -> Result<Self, FolderError> {
+        let (mut tally, mut text) = (Tally::default(), Vec::new());
+        let settings =
+            Line { run: String::new(), record: Record::Note(Note::Settings(setup.clone().into())) };
+        let mut keep = |line: &Line| {
+            tally.add(line);
+            write_line(&mut text, line).expect("memory takes any write");
+        };
+        keep(&settings);
+        read_lines(path, |line| {
+            if !matches!(line.record, Record::Note(Note::Settings(_))) && keeps(line) {
+                keep(line);
+            }
+        })?;
+        let _ = fs::remove_file(path.join("summary.json"));
+        let _ = fs::remove_dir_all(path.join(".unfinished"));
+        let log_path = path.join("audit.jsonl");
+        write_whole(&log_path, &text)?;
+        let log = File::options().append(true).open(&log_path).map_err(at(&log_path))?;
+        Ok(Self { path: path.to_owned(), log, tally, setup })
+    }
+
+    /// Writes or replaces the trajectory of a run whose lines are appended as they come.
+    pub fn store(&self, id: &str, trajectory: &Trajectory) -> Result<(), FolderError> {
+        let folder = self.path.join("tasks").join(id);
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        write_whole(
+            &folder.join("trajectory.json"),
+            format!("{:#}\n", to_atif(trajectory)).as_bytes(),
+        )
+    }
+
     pub(crate) fn draft(&self, id: &str) -> Result<Draft, FolderError> {
         let path = self.path.join(".unfinished");
         fs::create_dir(&path).map_err(at(&path))?;
@@ -94,7 +133,7 @@ impl RunFolder {
     }
 
     /// summary.json comes last: a folder that has one is complete.
-    pub(crate) fn finish(self) -> Result<Summary, FolderError> {
+    pub fn finish(self) -> Result<Summary, FolderError> {
         let summary = Summary::new(self.setup, &self.tally.rows, self.tally.failures);
         let table = Table::of_runs(&self.tally.rows).to_csv();
         write_whole(&self.path.join("tasks.csv"), table.as_bytes())?;
@@ -105,7 +144,7 @@ impl RunFolder {
         Ok(summary)
     }
 
-    fn append(&mut self, lines: &[Line]) -> Result<(), FolderError> {
+    pub fn append(&mut self, lines: &[Line]) -> Result<(), FolderError> {
         let mut text = Vec::new();
         let written = lines.iter().try_for_each(|line| write_line(&mut text, line));
         written

@@ -19,28 +19,11 @@ pub struct Recount {
 
 /// Shows each line to `inspect` on the way.
 pub fn recount(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<Recount, FolderError> {
-    let path = folder.join("audit.jsonl");
-    let (mut tally, mut cut) = (Tally::default(), None);
-    let lines = BufReader::new(File::open(&path).map_err(at(&path))?).split(b'\n');
-    for (number, bytes) in (1..).zip(lines) {
-        let bytes = bytes.map_err(at(&path))?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let is_newer = |it: Value| it["format"].as_u64() > Some(FORMAT.into());
-        if tally.setup.is_none() && serde_json::from_slice(text).is_ok_and(is_newer) {
-            return Err(at(&path)("it was written by a newer runahead"));
-        }
-        match (serde_json::from_slice(text), cut) {
-            _ if text.is_empty() => {}
-            (Ok(line), None) => {
-                inspect(&line);
-                tally.add(&line);
-            }
-            (Err(error), None) if error.is_eof() => cut = Some(number),
-            _ => {
-                return Err(at(&path)(format!("line {} is no audit record", cut.unwrap_or(number))));
-            }
-        }
-    }
+    let (path, mut tally) = (folder.join("audit.jsonl"), Tally::default());
+    let cut = read_lines(folder, |line| {
+        inspect(line);
+        tally.add(line);
+    })?;
     let setup = tally.setup.take().ok_or_else(|| at(&path)("it has no line with the settings"))?;
     let summary = Summary::new(setup, &tally.rows, tally.failures);
     let fault = match (cut, tally.unfinished().next()) {
@@ -50,6 +33,36 @@ pub fn recount(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<Recount,
     };
     let fault = fault.map(|fault| format!("{}: {fault}", folder.display()));
     Ok(Recount { summary, rows: tally.rows, fault })
+}
+
+/// Returns the number of the last line if that is cut short.
+pub(crate) fn read_lines(
+    folder: &Path,
+    mut inspect: impl FnMut(&Line),
+) -> Result<Option<usize>, FolderError> {
+    let path = folder.join("audit.jsonl");
+    let mut cut = None;
+    let lines = BufReader::new(File::open(&path).map_err(at(&path))?).split(b'\n');
+    for (number, bytes) in (1..).zip(lines) {
+        let bytes = bytes.map_err(at(&path))?;
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let is_newer = |it: Value| it["format"].as_u64() > Some(FORMAT.into());
+        if number == 1 && serde_json::from_slice(text).is_ok_and(is_newer) {
+            return Err(at(&path)("it was written by a newer runahead"));
+        }
+        match (serde_json::from_slice(text), cut) {
+            _ if text.is_empty() => {}
+            (Ok(line), None) => inspect(&line),
+            (Err(error), None) if error.is_eof() => cut = Some(number),
+            _ => {
+                return Err(at(&path)(format!(
+                    "line {} is no audit record",
+                    cut.unwrap_or(number)
+                )));
+            }
+        }
+    }
+    Ok(cut)
 }
 
 fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, FolderError> {

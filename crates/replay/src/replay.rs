@@ -160,6 +160,7 @@ impl Replay {
             trial: trajectory.trial,
             success: trajectory.success,
             fold,
+            ending: None,
         };
         draft.log(Record::Note(Note::Serial { turns: serial_turns(&outcome) }))?;
         draft.log(Record::Note(Note::End {

@@ -33,11 +33,15 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
             name.clone(),
             format!("{}, env {}", setup.method(), setup.env),
             summary.trajectories.to_string(),
-            if setup.estimate { format!("{speedup} (estimate)") } else { speedup },
+            if summary.is_estimated() { format!("{speedup} (estimate)") } else { speedup },
             interval(summary).map_or("none".into(), |[low, high]| format!("{low:.3} to {high:.3}")),
             format!("{:.2}", summary.requests_per_turn.unwrap_or(0.0)),
             format!("{} of {}", counts.calls_reused, counts.calls),
-            if setup.estimate { "not audited".into() } else { counts.false_accepts.to_string() },
+            if counts.audited + counts.false_accepts == 0 {
+                "not audited".into()
+            } else {
+                counts.false_accepts.to_string()
+            },
         ]);
         let measures: [(_, fn(&Row) -> f64, _, _); 3] = [
             ("speedup", Row::speedup, 3, "×"),

@@ -1,6 +1,7 @@
 //! One run of an agent on one task, whatever log it came from.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -78,6 +79,8 @@ pub struct Turn {
     pub speaker: Speaker,
     /// Prose that returns to the context.
     pub text: String,
+    /// What a provider needs back with the turn, such as signed reasoning. No log holds it.
+    pub reasoning: Option<Arc<Value>>,
     pub actions: Vec<Action>,
     /// The model's latency, or the wait for a user. Finite and not negative.
     pub seconds: Option<f64>,

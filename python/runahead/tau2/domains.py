@@ -48,6 +48,15 @@ class _State:
         response = self._environment.get_response(request)
         return Result(response.content, is_error=response.error)
 
+    def describe(self) -> dict[str, Any]:
+        tools = self._environment.get_tools()
+        if self._environment.solo_mode:
+            tools += self._environment.get_user_tools()
+        return {
+            "system": self._environment.get_policy(),
+            "tools": [tool.openai_schema["function"] for tool in tools],
+        }
+
     def fork(self) -> "_State":
         # A deep copy; pickle makes it faster than the copy module does.
         return _State(pickle.loads(pickle.dumps(self._environment, pickle.HIGHEST_PROTOCOL)))

@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub(crate) use launch::{Init, Launcher, Shell};
 pub(crate) use layout::{Layout, Mount};
 pub(crate) use mounts::{Overlay, bind, bind_read_only};
+pub(crate) use namespaces::leave_network;
 pub(crate) use processes::{Process, processes};
 
 use crate::Config;
@@ -32,6 +33,9 @@ impl Containment {
     /// Moves this process into new namespaces. It must have one thread.
     pub(crate) fn enter(config: &Config) -> io::Result<Self> {
         let privileged = namespaces::enter()?;
+        if !config.has_network {
+            leave_network()?;
+        }
         let scratch = Scratch::create(&config.scratch)?;
         let layout = root::build(config, &scratch, privileged)?;
         let launcher = Launcher::new(config, &layout.root)?;

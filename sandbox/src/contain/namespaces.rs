@@ -11,9 +11,9 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::files::Context;
 
-/// Enters private mount, network and IPC namespaces. Returns whether we are the host's root.
+/// Enters private mount and IPC namespaces. Returns whether we are the host's root.
 pub(super) fn enter() -> io::Result<bool> {
-    let private = UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC;
+    let private = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     let is_root = unshare(private).is_ok();
     if !is_root {
@@ -27,11 +27,16 @@ pub(super) fn enter() -> io::Result<bool> {
     // Without this, our mounts would show up on the host.
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .context("cannot make mounts private")?;
-    raise_loopback().context("cannot raise the loopback interface")?;
     // The root of a rootless container has every capability, but only some owners are mapped for
     // it, and it may not set the `trusted.` attributes that overlayfs would otherwise use.
     let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     Ok(is_root && (map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"])))
+}
+
+/// Leaves the calling thread and its later children nothing but a loopback of their own.
+pub(crate) fn leave_network() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNET).context("cannot make a network namespace")?;
+    raise_loopback().context("cannot raise the loopback interface")
 }
 
 /// Marks the calling thread's later children, and all of theirs, with a UTS namespace. Unlike a

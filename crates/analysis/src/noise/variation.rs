@@ -124,7 +124,12 @@ fn fits(versions: &[Vec<&str>], line: &[&str], stable_words: &FxHashSet<&str>) -
         let is_random = |at: usize| {
             !stable_words.contains(base[at]) && alike().any(|other| other[at] != base[at])
         };
-        (0..line.len()).all(|at| line[at] == base[at] || is_random(at))
+        // A column's padding follows the width of its value.
+        let pads_random = |at: usize| {
+            [line[at], base[at]].iter().all(|it| it.starts_with(' '))
+                && (at.saturating_sub(1)..line.len().min(at + 2)).any(is_random)
+        };
+        (0..line.len()).all(|at| line[at] == base[at] || is_random(at) || pads_random(at))
     })
 }
 

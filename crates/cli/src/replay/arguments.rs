@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use crate::numbers::{between, not_negative, positive};
+use crate::flags::{assignment, between, not_negative, positive};
 
 #[derive(clap::Parser)]
 pub(crate) struct Arguments {
@@ -230,9 +230,4 @@ pub(super) enum ClockName {
 /// A choice as it is spelt on the command line.
 pub(super) fn spelling(choice: impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    parts.map(|(name, value)| (name.into(), value.into())).ok_or("it must be NAME=VALUE")
 }

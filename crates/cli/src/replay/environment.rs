@@ -2,49 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use runahead_environments::{Diagnosis, Provider, Recorded, Shell, Worker, Workspaces, diagnose};
-use runahead_sandbox::{Limits, Validator};
-use serde::Deserialize;
+use anyhow::{Context, Result, bail};
+use runahead_environments::{Provider, Recorded, Shell, Worker, Workspaces};
+use runahead_sandbox::Validator;
 
 use super::arguments::{Env, Environment, ValidatorName};
-use crate::{doctor, text};
-
-/// The file of `--policy`. An unknown key is an error, so that a typing mistake cannot lift a bar.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Policy {
-    format: Option<u32>,
-    pub(super) barred: Barred,
-    limits: Limits,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Barred {
-    pub(super) tools: Vec<String>,
-    programs: Vec<String>,
-    paths: Vec<String>,
-}
-
-impl Policy {
-    pub(super) fn read(flags: &Environment) -> Result<Self> {
-        let parse = |text: &str| {
-            let policy: Self = toml::from_str(text)?;
-            ensure!(policy.format.is_none_or(|it| it == 1), "this runahead reads only format 1");
-            let seconds = policy.limits.seconds;
-            ensure!(
-                seconds > 0.0 && seconds.is_finite(),
-                "limits.seconds must be a number above 0"
-            );
-            for glob in policy.barred.programs.iter().chain(&policy.barred.paths) {
-                globset::Glob::new(glob)?;
-            }
-            Ok(policy)
-        };
-        flags.policy.as_deref().map_or(Ok(Self::default()), |path| text::read(path, parse))
-    }
-}
+use crate::doctor;
+use crate::policy::Policy;
 
 /// Also returns whether speculation can work in it.
 pub(super) fn provider(
@@ -92,9 +56,7 @@ fn shell(
     shell.rootfs.clone_from(&flags.rootfs);
     shell.variables = flags.tool_env.iter().cloned().collect();
     shell.time_limit_seconds = flags.tool_timeout;
-    shell.template.limits = policy.limits;
-    shell.template.barred_programs.clone_from(&policy.barred.programs);
-    shell.template.barred_paths.clone_from(&policy.barred.paths);
+    policy.apply(&mut shell);
     shell.template.validator = match validator {
         ValidatorName::Traced => Validator::Traced,
         ValidatorName::CallOnly => Validator::CallOnly,
@@ -102,17 +64,5 @@ fn shell(
         ValidatorName::RootHash => Validator::RootHash,
         ValidatorName::PathOverlap => Validator::PathOverlap,
     };
-    let diagnosis = diagnose();
-    match &diagnosis {
-        Diagnosis::Sound => {}
-        Diagnosis::SerialOnly(cause) => eprintln!(
-            "warning: speculation cannot work here, so both arms run serially: {cause}\n{}",
-            doctor::remedy()
-        ),
-        Diagnosis::Uncontained(cause) => bail!(
-            "recorded commands cannot be contained here: {cause}\n{}\n--env recorded needs no containment.",
-            doctor::remedy()
-        ),
-    }
-    Ok((Box::new(shell), matches!(diagnosis, Diagnosis::Sound)))
+    Ok((Box::new(shell), doctor::can_speculate()?))
 }

@@ -13,9 +13,6 @@ use super::arguments::{
 };
 use crate::text;
 
-/// A call that is still running after this long has its result guessed.
-const PATIENCE: Duration = Duration::from_millis(150);
-
 pub(super) struct Method {
     drafter: DrafterName,
     pub(super) validator: ValidatorName,
@@ -28,12 +25,12 @@ impl Method {
         let mut method = Self {
             drafter: DrafterName::Default,
             validator: ValidatorName::Traced,
-            settings: Settings::default(),
+            settings: Settings::speculative(),
         };
         let Self { drafter, validator, settings: it } = &mut method;
-        it.tool_slots = 4;
+        let patience = it.guess_after.take();
         match name {
-            None => it.guess_after = Some(PATIENCE),
+            None => it.guess_after = patience,
             Some(PresetName::Serial) => *drafter = DrafterName::None,
             Some(PresetName::SpeculativeActions) => {
                 (it.depth, it.width, it.actor_slots, it.min_request_chance) = (1, 3, 4, 0.0);
@@ -57,7 +54,7 @@ impl Method {
                 (it.actor_slots, *validator) = (2, ValidatorName::RootHash);
             }
             Some(PresetName::Tomasu) => {
-                (it.depth, it.width, it.tool_slots, it.guess_after) = (6, 1, 8, Some(PATIENCE));
+                (it.depth, it.width, it.tool_slots, it.guess_after) = (6, 1, 8, patience);
                 (it.asks_about_drafts, it.asks_about_guesses) = (false, false);
             }
         }

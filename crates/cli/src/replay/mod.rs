@@ -10,16 +10,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use runahead_analysis::{FORMAT, Setup, Summary};
+use runahead_analysis::{Setup, Summary};
 use runahead_drafters::Memory;
 use runahead_engine::Failure;
 use runahead_replay::{Corpus, MacroSource, Progress, Replay, RunFolder, Split, Timing};
 
+use crate::policy::Policy;
 use crate::text::{printable, say};
 use crate::{Status, logs, table};
 pub(crate) use arguments::Arguments;
 use arguments::{ClockName, spelling};
-use environment::Policy;
 use method::Method;
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
@@ -56,7 +56,7 @@ pub(crate) fn status(summary: &Summary) -> Status {
 /// Turns the flags into a replay, and into the settings that its figures are labelled with.
 pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
     let Arguments { environment, method, training, time, .. } = arguments;
-    let policy = Policy::read(environment)?;
+    let policy = Policy::read(environment.policy.as_deref())?;
     let mut chosen = Method::from_flags(method);
     let (provider, can_speculate) = environment::provider(environment, chosen.validator, &policy)?;
     if !can_speculate {
@@ -68,25 +68,17 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
     let memory =
         training.memory.as_deref().map(Memory::open).transpose().map_err(anyhow::Error::msg)?;
     let setup = Setup {
-        format: FORMAT,
-        fidelity: settings.fidelity,
         clock: spelling(time.clock),
-        env: spelling(environment.env),
         estimate: !provider.is_real(),
         preset: method.preset.map(spelling),
-        drafter,
         validator: spelling(validator),
-        history: spelling(method.history),
-        actor_slots: settings.actor_slots,
-        tool_slots: settings.tool_slots,
-        max_extra_requests: settings.max_extra_requests,
-        max_age: method.max_age,
         model_seconds: time.model_seconds,
         assumed_tool_seconds: environment.tool_seconds,
         contention: time.contention,
         token_ms: time.token_ms,
         folds: training.folds,
         group_by: training.group_by.clone(),
+        ..Setup::new(&settings, &spelling(environment.env), drafter)
     };
     let is_real = time.clock == ClockName::Real;
     let timing = Timing {

@@ -12,6 +12,7 @@ mod hazards;
 mod headroom;
 mod inputs;
 mod interruption;
+mod live;
 mod macros;
 mod memory;
 mod outside;

@@ -27,6 +27,11 @@ impl Inbox {
         self.mailbox.clone()
     }
 
+    /// The next piece of mail, for whoever uses an environment without a session.
+    pub fn wait(&self) -> Result<Input, Failure> {
+        Ok(self.arrivals.recv().expect("it holds a sender itself")?.0)
+    }
+
     /// The next piece of mail and its delay, if one comes within `wait`.
     pub(super) fn collect(&self, wait: Duration) -> Result<Option<(Input, Duration)>, Failure> {
         match wait.is_zero() {

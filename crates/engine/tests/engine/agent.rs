@@ -32,7 +32,11 @@ impl Agent {
         let mut random = SmallRng::seed_from_u64(self.prompt(history));
         let count = [0, 1, 1, 1, 1, 1, 1, 1, 2, 3][random.random_range(0..10)];
         let text = if count == 0 || random.random_bool(0.15) { "Let me see." } else { "" };
-        Reply { text: text.into(), calls: (0..count).map(|_| random_call(&mut random)).collect() }
+        Reply {
+            text: text.into(),
+            reasoning: None,
+            calls: (0..count).map(|_| random_call(&mut random)).collect(),
+        }
     }
 
     /// The user's calls, if the user speaks next: after a turn without calls, and at times unasked.
@@ -55,11 +59,11 @@ impl Agent {
     }
 }
 
-pub(crate) fn take_turn(Reply { text, calls }: Reply, store: &mut Store) -> Turn {
+pub(crate) fn take_turn(Reply { text, calls, .. }: Reply, store: &mut Store) -> Turn {
     let actions = calls.iter().map(|call| Action::new(call.clone(), Some(store.run(call))));
     Turn { text, actions: actions.collect(), ..Turn::default() }
 }
 
 pub(crate) fn users_turn(calls: Vec<Call>, store: &mut Store) -> Turn {
-    Turn { speaker: Speaker::User, ..take_turn(Reply { text: String::new(), calls }, store) }
+    Turn { speaker: Speaker::User, ..take_turn(Reply { calls, ..Reply::default() }, store) }
 }

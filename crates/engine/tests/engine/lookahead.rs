@@ -90,3 +90,22 @@ fn nothing_that_was_drafted_from_a_void_answer_is_kept() {
     run.finish("c", &[]);
     assert!(run.answer("", "x").contains("reject c as lookahead_void, reject b as lookahead_void"));
 }
+
+#[test]
+fn streamed_calls_run_but_are_neither_committed_nor_asked_about_until_the_answer() {
+    let mut run = Puppet::new(|it| it.actor_slots = 2);
+    assert_eq!(run.stream("", "a"), "speculate a");
+    assert_eq!(run.stream("", "a b"), "speculate b");
+    assert_eq!([run.finish_reading("a"), run.finish_reading("b")], [""; 2]);
+    assert_eq!(run.answer("", "b"), "ask [b], reuse b");
+}
+
+#[test]
+fn a_rate_limit_stops_lookahead_for_its_time() {
+    let mut run = one_turn_ahead(|_| {});
+    let pause = std::time::Duration::from_secs(5);
+    assert_eq!(run.tell(Input::Throttled(pause)), "cancel [a]");
+    assert_eq!(run.tell(Input::Wake), "");
+    run.now += pause;
+    assert_eq!(run.tell(Input::Wake), "ask [a]");
+}

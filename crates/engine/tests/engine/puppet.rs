@@ -53,8 +53,12 @@ impl Puppet {
     }
 
     pub(crate) fn answer_with_prose(&mut self, prompt: &str, text: &str, words: &str) -> String {
-        let reply = Reply { text: text.into(), calls: calls(words) };
+        let reply = Reply { text: text.into(), reasoning: None, calls: calls(words) };
         self.tell(Input::Answered(self.requests[prompt], Ok(reply)))
+    }
+
+    pub(crate) fn stream(&mut self, prompt: &str, words: &str) -> String {
+        self.tell(Input::Streamed(self.requests[prompt], calls(words)))
     }
 
     pub(crate) fn refuse(&mut self, prompt: &str) -> String {

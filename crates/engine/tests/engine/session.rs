@@ -81,12 +81,12 @@ struct Repeater {
 }
 
 impl Actor for Repeater {
-    fn next(&mut self) -> Next {
-        if self.turns < TURNS { Next::Actor } else { Next::End }
+    fn next(&mut self) -> Result<Next, Failure> {
+        Ok(if self.turns < TURNS { Next::Actor } else { Next::End })
     }
 
     fn ask(&mut self, request: RequestId, _: &[Arc<Turn>], _: Duration) {
-        let reply = Reply { text: String::new(), calls: vec![call()] };
+        let reply = Reply { calls: vec![call()], ..Reply::default() };
         self.mailbox.send_after(self.latency, Input::Answered(request, Ok(reply)));
     }
 

@@ -193,7 +193,7 @@ impl Simulation {
                 false => vec![random_call(&mut self.random)],
             };
             draft.turns.push(DraftTurn::new(calls.clone(), self.random.random_range(0.1..1.0)));
-            history.push(take_turn(Reply { text: String::new(), calls }, &mut store));
+            history.push(take_turn(Reply { calls, ..Reply::default() }, &mut store));
         }
         draft
     }

@@ -33,7 +33,9 @@ impl Provider for Shell {
         let sandbox = sandbox
             .map_err(|error| Failure::new(format!("{error} (`runahead doctor` may help)")))?;
         // The first survey is what later ones are compared with. It also warms the caches.
-        sandbox.survey().map_err(Failure::new)?;
+        if !matches!(self.workspaces, Workspaces::InPlace(_)) {
+            sandbox.survey().map_err(Failure::new)?;
+        }
         Ok(Box::new(Workspace {
             sandbox,
             mailbox,

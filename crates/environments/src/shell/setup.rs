@@ -24,8 +24,11 @@ pub enum Workspaces {
     One(PathBuf),
     /// A folder with one for each task, named after it.
     PerTask(PathBuf),
+    /// This very folder, and not a copy.
+    InPlace(PathBuf),
 }
 
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Shell {
     pub workspaces: Workspaces,
@@ -73,7 +76,7 @@ impl Shell {
         let rootfs =
             self.rootfs.as_deref().map(|rootfs| image_for(rootfs, &trajectory.task)).transpose()?;
         let source = match &self.workspaces {
-            Workspaces::One(folder) => Some(folder.clone()),
+            Workspaces::One(folder) | Workspaces::InPlace(folder) => Some(folder.clone()),
             Workspaces::PerTask(folder) => Some(task_folder(folder, &trajectory.task)?),
             Workspaces::Default => {
                 rootfs.as_deref().and_then(|rootfs| inside(rootfs, &config.mount_point))
@@ -100,7 +103,7 @@ impl Shell {
         config.variables.extend(logged.map(|(name, value)| (name.clone(), value.clone())));
         if let Some(prepared) = prepared {
             config.variables.extend(prepared.variables);
-            config.read_only = prepared.read_only;
+            config.read_only.extend(prepared.read_only);
         }
         config.variables.extend(self.variables.clone());
         config
@@ -112,7 +115,9 @@ impl Shell {
             .time_limit_seconds
             .or(recorded.time_limit_seconds)
             .unwrap_or(config.limits.seconds);
-        config.workspace = source.map_or(Workspace::Empty, Workspace::CopyOf);
+        let is_in_place = matches!(self.workspaces, Workspaces::InPlace(_));
+        let kind = if is_in_place { Workspace::InPlace } else { Workspace::CopyOf };
+        config.workspace = source.map_or(Workspace::Empty, kind);
         config.rootfs = rootfs.unwrap_or(config.rootfs);
         Ok(config)
     }

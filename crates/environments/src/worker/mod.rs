@@ -12,6 +12,7 @@ use runahead_engine::{
 };
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Provider;
@@ -30,6 +31,12 @@ impl Worker {
     /// `command` is run by `sh`. A request that takes longer than `time_limit` fails the trajectory.
     pub fn new(command: String, time_limit: Duration) -> Self {
         Self { command, time_limit, process: None }
+    }
+
+    /// What a live agent is told of the environment that was opened last.
+    pub fn describe<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        let process = self.process.as_ref().ok_or(Failure::new("the worker has not started"))?;
+        process::parse(process.ask(json!({"op": "describe", "state": 0}))?)
     }
 }
 

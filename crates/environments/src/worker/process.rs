@@ -92,7 +92,7 @@ impl Process {
                 lines_of(stdout, LINE_LIMIT).find_map(|line| lock(&shared).receive(&line).err());
             // Its last words may still be on their way.
             thread::sleep(TICK);
-            lock(&shared).fail(&failed.unwrap_or("the worker exited".into()));
+            lock(&shared).fail(&failed.unwrap_or("the worker exited".into()), Failure::Failed);
         });
         let shared = ledger.clone();
         thread::spawn(move || {
@@ -149,7 +149,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let was_sound = self.is_sound();
-        lock(&self.ledger).fail("the worker was stopped");
+        lock(&self.ledger).fail("the worker was stopped", Failure::Failed);
         // The end of stdin asks it to leave. It gets a moment for that, and then no choice.
         let deadline = Instant::now() + if was_sound { TICK * 10 } else { Duration::ZERO };
         while Instant::now() < deadline && matches!(self.child.try_wait(), Ok(None)) {
@@ -196,18 +196,18 @@ impl Ledger {
     fn watch(&mut self, time_limit: Duration) -> bool {
         if self.pending.values().next().is_some_and(|oldest| oldest.sent_at.elapsed() > time_limit)
         {
-            self.fail(&format!(
-                "the worker did not answer within {time_limit:?} (see --tool-timeout)"
-            ));
+            let cause =
+                format!("the worker did not answer within {time_limit:?} (see --tool-timeout)");
+            self.fail(&cause, Failure::TimedOut);
         }
         self.failure.is_none()
     }
 
-    fn fail(&mut self, cause: &str) {
+    fn fail(&mut self, cause: &str, kind: fn(String) -> Failure) {
         let last_words = self.stderr.iter().map(|line| format!("\n  | {line}"));
-        let failure = self.failure.get_or_insert_with(|| {
-            Failure::new(format!("{cause}{}", String::from_iter(last_words)))
-        });
+        let failure = self
+            .failure
+            .get_or_insert_with(|| kind(format!("{cause}{}", String::from_iter(last_words))));
         self.lines = None;
         for pending in std::mem::take(&mut self.pending).into_values() {
             (pending.on_reply)(Err(failure.clone()));

@@ -128,6 +128,7 @@ fn turn(step: Step) -> (Turn, Vec<ToolResult>) {
             Source::System => Speaker::System,
         },
         text: step.message.0,
+        reasoning: None,
         actions,
         seconds: extra.model_seconds.or(extra.wait_seconds).map(f64::from),
         seconds_include_tools: extra.seconds_include_tools,

@@ -62,6 +62,7 @@ impl Dialogue {
         self.turns.push(Turn {
             speaker: Speaker::Actor,
             text,
+            reasoning: None,
             actions: calls.into_iter().map(|call| Action::new(call, None)).collect(),
             seconds,
             seconds_include_tools: requested.is_some(),

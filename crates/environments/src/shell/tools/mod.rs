@@ -12,7 +12,7 @@ use serde_json::Value;
 const LONGEST_SCRIPT: usize = 1 << 20;
 
 /// They talk to the harness or the user, and leave the workspace as it is.
-const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode finish \
+const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode finish give_up \
     request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
     todoread todowrite toolsearch update_plan";
 
@@ -42,7 +42,7 @@ pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault>
     let (name, arguments) = (call.name().to_lowercase(), Arguments(call.arguments()));
     let script = match &name[..] {
         "bash" | "execute_bash" | "terminal" | "shell" | "shell_command" | "exec_command"
-        | "local_shell" | "container.exec" => shell(arguments, remembers)?,
+        | "local_shell" | "container.exec" | "command_execution" => shell(arguments, remembers)?,
         "apply_patch" => files::script(&patch::steps(arguments.text(&["input", "patch"])?)?),
         _ if INERT.split_whitespace().any(|it| it == name) => ":".into(),
         _ => files::script(&files::steps(&name, arguments)?.ok_or_else(|| lacking(&name))?),

@@ -1,0 +1,147 @@
+//! A scripted Chat Completions server on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+
+pub(super) struct Model {
+    pub(super) url: String,
+    /// Each request's head and body.
+    pub(super) received: Arc<Mutex<Vec<(String, Vec<u8>)>>>,
+}
+
+/// One request, and the connection to answer it on.
+pub(super) struct Exchange {
+    pub(super) body: Value,
+    connection: TcpStream,
+    has_begun: bool,
+    calls: usize,
+}
+
+impl Model {
+    /// Each request gets a thread of its own.
+    pub(super) fn start(answer: impl Fn(&mut Exchange) + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let model = Self { url, received: Arc::default() };
+        let (received, answer) = (model.received.clone(), Arc::new(answer));
+        thread::spawn(move || {
+            for connection in listener.incoming().flatten() {
+                let (received, answer) = (received.clone(), answer.clone());
+                thread::spawn(move || {
+                    let (head, bytes) = read_request(&connection)?;
+                    let body = serde_json::from_slice(&bytes).unwrap_or_default();
+                    received.lock().unwrap().push((head, bytes));
+                    answer(&mut Exchange { body, connection, has_begun: false, calls: 0 });
+                    Some(())
+                });
+            }
+        });
+        model
+    }
+
+    /// Runs one command a turn, and then says that it is done.
+    pub(super) fn running(commands: &[&str]) -> Self {
+        let commands = Vec::from_iter(commands.iter().map(|it| it.to_string()));
+        Self::start(move |it| it.follow(&commands))
+    }
+
+    pub(super) fn bodies(&self) -> Vec<Value> {
+        let received = self.received.lock().unwrap();
+        received.iter().map(|(_, body)| serde_json::from_slice(body).unwrap()).collect()
+    }
+
+    /// The content of the last request's messages in this role.
+    pub(super) fn last_saw(&self, role: &str) -> Vec<String> {
+        contents(&self.bodies().pop().unwrap(), role)
+    }
+}
+
+fn contents(body: &Value, role: &str) -> Vec<String> {
+    let messages = body["messages"].as_array().unwrap().iter().filter(|it| it["role"] == role);
+    messages.map(|it| it["content"].as_str().unwrap_or_default().into()).collect()
+}
+
+fn read_request(connection: &TcpStream) -> Option<(String, Vec<u8>)> {
+    let (mut reader, mut head) = (BufReader::new(connection), String::new());
+    while !head.ends_with("\r\n\r\n") {
+        reader.read_line(&mut head).ok().filter(|&length| length > 0)?;
+    }
+    let length = head.lines().find_map(|it| it.strip_prefix("content-length: "))?;
+    let mut body = vec![0; length.parse().ok()?];
+    reader.read_exact(&mut body).ok()?;
+    Some((head, body))
+}
+
+impl Exchange {
+    pub(super) fn saw(&self, role: &str) -> Vec<String> {
+        contents(&self.body, role)
+    }
+
+    pub(super) fn turn(&self) -> usize {
+        self.saw("assistant").len()
+    }
+
+    pub(super) fn follow(&mut self, commands: &[impl AsRef<str>]) {
+        match commands.get(self.turn()) {
+            Some(command) => self.bash(command.as_ref()).end(),
+            None => self.text("Done.").end(),
+        }
+    }
+
+    pub(super) fn text(&mut self, text: &str) -> &mut Self {
+        self.delta(json!({"content": text}))
+    }
+
+    pub(super) fn bash(&mut self, command: &str) -> &mut Self {
+        self.call("bash", json!({"command": command}))
+    }
+
+    pub(super) fn call(&mut self, name: &str, arguments: Value) -> &mut Self {
+        self.calls += 1;
+        let function = json!({"name": name, "arguments": arguments.to_string()});
+        self.delta(json!({"tool_calls": [{"index": self.calls - 1, "function": function}]}))
+    }
+
+    pub(super) fn delta(&mut self, delta: Value) -> &mut Self {
+        self.send(json!({"choices": [{"index": 0, "delta": delta}]}))
+    }
+
+    pub(super) fn end(&mut self) {
+        self.end_as("stop");
+    }
+
+    /// Every answer uses 110 tokens.
+    pub(super) fn end_as(&mut self, reason: &str) {
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 10});
+        self.send(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}));
+        self.send("[DONE]");
+    }
+
+    pub(super) fn refuse(&mut self, status: u16, message: &str) {
+        self.whole(status, &json!({"error": {"message": message}}));
+    }
+
+    pub(super) fn whole(&mut self, status: u16, body: &Value) {
+        let fields = "content-type: application/json\r\nretry-after: 0\r\nconnection: close";
+        let _ = write!(self.connection, "HTTP/1.1 {status} X\r\n{fields}\r\n\r\n{body}");
+    }
+
+    /// Returns once the client has closed the connection.
+    pub(super) fn hang(&mut self) {
+        let _ = self.connection.read(&mut [0]);
+    }
+
+    fn send(&mut self, event: impl std::fmt::Display) -> &mut Self {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            let head =
+                "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
+            let _ = self.connection.write_all(head.as_bytes());
+        }
+        let _ = self.connection.write_all(format!("data: {event}\n\n").as_bytes());
+        self
+    }
+}

@@ -1,0 +1,49 @@
+//! Puts the model's own summary in place of the older turns.
+
+use runahead_engine::Failure;
+use runahead_models::{Message, Mode, Stop};
+
+use super::LiveActor;
+use super::requests::tokens;
+use crate::journal::Entry;
+use crate::runtime::wait;
+use crate::status::Status;
+
+/// How many of the newest turns stay as they are, if there are older ones.
+const KEPT: usize = 2;
+
+/// The share of the context at which it is compacted, to leave room for the next turn.
+const FULL: f64 = 0.8;
+
+const INSTRUCTION: &str = "This conversation is about to be cut to make room. Sum it up for yourself: \
+    what was asked since the task, what you have learned and changed, and what is left to do. \
+    Keep exact names, paths and values.";
+
+impl LiveActor {
+    /// Judged by the last answer's count, so never twice without an answer between.
+    pub(super) fn is_context_full(&mut self) -> bool {
+        let used = std::mem::take(&mut self.context_used) as f64;
+        self.limits.context_tokens.is_some_and(|limit| used > limit as f64 * FULL)
+    }
+
+    /// Returns whether there was anything to sum up.
+    pub(super) fn compact(&mut self) -> Result<bool, Failure> {
+        let (first, count) = (self.conversation.unsummarised(), self.conversation.turns.len());
+        let until = Some(count.saturating_sub(KEPT)).filter(|&it| it > first).unwrap_or(count);
+        if until <= first {
+            return Ok(false);
+        }
+        let _span = tracing::info_span!("compaction", turns = until - first).entered();
+        let mut messages = self.conversation.messages(until, &[]);
+        messages.push(Message::User(INSTRUCTION.into()));
+        let request = self.prompter.request(&messages, Mode::TextOnly);
+        let answer = wait(&self.runtime, self.prompter.client.send(&request, true, |_| {}))?;
+        let answer = answer.map_err(|error| self.fail(Status::of(&error)))?;
+        self.conversation.spent.compaction += tokens(&request, Some(&answer));
+        if answer.text.trim().is_empty() || matches!(answer.stop, Stop::Refusal) {
+            return Err(self.fail((Status::ContextExceeded, "the model wrote no summary".into())));
+        }
+        tracing::info!("compacted {} turns", until - first);
+        self.conversation.add(Entry::Compact { summary: answer.text, until }).map(|()| true)
+    }
+}

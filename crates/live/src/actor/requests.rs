@@ -1,0 +1,130 @@
+//! The requests to the model that are in flight or answered, and what they cost.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use runahead_analysis::Tokens;
+use runahead_engine::{Input, Mailbox, RequestId};
+use runahead_models::{Answer, Client, Error, Progress, Request};
+use tokio::runtime::Handle;
+use tracing::Instrument;
+
+use crate::runtime::Task;
+
+/// How long lookahead rests after a rate limit, beyond the wait that the provider names.
+const REST: Duration = Duration::from_secs(10);
+
+/// For requests whose usage the server never states.
+const BYTES_A_TOKEN: u64 = 4;
+
+pub(super) struct Sent {
+    pub(super) request: Request,
+    pub(super) is_early: bool,
+    pub(super) answer: Option<Answer>,
+    pub(super) seconds: f64,
+    tokens: u64,
+    _task: Task,
+}
+
+type Outcome = (RequestId, Result<Answer, Error>, f64);
+
+pub(super) struct Requests {
+    client: Client,
+    runtime: Handle,
+    mailbox: Mailbox,
+    sent: HashMap<RequestId, Sent>,
+    outcomes: (Sender<Outcome>, Receiver<Outcome>),
+}
+
+/// An answer's tokens as its server counts them, or else as estimated.
+pub(crate) fn tokens(request: &Request, answer: Option<&Answer>) -> u64 {
+    let written = answer.map_or(0, |it| {
+        it.text.len() + it.calls.iter().map(|call| call.arguments_text().len()).sum::<usize>()
+    });
+    let estimate = (request.body().len() + written) as u64 / BYTES_A_TOKEN;
+    let usage = answer.and_then(|it| it.usage.as_ref());
+    usage.map_or(estimate, |it| {
+        it.prompt_tokens.saturating_add(it.completion_tokens).min(u32::MAX.into())
+    })
+}
+
+impl Requests {
+    pub(super) fn new(client: Client, runtime: Handle, mailbox: Mailbox) -> Self {
+        Self { client, runtime, mailbox, sent: HashMap::new(), outcomes: mpsc::channel() }
+    }
+
+    /// Its tokens count as wasted until it is confirmed. A lookahead is never tried again.
+    pub(super) fn send(
+        &mut self,
+        id: RequestId,
+        request: Request,
+        is_early: bool,
+        mut on_text: impl FnMut(&str) + Send + 'static,
+        spent: &mut Tokens,
+    ) {
+        let (client, mailbox, outcomes) =
+            (self.client.clone(), self.mailbox.clone(), self.outcomes.0.clone());
+        let (body, started) = (request.clone(), Instant::now());
+        let work = async move {
+            let outcome = client.send(&body, !is_early, |progress| match progress {
+                Progress::Text(text) => on_text(text),
+                Progress::Calls(calls) => mailbox.send(Input::Streamed(id, calls.into())),
+                Progress::Retrying { wait, cause } => {
+                    tracing::info!("{cause}; trying again in {:.1} s", wait.as_secs_f64());
+                    mailbox.send(Input::Streamed(id, Vec::new()));
+                    throttle(&mailbox, cause, wait);
+                }
+            });
+            let outcome =
+                outcome.await.inspect_err(|error| throttle(&mailbox, error, Duration::ZERO));
+            let _ = outcomes.send((id, outcome, started.elapsed().as_secs_f64()));
+            mailbox.send(Input::Wake);
+        };
+        let span = tracing::info_span!("inference", request = id, lookahead = is_early);
+        let (tokens, _task) =
+            (tokens(&request, None), Task::spawn(&self.runtime, work.instrument(span)));
+        spent.lookahead_wasted += tokens;
+        self.sent.insert(id, Sent { request, is_early, answer: None, seconds: 0.0, tokens, _task });
+    }
+
+    pub(super) fn cancel(&mut self, id: RequestId) {
+        self.sent.remove(&id);
+    }
+
+    /// The next request that has ended, and whether it was sent early.
+    pub(super) fn collect(
+        &mut self,
+        spent: &mut Tokens,
+    ) -> Option<(RequestId, bool, Result<&Answer, Error>)> {
+        let (id, outcome, seconds) =
+            self.outcomes.1.try_iter().find(|it| self.sent.contains_key(&it.0))?;
+        let sent = self.sent.get_mut(&id)?;
+        // A request that the server turned down costs nothing.
+        let tokens = outcome.as_ref().map_or(0, |answer| tokens(&sent.request, Some(answer)));
+        spent.lookahead_wasted = spent.lookahead_wasted - sent.tokens + tokens;
+        (sent.tokens, sent.seconds) = (tokens, seconds);
+        Some((id, sent.is_early, outcome.map(|answer| &*sent.answer.insert(answer))))
+    }
+
+    pub(super) fn confirm(&mut self, id: RequestId, spent: &mut Tokens) -> Option<Sent> {
+        let sent = self.sent.remove(&id)?;
+        spent.lookahead_wasted -= sent.tokens;
+        spent.turns += sent.tokens;
+        spent.lookahead_used += if sent.is_early { sent.tokens } else { 0 };
+        Some(sent)
+    }
+
+    /// Answers that were not used pile up otherwise. One about fewer turns than are committed never will be.
+    pub(super) fn forget_before(&mut self, confirmed: &Request) {
+        let length = confirmed.body().len();
+        self.sent.retain(|_, it| it.answer.is_none() || it.request.body().len() > length);
+    }
+}
+
+fn throttle(mailbox: &Mailbox, error: &Error, wait: Duration) {
+    if let Error::RateLimited { retry_after, .. } = error {
+        let named = retry_after.unwrap_or_default().max(wait).min(Duration::from_secs(3600));
+        mailbox.send(Input::Throttled(named + REST));
+    }
+}

@@ -1,0 +1,209 @@
+//! Decides whether a call may run. What it cannot read, it refuses.
+
+use std::collections::HashMap;
+
+use globset::{Glob, GlobSet};
+use jsonschema::Validator;
+use runahead_models::Tool;
+use runahead_trajectory::Call;
+use serde::Deserialize;
+
+use crate::toolbox::{GIVE_UP, READING_TOOLS};
+
+/// No argument makes one of these write, or start another program.
+const READING_COMMANDS: &str =
+    "basename cat cd cmp cut diff dirname du echo grep head ls nl pwd stat tail tr true wc";
+
+/// The table `[gate]` of a policy file.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    /// Globs on the names of tools that never run.
+    pub deny_tools: Vec<String>,
+    /// If there are any, each part of a command must start with the words of one.
+    pub allow_commands: Vec<String>,
+    /// Globs on the names of tools that change nothing.
+    pub read_only_tools: Vec<String>,
+    /// Only what changes nothing may run.
+    pub read_only: bool,
+}
+
+pub(crate) enum Ruling {
+    Allowed,
+    /// The model is told, and may try again.
+    Malformed(String),
+    Refused(String),
+}
+
+pub(crate) struct Gate {
+    schemas: HashMap<String, Validator>,
+    denied: GlobSet,
+    read_only_tools: GlobSet,
+    commands: Vec<String>,
+    is_read_only: bool,
+    has_shell: bool,
+}
+
+impl Gate {
+    pub(crate) fn new(rules: &Rules, tools: &[Tool], has_shell: bool) -> Result<Self, String> {
+        let globs = |patterns: &[String]| {
+            let globs = patterns.iter().map(|it| Glob::new(it)).collect::<Result<Vec<_>, _>>();
+            globs.and_then(GlobSet::new).map_err(|error| format!("the policy's gate: {error}"))
+        };
+        let mut schemas = HashMap::new();
+        for Tool { name, parameters, .. } in tools {
+            let schema = jsonschema::validator_for(parameters)
+                .map_err(|error| format!("the tool {name} has an unusable schema: {error}"))?;
+            if schemas.insert(name.clone(), schema).is_some() {
+                return Err(format!("two tools are called {name}"));
+            }
+        }
+        let mut commands = rules.allow_commands.clone();
+        commands.extend(READING_COMMANDS.split(' ').filter(|_| rules.read_only).map(String::from));
+        Ok(Self {
+            schemas,
+            denied: globs(&rules.deny_tools)?,
+            read_only_tools: globs(&rules.read_only_tools)?,
+            commands,
+            is_read_only: rules.read_only,
+            has_shell,
+        })
+    }
+
+    pub(crate) fn is_declared_read_only(&self, call: &Call) -> bool {
+        self.read_only_tools.is_match(call.name())
+    }
+
+    /// Whether the model should be offered this tool at all.
+    pub(crate) fn offers(&self, name: &str) -> bool {
+        let is_safe = name == GIVE_UP
+            || self.read_only_tools.is_match(name)
+            || (self.has_shell && (name == "bash" || READING_TOOLS.contains(&name)));
+        !self.denied.is_match(name) && (is_safe || !self.is_read_only)
+    }
+
+    pub(crate) fn rule(&self, call: &Call) -> Ruling {
+        let name = call.name();
+        let Some(schema) = self.schemas.get(name) else {
+            return Ruling::Malformed(format!("There is no tool called {name:?}."));
+        };
+        if !self.offers(name) {
+            return Ruling::Refused(format!("the policy does not allow the tool {name}"));
+        }
+        if !call.arguments().is_object() {
+            return Ruling::Malformed("The arguments are not a whole JSON object.".into());
+        }
+        if let Err(error) = schema.validate(call.arguments()) {
+            let place = format!("arguments{}", error.instance_path());
+            return Ruling::Malformed(format!(
+                "The call does not fit the tool's schema at {place}: {}",
+                error.masked()
+            ));
+        }
+        let command =
+            call.arguments()["command"].as_str().filter(|_| self.has_shell && name == "bash");
+        match command.filter(|_| !self.commands.is_empty()).map(|it| self.check_command(it)) {
+            Some(Err(cause)) => Ruling::Refused(cause),
+            _ => Ruling::Allowed,
+        }
+    }
+
+    fn check_command(&self, command: &str) -> Result<(), String> {
+        let parts = simple_commands(command)
+            .ok_or_else(|| format!("the policy allows only plain commands, and not {command:?}"))?;
+        let is_allowed = |words: &&Vec<String>| {
+            let starts_with = |allowed: &String| {
+                let wanted = Vec::from_iter(allowed.split_whitespace());
+                !wanted.is_empty() && words.iter().take(wanted.len()).eq(wanted)
+            };
+            self.commands.iter().any(starts_with)
+        };
+        match parts.iter().find(|words| !is_allowed(words)) {
+            Some(words) => {
+                Err(format!("the policy does not allow the command {:?}", words.join(" ")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The words of each command in a list or a pipeline. `None` if it has an expansion, a comment, a
+/// group or a redirection that could write: bash might then run something else than it seems to.
+fn simple_commands(mut rest: &str) -> Option<Vec<Vec<String>>> {
+    const HARMLESS: [&str; 3] = ["2>&1", "2>/dev/null", ">/dev/null"];
+    let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), None::<String>);
+    let ends_word =
+        |text: &str| text.is_empty() || text.starts_with([' ', '\t', '\n', ';', '|', '&']);
+    loop {
+        let redirection =
+            HARMLESS.iter().find_map(|it| rest.strip_prefix(it).filter(|it| ends_word(it)));
+        if let Some(after) = redirection.filter(|_| word.is_none()) {
+            rest = after;
+        }
+        let first = rest.chars().next();
+        rest = &rest[first.map_or(0, char::len_utf8)..];
+        match first {
+            Some(' ' | '\t') => words.extend(word.take()),
+            None | Some('\n' | ';' | '|' | '&') => {
+                words.extend(word.take());
+                commands.extend((!words.is_empty()).then(|| std::mem::take(&mut words)));
+                if first.is_none() {
+                    return Some(commands);
+                }
+            }
+            Some(quote @ ('\'' | '"')) => {
+                let (inside, after) = rest.split_once(quote)?;
+                if quote == '"' && (inside.contains(['$', '`']) || inside.ends_with('\\')) {
+                    return None;
+                }
+                word.get_or_insert_default().push_str(inside);
+                rest = after;
+            }
+            Some('$' | '`' | '\\' | '(' | ')' | '{' | '}' | '<' | '>' | '#' | '!') => return None,
+            Some(other) => word.get_or_insert_default().push(other),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_only_gate_passes_plain_reading_commands_and_nothing_else() {
+        let rules =
+            Rules { read_only: true, allow_commands: vec!["git log".into()], ..Rules::default() };
+        let gate = Gate::new(&rules, &[], true).unwrap();
+        for fine in [
+            "ls -l *.rs 2>&1 | head",
+            "cd a && grep -r 'x; $(y)' . 2>/dev/null",
+            "git log -3",
+            "c'a't \"a\\|b\"",
+        ] {
+            assert_eq!(gate.check_command(fine), Ok(()), "{fine}");
+        }
+        for bad in [
+            "rm a",
+            "ls; rm a",
+            "ls\nrm a",
+            "ls & rm a",
+            "ls > a",
+            "ls &>a",
+            "ls >/dev/null2",
+            "ls 2>&1>a",
+            "echo $(rm a)",
+            "echo \"`rm a`\"",
+            "cat <(rm a)",
+            "PATH=. ls",
+            "./ls",
+            "git",
+            "git push",
+            "ls 'unclosed",
+            "echo \"\\\"\"; rm a; echo \"\\\"\"",
+            "ls #'\nrm a #'",
+            "l?",
+        ] {
+            assert!(gate.check_command(bad).is_err(), "{bad}");
+        }
+    }
+}

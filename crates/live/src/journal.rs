@@ -1,0 +1,98 @@
+//! journal.jsonl: each change to the conversation, on disk before anything follows from it.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use runahead_analysis::Tokens;
+use runahead_engine::Failure;
+use runahead_trajectory::{Call, Observation};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+pub(crate) enum Entry {
+    Start {
+        format: u32,
+        task: String,
+        workspace: Option<PathBuf>,
+    },
+    User {
+        text: String,
+    },
+    /// `spent` is the run's sum so far.
+    Reply {
+        text: String,
+        reasoning: Option<Arc<Value>>,
+        calls: Vec<Call>,
+        seconds: f64,
+        prompt_tokens: Option<u64>,
+        completion_tokens: Option<u64>,
+        spent: Tokens,
+    },
+    /// Of the last reply's first call that has none yet.
+    Result {
+        result: Observation,
+    },
+    /// The hook's text for the last reply's call at this position.
+    Replace {
+        position: usize,
+        content: String,
+    },
+    /// The summary stands for all turns but the first, up to the one with this index.
+    Compact {
+        summary: String,
+        until: usize,
+    },
+}
+
+pub(crate) struct Journal {
+    path: PathBuf,
+    file: File,
+}
+
+impl Journal {
+    /// Also returns what is in it. A last line that a crash cut short is dropped.
+    pub(crate) fn open(folder: &Path, is_new: bool) -> Result<(Self, Vec<Entry>), Failure> {
+        let path = folder.join("journal.jsonl");
+        let failed =
+            |cause: &dyn std::fmt::Display| Failure::new(format!("{}: {cause}", path.display()));
+        let file = File::options().read(true).append(true).create(is_new).mode(0o600).open(&path);
+        let (mut file, mut bytes) = (file.map_err(|it| failed(&it))?, Vec::new());
+        file.try_lock().map_err(|_| failed(&"its run is still going"))?;
+        file.read_to_end(&mut bytes).map_err(|it| failed(&it))?;
+        let (mut entries, mut whole) = (Vec::new(), 0);
+        for (number, line) in (1..).zip(bytes.split_inclusive(|&byte| byte == b'\n')) {
+            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            match serde_json::from_slice(text) {
+                _ if text.is_empty() => {}
+                Ok(Entry::Start { format, .. }) if format > FORMAT => {
+                    return Err(failed(&"it was written by a newer runahead"));
+                }
+                Ok(entry) => entries.push(entry),
+                Err(_) if !line.ends_with(b"\n") => break,
+                Err(error) => {
+                    return Err(failed(&format_args!("line {number} is no entry: {error}")));
+                }
+            }
+            whole += line.len();
+        }
+        let ends_line = bytes[..whole].last().is_none_or(|&byte| byte == b'\n');
+        let mended = file
+            .set_len(whole as u64)
+            .and_then(|()| file.write_all(if ends_line { b"" } else { b"\n" }));
+        mended.map_err(|it| failed(&it))?;
+        Ok((Self { path, file }, entries))
+    }
+
+    pub(crate) fn write(&mut self, entry: &Entry) -> Result<(), Failure> {
+        let line = format!("{}\n", serde_json::json!(entry));
+        let written = self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data());
+        written.map_err(|error| Failure::new(format!("{}: {error}", self.path.display())))
+    }
+}

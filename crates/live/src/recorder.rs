@@ -1,0 +1,158 @@
+//! Writes a live run's folder, and tells of the run as it goes.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::mpsc::Receiver;
+
+use runahead_analysis::{
+    Ending, Identity, Line, Measures, Note, Record, SerialTurn, Setup, Summary, Verdict,
+    ceiling_seconds,
+};
+use runahead_engine::{Environment, Event, Failure, Observer, Settings, SpeculationId, Timed};
+use runahead_replay::RunFolder;
+use runahead_trajectory::{Observation, ServedFrom, Trajectory, Turn};
+
+pub(crate) struct Recorder {
+    folder: RunFolder,
+    id: String,
+    verdicts: Receiver<Note>,
+    pub(crate) past: Past,
+}
+
+/// What the events so far have shown.
+#[derive(Default)]
+pub(crate) struct Past {
+    pub(crate) seconds: f64,
+    pub(crate) highest_id: u64,
+    /// When each speculation started, and then how long it ran.
+    speculations: HashMap<SpeculationId, f64>,
+    accepted: Option<SpeculationId>,
+    /// By step: how long the call ran, early or not, and which.
+    calls: HashMap<usize, (f64, ServedFrom)>,
+}
+
+impl Past {
+    fn add(&mut self, Timed { at, event }: &Timed) {
+        self.seconds = *at;
+        match *event {
+            Event::Ask { request, .. } => self.highest_id = self.highest_id.max(request),
+            Event::Speculate { id, .. } => {
+                self.highest_id = self.highest_id.max(id);
+                self.speculations.insert(id, *at);
+            }
+            Event::Finish { id, .. } => {
+                drop(self.speculations.entry(id).and_modify(|it| *it = at - *it))
+            }
+            Event::Reject { id, .. } => drop(self.speculations.remove(&id)),
+            Event::Accept { id, .. } => self.accepted = Some(id),
+            Event::Serve { step, from, seconds, .. } => {
+                let early = self.accepted.take().and_then(|id| self.speculations.remove(&id));
+                self.calls.insert(step, (early.unwrap_or(seconds), from));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Recorder {
+    pub(crate) fn new(folder: RunFolder, id: String, verdicts: Receiver<Note>) -> Self {
+        Self { folder, id, verdicts, past: Past::default() }
+    }
+
+    /// Goes on with a folder's log, from before any ending that it has.
+    pub(crate) fn resume(
+        path: &Path,
+        setup: Setup,
+        id: String,
+        verdicts: Receiver<Note>,
+    ) -> Result<Self, Failure> {
+        let mut past = Past::default();
+        let folder = RunFolder::reopen(path, setup, |line| {
+            if let Record::Engine(event) = &line.record {
+                past.add(event);
+            }
+            !matches!(line.record, Record::Note(Note::End { .. } | Note::Serial { .. }))
+        });
+        Ok(Self { folder: folder.map_err(Failure::new)?, id, verdicts, past })
+    }
+
+    /// Gives the calls their times, and completes the folder.
+    pub(crate) fn finish(
+        mut self,
+        run: &mut Trajectory,
+        ending: Ending,
+        seconds: f64,
+        settings: &Settings,
+    ) -> Result<Summary, Failure> {
+        self.log_verdicts()?;
+        for (step, action) in run.turns.iter_mut().flat_map(|turn| &mut turn.actions).enumerate() {
+            (action.tool_seconds, action.served_from) = self.past.calls.get(&step).copied().unzip();
+        }
+        let serial = |turn: &Turn| SerialTurn {
+            speaker: turn.speaker,
+            seconds: turn.seconds.unwrap_or(0.0),
+            tool_seconds: turn.actions.iter().map(|it| it.tool_seconds.unwrap_or(0.0)).collect(),
+        };
+        let turns = Vec::from_iter(run.turns.iter().map(serial));
+        let tool_seconds: f64 = turns.iter().flat_map(|turn| &turn.tool_seconds).sum();
+        let measures = Measures {
+            serial_seconds: tool_seconds + turns.iter().map(|turn| turn.seconds).sum::<f64>(),
+            speculative_seconds: seconds,
+            ceiling_seconds: ceiling_seconds(
+                &run.turns,
+                settings.actor_slots,
+                settings.prose_matters(),
+            ),
+            tool_seconds,
+            serial_tokens: ending.tokens.turns + ending.tokens.compaction,
+            speculative_tokens: ending.tokens.total(),
+            ..Measures::default()
+        };
+        let (task, model) = (run.task.clone(), run.model.clone());
+        let identity = Identity {
+            source: "live".into(),
+            task,
+            model,
+            ending: Some(ending),
+            ..Identity::default()
+        };
+        self.folder.store(&self.id, run).map_err(Failure::new)?;
+        self.log(Record::Note(Note::Serial { turns }))?;
+        self.log(Record::Note(Note::End { identity: identity.into(), measures }))?;
+        self.folder.finish().map_err(Failure::new)
+    }
+
+    fn log_verdicts(&mut self) -> Result<(), Failure> {
+        while let Ok(note) = self.verdicts.try_recv() {
+            if let Note::Verdict { verdict: Verdict::FalseAccept, step, evidence, .. } = &note {
+                tracing::info!("FALSE ACCEPT at step {step}: {evidence}");
+            }
+            self.log(Record::Note(note))?;
+        }
+        Ok(())
+    }
+
+    fn log(&mut self, record: Record) -> Result<(), Failure> {
+        self.folder.append(&[Line { run: self.id.clone(), record }]).map_err(Failure::new)
+    }
+}
+
+impl Observer for Recorder {
+    fn event(&mut self, event: Timed) -> Result<(), Failure> {
+        self.past.add(&event);
+        match &event.event {
+            Event::Confirm { turn, calls, .. } => tracing::info!("turn {turn}: {calls} calls"),
+            Event::Serve { call, from, seconds, .. } => {
+                let how = if *from == ServedFrom::Native { "ran" } else { "ran early" };
+                tracing::info!("  {how}, waited {seconds:.2} s: {:.200}", call.to_string());
+            }
+            _ => {}
+        }
+        self.log(Record::Engine(event))?;
+        self.log_verdicts()
+    }
+
+    fn step(&mut self, _: &Observation, _: &mut dyn Environment) -> Result<(), Failure> {
+        Ok(())
+    }
+}

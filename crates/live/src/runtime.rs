@@ -1,0 +1,35 @@
+//! The session is synchronous, and the network is not.
+
+use std::time::Duration;
+
+use runahead_engine::{Failure, check_interrupt};
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+/// Blocks until the work is done, or until Ctrl-C.
+pub(crate) fn wait<T>(runtime: &Handle, work: impl Future<Output = T>) -> Result<T, Failure> {
+    runtime.block_on(async {
+        let mut work = std::pin::pin!(work);
+        loop {
+            check_interrupt()?;
+            if let Ok(done) = tokio::time::timeout(Duration::from_millis(20), &mut work).await {
+                return Ok(done);
+            }
+        }
+    })
+}
+
+/// Work that ends when this is dropped, which closes its connection.
+pub(crate) struct Task(AbortHandle);
+
+impl Task {
+    pub(crate) fn spawn(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(runtime.spawn(work).abort_handle())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,137 @@
+//! MCP servers, over stdio or HTTP.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use rmcp::model::{CallToolRequestParams, CallToolResult};
+use rmcp::service::{RoleClient, RunningService};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use rmcp::{Peer, ServiceError, ServiceExt};
+use runahead_analysis::TIMED_OUT;
+use runahead_environments::harmless_variables;
+use runahead_models::Tool;
+use runahead_trajectory::{Call, Observation};
+use serde_json::json;
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Servers {
+    running: Vec<RunningService<RoleClient, ()>>,
+    pub(crate) tools: Vec<Tool>,
+    /// For each tool: its server, and its name there.
+    routes: HashMap<String, (usize, String)>,
+}
+
+impl Servers {
+    /// `address` is a URL, or a command for `sh`, which gets `variables` but no key of ours.
+    pub(crate) async fn add(
+        &mut self,
+        name: &str,
+        address: &str,
+        variables: &BTreeMap<String, String>,
+    ) -> Result<(), String> {
+        let started = async {
+            let service = connect(name, address, variables).await?;
+            let tools = service.list_all_tools().await?;
+            Ok::<_, Box<dyn std::error::Error>>((service, tools))
+        };
+        let started =
+            tokio::time::timeout(START_LIMIT, started).await.unwrap_or_else(|it| Err(it.into()));
+        // The address may hold a key.
+        let failed = |error: Box<dyn std::error::Error>| {
+            format!(
+                "the MCP server {name} did not start: {}",
+                error.to_string().replace(address, "…")
+            )
+        };
+        let (service, tools) = started.map_err(failed)?;
+        for tool in tools {
+            // Providers take only these characters in a name, and at most 64.
+            let plain = |it: char| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' };
+            let offered: String =
+                format!("mcp__{name}__{}", tool.name).chars().map(plain).take(64).collect();
+            self.routes.insert(offered.clone(), (self.running.len(), tool.name.to_string()));
+            let description = tool.description.unwrap_or_default().into();
+            self.tools.push(Tool {
+                name: offered,
+                description,
+                parameters: json!(*tool.input_schema),
+            });
+        }
+        self.running.push(service);
+        Ok(())
+    }
+
+    pub(super) fn has(&self, call: &Call) -> bool {
+        self.routes.contains_key(call.name())
+    }
+
+    /// An error is a failure of the server, told as a result. A tool's own error is `Ok`.
+    pub(super) fn call(
+        &self,
+        call: &Call,
+        limit: Duration,
+    ) -> impl Future<Output = Result<Observation, Observation>> + use<> {
+        let (server, name) = &self.routes[call.name()];
+        let peer: Peer<RoleClient> = self.running[*server].peer().clone();
+        let arguments = call.arguments().as_object().cloned().unwrap_or_default();
+        let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
+        let failure =
+            |content: String, code| Observation { content: content.into(), exit_code: Some(code) };
+        async move {
+            match tokio::time::timeout(limit, peer.call_tool(request)).await {
+                Ok(Ok(result)) => Ok(observation(&result)),
+                Ok(Err(ServiceError::McpError(error))) => Err(failure(error.message.into(), 1)),
+                // A transport's error may quote the address.
+                Ok(Err(_)) => Err(failure("The tool's server cannot be reached.".into(), 1)),
+                Err(_) => Err(failure(
+                    "The tool did not answer in time, and may still take effect.".into(),
+                    TIMED_OUT,
+                )),
+            }
+        }
+    }
+
+    pub(crate) async fn close(self) {
+        for service in self.running {
+            let _ = service.cancel().await;
+        }
+    }
+}
+
+async fn connect(
+    name: &str,
+    address: &str,
+    variables: &BTreeMap<String, String>,
+) -> Result<RunningService<RoleClient, ()>, Box<dyn std::error::Error>> {
+    let url = reqwest::Url::parse(address).ok().filter(|it| it.scheme().starts_with("http"));
+    let Some(url) = url else {
+        let mut shell = tokio::process::Command::new("sh");
+        shell.args(["-c", address]).env_clear().envs(harmless_variables()).envs(variables);
+        return Ok(().serve(TokioChildProcess::new(shell)?).await?);
+    };
+    let mut config = StreamableHttpClientTransportConfig::with_uri(address);
+    config.auth_header =
+        std::env::var(format!("MCP_{}_TOKEN", name.to_uppercase().replace('-', "_"))).ok();
+    let client = runahead_models::http_client(&url)?;
+    Ok(().serve(StreamableHttpClientTransport::with_client(client, config)).await?)
+}
+
+fn observation(result: &CallToolResult) -> Observation {
+    let text = |block| {
+        let block = json!(block);
+        let text =
+            block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str());
+        text.map_or_else(
+            || format!("[content of type {} was left out]", block["type"]),
+            String::from,
+        )
+    };
+    let content = match &result.structured_content {
+        Some(structured) if result.content.is_empty() => structured.to_string(),
+        _ => Vec::from_iter(result.content.iter().map(text)).join("\n"),
+    };
+    Observation { content: content.into(), exit_code: (result.is_error == Some(true)).then_some(1) }
+}

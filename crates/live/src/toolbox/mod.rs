@@ -1,0 +1,198 @@
+//! All of a live agent's tools as one environment. Nothing reaches one without passing the gate.
+
+mod builtin;
+mod mcp;
+mod spot_check;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use runahead_analysis::TIMED_OUT;
+use runahead_engine::{
+    Environment, Failure, Finished, Input, Mailbox, Miss, SpeculationId, State, Verified,
+};
+use runahead_trajectory::{Call, Observation, Speaker};
+use tokio::runtime::Handle;
+
+use crate::gate::{Gate, Ruling};
+use crate::runtime::Task;
+pub(crate) use builtin::{GIVE_UP, READING_TOOLS, give_up, shell_tools};
+pub(crate) use mcp::Servers;
+pub(crate) use spot_check::SpotChecks;
+
+pub(crate) struct Toolbox {
+    /// The shell, or a worker.
+    pub(crate) base: Box<dyn Environment>,
+    pub(crate) servers: Servers,
+    pub(crate) gate: Rc<Gate>,
+    pub(crate) spot_checks: Option<SpotChecks>,
+    pub(crate) time_limit: Duration,
+    pub(crate) runtime: Handle,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) early: Early,
+}
+
+/// What it takes to tell whether an MCP server's early answer still holds. A server's reads cannot be
+/// traced, so any call that may have written voids them all.
+#[derive(Default)]
+pub(crate) struct Early {
+    /// The number of such calls so far, and of those that may not have ended.
+    writes: u64,
+    open_writes: Arc<AtomicUsize>,
+    is_base_running: bool,
+    /// Each with the number of writes before it.
+    reads: HashMap<SpeculationId, (u64, Task)>,
+    calls: HashMap<SpeculationId, Call>,
+}
+
+impl Toolbox {
+    fn answer(&self, content: &str, exit_code: Option<i32>) {
+        self.mailbox.send(Input::Ran(Observation { content: content.into(), exit_code }));
+    }
+
+    fn run_on_server(&mut self, call: &Call) {
+        let writes = !self.gate.is_declared_read_only(call);
+        let (open, mailbox) = (self.early.open_writes.clone(), self.mailbox.clone());
+        self.early.writes += u64::from(writes);
+        open.fetch_add(writes.into(), SeqCst);
+        let work = self.servers.call(call, self.time_limit);
+        self.runtime.spawn(async move {
+            let result = work.await.unwrap_or_else(|failure| failure);
+            // A write that has timed out may land at any later time.
+            open.fetch_sub((writes && result.exit_code != Some(TIMED_OUT)).into(), SeqCst);
+            mailbox.send(Input::Ran(result));
+        });
+    }
+
+    fn read_early(
+        &mut self,
+        id: SpeculationId,
+        call: &Call,
+        parents: &[SpeculationId],
+    ) -> Result<Result<(), Miss>, Failure> {
+        if !self.gate.is_declared_read_only(call) {
+            return Ok(Err(Miss::lasting("barrier", "the policy does not declare it read-only")));
+        }
+        if !parents.is_empty() {
+            return Ok(Err(Miss::lasting("barrier", "a server cannot see a fork's writes")));
+        }
+        if self.early.is_base_running
+            || self.early.open_writes.load(SeqCst) > 0
+            || self.base.has_background_work()?
+        {
+            return Ok(Err(Miss::passing("overtaken", "a call that may write is running")));
+        }
+        let (work, mailbox) = (self.servers.call(call, self.time_limit), self.mailbox.clone());
+        let task = Task::spawn(&self.runtime, async move {
+            let outcome =
+                work.await.map(|result| Finished { result, read_from: Vec::new(), wrote: false });
+            mailbox.send(Input::Speculated(
+                id,
+                outcome.map_err(|it| Miss::passing("mcp_error", &*it.content)),
+            ));
+        });
+        self.early.reads.insert(id, (self.early.writes, task));
+        Ok(Ok(()))
+    }
+}
+
+impl Environment for Toolbox {
+    fn run(&mut self, call: &Call, caller: Speaker, is_early: bool) -> Result<(), Failure> {
+        self.spot_checks.iter_mut().for_each(SpotChecks::note_step);
+        match self.gate.rule(call) {
+            Ruling::Refused(cause) => return Err(Failure::Failed(cause)),
+            Ruling::Malformed(complaint) => self.answer(&complaint, Some(2)),
+            Ruling::Allowed if call.name() == GIVE_UP => self.answer("", None),
+            Ruling::Allowed if self.servers.has(call) => self.run_on_server(call),
+            Ruling::Allowed => {
+                self.early.writes += u64::from(!READING_TOOLS.contains(&call.name()));
+                self.early.is_base_running = true;
+                self.base.run(call, caller, is_early)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn speculate(
+        &mut self,
+        id: SpeculationId,
+        call: &Call,
+        parents: &[SpeculationId],
+    ) -> Result<(), Failure> {
+        let started = match self.gate.rule(call) {
+            Ruling::Refused(cause) | Ruling::Malformed(cause) => Err(Miss::lasting("gate", cause)),
+            Ruling::Allowed if call.name() == GIVE_UP => {
+                Err(Miss::lasting("barrier", "it ends the run"))
+            }
+            Ruling::Allowed if self.servers.has(call) => self.read_early(id, call, parents)?,
+            Ruling::Allowed => {
+                self.early.calls.insert(id, call.clone());
+                self.base.speculate(id, call, parents).map(Ok)?
+            }
+        };
+        started.unwrap_or_else(|miss| self.mailbox.send(Input::Speculated(id, Err(miss))));
+        Ok(())
+    }
+
+    fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
+        self.base.promote(id)
+    }
+
+    fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
+        self.early.reads.remove(&id);
+        self.early.calls.remove(&id).map_or(Ok(()), |_| self.base.discard(id))
+    }
+
+    fn validate(
+        &mut self,
+        id: SpeculationId,
+        to_commit: bool,
+    ) -> Result<Result<(), Miss>, Failure> {
+        match self.early.reads.get(&id) {
+            Some(&(writes, _)) if writes == self.early.writes => Ok(Ok(())),
+            Some(_) => {
+                Ok(Err(Miss::passing("overtaken", "a call that may have written came after it")))
+            }
+            None => {
+                if let Some(checks) = self.spot_checks.as_mut().filter(|_| to_commit) {
+                    checks.before_commit(&mut *self.base)?;
+                }
+                self.base.validate(id, to_commit)
+            }
+        }
+    }
+
+    fn commit(&mut self, verified: Verified, is_early: bool) -> Result<Result<(), Miss>, Failure> {
+        let (id, result) = (verified.id(), verified.finished().clone());
+        let Some(call) = self.early.calls.remove(&id) else {
+            self.early.reads.remove(&id);
+            self.spot_checks.iter_mut().for_each(SpotChecks::note_step);
+            return Ok(Ok(()));
+        };
+        let outcome = self.base.commit(verified, is_early)?;
+        if outcome.is_err() {
+            self.early.calls.insert(id, call);
+            return Ok(outcome);
+        }
+        self.early.writes += u64::from(result.wrote);
+        if let Some(checks) = &mut self.spot_checks {
+            checks.after_commit(id, call, &result.result, &mut *self.base)?;
+        }
+        Ok(outcome)
+    }
+
+    fn idle(&mut self) -> Result<(), Failure> {
+        self.spot_checks.as_mut().map_or(Ok(()), |checks| checks.prepare(&mut *self.base))
+    }
+
+    fn note_ran(&mut self) {
+        self.early.is_base_running = false;
+    }
+
+    fn state(&mut self) -> Result<State, Failure> {
+        self.base.state()
+    }
+}

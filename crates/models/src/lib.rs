@@ -1,0 +1,23 @@
+//! Streaming clients for Chat Completions, Responses and Messages.
+
+mod answer;
+mod calls;
+mod chat;
+mod client;
+mod endpoint;
+mod error;
+mod failure;
+mod messages;
+mod prompt;
+mod reasoning;
+mod receive;
+mod reply;
+mod responses;
+mod retry;
+mod secrets;
+
+pub use answer::{Answer, Progress, Stop, Usage};
+pub use client::{Client, Request, http_client};
+pub use endpoint::{Api, Endpoint};
+pub use error::Error;
+pub use prompt::{Message, Mode, Prompt, Tool, ToolResult};
