@@ -1,5 +1,5 @@
 # Sourced by each experiment's `run`, which sets `experiment` to its name first.
-# A case's run folder is kept under target/experiments/, and a finished case is not run again.
+# A case's run folder is kept under target/experiments/, and a case goes on from where it stopped.
 # RUNAHEAD names another binary, and ONLY a pattern for the cases to run.
 set -euo pipefail
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
@@ -15,8 +15,7 @@ measure() {
     [[ $1 == ${ONLY:-*} && ! -e $out/summary.json ]] || return 0
     echo "$experiment: $1" >&2
     shift
-    rm -rf "$out"
-    "$RUNAHEAD" replay "$@" --out "$out" || [[ -e $out/summary.json ]]
+    "$RUNAHEAD" replay "$@" --resume --out "$out" || [[ -e $out/summary.json ]]
 }
 
 tabulate() {

@@ -11,7 +11,9 @@ mod tally;
 
 pub use audit::{Judgement, Step, TIMED_OUT, Verdict, audit};
 pub use ceiling::{Leg, ceiling_seconds, overlapped_seconds};
-pub use log::{Ending, FORMAT, Identity, Line, Measures, Note, Record, SerialTurn, Setup, Tokens};
+pub use log::{
+    Ending, FORMAT, Identity, Line, Measures, Note, Record, SerialTurn, Setup, Shard, Tokens,
+};
 pub use noise::{OutputContext, explain_output};
 pub use statistics::{speedup_interval, upper_bound_95};
 pub use story::{Activity, Decision, Lane, Ruling, Span, Story, Teller};

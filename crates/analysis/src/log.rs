@@ -90,12 +90,29 @@ pub struct Setup {
     pub max_extra_requests: Option<f64>,
     pub max_age: f64,
     pub model_seconds: f64,
-    #[serde(default)]
     pub assumed_tool_seconds: f64,
     pub contention: f64,
     pub token_ms: Option<f64>,
     pub folds: Option<usize>,
     pub group_by: Option<String>,
+    /// A digest of the runs, the training and the files that the flags name.
+    pub inputs: String,
+    pub shard: Shard,
+    /// How many parts of it ran at once on one machine.
+    pub jobs: usize,
+}
+
+/// Every `count`th run, from the one at `index`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Default for Shard {
+    fn default() -> Self {
+        Self { index: 0, count: 1 }
+    }
 }
 
 impl Setup {
@@ -121,6 +138,9 @@ impl Setup {
             token_ms: None,
             folds: None,
             group_by: None,
+            inputs: String::new(),
+            shard: Shard::default(),
+            jobs: 1,
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use runahead_engine::Fidelity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Ending, Measures, Row, Setup, speedup_interval, upper_bound_95};
+use crate::{Counts, Ending, Measures, Row, Setup, Shard, speedup_interval, upper_bound_95};
 
 /// docs/run-folder.md explains each field. A ratio of nothing is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -106,7 +106,13 @@ impl Summary {
         Fidelity::Macro if self.setup.estimate => Some("A macro commits only steps that have really run, so none could be committed here.".into()),
         Fidelity::Macro => Some("Macro steps were committed without the actor. Replay cannot tell whether the tasks would still succeed.".into()),
     });
-        if self.setup.folds.is_some() && self.tasks == 1 {
+        if let Shard { index, count: count @ 2.. } = self.setup.shard {
+            caveats.push(format!("This is shard {index} of {count}; `runahead merge` joins them."));
+        }
+        if let jobs @ 2.. = self.setup.jobs {
+            caveats.push(format!("{jobs} jobs ran at once, each on cores of its own. They shared the caches and the disk."));
+        }
+        if self.setup.folds.is_some() && self.setup.shard.count == 1 && self.tasks == 1 {
             caveats.push("All runs are of one task, so no fold had another to learn from.".into());
         }
         if self.measures.turns_estimated > 0 {

@@ -8,6 +8,7 @@ mod doctor;
 mod flags;
 mod headroom;
 mod logs;
+mod merge;
 mod mine;
 mod policy;
 mod replay;
@@ -39,7 +40,10 @@ enum Command {
     /// Say what speculation could save on these logs; nothing runs
     Headroom(headroom::Arguments),
     /// Replay recorded runs serially and with speculation; measure the speedup and audit every commit
+    #[command(args_override_self = true)]
     Replay(Box<replay::Arguments>),
+    /// Join the shards of a replay into one run folder
+    Merge(merge::Arguments),
     /// Recount a run folder from its audit log, and list each false accept or the decisions asked for
     Audit(audit::Arguments),
     /// Explain run folders in one HTML page, with timelines and every decision
@@ -76,6 +80,7 @@ fn main() -> ExitCode {
         Command::Report(arguments) => report::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Run(arguments) => run::run(*arguments),
+        Command::Merge(arguments) => merge::run(&arguments),
         Command::Doctor => doctor::run(),
     };
     ExitCode::from(match outcome {

@@ -1,5 +1,6 @@
 //! Writes a run folder. A run's files appear together, or not at all.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -10,7 +11,8 @@ use runahead_engine::{Event, Failure, Timed};
 use runahead_report::Table;
 use runahead_trajectory::{Trajectory, to_atif};
 
-use crate::recount::read_lines;
+use crate::recount::{read_lines, recount};
+use crate::shards::differences;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
@@ -39,6 +41,8 @@ pub struct RunFolder {
     log: File,
     tally: Tally,
     setup: Setup,
+    /// Keeps a second writer out.
+    _lock: File,
 }
 
 /// The files of the run in progress. They are removed unless the folder adopts them.
@@ -52,16 +56,71 @@ pub(crate) struct Draft {
 impl RunFolder {
     pub fn create(path: &Path, setup: Setup) -> Result<Self, FolderError> {
         create_empty(path)?;
+        let _lock = lock(path)?;
         let log_path = path.join("audit.jsonl");
         let log = File::create_new(&log_path).map_err(at(&log_path))?;
         fs::create_dir(path.join("tasks")).map_err(at(path))?;
-        let mut folder =
-            Self { path: path.to_owned(), log, tally: Tally::default(), setup: setup.clone() };
+        let mut folder = Self {
+            path: path.to_owned(),
+            log,
+            tally: Tally::default(),
+            setup: setup.clone(),
+            _lock,
+        };
         folder.append(&[Line {
             run: String::new(),
             record: Record::Note(Note::Settings(setup.into())),
         }])?;
         Ok(folder)
+    }
+
+    /// Keeps the runs that an earlier replay with the same settings has finished, if there was one.
+    pub fn resume(path: &Path, setup: Setup) -> Result<Self, FolderError> {
+        if !path.join("audit.jsonl").metadata().is_ok_and(|it| it.len() > 0) {
+            // A crash may have come before the first line.
+            let _ = (fs::remove_file(path.join("audit.jsonl")), fs::remove_dir(path.join("tasks")));
+            return Self::create(path, setup);
+        }
+        let earlier = recount(path, |_| {})?;
+        let setup = Setup { jobs: earlier.summary.setup.jobs, ..setup };
+        if let Some(names) = differences(&earlier.summary.setup, &setup) {
+            return Err(at(path)(format!("its replay differs from this one in {names}")));
+        }
+        let is_there = |id: &String| path.join("tasks").join(id).is_dir();
+        let whole =
+            HashSet::<_>::from_iter(earlier.rows.into_iter().map(|it| it.id).filter(is_there));
+        let folder = Self::reopen(path, setup, |line| whole.contains(&line.run))?;
+        for entry in fs::read_dir(path.join("tasks")).map_err(at(path))?.flatten() {
+            if !whole.contains(&*entry.file_name().to_string_lossy()) {
+                fs::remove_dir_all(entry.path()).map_err(at(&entry.path()))?;
+            }
+        }
+        Ok(folder)
+    }
+
+    pub(crate) fn finished_runs(&self) -> HashSet<String> {
+        self.tally.rows.iter().map(|row| row.id.clone()).collect()
+    }
+
+    /// Takes over one run, or one failure, of another folder.
+    pub(crate) fn copy_run(&mut self, from: &Path, lines: &[Line]) -> Result<(), FolderError> {
+        if let Some(Line { run, record: Record::Note(Note::End { .. }) }) = lines.last() {
+            let is_a_name = Path::new(run).file_name().is_some_and(|it| it == &run[..]);
+            let (source, target) =
+                (from.join("tasks").join(run), self.path.join("tasks").join(run));
+            let copy = || match is_a_name && !target.exists() {
+                false => Err(std::io::Error::other("the run's id is doubled, or is no name")),
+                // A kept workspace has links, owners and stamps.
+                true if source.join("workspace").exists() => copy_tree(&source, &target),
+                true => fs::create_dir(&target)
+                    .and_then(|()| {
+                        fs::copy(source.join("trajectory.json"), target.join("trajectory.json"))
+                    })
+                    .map(drop),
+            };
+            copy().map_err(at(&source))?;
+        }
+        self.append(lines)
     }
 
     /// Takes up a folder again, with those lines of its log that are whole and that `keeps` chooses.
@@ -70,6 +129,7 @@ impl RunFolder {
         setup: Setup,
         mut keeps: impl FnMut(&Line) -> bool,
     ) -> Result<Self, FolderError> {
+        let _lock = lock(path)?;
         let (mut tally, mut text) = (Tally::default(), Vec::new());
         let settings =
             Line { run: String::new(), record: Record::Note(Note::Settings(setup.clone().into())) };
@@ -84,11 +144,13 @@ impl RunFolder {
             }
         })?;
         let _ = fs::remove_file(path.join("summary.json"));
-        let _ = fs::remove_dir_all(path.join(".unfinished"));
+        let unfinished = path.join(".unfinished");
+        let _ = fs::remove_dir_all(&unfinished).or_else(|_| fs::remove_file(&unfinished));
+        fs::create_dir_all(path.join("tasks")).map_err(at(path))?;
         let log_path = path.join("audit.jsonl");
         write_whole(&log_path, &text)?;
         let log = File::options().append(true).open(&log_path).map_err(at(&log_path))?;
-        Ok(Self { path: path.to_owned(), log, tally, setup })
+        Ok(Self { path: path.to_owned(), log, tally, setup, _lock })
     }
 
     /// Writes or replaces the trajectory of a run whose lines are appended as they come.
@@ -176,6 +238,20 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.path);
     }
+}
+
+fn lock(folder: &Path) -> Result<File, FolderError> {
+    let lock = File::open(folder).map_err(at(folder))?;
+    // Some network filesystems lock no folder.
+    match lock.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Err(at(folder)("another runahead is writing it")),
+        _ => Ok(lock),
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path) -> std::io::Result<()> {
+    let status = std::process::Command::new("cp").args(["-aT", "--"]).args([from, to]).status()?;
+    if status.success() { Ok(()) } else { Err(std::io::Error::other("cp failed")) }
 }
 
 fn write_line(mut to: impl Write, line: &Line) -> std::io::Result<()> {

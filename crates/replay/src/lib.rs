@@ -12,6 +12,7 @@ mod load;
 mod measures;
 mod recount;
 mod replay;
+mod shards;
 
 pub use actor::{Decoys, RecordedActor};
 pub use corpus::{Corpus, Names, Recording};
@@ -20,3 +21,4 @@ pub use folds::Split;
 pub use lesson::MacroSource;
 pub use recount::{Recount, recount};
 pub use replay::{Progress, Replay, Timing};
+pub use shards::merge;

@@ -1,6 +1,6 @@
 //! The main job: every recording through both arms, into a run folder.
 
-use runahead_analysis::{Identity, Note, Record, Summary};
+use runahead_analysis::{Identity, Note, Record, Shard, Summary};
 use runahead_drafters::{Memory, Recipe};
 use runahead_engine::{Failure, Settings, check_interrupt};
 use runahead_environments::{Provider, without_secrets};
@@ -11,6 +11,7 @@ use crate::folds::Folds;
 use crate::latency::Speed;
 use crate::lesson::{Lesson, Lessons};
 use crate::measures::{measure, serial_turns};
+use crate::shards::ids_of;
 use crate::{Corpus, MacroSource, Recording, RunFolder, Split};
 
 pub struct Replay {
@@ -22,6 +23,7 @@ pub struct Replay {
     pub settings: Settings,
     pub timing: Timing,
     pub split: Split,
+    pub shard: Shard,
     pub keep_workspace: bool,
 }
 
@@ -43,6 +45,8 @@ impl Default for Timing {
 }
 
 pub enum Progress<'a> {
+    /// So many runs are to be replayed.
+    Planned(usize),
     Started(&'a Recording),
     Failed(&'a Recording, &'a str),
     Remark(String),
@@ -64,10 +68,16 @@ impl Replay {
         Folds::new(&split, &[], &corpus.recordings).map_err(Failure::Failed)?;
         let speed = self.speed(corpus, &mut report)?;
         let mut folder = create()?;
-        for (path, cause) in &corpus.skipped {
+        // Every shard skips the same inputs, and one says so.
+        for (path, cause) in corpus.skipped.iter().filter(|_| self.shard.index == 0) {
             folder.note_failure("", path, cause).map_err(Failure::new)?;
         }
-        let mut recordings = corpus.recordings.iter().enumerate().peekable();
+        let (own, finished) = (ids_of(self.shard, &corpus.recordings), folder.finished_runs());
+        let is_due =
+            |(_, it): &(usize, &Recording)| own.contains(&it.id[..]) && !finished.contains(&it.id);
+        let due = Vec::from_iter(corpus.recordings.iter().enumerate().filter(is_due));
+        report(Progress::Planned(due.len()));
+        let mut recordings = due.into_iter().peekable();
         while recordings.peek().is_some() {
             let remembered = self.memory.as_ref().map(|it| it.runs.clone()).unwrap_or_default();
             let folds =

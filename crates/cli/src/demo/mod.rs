@@ -9,7 +9,7 @@ use runahead_analysis::{Record, Summary};
 use runahead_drafters::Recipe;
 use runahead_engine::{Event, Timed};
 use runahead_environments::{Diagnosis, diagnose};
-use runahead_replay::{Corpus, recount};
+use runahead_replay::{Corpus, RunFolder, recount};
 use runahead_trajectory::{Action, Call, Trajectory, Turn};
 use serde::Deserialize;
 use serde_json::json;
@@ -104,7 +104,7 @@ fn show(
     replay.split.training = training();
     let mut corpus = Corpus::default();
     examples.iter().for_each(|it| corpus.add("scripted".as_ref(), it.trajectory()));
-    let summary = replay::execute(replay, setup, &corpus, out)?;
+    let summary = replay::execute(replay, &corpus, || RunFolder::create(out, setup))?;
 
     let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let recount = recount(out, |line| {

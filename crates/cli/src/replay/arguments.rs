@@ -17,6 +17,15 @@ pub(crate) struct Arguments {
     /// Leave out the runs that their harness stopped at a step, cost or error limit
     #[arg(long)]
     pub(super) skip_cut_off: bool,
+    /// Replay only every Nth run, from the Ith; I counts from 0
+    #[arg(long, value_name = "I/N", default_value = "0/1", value_parser = super::jobs::shard, conflicts_with = "memory")]
+    pub(super) shard: runahead_analysis::Shard,
+    /// Keep the runs that --out holds whole, and replay the rest
+    #[arg(long)]
+    pub(super) resume: bool,
+    /// Replay in this many processes, each on cores of its own
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = between(1, 1024), conflicts_with = "memory")]
+    pub(super) jobs: usize,
     #[command(flatten, next_help_heading = "Environment")]
     pub(super) environment: Environment,
     #[command(flatten, next_help_heading = "Method")]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod environment;
+mod jobs;
 mod method;
 
 use std::io::IsTerminal;
@@ -13,7 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use runahead_analysis::{Setup, Summary};
 use runahead_drafters::Memory;
 use runahead_engine::Failure;
-use runahead_replay::{Corpus, MacroSource, Progress, Replay, RunFolder, Split, Timing};
+use runahead_replay::{
+    Corpus, FolderError, MacroSource, Progress, Replay, RunFolder, Split, Timing,
+};
 
 use crate::policy::Policy;
 use crate::text::{printable, say};
@@ -23,11 +26,16 @@ use arguments::{ClockName, spelling};
 use method::Method;
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let (mut replay, setup) = prepare(arguments)?;
+    if arguments.jobs > 1 {
+        return Ok(conclude(&jobs::run(arguments)?, &arguments.out));
+    }
+    let (mut replay, mut setup) = prepare(arguments)?;
+    let mut training_ids = Vec::new();
     let mut corpus = logs::corpus(&arguments.paths, arguments.skip_cut_off)?;
     if !arguments.training.train.is_empty() {
         let training = logs::corpus(&arguments.training.train, arguments.skip_cut_off)?;
         corpus.skipped.extend(training.skipped);
+        training_ids.extend(training.recordings.iter().map(|it| it.id.clone()));
         replay.split.training = training.recordings.into_iter().map(|it| it.trajectory).collect();
     }
     if let MacroSource::Given(library) = &replay.macros
@@ -41,12 +49,37 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
             "the macro library was mined from the tasks of {count} of these runs; each goes without its own task's counts"
         );
     }
-    let summary = execute(replay, setup, &corpus, &arguments.out)?;
+    setup.inputs = digest(arguments, &corpus, training_ids)?;
+    let open = if arguments.resume { RunFolder::resume } else { RunFolder::create };
+    let summary = execute(replay, &corpus, || open(&arguments.out, setup))?;
+    Ok(conclude(&summary, &arguments.out))
+}
+
+/// Of all that shards must agree on besides their [`Setup`]. Folders may lie elsewhere on each node.
+fn digest(arguments: &Arguments, corpus: &Corpus, mut training_ids: Vec<String>) -> Result<String> {
+    let Arguments { environment, method, .. } = arguments;
+    let mut ids = Vec::from_iter(corpus.recordings.iter().map(|it| &it.id));
+    ids.sort_unstable();
+    training_ids.sort_unstable();
+    let files = [&environment.policy, &method.macros, &method.drafts]
+        .map(|it| it.as_ref().map(std::fs::read_to_string));
+    let files = files.into_iter().map(Option::transpose).collect::<Result<Vec<_>, _>>()?;
+    let all = serde_json::json!([
+        ids,
+        training_ids,
+        files,
+        environment.tool_timeout,
+        method.drafter_command
+    ]);
+    Ok(blake3::hash(all.to_string().as_bytes()).to_hex()[..16].into())
+}
+
+pub(crate) fn conclude(summary: &Summary, out: &Path) -> Status {
     if summary.trajectories > 0 {
-        say(table::closing(&summary));
+        say(table::closing(summary));
     }
-    say(format_args!("Results are in {}", arguments.out.display()));
-    Ok(status(&summary))
+    say(format_args!("Results are in {}", out.display()));
+    status(summary)
 }
 
 pub(crate) fn status(summary: &Summary) -> Status {
@@ -78,6 +111,7 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
         token_ms: time.token_ms,
         folds: training.folds,
         group_by: training.group_by.clone(),
+        shard: arguments.shard,
         ..Setup::new(&settings, &spelling(environment.env), drafter)
     };
     let is_real = time.clock == ClockName::Real;
@@ -98,6 +132,7 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
             settings,
             timing,
             split,
+            shard: arguments.shard,
             keep_workspace: environment.keep_workspace,
         },
         setup,
@@ -107,19 +142,22 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
 /// Runs a replay with a progress bar, or with a line now and then where there is no terminal.
 pub(crate) fn execute(
     replay: Replay,
-    setup: Setup,
     corpus: &Corpus,
-    out: &Path,
+    open: impl FnOnce() -> Result<RunFolder, FolderError>,
 ) -> Result<Summary> {
     // It can be set only once, and `demo` comes here twice.
     let _ = ctrlc::set_handler(runahead_engine::interrupt);
-    let total = corpus.recordings.len();
-    let bar = ProgressBar::new(total as u64)
+    let mut total = 0;
+    let bar = ProgressBar::new(0)
         .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
     bar.enable_steady_tick(Duration::from_secs(1));
     let (mut started, mut last_line) = (0, Instant::now());
-    let create = || RunFolder::create(out, setup).map_err(Failure::new);
+    let create = || open().map_err(Failure::new);
     let summary = replay.run(corpus, create, |progress| match progress {
+        Progress::Planned(runs) => {
+            total = runs;
+            bar.set_length(runs as u64);
+        }
         Progress::Started(recording) => {
             bar.set_position(started);
             bar.set_message(recording.id.clone());

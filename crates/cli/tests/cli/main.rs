@@ -19,6 +19,7 @@ mod outside;
 mod policy;
 mod report;
 mod rootfs;
+mod shards;
 mod support;
 mod tools;
 mod worker;
