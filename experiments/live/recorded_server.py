@@ -1,6 +1,6 @@
 """A Chat Completions server on loopback that answers by prompt from recorded runs.
 
-Each run has a base URL of its own. A history with the recording's calls gets the recorded turn after
+Each run has a base URL of its own. A history with its calls gets the next recorded turn after
 its recorded latency. Any other history gets a turn drawn from the decoys, as in a replay.
 """
 
