@@ -34,6 +34,9 @@ pub use model::{Source, TrainingRun};
 /// How many guesses of one turn are offered.
 const BEAM: usize = 12;
 
+/// The least chance that a variation of a slow command is given.
+const LONG_SHOT: f64 = 0.04;
+
 pub(crate) struct Learned {
     model: Arc<Model>,
     history: History,
@@ -79,7 +82,13 @@ impl Drafter for Learned {
             turn.silence = silence;
             Draft::new(vec![turn])
         };
-        guesses.take(BEAM).map(draft).collect()
+        let mut guesses = Vec::from_iter(guesses.take(BEAM));
+        // A guess is worth its chance times its duration, so a long shot pays where it is slow.
+        for calls in variations::of_slow_commands(&history).map(|call| vec![call]) {
+            let known = guesses.extract_if(.., |it| it.0 == calls).next();
+            guesses.push((calls, known.map_or(LONG_SHOT, |it| it.1.max(LONG_SHOT))));
+        }
+        guesses.into_iter().map(draft).collect()
     }
 
     fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {

@@ -1,6 +1,6 @@
 //! Commands that differ a little from one that the run has just made.
 
-use runahead_trajectory::Call;
+use runahead_trajectory::{Action, Call, ServedFrom};
 
 use super::digest::Origin;
 use super::history::History;
@@ -8,6 +8,8 @@ use super::tokens::{self, Key, key};
 
 /// How many turns back a command is still varied.
 const REACH: usize = 6;
+
+const SLOW_SECONDS: f64 = 0.15;
 
 /// A longer command is not typed again.
 const LONGEST: usize = 200;
@@ -53,6 +55,18 @@ pub(super) fn variations(history: &History) -> Vec<(Call, Variation, usize)> {
         found.extend(commands.into_iter().filter_map(varied));
     }
     found
+}
+
+/// The variations of the commands that took a while, or that ran early and so may have.
+pub(super) fn of_slow_commands(history: &History) -> impl Iterator<Item = Call> {
+    let is_slow = |it: &Action| {
+        it.tool_seconds > Some(SLOW_SECONDS) || it.served_from == Some(ServedFrom::Speculation)
+    };
+    let is_wanted = move |(_, way, age): &(Call, Variation, usize)| {
+        let action = history.turns.iter().nth(*age).and_then(|it| it.turn.actions.last());
+        *way != Variation::LastPart && action.is_some_and(is_slow)
+    };
+    variations(history).into_iter().filter(is_wanted).map(|it| it.0).take(2)
 }
 
 fn last_part(command: &str) -> Option<&str> {
