@@ -98,7 +98,7 @@ impl Summary {
             caveats.push("No tool ran, so this is an estimate and nothing is audited. Use --env shell or --env worker to measure.".into());
         }
         if self.ending.is_some() {
-            caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, which errs high. Replay the run to measure it.".into());
+            caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, and tracing lengthens those that ran early, so a small gain may be a loss. Replay the run to measure it.".into());
         }
         caveats.extend(match self.setup.fidelity {
         Fidelity::Exact => None,

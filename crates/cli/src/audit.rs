@@ -107,7 +107,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         false_accepts.iter().for_each(|entry| say(format_args!("\n{}", as_text(entry))));
     }
     recount.fault.iter().for_each(|fault| eprintln!("{fault}"));
-    let is_clean = false_accepts.is_empty() && recount.fault.is_none();
+    let is_clean =
+        false_accepts.is_empty() && recount.fault.is_none() && recount.summary.failures == 0;
     Ok(if is_clean { Status::Done } else { Status::Flawed })
 }
 

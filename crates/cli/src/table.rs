@@ -86,6 +86,7 @@ pub(crate) fn closing(summary: &Summary) -> String {
         ),
     ));
     let (all, hidden) = (measures.tool_seconds, summary.tool_seconds_hidden);
+    let hidden = if hidden.abs() < 0.05 { 0.0 } else { hidden };
     let wasted = (!setup.estimate)
         .then(|| format!("; {:.1} s spent on rejected guesses", counts.wasted_tool_seconds));
     rows.push((

@@ -10,7 +10,7 @@ use runahead_trajectory::Trajectory;
 
 pub use recorded::Recorded;
 pub use secrets::{harmless_variables, without_secrets};
-pub use shell::{Diagnosis, Shell, Workspaces, diagnose};
+pub use shell::{Diagnosis, Shell, Workspaces, check_tools, diagnose};
 pub use worker::Worker;
 
 /// Makes a fresh environment for each arm of each trajectory.

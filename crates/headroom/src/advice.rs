@@ -19,6 +19,7 @@ pub struct Advice {
 
 pub(crate) fn advise(ceiling: &Savings, estimate: &Forecast) -> Advice {
     let Savings { speculation, lookahead, lookahead_without_prose, both } = estimate.savings;
+    let both = both.unwrap_or(lookahead);
     let speculation =
         speculation.filter(|&it| it >= WORTH_SPECULATING && ceiling.speculation.is_some());
     let cost = format!("at about {:.1} requests a turn", estimate.requests_per_turn);

@@ -18,7 +18,7 @@ pub struct Savings {
     pub speculation: Option<f64>,
     pub lookahead: f64,
     pub lookahead_without_prose: f64,
-    pub both: f64,
+    pub both: Option<f64>,
 }
 
 /// The seconds behind [`Savings`].
@@ -44,7 +44,7 @@ impl Saved {
             speculation: knows_tools.then(|| speedup(self.by_speculation)),
             lookahead: speedup(self.by_lookahead[0]),
             lookahead_without_prose: speedup(self.by_lookahead[1]),
-            both: speedup(self.by_speculation + self.by_lookahead[0]),
+            both: knows_tools.then(|| speedup(self.by_speculation + self.by_lookahead[0])),
         }
     }
 }
@@ -98,6 +98,7 @@ impl Survey {
             self.tool_seconds += tools;
             if is_timed {
                 let (turns, tool_seconds, all) = self.timed;
+                let tools: f64 = turn.actions.iter().flat_map(|it| it.tool_seconds).sum();
                 self.timed = (turns + 1, tool_seconds + tools, all + seconds + tools);
             } else if !turn.seconds_include_tools {
                 // A log without times rules nothing out.

@@ -11,8 +11,11 @@ const ENOUGH_TOKENS: u64 = 100;
 /// Whether the log gives the model's time and the tools' apart.
 pub(crate) fn is_timed(run: &Trajectory) -> bool {
     let actions = || run.actor_turns().flat_map(|turn| &turn.actions);
+    let (all, timed) =
+        (actions().count(), actions().filter(|it| it.tool_seconds.is_some()).count());
+    // A run's last call often has no result.
     run.actor_turns().all(|turn| turn.seconds.is_some() && !turn.seconds_include_tools)
-        && (actions().next().is_none() || actions().any(|it| it.tool_seconds.is_some()))
+        && timed * 10 >= all.saturating_sub(usize::from(timed > 0)) * 9
 }
 
 pub(crate) struct Timing {

@@ -146,6 +146,7 @@ impl Agent {
             runtime: handle.clone(),
             mailbox: mailbox.clone(),
             early: Default::default(),
+            has_given_up: false,
         };
         let mut actor = LiveActor::new(Parts {
             conversation,
@@ -160,6 +161,8 @@ impl Agent {
             limits: self.limits,
             hook: self.hook,
             typed: self.typed,
+            said: self.task,
+            writes: toolbox.early.writes.clone(),
             is_exact: self.settings.fidelity == Fidelity::Exact,
             runtime: handle,
             mailbox,
@@ -263,13 +266,12 @@ impl Agent {
         Ok((environment, description))
     }
 
-    fn begin(&mut self, mut conversation: Conversation) -> Result<Conversation, Failure> {
+    fn begin(&self, mut conversation: Conversation) -> Result<Conversation, Failure> {
         if !self.resumes {
             let (task, workspace) = (self.task_name.clone(), self.workspace().map(Path::to_owned));
             conversation.add(Entry::Start { format: journal::FORMAT, task, workspace })?;
         }
         conversation.close_open_calls()?;
-        self.task.take().map_or(Ok(()), |text| conversation.add(Entry::User { text }))?;
         Ok(conversation)
     }
 

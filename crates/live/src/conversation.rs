@@ -28,12 +28,13 @@ pub(crate) struct Conversation {
     pub(crate) spent: Tokens,
     /// It stands for `turns[1..until]`.
     summary: Option<(String, usize)>,
+    is_reviewed: bool,
 }
 
 impl Conversation {
     pub(crate) fn new(journal: Journal, entries: Vec<Entry>, wording: Wording) -> Self {
-        let (turns, spent, summary) = Default::default();
-        let mut conversation = Self { journal, wording, turns, spent, summary };
+        let (turns, spent, summary, is_reviewed) = Default::default();
+        let mut conversation = Self { journal, wording, turns, spent, summary, is_reviewed };
         entries.into_iter().for_each(|entry| conversation.apply(entry));
         conversation
     }
@@ -58,6 +59,11 @@ impl Conversation {
 
     pub(crate) fn open_call(&mut self) -> Option<&mut Action> {
         self.turns.last_mut()?.actions.iter_mut().find(|action| action.result.is_none())
+    }
+
+    /// The last turn, if it is the model's and no hook has seen it.
+    pub(crate) fn unreviewed(&self) -> Option<&Turn> {
+        self.turns.last().filter(|turn| turn.speaker == Speaker::Actor && !self.is_reviewed)
     }
 
     pub(crate) fn actor_turns(&self) -> impl DoubleEndedIterator<Item = &Turn> + Clone {
@@ -93,7 +99,7 @@ impl Conversation {
                 completion_tokens,
                 spent,
             } => {
-                self.spent = spent;
+                (self.spent, self.is_reviewed) = (spent, false);
                 self.turns.push(Turn {
                     text,
                     reasoning,
@@ -113,6 +119,7 @@ impl Conversation {
                     result.content = content.into();
                 }
             }
+            Entry::Reviewed => self.is_reviewed = true,
             Entry::Compact { summary, until } => self.summary = Some((summary, until)),
         }
     }

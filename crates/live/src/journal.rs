@@ -44,6 +44,8 @@ pub(crate) enum Entry {
         position: usize,
         content: String,
     },
+    /// The hook has seen the last reply.
+    Reviewed,
     /// The summary stands for all turns but the first, up to the one with this index.
     Compact {
         summary: String,

@@ -1,6 +1,6 @@
 //! Writes a live run's folder, and tells of the run as it goes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::mpsc::Receiver;
 
@@ -24,8 +24,10 @@ pub(crate) struct Recorder {
 pub(crate) struct Past {
     pub(crate) seconds: f64,
     pub(crate) highest_id: u64,
-    /// When each speculation started, and then how long it ran.
+    /// How long each speculation has run. Those that run together divide the time, since they may
+    /// have divided a core.
     speculations: HashMap<SpeculationId, f64>,
+    running: HashSet<SpeculationId>,
     accepted: Option<SpeculationId>,
     /// By step: how long the call ran, early or not, and which.
     calls: HashMap<usize, (f64, ServedFrom)>,
@@ -33,17 +35,18 @@ pub(crate) struct Past {
 
 impl Past {
     fn add(&mut self, Timed { at, event }: &Timed) {
-        self.seconds = *at;
+        let share = (at - std::mem::replace(&mut self.seconds, *at)) / self.running.len() as f64;
+        self.running.iter().for_each(|&id| *self.speculations.entry(id).or_default() += share);
         match *event {
             Event::Ask { request, .. } => self.highest_id = self.highest_id.max(request),
             Event::Speculate { id, .. } => {
                 self.highest_id = self.highest_id.max(id);
-                self.speculations.insert(id, *at);
+                self.running.insert(id);
             }
-            Event::Finish { id, .. } => {
-                drop(self.speculations.entry(id).and_modify(|it| *it = at - *it))
+            Event::Finish { id, .. } => _ = self.running.remove(&id),
+            Event::Reject { id, .. } => {
+                _ = (self.running.remove(&id), self.speculations.remove(&id))
             }
-            Event::Reject { id, .. } => drop(self.speculations.remove(&id)),
             Event::Accept { id, .. } => self.accepted = Some(id),
             Event::Serve { step, from, seconds, .. } => {
                 let early = self.accepted.take().and_then(|id| self.speculations.remove(&id));
@@ -73,6 +76,7 @@ impl Recorder {
             }
             !matches!(line.record, Record::Note(Note::End { .. } | Note::Serial { .. }))
         });
+        past.running.clear();
         Ok(Self { folder: folder.map_err(Failure::new)?, id, verdicts, past })
     }
 

@@ -139,8 +139,15 @@ impl<'a> Reader<'a> {
         }
         reply.calls.iter_mut().for_each(PartialCall::close);
         reply.announce();
+        let mut calls = Vec::from_iter(reply.calls.iter().map(PartialCall::to_call));
+        // Cut off before its first argument, a call would pass for one that has none.
+        if let Some(last) =
+            calls.last_mut().filter(|it| stop == Stop::Length && it.arguments_text() == "{}")
+        {
+            *last = Call::new(last.name(), "".into());
+        }
         Ok(Answer {
-            calls: reply.calls.iter().map(PartialCall::to_call).collect(),
+            calls,
             text: reply.text,
             reasoning: self.parser.reasoning(),
             stop: if reply.refused { Stop::Refusal } else { stop },

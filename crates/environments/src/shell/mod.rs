@@ -13,7 +13,7 @@ use runahead_engine::{
     Verified,
 };
 use runahead_sandbox::{self as sandbox, Event, Output, Sandbox};
-use runahead_trajectory::{Call, Observation, Remembers, Speaker, Trajectory};
+use runahead_trajectory::{Action, Call, Observation, Remembers, Speaker, Trajectory};
 
 use crate::Provider;
 pub use diagnosis::{Diagnosis, diagnose};
@@ -51,12 +51,18 @@ impl Provider for Shell {
     }
 }
 
-fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
-    let need = |call: &Call| match tools::script(call, Remembers::Nothing) {
-        Err(Fault::Needs(need)) => Some(format!("{need} for {:?}", call.name())),
-        _ => None,
+/// Fails with all that a recording needs and the shell environment lacks.
+pub fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
+    let need = |Action { call, result, .. }: &Action| {
+        let need = match tools::script(call, Remembers::Nothing) {
+            Err(Fault::Needs(need)) => need,
+            // OpenHands says so of a command that it has left running.
+            _ if result.as_ref()?.exit_code == Some(-1) => tools::TERMINAL,
+            _ => return None,
+        };
+        Some(format!("{need} for {:?}", call.name()))
     };
-    let needs = trajectory.turns.iter().flat_map(|turn| turn.calls()).filter_map(need);
+    let needs = trajectory.turns.iter().flat_map(|turn| &turn.actions).filter_map(need);
     match &Vec::from_iter(BTreeSet::from_iter(needs))[..] {
         [] => Ok(()),
         needs => Err(Failure::new(format!(

@@ -2,6 +2,7 @@
 
 use runahead_engine::Failure;
 use runahead_models::{Message, Mode, Stop};
+use runahead_trajectory::Speaker;
 
 use super::LiveActor;
 use super::requests::tokens;
@@ -28,7 +29,9 @@ impl LiveActor {
 
     /// Returns whether there was anything to sum up.
     pub(super) fn compact(&mut self) -> Result<bool, Failure> {
-        let (first, count) = (self.conversation.unsummarised(), self.conversation.turns.len());
+        // What the user has said since the model's last turn must reach it word for word.
+        let last = self.conversation.turns.iter().rposition(|it| it.speaker == Speaker::Actor);
+        let (first, count) = (self.conversation.unsummarised(), last.map_or(0, |it| it + 1));
         let until = Some(count.saturating_sub(KEPT)).filter(|&it| it > first).unwrap_or(count);
         if until <= first {
             return Ok(false);
@@ -40,8 +43,10 @@ impl LiveActor {
         let answer = wait(&self.runtime, self.prompter.client.send(&request, true, |_| {}))?;
         let answer = answer.map_err(|error| self.fail(Status::of(&error)))?;
         self.conversation.spent.compaction += tokens(&request, Some(&answer));
-        if answer.text.trim().is_empty() || matches!(answer.stop, Stop::Refusal) {
-            return Err(self.fail((Status::ContextExceeded, "the model wrote no summary".into())));
+        if answer.text.trim().is_empty() || answer.stop != Stop::Done {
+            return Err(
+                self.fail((Status::ContextExceeded, "the model wrote no whole summary".into()))
+            );
         }
         tracing::info!("compacted {} turns", until - first);
         self.conversation.add(Entry::Compact { summary: answer.text, until }).map(|()| true)

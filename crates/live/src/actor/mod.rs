@@ -4,6 +4,7 @@ mod compaction;
 mod limits;
 mod requests;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -57,6 +58,10 @@ pub(crate) struct Parts {
     pub(crate) limits: Limits,
     pub(crate) hook: Option<String>,
     pub(crate) typed: Receiver<Typed>,
+    /// What the user says first.
+    pub(crate) said: Option<String>,
+    /// Counts what may have written where an MCP server reads.
+    pub(crate) writes: Rc<Cell<u64>>,
     pub(crate) is_exact: bool,
     pub(crate) runtime: Handle,
     pub(crate) mailbox: Mailbox,
@@ -75,8 +80,9 @@ pub(crate) struct LiveActor {
     steering: VecDeque<String>,
     follow_ups: VecDeque<String>,
     is_exact: bool,
-    /// How the last turn stopped, until the hook and the limits have seen it.
-    unreviewed: Option<Stop>,
+    /// The limits have yet to see it.
+    has_new_turn: bool,
+    writes: Rc<Cell<u64>>,
     context_used: u64,
     /// How many turns the engine has committed. The conversation also has the one being served.
     committed: usize,
@@ -96,12 +102,13 @@ impl LiveActor {
             limits,
             hook,
             typed,
+            said,
+            writes,
             is_exact,
             runtime,
             mailbox,
         } = parts;
-        let (end, steering, follow_ups, unreviewed, context_used, committed, spans) =
-            Default::default();
+        let (end, follow_ups, has_new_turn, context_used, committed, spans) = Default::default();
         Self {
             requests: Requests::new(prompter.client.clone(), runtime.clone(), mailbox.clone()),
             conversation,
@@ -112,10 +119,11 @@ impl LiveActor {
             limits,
             hook,
             typed,
-            steering,
+            steering: said.into_iter().collect(),
             follow_ups,
             is_exact,
-            unreviewed,
+            has_new_turn,
+            writes,
             context_used,
             committed,
             spans,
@@ -141,12 +149,13 @@ impl LiveActor {
 
     /// Returns whether the hook has replaced a result.
     fn run_hook(&mut self) -> Result<bool, Failure> {
-        let Some((command, turn)) = self.hook.as_ref().zip(self.conversation.turns.last()) else {
+        let Some((command, turn)) = self.hook.as_ref().zip(self.conversation.unreviewed()) else {
             return Ok(false);
         };
         let number = self.conversation.actor_turns().count() - 1;
         let amendments = wait(&self.runtime, hook::run(command, number, turn))?
             .map_err(|cause| Failure::new(format!("the hook failed: {cause}")))?;
+        self.writes.set(self.writes.get() + 1);
         let old = turn.actions.iter().map(|it| it.result.as_ref().map(|it| &*it.content));
         let changes = amendments.results.into_iter().zip(old).enumerate().filter_map(
             |(position, (new, old))| {
@@ -158,24 +167,9 @@ impl LiveActor {
         self.steering.extend(amendments.message.filter(|it| !it.is_empty()));
         changes
             .into_iter()
+            .chain([Entry::Reviewed])
             .try_for_each(|entry| self.conversation.add(entry))
             .map(|()| has_replaced)
-    }
-
-    /// Why a turn without calls is no answer.
-    fn flaw(&self, stop: Stop) -> Option<End> {
-        let last = self.conversation.turns.last().filter(|turn| turn.actions.is_empty())?;
-        match stop {
-            Stop::Refusal => Some((Status::Blocked, format!("the model refused: {}", last.text))),
-            Stop::Length => {
-                Some((Status::InferenceError, "the answer was cut off at its token limit".into()))
-            }
-            Stop::Done => last
-                .text
-                .trim()
-                .is_empty()
-                .then(|| (Status::InferenceError, "the answer was empty".into())),
-        }
     }
 
     /// The committed path's own request has failed.
@@ -201,16 +195,14 @@ impl LiveActor {
 impl Actor for LiveActor {
     fn next(&mut self) -> Result<Next, Failure> {
         while self.spans.pop().is_some() {}
-        if let Some(stop) = self.unreviewed.take() {
-            let has_replaced = self.run_hook()?;
-            if let Some(end) =
-                self.flaw(stop).or_else(|| self.limits.after_turn(&self.conversation, &self.gate))
-            {
-                return self.finish(end);
-            }
-            if has_replaced {
-                return Ok(Next::Rewritten);
-            }
+        let has_replaced = self.run_hook()?;
+        if std::mem::take(&mut self.has_new_turn)
+            && let Some(end) = self.limits.after_turn(&self.conversation, &self.gate)
+        {
+            return self.finish(end);
+        }
+        if has_replaced {
+            return Ok(Next::Rewritten);
         }
         for line in self.typed.try_iter() {
             match line {
@@ -297,14 +289,15 @@ impl Actor for LiveActor {
             self.requests.forget_before(&sent.request);
         }
         self.context_used = tokens(&sent.request, Some(&answer));
-        let Answer { text, calls, reasoning, stop, usage, .. } = answer;
+        flaw(&answer).map_or(Ok(()), |end| Err(self.fail(end)))?;
+        let Answer { text, calls, reasoning, usage, .. } = answer;
         self.advisers.learn(&calls, &mut self.conversation.spent);
         for call in &calls {
             if let Ruling::Refused(cause) = self.gate.rule(call) {
                 return Err(self.fail((Status::Refused, cause)));
             }
         }
-        self.unreviewed = Some(stop);
+        self.has_new_turn = true;
         self.conversation.add(Entry::Reply {
             text,
             reasoning: reasoning.map(Arc::new),
@@ -330,5 +323,17 @@ impl Actor for LiveActor {
         if let Some(last) = self.conversation.turns.last_mut() {
             last.actions.clone_from(&turn.actions);
         }
+    }
+}
+
+/// Why an answer is no turn at all.
+fn flaw(Answer { text, calls, stop, .. }: &Answer) -> Option<End> {
+    let failed = |cause: &str| Some((Status::InferenceError, cause.into()));
+    match stop {
+        Stop::Refusal => Some((Status::Blocked, format!("the model refused: {text}"))),
+        _ if !calls.is_empty() => None,
+        Stop::Length => failed("the answer was cut off at its token limit"),
+        Stop::Done if text.trim().is_empty() => failed("the answer was empty"),
+        Stop::Done => None,
     }
 }

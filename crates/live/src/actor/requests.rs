@@ -54,7 +54,7 @@ impl Requests {
         Self { client, runtime, mailbox, sent: HashMap::new(), outcomes: mpsc::channel() }
     }
 
-    /// Its tokens count as wasted until it is confirmed. A lookahead is never tried again.
+    /// A lookahead is never tried again, and its tokens count as wasted until it is confirmed.
     pub(super) fn send(
         &mut self,
         id: RequestId,
@@ -84,7 +84,7 @@ impl Requests {
         let span = tracing::info_span!("inference", request = id, lookahead = is_early);
         let (tokens, _task) =
             (tokens(&request, None), Task::spawn(&self.runtime, work.instrument(span)));
-        spent.lookahead_wasted += tokens;
+        *account(spent, is_early) += tokens;
         self.sent.insert(id, Sent { request, is_early, answer: None, seconds: 0.0, tokens, _task });
     }
 
@@ -102,14 +102,15 @@ impl Requests {
         let sent = self.sent.get_mut(&id)?;
         // A request that the server turned down costs nothing.
         let tokens = outcome.as_ref().map_or(0, |answer| tokens(&sent.request, Some(answer)));
-        spent.lookahead_wasted = spent.lookahead_wasted - sent.tokens + tokens;
+        let account = account(spent, sent.is_early);
+        *account = *account - sent.tokens + tokens;
         (sent.tokens, sent.seconds) = (tokens, seconds);
         Some((id, sent.is_early, outcome.map(|answer| &*sent.answer.insert(answer))))
     }
 
     pub(super) fn confirm(&mut self, id: RequestId, spent: &mut Tokens) -> Option<Sent> {
         let sent = self.sent.remove(&id)?;
-        spent.lookahead_wasted -= sent.tokens;
+        *account(spent, sent.is_early) -= sent.tokens;
         spent.turns += sent.tokens;
         spent.lookahead_used += if sent.is_early { sent.tokens } else { 0 };
         Some(sent)
@@ -120,6 +121,10 @@ impl Requests {
         let length = confirmed.body().len();
         self.sent.retain(|_, it| it.answer.is_none() || it.request.body().len() > length);
     }
+}
+
+fn account(spent: &mut Tokens, is_early: bool) -> &mut u64 {
+    if is_early { &mut spent.lookahead_wasted } else { &mut spent.turns }
 }
 
 fn throttle(mailbox: &Mailbox, error: &Error, wait: Duration) {

@@ -4,6 +4,7 @@ mod builtin;
 mod mcp;
 mod spot_check;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub(crate) struct Toolbox {
     pub(crate) runtime: Handle,
     pub(crate) mailbox: Mailbox,
     pub(crate) early: Early,
+    pub(crate) has_given_up: bool,
 }
 
 /// What it takes to tell whether an MCP server's early answer still holds. A server's reads cannot be
@@ -40,12 +42,18 @@ pub(crate) struct Toolbox {
 #[derive(Default)]
 pub(crate) struct Early {
     /// The number of such calls so far, and of those that may not have ended.
-    writes: u64,
+    pub(crate) writes: Rc<Cell<u64>>,
     open_writes: Arc<AtomicUsize>,
     is_base_running: bool,
     /// Each with the number of writes before it.
     reads: HashMap<SpeculationId, (u64, Task)>,
     calls: HashMap<SpeculationId, Call>,
+}
+
+impl Early {
+    fn note(&self, may_write: bool) {
+        self.writes.set(self.writes.get() + u64::from(may_write));
+    }
 }
 
 impl Toolbox {
@@ -56,7 +64,7 @@ impl Toolbox {
     fn run_on_server(&mut self, call: &Call) {
         let writes = !self.gate.is_declared_read_only(call);
         let (open, mailbox) = (self.early.open_writes.clone(), self.mailbox.clone());
-        self.early.writes += u64::from(writes);
+        self.early.note(writes);
         open.fetch_add(writes.into(), SeqCst);
         let work = self.servers.call(call, self.time_limit);
         self.runtime.spawn(async move {
@@ -94,7 +102,7 @@ impl Toolbox {
                 outcome.map_err(|it| Miss::passing("mcp_error", &*it.content)),
             ));
         });
-        self.early.reads.insert(id, (self.early.writes, task));
+        self.early.reads.insert(id, (self.early.writes.get(), task));
         Ok(Ok(()))
     }
 }
@@ -105,10 +113,14 @@ impl Environment for Toolbox {
         match self.gate.rule(call) {
             Ruling::Refused(cause) => return Err(Failure::Failed(cause)),
             Ruling::Malformed(complaint) => self.answer(&complaint, Some(2)),
-            Ruling::Allowed if call.name() == GIVE_UP => self.answer("", None),
+            _ if self.has_given_up => self.answer("Not run, since you gave up.", Some(1)),
+            Ruling::Allowed if call.name() == GIVE_UP => {
+                self.has_given_up = true;
+                self.answer("", None);
+            }
             Ruling::Allowed if self.servers.has(call) => self.run_on_server(call),
             Ruling::Allowed => {
-                self.early.writes += u64::from(!READING_TOOLS.contains(&call.name()));
+                self.early.note(!READING_TOOLS.contains(&call.name()));
                 self.early.is_base_running = true;
                 self.base.run(call, caller, is_early)?;
             }
@@ -152,7 +164,8 @@ impl Environment for Toolbox {
         to_commit: bool,
     ) -> Result<Result<(), Miss>, Failure> {
         match self.early.reads.get(&id) {
-            Some(&(writes, _)) if writes == self.early.writes => Ok(Ok(())),
+            _ if self.has_given_up => Ok(Err(Miss::lasting("gate", "the model has given up"))),
+            Some(&(writes, _)) if writes == self.early.writes.get() => Ok(Ok(())),
             Some(_) => {
                 Ok(Err(Miss::passing("overtaken", "a call that may have written came after it")))
             }
@@ -177,7 +190,7 @@ impl Environment for Toolbox {
             self.early.calls.insert(id, call);
             return Ok(outcome);
         }
-        self.early.writes += u64::from(result.wrote);
+        self.early.note(result.wrote);
         if let Some(checks) = &mut self.spot_checks {
             checks.after_commit(id, call, &result.result, &mut *self.base)?;
         }

@@ -69,6 +69,9 @@ impl Parse for Parser {
                     "the server gave up on the answer: {reason}"
                 )));
             }
+            "tool_calls" if reply.calls.is_empty() => {
+                return Err(Failure::passing("the server announced tool calls, and sent none"));
+            }
             _ => Stop::Done,
         });
         // Usage follows in a chunk of its own.

@@ -126,7 +126,7 @@ impl Parser {
 
 fn stop(reason: &str) -> Stop {
     match reason {
-        "max_tokens" | "model_context_window_exceeded" => Stop::Length,
+        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::Length,
         "refusal" => Stop::Refusal,
         _ => Stop::Done,
     }

@@ -107,8 +107,7 @@ fn search(folder: &str, arguments: Arguments<'_>) -> Result<String, Fault> {
     let mut words = vec!["search", folder, &files, &lines, "-e", arguments.text(&["pattern"])?];
     words.extend(flags.iter().map(String::as_str));
     // grep counts the files without a match too.
-    Ok(line(&words).trim_end().to_owned()
-        + if flags[0] == "-c" { " | grep -v ':0$'; :" } else { "" })
+    Ok(line(&words).trim_end().to_owned() + if flags[0] == "-c" { " | sed '/:0$/d'" } else { "" })
 }
 
 fn regex(glob: &str) -> Result<String, Fault> {

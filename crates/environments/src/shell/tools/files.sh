@@ -34,7 +34,8 @@ glob() {
 # search PATH REGEX LINES GREP_ARGUMENTS...
 search() {
     [[ -e $1 ]] || fail "$1 does not exist"
-    matching "$1" "$2" | xargs -0 -r grep -IHP "${@:4}" -- | tr '\0' '\n' | head -n "$3"
+    env LC_ALL=C.UTF-8 grep -P "${@:4}" </dev/null >/dev/null || (($? == 1)) || exit 1
+    matching "$1" "$2" | xargs -0 -r env LC_ALL=C.UTF-8 grep -IHP "${@:4}" -- | tr '\0' '\n' | head -n "$3"
 }
 
 # An edit works on `rest`, and moves what it is done with to `text`. Nothing is written before `save`.

@@ -16,7 +16,7 @@ const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode f
     request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
     todoread todowrite toolsearch update_plan";
 
-const TERMINAL: &str = "a persistent terminal";
+pub(super) const TERMINAL: &str = "a persistent terminal";
 
 /// What other tools need, by the starts of their names.
 const NEEDS: [(&str, &str); 6] = [

@@ -17,7 +17,10 @@ pub(super) fn in_words<'a>(words: &[&'a str]) -> Option<&'a str> {
 
 /// Codex itself takes the patch out of such a command.
 pub(super) fn in_command(command: &str) -> Option<&str> {
-    command.trim_start().strip_prefix("apply_patch").filter(|it| it.trim_start().starts_with("<<"))
+    let document =
+        command.trim_start().strip_prefix("apply_patch")?.trim_start().strip_prefix("<<")?;
+    // Only the word that ends the document may follow, or a further command would be lost.
+    (document.rsplit_once(END)?.1.split_whitespace().count() == 1).then_some(document)
 }
 
 #[derive(Default)]
