@@ -1,9 +1,11 @@
 //! `runahead headroom`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use runahead_environments::check_tools;
 use runahead_headroom::{Assumptions, Headroom, Savings, headroom};
+use runahead_trajectory::read_file;
 use serde_json::json;
 
 use crate::Status;
@@ -37,7 +39,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let assumptions = Assumptions { model_seconds, tool_seconds, actor_slots };
     let found = headroom(&logs.files, |file| logs.read(file), assumptions);
     let found = found.with_context(|| logs.unusable())?;
-    let measure = found.tool_share.is_none().then(|| measuring_command(&found.sampled_files));
+    let measure =
+        found.tool_share.is_none().then(|| measuring_command(&found.sampled_files)).flatten();
     if arguments.json {
         let mut document = json!(found);
         document["measure_with"] = json!(measure);
@@ -45,6 +48,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         return Ok(logs.status());
     }
     say([split(&found), levers(&found), calls(&found), assumed(&found)].join("\n\n"));
+    if logs.hide_approvals() {
+        say(
+            "These logs count a wait for approval as the tool's time, unless the tool states its own.",
+        );
+    }
     measure
         .iter()
         .for_each(|it| say(format_args!("To measure the tools' time on a sample:\n  {it}")));
@@ -52,12 +60,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     Ok(logs.status())
 }
 
-fn measuring_command(files: &[PathBuf]) -> String {
-    let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
-    let files = Vec::from_iter(files.iter().take(3).map(|file| quoted(file))).join(" ");
-    format!(
-        "runahead replay --env shell --workspaces DIR --drafter none --out sample -- {files} && runahead headroom sample"
-    )
+/// There is none for logs whose tools cannot be replayed.
+fn measuring_command(files: &[PathBuf]) -> Option<String> {
+    let can_run = |file: &&PathBuf| {
+        read_file(file).is_ok_and(|runs| runs.iter().all(|it| check_tools(it).is_ok()))
+    };
+    let quoted =
+        |path: &PathBuf| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    let files = Vec::from_iter(files.iter().filter(can_run).take(3).map(quoted)).join(" ");
+    let replay = "runahead replay --env shell --workspaces DIR --drafter none --out sample";
+    (!files.is_empty()).then(|| format!("{replay} -- {files} && runahead headroom sample"))
 }
 
 fn percent(share: f64) -> String {
@@ -73,15 +85,18 @@ fn split(found: &Headroom) -> String {
     let [low, high] = found.tool_share_bounds.map(percent);
     rows.extend(match found.tool_share {
         Some(share) => [
+            ["model".into(), format!("{model_seconds:.1} s")],
             [
-                "model".into(),
-                format!("{model_seconds:.1} s, {} of the agent's time", percent(1.0 - share)),
+                "tools".into(),
+                format!(
+                    "{tool_seconds:.1} s; {} of the agent's time, where the logs give both",
+                    percent(share)
+                ),
             ],
-            ["tools".into(), format!("{tool_seconds:.1} s, {}", percent(share))],
         ],
         None => [
             ["model and tools".into(), format!("{:.1} s", model_seconds + tool_seconds)],
-            ["tools".into(), format!("not in the logs; between {low} and {high} of that")],
+            ["tools".into(), format!("not fully in the logs; between {low} and {high} of that")],
         ],
     });
     rows.push([
@@ -115,7 +130,7 @@ fn levers(found: &Headroom) -> String {
             |it| Some(it.lookahead_without_prose),
             requests(estimate.requests_per_turn_without_prose),
         ),
-        row("both", |it| it.speculation.and(Some(it.both)), String::new()),
+        row("both", |it| it.both, String::new()),
     ])
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use runahead_replay::Corpus;
@@ -15,11 +16,17 @@ pub(crate) struct Logs<'a> {
     paths: &'a [PathBuf],
     pub(crate) files: Vec<PathBuf>,
     skipped: Mutex<Vec<(PathBuf, String)>>,
+    hide_approvals: AtomicBool,
 }
 
 impl<'a> Logs<'a> {
     pub(crate) fn find(paths: &'a [PathBuf]) -> Self {
-        let mut logs = Self { paths, files: Vec::new(), skipped: Mutex::default() };
+        let mut logs = Self {
+            paths,
+            files: Vec::new(),
+            skipped: Mutex::default(),
+            hide_approvals: false.into(),
+        };
         // A file that is named twice must not count twice.
         let mut seen = HashSet::new();
         for path in paths {
@@ -33,9 +40,15 @@ impl<'a> Logs<'a> {
     /// Nothing, for a file that has to be skipped.
     pub(crate) fn read(&self, file: &Path) -> Vec<Trajectory> {
         let log = read_log(file).inspect(|log| {
+            self.hide_approvals.fetch_or(matches!(log.format, "claude-code" | "codex"), Relaxed);
             log.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
         });
         log.map_or_else(|error| self.skip(file, &error), |log| log.trajectories)
+    }
+
+    /// Whether some log is of an agent that asks before a call, and does not log that.
+    pub(crate) fn hide_approvals(&self) -> bool {
+        self.hide_approvals.load(Relaxed)
     }
 
     pub(crate) fn status(&self) -> Status {

@@ -33,17 +33,17 @@ pub(crate) fn advise(ceiling: &Savings, estimate: &Forecast) -> Advice {
         (Some(gain), false) => {
             ("speculation", format!("Use speculation: about {gain:.2}×, with no extra request."))
         }
-        _ if ceiling.speculation.is_none() => (
-            "measure",
-            "Measure first: lookahead would gain little, and the logs do not show the tools' time."
-                .into(),
-        ),
         _ if has_room && estimate.tasks < ENOUGH_TASKS => (
             "more_logs",
             format!(
                 "Bring logs of {ENOUGH_TASKS} tasks or more: there is room for up to {:.2}×, but too little to learn from.",
-                ceiling.both
+                ceiling.both.unwrap_or(ceiling.lookahead)
             ),
+        ),
+        _ if ceiling.speculation.is_none() => (
+            "measure",
+            "Measure first: lookahead would gain little, and the logs do not show the tools' time."
+                .into(),
         ),
         _ => (
             "do_not_bother",

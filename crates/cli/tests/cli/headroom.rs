@@ -76,7 +76,10 @@ fn merged_times_give_bounds_and_a_command_but_no_share() {
     let found = headroom(&site, "it's.json");
     assert_eq!([&found["tool_share"], &found["ceiling"]["speculation"]], [&Value::Null; 2]);
     assert_eq!(found["tool_share_bounds"], json!([0.0, 0.6]));
-    assert_eq!(found["recommendation"]["verdict"], "measure");
+    assert_eq!(
+        headroom(&site, "it's.json --actor-slots 1")["recommendation"]["verdict"],
+        "measure"
+    );
     assert!(
         found["measure_with"].as_str().unwrap().contains(
             r"--env shell --workspaces DIR --drafter none --out sample -- 'it'\''s.json'"
@@ -99,6 +102,15 @@ fn missing_times_are_assumed_openly() {
         site.run("replay log.json --out out --model-seconds 3 --tool-seconds 1").expect(0).stdout;
     assert!(said.contains("2 calls had no time"), "{said}");
     assert_eq!(site.summary()["serial_seconds"].as_f64().unwrap().round(), 8.0);
+}
+
+#[test]
+fn one_timed_call_among_many_gives_no_share() {
+    let (site, mut log) = (Site::new(), logs::routine("task", "a b c d"));
+    log.turns[0].actions[0].tool_seconds = Some(0.1);
+    site.write_log("log.json", &log);
+    let found = headroom(&site, "log.json --tool-seconds 9");
+    assert_eq!([&found["tool_share"], &found["measure_with"]], [&Value::Null; 2]);
 }
 
 #[test]

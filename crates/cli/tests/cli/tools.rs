@@ -80,7 +80,7 @@ fn globs_and_searches_find_the_right_files() {
     for (name, text) in [
         ("a.rs", "fn a1\n"),
         ("s/b.rs", "x\nFN b22\n"),
-        ("s/c.py", "fn c\n"),
+        ("s/c.py", "fn cé\n"),
         (".git/d.rs", "fn d\n"),
     ] {
         site.write(&format!("start/{name}"), text);
@@ -90,7 +90,7 @@ fn globs_and_searches_find_the_right_files() {
         &log(&json!([
             ["Glob", {"pattern": "**/*.rs"}],
             ["Glob", {"pattern": "/workspace/s/*.{rs,py}"}],
-            ["Grep", {"pattern": "fn"}],
+            ["Grep", {"pattern": "fn ..$"}],
             ["Grep", {"pattern": r"fn \w\d+", "-i": true, "glob": "*.rs", "output_mode": "content"}],
             ["Grep", {"pattern": "x", "path": "s", "output_mode": "count"}],
         ])),
@@ -123,10 +123,11 @@ fn a_patch_applies_whole_or_not_at_all() {
             ["shell", {"command": ["apply_patch", patch(good)]}],
             ["shell", {"command": ["bash", "-lc", "ls . ../d"], "workdir": "/workspace/d"}],
             ["exec_command", {"cmd": "ls"}],
+            ["bash", {"command": format!("apply_patch <<E 2>&-\n{}\nE\necho after", patch(""))}],
         ])),
     );
     assert!(outputs[0].starts_with("a does not hold"), "{outputs:?}");
-    assert_eq!(outputs[2..], [".:\nb\n\n../d:\nb\n", "c\nd\n"]);
+    assert_eq!(outputs[2..], [".:\nb\n\n../d:\nb\n", "c\nd\n", "after\n"]);
     assert_eq!(
         kept(&site, "d/b"),
         "def f():\n    return 1\nclass C:\n  def g():\n    return 2\nlast\n"

@@ -92,6 +92,8 @@ fn a_hook_replaces_results_and_adds_a_message_and_its_failure_ends_the_run() {
         [vec!["hidden"], vec!["task", "Careful."]]
     );
     run(&site, &model, "--out other --hook false").expect(1).complains("aborted: the hook failed");
+    finish(command(&site, &model, "--out other --resume").args(["--hook", hook])).expect(0);
+    assert_eq!(model.last_saw("tool"), ["hidden"]);
 }
 
 #[test]
@@ -187,4 +189,27 @@ fn spans_are_exported_without_what_was_said() {
         assert!(text.contains(&format!("*{}{name}0", name.len() as u8 as char)), "{name}");
     }
     assert!(!text.contains("private"));
+}
+
+#[test]
+fn compaction_keeps_what_the_user_has_just_said() {
+    let site = site_or_skip!();
+    let model = Model::start(|it| match &it.saw("user")[..] {
+        [task] if task == "task" => it.bash("ls").end(),
+        _ => it.text("Done.").end(),
+    });
+    let hook = r#"grep -q '"turn":0' && echo '{"message": "Keep this."}'; :"#;
+    finish(command(&site, &model, "--context-tokens 130").args(["--hook", hook])).expect(0);
+    assert!(model.last_saw("user").concat().ends_with("Done.\n\nKeep this."));
+}
+
+#[test]
+fn a_call_that_was_cut_off_before_its_arguments_does_not_run() {
+    let site = site_or_skip!();
+    let model = Model::start(|it| match it.turn() {
+        0 => it.delta(json!({"tool_calls": [{"function": {"name": "glob"}}]})).end_as("length"),
+        _ => it.text("Done.").end(),
+    });
+    run(&site, &model, "").expect(0);
+    assert!(model.last_saw("tool")[0].contains("not a whole JSON object"));
 }

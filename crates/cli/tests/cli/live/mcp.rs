@@ -3,11 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use runahead_trajectory::Call;
 use serde_json::json;
 
 use super::server::Model;
 use super::{Log, command, site_or_skip};
-use crate::support::{REPOSITORY, Site, finish, skip};
+use crate::support::{REPOSITORY, Site, finish, logs, skip};
 
 fn python(site: &Site) -> Option<String> {
     site.write("server.py", include_str!("mcp_server.py"));
@@ -80,4 +81,27 @@ fn a_server_that_does_not_start_is_named() {
         .expect(2)
         .complains("MCP server broken");
     assert!(!site.path("out").exists());
+}
+
+#[test]
+fn a_hook_voids_an_early_read() {
+    let site = site_or_skip!();
+    let Some(python) = python(&site) else { return };
+    site.write("policy.toml", "[gate]\nread_only_tools = ['*__get']");
+    site.write_logs("train", 8, |task, _| {
+        logs::recording(task, [Call::new("mcp__c__get", json!({}))])
+    });
+    let log = Log::of(&site);
+    let model = Model::start(move |it| {
+        log.wait_for(1, r#""finish""#);
+        match it.turn() {
+            0 => it.call("glob", json!({"pattern": "*"})).end(),
+            1 => it.call("mcp__c__get", json!({})).end(),
+            _ => it.text("Done.").end(),
+        }
+    });
+    let mut command = command(&site, &model, "--policy policy.toml --train train --hook true");
+    finish(command.args(["--mcp", &format!("c='{python}' server.py")])).expect(0);
+    assert_eq!(site.events("speculate")[0]["call"]["function_name"], "mcp__c__get");
+    assert!(site.events("reject").iter().any(|it| it["id"] == 1 && it["reason"] == "overtaken"));
 }

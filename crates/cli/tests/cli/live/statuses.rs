@@ -18,7 +18,8 @@ fn ends(
 ) {
     let site = site_or_skip!();
     site.write("policy.toml", "[gate]\nread_only = true");
-    let exit = run(&site, &Model::start(answer), flags).expect(1).complains(status);
+    let model = Model::start(answer);
+    let exit = run(&site, &model, flags).expect(1).complains(status);
     assert_eq!(exit.stdout, "");
     assert_eq!(
         [&site.summary()["status"], &site.summary()["turns"]],
@@ -26,6 +27,9 @@ fn ends(
     );
     assert_eq!(site.list("start"), [""; 0]);
     site.run("audit out").expect(0);
+    if turns == 0 {
+        run(&site, &model, &format!("{flags} --resume")).expect(1).complains(status);
+    }
 }
 
 fn counting(it: &mut Exchange) {
@@ -59,8 +63,8 @@ fn finished_and_the_recording_replays() {
 
 #[test]
 fn blocked() {
-    ends("blocked", 1, "", |it| it.call("give_up", json!({"reason": "no way"})).end());
-    ends("blocked", 1, "", |it| it.text("I will not").end_as("content_filter"));
+    ends("blocked", 1, "", |it| it.call("give_up", json!({"reason": "no"})).bash("touch a").end());
+    ends("blocked", 0, "", |it| it.text("I will not").bash("touch a").end_as("content_filter"));
 }
 
 #[test]
@@ -86,8 +90,9 @@ fn tool_errors() {
 #[test]
 fn inference_error() {
     ends("inference_error", 0, "--retries 1", |it| it.refuse(500, "broken"));
-    ends("inference_error", 1, "", |it| it.text("It is nearly d").end_as("length"));
-    ends("inference_error", 1, "", Exchange::end);
+    ends("inference_error", 0, "", |it| it.text("It is nearly d").end_as("length"));
+    ends("inference_error", 0, "", Exchange::end);
+    ends("inference_error", 0, "--retries 0", |it| it.text("<tool_call>{").end_as("tool_calls"));
 }
 
 #[test]
