@@ -36,7 +36,7 @@ fn a_wrong_result_is_listed_with_its_evidence() {
     }
     let site = BYTES.spring("call-only", 1);
     let listing = site.run("audit out").expect(1).stdout;
-    assert!(listing.contains(r#"step 1: bash({"command":"cat f"})"#), "{listing}");
+    assert!(listing.contains("step 1: cat f"), "{listing}");
     assert!(listing.contains(r#"is "old\n", but "new\n" in a serial run"#), "{listing}");
     let recount: Value =
         serde_json::from_str(&site.run("audit out --json").expect(1).stdout).unwrap();

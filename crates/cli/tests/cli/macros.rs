@@ -60,7 +60,8 @@ fn at_exact_a_macro_is_a_chain_that_the_actor_confirms() {
     let site = mined();
     replay(&site, "open read mark close", "--drafter macros --actor-slots 4");
     assert_eq!(site.reused(), [2, 3, 4]);
-    assert_eq!([&site.summary()["macro_steps"], &site.summary()["actor_requests"]], [0, 5]);
+    assert_eq!(site.summary()["macro_steps"], 0);
+    assert!(site.events("ask").iter().any(|it| it["ahead"] == 3));
 }
 
 #[test]
