@@ -64,6 +64,11 @@ impl Sandbox {
         self.tell(&Request::Speculate { id, command: command.into(), parents: parents.into() })
     }
 
+    /// Lets a running speculation go before the others, while the actor waits for no command.
+    pub fn favour(&self, id: u64) -> Result<(), Error> {
+        self.tell(&Request::Favour(id))
+    }
+
     /// Gives a running speculation a real command's priority, and lifts its resource limits.
     pub fn promote(&self, id: u64) -> Result<(), Error> {
         self.tell(&Request::Promote(id))

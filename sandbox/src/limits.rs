@@ -34,6 +34,10 @@ impl Awaited {
         *since = is_awaited.then(|| since.unwrap_or_else(Instant::now));
     }
 
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.lock().expect("no holder panics").is_some()
+    }
+
     /// Low priority does not cover the tracer, the disk or the caches. So that no guess can push a
     /// slow command over its time limit, it has the machine to itself after a quarter of that.
     pub(crate) fn leaves_room(&self, limits: Limits) -> Result<(), Miss> {
@@ -52,30 +56,29 @@ pub(crate) struct Warden<'a> {
     shell: Pid,
     started: Instant,
     next_count: Instant,
-    is_yielding: bool,
+    nice: u8,
 }
 
 impl<'a> Warden<'a> {
     pub(crate) fn new(limits: Limits, root: &'a Path, folder: &'a Path, shell: Pid) -> Self {
         let started = Instant::now();
-        Self {
-            limits,
-            root,
-            folder,
-            shell,
-            started,
-            next_count: started + TICK,
-            is_yielding: false,
-        }
+        Self { limits, root, folder, shell, started, next_count: started + TICK, nice: 0 }
     }
 
-    pub(crate) fn inspect(&mut self, is_promoted: bool) -> Result<(), Miss> {
+    pub(crate) fn inspect(&mut self, is_promoted: bool, is_favoured: bool) -> Result<(), Miss> {
         // The shell's session is a scheduling group of its own. Its priority, unlike a process's,
         // cannot be seen by `nice` and can be raised again. Ordinary users may set it only once in
         // 100 ms, so a failure is tried again at the next tick.
-        if self.is_yielding == is_promoted {
-            let nice = if is_promoted { "0" } else { "19" };
-            self.is_yielding ^= fs::write(format!("/proc/{}/autogroup", self.shell), nice).is_ok();
+        let nice = match (is_promoted, is_favoured) {
+            (true, _) => 0,
+            // Eleven times the share of the lowest, and a sixth of an ordinary program's.
+            (_, true) => 8,
+            _ => 19,
+        };
+        if self.nice != nice
+            && fs::write(format!("/proc/{}/autogroup", self.shell), nice.to_string()).is_ok()
+        {
+            self.nice = nice;
         }
         // Promoted or not: a real run, untraced and at full priority, might have made it in time.
         let now = Instant::now();

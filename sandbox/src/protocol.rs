@@ -15,6 +15,7 @@ pub(crate) enum Request {
     Start(Box<Config>),
     Run { command: String, ahead: bool },
     Speculate { id: u64, command: String, parents: Vec<u64> },
+    Favour(u64),
     Promote(u64),
     Discard(u64),
     Check(u64),

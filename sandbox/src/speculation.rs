@@ -51,6 +51,7 @@ pub(crate) struct Record {
 /// A running speculation's switches.
 #[derive(Default)]
 pub(crate) struct Control {
+    is_favoured: AtomicBool,
     is_promoted: AtomicBool,
     is_doubted: AtomicBool,
     miss: OnceLock<Miss>,
@@ -58,13 +59,18 @@ pub(crate) struct Control {
 }
 
 impl Control {
+    pub(crate) fn favour(&self) {
+        self.is_favoured.store(true, Ordering::Relaxed);
+    }
+
     pub(crate) fn promote(&self) {
         self.is_promoted.store(true, Ordering::Relaxed);
     }
 
     /// For another attempt at the same speculation.
     pub(crate) fn renewed(&self) -> Self {
-        Self { is_promoted: self.is_promoted().into(), ..Self::default() }
+        let is_favoured = self.is_favoured.load(Ordering::Relaxed).into();
+        Self { is_favoured, is_promoted: self.is_promoted().into(), ..Self::default() }
     }
 
     /// Says that the real files may have changed.
@@ -266,7 +272,11 @@ impl Speculation {
             poll(&mut ready, None)?;
             if !ready[3].revents().is_empty() {
                 rustix::io::read(&ticks, &mut [0; 8])?;
-                warden.inspect(self.control.is_promoted())?;
+                let is_favoured = self.control.is_favoured.load(Ordering::Relaxed);
+                warden.inspect(
+                    self.control.is_promoted(),
+                    is_favoured && !self.setting.awaited.is_set(),
+                )?;
                 if !self.control.is_promoted() {
                     self.setting.awaited.leaves_room(limits)?;
                 }

@@ -149,9 +149,10 @@ impl Supervisor {
             Request::Speculate { id, command, parents } => {
                 return self.speculate(id, command, &parents).map(|()| None);
             }
-            Request::Promote(id) => {
+            Request::Favour(id) | Request::Promote(id) => {
                 if let Some(Stage::Running(Attempt { control, .. })) = self.speculations.get(&id) {
-                    control.promote();
+                    let is_awaited = matches!(request, Request::Promote(_));
+                    if is_awaited { control.promote() } else { control.favour() }
                 }
                 return Ok(None);
             }

@@ -107,6 +107,8 @@ pub enum Command {
         call: Call,
         parents: Vec<SpeculationId>,
     },
+    /// It is likely enough to go before other speculations.
+    Favour(SpeculationId),
     Promote(SpeculationId),
     Discard(SpeculationId),
     /// See whether a finished speculation is still worth keeping.

@@ -89,6 +89,11 @@ pub trait Environment {
         parents: &[SpeculationId],
     ) -> Result<(), Failure>;
 
+    /// This running speculation is likelier than most.
+    fn favour(&mut self, _id: SpeculationId) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// The actor is waiting for this running speculation.
     fn promote(&mut self, _id: SpeculationId) -> Result<(), Failure> {
         Ok(())

@@ -12,6 +12,9 @@ use runahead_trajectory::Call;
 use crate::tree::NodeId;
 use crate::{Command, Event, Finished, Miss, Origin, SpeculationId};
 
+/// Where cores are few, long shots must not slow a guess that is this likely.
+const LIKELY: f64 = 0.2;
+
 pub(crate) struct Speculation {
     pub(crate) call: Call,
     /// The uncommitted speculations whose writes its fork holds, oldest first.
@@ -88,6 +91,7 @@ impl Pool {
             chance,
         }));
         out.push(Command::Speculate { id, call: call.clone(), parents: parents.clone() });
+        out.extend((chance >= LIKELY).then_some(Command::Favour(id)));
         let speculation = Speculation {
             call,
             parents,

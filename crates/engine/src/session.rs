@@ -147,6 +147,7 @@ impl Run<'_> {
                 self.running.insert(id, Duration::ZERO);
                 environment.speculate(id, &call, &parents)?;
             }
+            Command::Favour(id) => environment.favour(id)?,
             Command::Promote(id) => environment.promote(id)?,
             Command::Discard(id) => {
                 self.running.remove(&id);

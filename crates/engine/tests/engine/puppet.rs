@@ -18,6 +18,7 @@ use crate::store::observation;
 pub(crate) struct Puppet {
     engine: Engine,
     pub(crate) now: Duration,
+    pub(crate) favoured: Vec<String>,
     history: Vec<Arc<Turn>>,
     requests: HashMap<String, u64>,
     tickets: HashMap<String, u64>,
@@ -31,9 +32,9 @@ impl Puppet {
         let mut settings = Settings::default();
         (settings.tool_slots, settings.tracks_dependencies) = (4, true);
         adjust(&mut settings);
-        let (now, history, requests, tickets, speculations) = Default::default();
+        let (now, favoured, history, requests, tickets, speculations) = Default::default();
         let engine = Engine::new(settings, true);
-        let mut puppet = Self { engine, now, history, requests, tickets, speculations };
+        let mut puppet = Self { engine, now, favoured, history, requests, tickets, speculations };
         assert_eq!(puppet.tell(Input::Resume), "ask []");
         puppet
     }
@@ -118,6 +119,7 @@ impl Puppet {
             Command::Draft { ticket, ahead } => {
                 self.tickets.insert(self.prompt(&ahead), ticket);
             }
+            Command::Favour(id) => self.favoured.push(name(&self.speculations, id).into()),
             Command::TurnDone(turn) => self.history.push(turn),
             _ => {}
         }

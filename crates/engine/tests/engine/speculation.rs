@@ -115,3 +115,10 @@ fn without_tracking_the_calls_of_a_turn_run_one_by_one() {
     let mut run = Puppet::new(|it| it.tracks_dependencies = false);
     assert_eq!(run.answer("", "a b"), "run a, run b, ask [a b]");
 }
+
+#[test]
+fn only_a_likely_guess_is_favoured() {
+    let mut run = Puppet::new(|_| {});
+    run.draft("", &[("a", 0.5), ("b", 0.05)]);
+    assert_eq!(run.favoured, ["a"]);
+}

@@ -112,6 +112,10 @@ impl Environment for Workspace {
         }
     }
 
+    fn favour(&mut self, id: SpeculationId) -> Result<(), Failure> {
+        self.sandbox.favour(id).map_err(Failure::new)
+    }
+
     fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
         self.sandbox.promote(id).map_err(Failure::new)
     }

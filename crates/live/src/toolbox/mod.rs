@@ -149,6 +149,10 @@ impl Environment for Toolbox {
         Ok(())
     }
 
+    fn favour(&mut self, id: SpeculationId) -> Result<(), Failure> {
+        self.base.favour(id)
+    }
+
     fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
         self.base.promote(id)
     }
