@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, audit};
 use runahead_engine::{
@@ -19,6 +19,10 @@ use crate::{Decoys, RecordedActor, Timing};
 
 /// How many serial runs may be spent on telling noise from a false accept.
 const SERIAL_RUNS: usize = 6;
+
+/// A call whose output varies by itself may have a rare outcome too, and gets more while they are cheap.
+const RUNS_FOR_RANDOM: usize = 24;
+const TIME_FOR_RANDOM: Duration = Duration::from_secs(120);
 
 pub(crate) struct Arms<'a> {
     pub(crate) trajectory: &'a Trajectory,
@@ -85,13 +89,17 @@ impl Arms<'_> {
         first: Vec<Step>,
         began: SystemTime,
     ) -> Result<Vec<Judgement>, Failure> {
-        let mut serial = vec![first];
+        let (mut serial, started) = (vec![first], Instant::now());
         loop {
             let judgements = audit(steps, &serial, began..SystemTime::now());
-            let last = judgements
-                .iter()
-                .rposition(|it| it.is_unexplained)
-                .filter(|_| serial.len() < SERIAL_RUNS);
+            let is_random = |step: usize| {
+                let mut results = serial.iter().filter_map(|run| Some(&run.get(step)?.result));
+                results.next().is_some_and(|first| results.any(|it| it != first))
+            };
+            let has_time = serial.len() < RUNS_FOR_RANDOM && started.elapsed() < TIME_FOR_RANDOM;
+            let last = judgements.iter().enumerate().rposition(|(step, it)| {
+                it.is_unexplained && (serial.len() < SERIAL_RUNS || (has_time && is_random(step)))
+            });
             let Some(last) = last else { return Ok(judgements) };
             let starts = script
                 .iter()

@@ -143,7 +143,7 @@ impl RunFolder {
                 keep(line);
             }
         })?;
-        let _ = fs::remove_file(path.join("summary.json"));
+        let _ = ["summary.json", "tasks.csv"].map(|name| fs::remove_file(path.join(name)));
         let unfinished = path.join(".unfinished");
         let _ = fs::remove_dir_all(&unfinished).or_else(|_| fs::remove_file(&unfinished));
         fs::create_dir_all(path.join("tasks")).map_err(at(path))?;
