@@ -67,15 +67,13 @@ impl Library {
 /// The calls after the first that the most tasks made, if two or more did. Arguments that belong to
 /// one task do not get into a library.
 fn usual_tail<'a, 'b>(tails: &'a BTreeMap<usize, Vec<Vec<&'b Call>>>) -> Option<&'a Vec<&'b Call>> {
-    let mut tasks: HashMap<&Vec<&Call>, BTreeSet<usize>> = HashMap::new();
-    for (&task, tails) in tails {
-        for tail in tails {
-            tasks.entry(tail).or_default().insert(task);
-        }
+    // Each tail's number of tasks, the last of them, and its last place, which settles a tie.
+    let mut counts: HashMap<&Vec<&Call>, (usize, Option<usize>, usize)> = HashMap::new();
+    let all = tails.iter().flat_map(|(&task, tails)| tails.iter().map(move |tail| (task, tail)));
+    for (place, (task, tail)) in all.enumerate() {
+        let count = counts.entry(tail).or_default();
+        *count = (count.0 + usize::from(count.1 != Some(task)), Some(task), place);
     }
-    tails
-        .values()
-        .flatten()
-        .filter(|tail| tasks[tail].len() > 1)
-        .max_by_key(|tail| tasks[tail].len())
+    let shared = counts.into_iter().filter(|(_, count)| count.0 > 1);
+    shared.max_by_key(|(_, count)| (count.0, count.2)).map(|(tail, _)| tail)
 }

@@ -1,6 +1,6 @@
 //! `runahead report`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use runahead_analysis::Teller;
@@ -41,7 +41,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         (Explorer::default(), Trace::default(), Vec::new());
     let (mut status, mut told) = (Status::Done, 0);
     for dir in dirs {
-        let (name, mut teller) = (dir.display().to_string(), Teller::default());
+        let (name, mut teller) = (short_name(dir, dirs), Teller::default());
         let Recount { summary, rows, fault } = recount(dir, |line| {
             let story = teller.add(line);
             let Some(story) =
@@ -53,7 +53,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
             explorer.add(&name, &story);
             perfetto.iter().for_each(|_| trace.add(&name, &story));
         })?;
-        ensure!(!rows.is_empty(), "{name}: it holds no finished run");
+        ensure!(!rows.is_empty(), "{}: it holds no finished run", dir.display());
         fault.iter().for_each(|fault| eprintln!("{fault}"));
         if fault.is_some() || summary.counts.false_accepts > 0 {
             status = Status::Flawed;
@@ -69,4 +69,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
     markdown.iter().try_for_each(|path| write(path, tables()))?;
     Ok(status)
+}
+
+/// A folder's own name, unless another of them has it too.
+fn short_name(dir: &Path, all: &[PathBuf]) -> String {
+    let is_unique = |name: &&_| all.iter().filter(|it| it.file_name() == Some(*name)).count() == 1;
+    dir.file_name().filter(is_unique).map_or(dir, Path::new).display().to_string()
 }

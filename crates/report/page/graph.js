@@ -13,22 +13,25 @@ function graph(run, showsAll) {
   const roots = [];
   // A parent is older than its child, which keeps a damaged log from making a cycle.
   for (const it of nodes) ((it.forkedOn < it.speculation && places.get(it.forkedOn)?.children) || roots).push(it);
-  let [rows, columns] = [0, 0];
-  const waiting = roots.reverse().map((it) => [it, 0]);
+  const freeRows = [];
+  const waiting = roots.reverse().map((it) => [it, 0, 0]);
   while (waiting.length) {
-    const [node, depth] = waiting.pop();
-    const place = Object.assign(places.get(node.speculation), { x: depth * column + 1, y: rows * row + 1 });
-    columns = Math.max(columns, depth + 1);
-    if (place.children.length === 0) rows++;
+    const [node, depth, parentRow] = waiting.pop();
+    const own = Math.max(parentRow, freeRows[depth] ?? 0);
+    freeRows[depth] = own + 1;
+    const place = Object.assign(places.get(node.speculation), { x: depth * column + 1, y: own * row + 1 });
     // The accepted child comes first, so that the committed path is a straight line.
     const children = place.children.sort((a, b) => isAccepted(a.speculation) - isAccepted(b.speculation));
-    waiting.push(...children.map((it) => [it, depth + 1]));
+    waiting.push(...children.map((it) => [it, depth + 1, own]));
   }
+  const [rows, columns] = [Math.max(...freeRows), freeRows.length];
 
   const [edges, boxes] = [[], []];
   for (const node of nodes) {
     const to = places.get(node.speculation);
-    for (const number of new Set([...node.readFrom, node.forkedOn])) {
+    // A line that follows from two others is left out.
+    const implied = node.readFrom.flatMap((number) => (places.has(number) ? byNumber.get(number).readFrom : []));
+    for (const number of new Set([...node.readFrom.filter((it) => !implied.includes(it)), node.forkedOn])) {
       const from = places.get(number);
       if (!from) continue;
       const [x1, y1, x2, y2] = [from.x + boxWidth, from.y + 11, to.x, to.y + 11];

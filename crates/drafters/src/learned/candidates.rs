@@ -265,11 +265,10 @@ fn describe_past(candidate: &mut Candidate, history: &History) {
         .find(|(_, it)| it.mentions.iter().any(touches));
     candidate.set(Feature::AgeOfLastTouch, touch.map_or(100.0, |(age, _)| age as f32));
     // An actor keeps to one way of spelling a command.
-    for (feature, count) in [(Feature::AgeOfFirstWord, 1), (Feature::AgeOfFirstWords, 2)] {
-        let starts_alike =
-            |other: &str| other.split(' ').take(count).eq(command.split(' ').take(count));
+    let openings = tokens::openings(command);
+    for (feature, which) in [(Feature::AgeOfFirstWord, 0), (Feature::AgeOfFirstWords, 1)] {
         let alike =
-            turns().find(|(_, it)| it.turn.calls().filter_map(tokens::command).any(starts_alike));
+            turns().find(|(_, it)| it.openings.iter().any(|it| it[which] == openings[which]));
         candidate.set(feature, alike.map_or(100.0, |(age, _)| age as f32));
     }
     let (hits, all) = followed(history, id, |it| it.calls);

@@ -21,6 +21,8 @@ pub(super) struct Digest {
     pub(super) failed: bool,
     /// Each call exactly, and its kind.
     pub(super) each_call: Vec<(Key, Key)>,
+    /// For each command, its first word and its first two.
+    pub(super) openings: Vec<[Key; 2]>,
     /// The short pieces of its results, each with the topic on which a later one outdates it.
     pub(super) phrases: Vec<(Key, Key)>,
     /// Of its prose, sorted.
@@ -66,6 +68,7 @@ impl Digest {
             }),
             failed: results().any(|result| result.exit_code.is_some_and(|code| code != 0)),
             each_call,
+            openings: turn.calls().filter_map(tokens::command).map(tokens::openings).collect(),
             phrases: Vec::new(),
             stems,
             mentions: Vec::new(),

@@ -80,6 +80,13 @@ pub(super) fn command(call: &Call) -> Option<&str> {
     text(call).filter(|text| text.contains(' ') || text.starts_with("./"))
 }
 
+/// A command's first word, and its first two.
+pub(super) fn openings(command: &str) -> [Key; 2] {
+    let mut words = command.split(' ');
+    let first = words.next();
+    [key(first), key((first, words.next()))]
+}
+
 /// What a call does, leaving out what it does it to: its tool and, for a command, its first words.
 pub(super) fn kind(call: &Call) -> Key {
     let Some(command) = command(call) else { return key(call.name()) };
