@@ -4,6 +4,8 @@ use runahead_analysis::{Row, Summary};
 
 use crate::{Chart, Point, Series, Table};
 
+type Measure = fn(&Row) -> f64;
+
 /// A run folder, recounted.
 pub struct Replayed {
     pub name: String,
@@ -43,7 +45,7 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
                 counts.false_accepts.to_string()
             },
         ]);
-        let measures: [(_, fn(&Row) -> f64, _, _); 3] = [
+        let measures: [(_, Measure, _, _); 3] = [
             ("speedup", Row::speedup, 3, "×"),
             ("serial time", |row| row.measures.serial_seconds, 1, " s"),
             ("speculative time", |row| row.measures.speculative_seconds, 1, " s"),
@@ -82,7 +84,7 @@ pub(crate) fn charts(replays: &[Replayed]) -> [Chart; 2] {
 }
 
 impl Replayed {
-    fn sorted(&self, measure: fn(&Row) -> f64) -> Vec<f64> {
+    fn sorted(&self, measure: Measure) -> Vec<f64> {
         let mut values = Vec::from_iter(self.rows.iter().map(measure).filter(|it| it.is_finite()));
         values.sort_by(f64::total_cmp);
         values

@@ -63,7 +63,7 @@ pub(super) fn of_slow_commands(history: &History) -> impl Iterator<Item = Call> 
         it.tool_seconds > Some(SLOW_SECONDS) || it.served_from == Some(ServedFrom::Speculation)
     };
     let is_wanted = move |(_, way, age): &(Call, Variation, usize)| {
-        let action = history.turns.iter().nth(*age).and_then(|it| it.turn.actions.last());
+        let action = history.turns.get(*age).and_then(|it| it.turn.actions.last());
         *way != Variation::LastPart && action.is_some_and(is_slow)
     };
     variations(history).into_iter().filter(is_wanted).map(|it| it.0).take(2)

@@ -7,10 +7,12 @@ use std::thread;
 
 use serde_json::{Value, json};
 
+/// A request's head and body.
+type Received = (String, Vec<u8>);
+
 pub(super) struct Model {
     pub(super) url: String,
-    /// Each request's head and body.
-    pub(super) received: Arc<Mutex<Vec<(String, Vec<u8>)>>>,
+    pub(super) received: Arc<Mutex<Vec<Received>>>,
 }
 
 /// One request, and the connection to answer it on.
@@ -65,7 +67,7 @@ fn contents(body: &Value, role: &str) -> Vec<String> {
     messages.map(|it| it["content"].as_str().unwrap_or_default().into()).collect()
 }
 
-fn read_request(connection: &TcpStream) -> Option<(String, Vec<u8>)> {
+fn read_request(connection: &TcpStream) -> Option<Received> {
     let (mut reader, mut head) = (BufReader::new(connection), String::new());
     while !head.ends_with("\r\n\r\n") {
         reader.read_line(&mut head).ok().filter(|&length| length > 0)?;
