@@ -167,6 +167,7 @@ impl Simulation {
             }
             Command::WakeAt(time) => self.post_at(time, Input::Wake),
             Command::Log(event) => self.outcome.events.push(event),
+            Command::Favour(_) => {}
             other => panic!("nothing in this world calls for {other:?}"),
         }
     }
