@@ -11,8 +11,7 @@ use runahead_engine::{Event, Failure, Timed};
 use runahead_report::Table;
 use runahead_trajectory::{Trajectory, to_atif};
 
-use crate::recount::{read_lines, recount};
-use crate::shards::differences;
+use crate::recount::{differences, read_lines, recount};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use runahead_analysis::{FORMAT, Line, Row, Summary, Tally};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::folder::{FolderError, at};
@@ -75,9 +76,14 @@ fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, FolderEr
         serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(at(&path))?;
     // The bootstrap's random numbers may differ between releases.
     stored.speedup_ci95 = recount.speedup_ci95;
-    let (stored, recount) = (json!(stored), json!(recount));
-    let fields = recount.as_object().into_iter().flatten();
-    let differing = fields.filter(|&(name, value)| stored[name] != *value).map(|it| &it.0[..]);
-    let names = Vec::from_iter(differing).join(", ");
-    Ok((!names.is_empty()).then(|| format!("summary.json does not match audit.jsonl in {names}")))
+    let names = differences(recount, &stored);
+    Ok(names.map(|names| format!("summary.json does not match audit.jsonl in {names}")))
+}
+
+/// The names of the fields of `one` in which `other` differs, if any.
+pub(crate) fn differences<T: Serialize>(one: &T, other: &T) -> Option<String> {
+    let (one, other) = (json!(one), json!(other));
+    let fields = one.as_object().into_iter().flatten();
+    let names = Vec::from_iter(fields.filter(|it| other[it.0] != *it.1).map(|it| &it.0[..]));
+    (!names.is_empty()).then(|| names.join(", "))
 }

@@ -4,25 +4,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use runahead_analysis::{Line, Note, Record, Setup, Shard, Summary};
-use serde_json::json;
 
 use crate::Recording;
 use crate::folder::{FolderError, RunFolder, at};
-use crate::recount::{read_lines, recount};
+use crate::recount::{differences, read_lines, recount};
 
 /// Dealt out in the order of their ids, so that the order of the files does not matter.
 pub(crate) fn ids_of(shard: Shard, recordings: &[Recording]) -> HashSet<&str> {
     let mut ids = Vec::from_iter(recordings.iter().map(|it| &it.id[..]));
     ids.sort_unstable();
     ids.into_iter().skip(shard.index).step_by(shard.count).collect()
-}
-
-/// The names of the settings in which two replays differ, if any.
-pub(crate) fn differences(one: &Setup, other: &Setup) -> Option<String> {
-    let (one, other) = (json!(one), json!(other));
-    let fields = one.as_object().into_iter().flatten();
-    let names = Vec::from_iter(fields.filter(|it| other[it.0] != *it.1).map(|it| &it.0[..]));
-    (!names.is_empty()).then(|| names.join(", "))
 }
 
 /// Joins the finished folders that together make up the shard `whole`. `open` makes the folder for them.
