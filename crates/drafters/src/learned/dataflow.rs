@@ -88,11 +88,9 @@ impl Dataflow {
                 .filter(|it| taught.insert((it.slot, &it.filling)))
             {
                 let choices = dataflow.choices(hole.slot, &values);
-                lessons.add(
-                    choices
-                        .iter()
-                        .map(|choice| (choice.text == hole.filling, features(hole.slot, choice))),
-                );
+                lessons.add(choices.iter().map(|choice| {
+                    (choice.text == hole.filling, features(hole.slot, choice).flatten())
+                }));
             }
         }
         dataflow.weights = lessons.learn();
@@ -133,10 +131,16 @@ impl Dataflow {
 
     fn rank<'a>(&self, slot: Key, values: &'a Values<'a>) -> Vec<(Choice<'a>, f32)> {
         let choices = self.choices(slot, values);
-        let mut chances: Vec<f32> = choices
-            .iter()
-            .map(|it| features(slot, it).filter_map(|it| self.weights.get(&it)).sum())
-            .collect();
+        // Most traits are shared by many values, and a small table is far quicker than the weights.
+        let mut known = FxHashMap::with_capacity_and_hasher(1024, Default::default());
+        let score = |choice: &Choice<'_>| -> f32 {
+            let weigh = |[general, particular]: [Key; 2]| {
+                let weight = |feature| self.weights.get(&feature).copied().unwrap_or(0.0);
+                *known.entry(particular).or_insert_with(|| weight(general) + weight(particular))
+            };
+            features(slot, choice).map(weigh).sum()
+        };
+        let mut chances: Vec<f32> = choices.iter().map(score).collect();
         softmax(&mut chances);
         let mut ranked: Vec<_> =
             choices.into_iter().zip(chances).filter(|it| it.1 > 0.004).collect();
@@ -174,11 +178,11 @@ impl Dataflow {
     }
 }
 
-/// Each trait counts for this hole, and for holes in general.
-fn features(slot: Key, choice: &Choice<'_>) -> impl Iterator<Item = Key> {
+/// Each trait counts for holes in general, and for this one.
+fn features(slot: Key, choice: &Choice<'_>) -> impl Iterator<Item = [Key; 2]> {
     let (general, particular) = (key(choice.derivation.min(1)), key((slot, choice.derivation)));
     let traits = choice.source.traits.iter().chain(&[0]);
-    traits.flat_map(move |&it| [general.wrapping_add(it), particular.wrapping_add(it)])
+    traits.map(move |&it| [general.wrapping_add(it), particular.wrapping_add(it)])
 }
 
 /// The templates that several groups of runs have filled in several ways.

@@ -190,24 +190,20 @@ pub(super) enum Derivation {
 
 impl Derivation {
     pub(super) fn apply(&self, path: &str) -> Option<String> {
-        let mut parts: Vec<_> = path.trim_start_matches("./").split('/').collect();
+        let plain = path.trim_start_matches("./");
         match self {
             Self::Dotted { skip, cut } => {
-                *parts.last_mut()? = name_of(path);
-                Some(
-                    parts
-                        .get(*skip..parts.len().checked_sub(*cut)?)
-                        .filter(|it| !it.is_empty())?
-                        .join("."),
-                )
+                let end = plain.len() - plain.rsplit('/').next()?.len() + name_of(plain).len();
+                let above = plain[..end].rsplitn(cut + 1, '/').nth(*cut)?;
+                Some(above.splitn(skip + 1, '/').nth(*skip)?.replace('/', "."))
             }
-            Self::Beside { cut, text } => Some(
-                parts.get(..parts.len().checked_sub(*cut)?).filter(|it| !it.is_empty())?.join("/")
-                    + text,
-            ),
-            Self::Around(text) => parts
-                .split_last()
-                .map(|(name, directory)| format!("{}{text}{name}", directory.join("/"))),
+            Self::Beside { cut, text } => {
+                Some([plain.rsplitn(cut + 1, '/').nth(*cut)?, text].concat())
+            }
+            Self::Around(text) => {
+                let (directory, name) = plain.rsplit_once('/').unwrap_or(("", plain));
+                Some([directory, text, name].concat())
+            }
         }
     }
 
@@ -236,5 +232,25 @@ impl Derivation {
         };
         ways.retain(|way| may_fit(way) && way.apply(path).as_deref() == Some(word));
         ways
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Derivation::{Around, Beside, Dotted};
+
+    #[test]
+    fn a_value_is_derived_from_the_parts_of_a_path() {
+        let ways = [
+            (Dotted { skip: 0, cut: 0 }, Some("src.parts.one")),
+            (Dotted { skip: 1, cut: 1 }, Some("parts")),
+            (Dotted { skip: 2, cut: 1 }, None),
+            (Beside { cut: 1, text: "/tests".into() }, Some("src/parts/tests")),
+            (Beside { cut: 3, text: "/tests".into() }, None),
+            (Around("/test_".into()), Some("src/parts/test_one.py")),
+        ];
+        for (way, value) in ways {
+            assert_eq!(way.apply("./src/parts/one.py").as_deref(), value, "{way:?}");
+        }
     }
 }
