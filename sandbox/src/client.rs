@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use crate::protocol::{self, Message, Reply, Request, SUPERVISE};
-use crate::{Config, Event, Miss, Survey};
+use crate::{Caller, Config, Event, Miss, Survey};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -61,7 +61,25 @@ impl Sandbox {
     /// Runs a command on a fork, and reports [`Event::Speculated`]. The fork shows the writes of
     /// `parents`, oldest first, as far as they are finished and neither committed nor discarded.
     pub fn speculate(&self, id: u64, command: &str, parents: &[u64]) -> Result<(), Error> {
-        self.tell(&Request::Speculate { id, command: command.into(), parents: parents.into() })
+        let (command, parents) = (command.into(), parents.into());
+        self.tell(&Request::Speculate { id, command, parents, caller: None })
+    }
+
+    /// The same, started as another program would start it.
+    pub fn speculate_for(
+        &self,
+        caller: Caller,
+        id: u64,
+        command: &str,
+        parents: &[u64],
+    ) -> Result<(), Error> {
+        let (command, parents) = (command.into(), parents.into());
+        self.tell(&Request::Speculate { id, command, parents, caller: Some(caller) })
+    }
+
+    /// Says that the real files may have changed, so that running speculations look at theirs.
+    pub fn note_outside_step(&self) -> Result<(), Error> {
+        self.tell(&Request::NoteOutsideStep)
     }
 
     /// Lets a running speculation go before the others, while the actor waits for no command.

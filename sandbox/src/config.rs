@@ -64,6 +64,9 @@ pub enum Workspace {
     CopyOf(PathBuf),
     /// This very folder, which other programs may be using too.
     InPlace(PathBuf),
+    /// The same, where real commands run outside the sandbox. Speculations see the host's own home
+    /// and temporary folders, and are committed to those.
+    OnHost(PathBuf),
 }
 
 /// A speculation that passes a limit is discarded. Only `seconds` binds real commands too.

@@ -174,6 +174,13 @@ pub(crate) fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
     set_modified(to, stat.modified)
 }
 
+/// The same for a directory that stays ours, where its owner is not one that we can give it.
+pub(crate) fn copy_attributes_but_owner(from: &Path, to: &Path) -> io::Result<()> {
+    let metadata = fs::symlink_metadata(from)?;
+    fs::set_permissions(to, metadata.permissions())?;
+    set_modified(to, Stat::from(&metadata).modified)
+}
+
 /// Copies a folder or a file to a path that does not exist yet, keeping all that `cp -a` keeps.
 pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     let done = Command::new("cp").args(["-aT", "--"]).args([from, to]).output().context("cp")?;

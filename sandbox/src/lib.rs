@@ -12,6 +12,7 @@
 //! This crate knows nothing of agents. docs/sandbox.md gives the reasons behind its rules.
 
 mod base;
+mod caller;
 mod client;
 mod clock;
 mod commit;
@@ -30,6 +31,7 @@ mod survey;
 mod trace;
 mod verify;
 
+pub use caller::{Caller, Input};
 pub use client::{Error, Sandbox, Verified};
 pub use config::{Config, Limits, Validator, Workspace};
 pub use dependency::Aspect;

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{WaitOptions, WaitStatus, waitpid};
 
-use crate::Output;
 use crate::contain::{Init, Launcher, Process, Shell, processes};
 use crate::files::Context;
+use crate::{Caller, Output};
 
 /// Output past this is dropped, so that `yes` cannot fill the memory before it times out.
 pub(crate) const OUTPUT_LIMIT: usize = 64 << 20;
@@ -24,13 +24,14 @@ pub(crate) fn run(
     launcher: &Launcher,
     init: &Init,
     root: &Path,
+    caller: &Caller,
     command: &str,
     time_limit: Duration,
 ) -> io::Result<(Output, Option<Shell>)> {
     init.adopt_children()?;
     let earlier: Vec<_> = processes(root)?.iter().filter_map(Process::family).collect();
     let deadline = Instant::now() + time_limit;
-    let shell = match start(launcher, command) {
+    let shell = match start(launcher, caller, command) {
         Ok(shell) => shell,
         // A command with a NUL byte, or too long for `execve`, is the command's fault.
         Err(error)
@@ -46,11 +47,11 @@ pub(crate) fn run(
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         poll(&mut ready[..1 + usize::from(is_open)], left.try_into().ok().as_ref())?;
         has_exited = !ready[0].revents().is_empty();
-        is_open = shell.read_output(&mut bytes, OUTPUT_LIMIT)?;
+        is_open = shell.output.read(&mut bytes, OUTPUT_LIMIT)?;
     }
     if !has_exited {
         kill_all_but(root, &earlier)?;
-        is_open = shell.read_output(&mut bytes, OUTPUT_LIMIT)?;
+        is_open = shell.output.read(&mut bytes, OUTPUT_LIMIT)?;
     }
     if bytes.len() == OUTPUT_LIMIT {
         bytes.extend(format!("\n[output cut at {} MiB]\n", OUTPUT_LIMIT >> 20).bytes());
@@ -60,8 +61,8 @@ pub(crate) fn run(
     Ok((Output::new(&bytes, exit_code), is_open.then_some(shell)))
 }
 
-fn start(launcher: &Launcher, command: &str) -> io::Result<Shell> {
-    let shell = launcher.shell(command, None)?;
+fn start(launcher: &Launcher, caller: &Caller, command: &str) -> io::Result<Shell> {
+    let shell = launcher.shell(caller, command, None)?;
     if let Err(error) = shell.started() {
         waitpid(Some(shell.pid), WaitOptions::empty())?;
         return Err(error);
@@ -76,7 +77,7 @@ pub(crate) fn exit_code(status: WaitStatus) -> i32 {
 /// Reads on for background processes that hold the pipe, which would otherwise block or get SIGPIPE.
 pub(crate) fn drain(shell: &Shell) {
     while poll(&mut [PollFd::new(&shell.output, PollFlags::IN)], None).is_ok()
-        && shell.read_output(&mut Vec::new(), 0).unwrap_or(false)
+        && shell.output.read(&mut Vec::new(), 0).unwrap_or(false)
     {}
 }
 

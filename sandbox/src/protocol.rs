@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use rustix::process::WaitStatus;
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, Miss, Survey};
+use crate::{Caller, Config, Miss, Reason, Survey};
 
 /// The first argument that makes a program act as a supervisor.
 pub(crate) const SUPERVISE: &str = "--act-as-supervisor";
@@ -14,7 +15,8 @@ pub(crate) const SUPERVISE: &str = "--act-as-supervisor";
 pub(crate) enum Request {
     Start(Box<Config>),
     Run { command: String, ahead: bool },
-    Speculate { id: u64, command: String, parents: Vec<u64> },
+    Speculate { id: u64, command: String, parents: Vec<u64>, caller: Option<Caller> },
+    NoteOutsideStep,
     Favour(u64),
     Promote(u64),
     Discard(u64),
@@ -55,13 +57,36 @@ pub enum Event {
 pub struct Output {
     /// stdout and stderr as they came down one pipe, as lossy UTF-8.
     pub text: String,
+    /// stderr alone, and `text` stdout alone, for a caller that keeps them apart.
+    pub errors: String,
     /// 128 + N for signal N, and 124 for a time-out.
     pub exit_code: i32,
 }
 
 impl Output {
     pub(crate) fn new(bytes: &[u8], exit_code: i32) -> Self {
-        Self { text: String::from_utf8_lossy(bytes).into_owned(), exit_code }
+        Self { text: String::from_utf8_lossy(bytes).into_owned(), errors: String::new(), exit_code }
+    }
+
+    /// Fails unless a caller outside the sandbox can be given just what it would have got.
+    pub(crate) fn exact(
+        streams: [Vec<u8>; 2],
+        status: WaitStatus,
+        privileged: bool,
+    ) -> Result<Self, Miss> {
+        /// The id that a user namespace shows for every owner but its own.
+        const NOBODY: &str = "65534";
+        let unlike = |evidence| Err(Miss::new(Reason::UnlikeHost, evidence));
+        match (streams.map(String::from_utf8), status.exit_status()) {
+            (_, None) => unlike("a signal ended it"),
+            ([Ok(text), Ok(errors)], Some(exit_code)) => {
+                match !privileged && (text.contains(NOBODY) || errors.contains(NOBODY)) {
+                    true => unlike("it may have printed an owner"),
+                    false => Ok(Self { text, errors, exit_code }),
+                }
+            }
+            _ => unlike("its output is not UTF-8"),
+        }
     }
 }
 

@@ -6,24 +6,25 @@
 use std::fs;
 use std::io;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitStatus};
 
 use crate::base::Base;
 use crate::clock::{self, Stamp};
 use crate::contain::{
     Init, Launcher, Overlay, Shell, bind, bind_read_only, leave_network, processes,
 };
+use crate::files::Stat;
 use crate::layer::{Folder, Layer};
 use crate::limits::{self, Awaited, Warden};
 use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer, order};
 use crate::verify::Baselines;
-use crate::{Config, Miss, Output, Reason, files, native};
+use crate::{Caller, Config, Miss, Output, Reason, files, native};
 
 /// What all speculations of a sandbox share.
 pub(crate) struct Setting {
@@ -32,9 +33,8 @@ pub(crate) struct Setting {
     pub(crate) filter: Filter,
     pub(crate) policy: Policy,
     pub(crate) baselines: Baselines,
-    /// The init of the namespace that real commands run in.
-    pub(crate) native_init: Pid,
-    pub(crate) first_on_path: PathBuf,
+    /// A process that sees the mounts that real commands see.
+    pub(crate) mounted_as: Pid,
     pub(crate) awaited: Awaited,
 }
 
@@ -98,6 +98,7 @@ impl Control {
 pub(crate) struct Speculation {
     pub(crate) id: u64,
     pub(crate) command: String,
+    pub(crate) caller: Arc<Caller>,
     pub(crate) base: Arc<Base>,
     pub(crate) folder: Arc<Folder>,
     pub(crate) setting: Arc<Setting>,
@@ -108,7 +109,7 @@ impl Speculation {
     /// Spends the calling thread. The outcome is published before the slow teardown.
     pub(crate) fn run(&self, publish: impl FnOnce(Result<(Output, Record), Miss>)) {
         let started = clock::now();
-        let mut tracer = match Tracer::new(&self.setting, &self.base, self.folder.path(), started) {
+        let mut tracer = match Tracer::new(self, started) {
             Ok(tracer) => tracer,
             Err(miss) => return publish(Err(miss)),
         };
@@ -161,7 +162,11 @@ impl Speculation {
                 lowers.push(lowest);
             }
             // An overlay's root takes its attributes from the upper directory.
-            files::copy_attributes(&lowers[0], &upper)?;
+            let shape = Stat::of(&lowers[0])?.map(|it| it.shape);
+            match shape.is_some_and(|it| layout.is_lent(it)) {
+                true => files::copy_attributes_but_owner(&lowers[0], &upper)?,
+                false => files::copy_attributes(&lowers[0], &upper)?,
+            }
             let overlay = Overlay {
                 lowers: &lowers,
                 writes: Some(&writes(volume)),
@@ -181,7 +186,7 @@ impl Speculation {
 
     fn execute(&self, tracer: &mut Tracer<'_>) -> Result<Output, Miss> {
         let oom_kills = limits::oom_kills()?;
-        let (exit_code, bytes) = thread::scope(|scope| {
+        let (status, bytes) = thread::scope(|scope| {
             // This thread cannot start another once it has made a pid namespace.
             let (hand_over, handed) = mpsc::channel::<(Shell, Listener)>();
             let server = scope.spawn(move || {
@@ -190,21 +195,24 @@ impl Speculation {
                 // Were the listener closed, a survivor's calls would fail and it could end unseen.
                 Some((bytes.map_err(|miss| self.control.abort(miss)).ok()?, listener))
             });
-            let exit_code = self.launch().and_then(|(shell, listener, keeper)| {
+            let status = self.launch().and_then(|(shell, listener, keeper)| {
                 let pid = shell.pid;
                 let _ = hand_over.send((shell, listener));
                 self.keep(&keeper, pid)
             });
             drop(hand_over);
-            let exit_code = exit_code.map_err(|miss| self.control.abort(miss)).ok();
-            (exit_code, server.join().expect("the tracer does not panic"))
+            let status = status.map_err(|miss| self.control.abort(miss)).ok();
+            (status, server.join().expect("the tracer does not panic"))
         });
         self.control.check()?;
         if limits::oom_kills()? != oom_kills {
             return Err(Miss::new(Reason::MemoryLimit, "the machine ran out of memory"));
         }
-        let (exit_code, (bytes, _)) = exit_code.zip(bytes).expect("each failure aborts");
-        Ok(Output::new(&bytes, exit_code))
+        let (status, (bytes, _)) = status.zip(bytes).expect("each failure aborts");
+        match self.base.layout.on_host {
+            true => Output::exact(bytes, status, self.base.layout.privileged),
+            false => Ok(Output::new(&bytes[0], native::exit_code(status))),
+        }
     }
 
     fn launch(&self) -> Result<(Shell, Listener, Keeper<'_>), Miss> {
@@ -214,15 +222,16 @@ impl Speculation {
         // Meanwhile init mounts /proc.
         self.mount()?;
         init.wait_until_ready()?;
-        let shell = self.setting.launcher.shell(&self.command, Some(&self.setting.filter))?;
+        let shell =
+            self.setting.launcher.shell(&self.caller, &self.command, Some(&self.setting.filter))?;
         shell.started()?;
         let listener = Listener::new(shell.take_listener()?);
         let keeper = Keeper::seize(shell.pid, &self.setting.filter)?;
         Ok((shell, listener, keeper))
     }
 
-    /// Returns the shell's exit code.
-    fn keep(&self, keeper: &Keeper<'_>, shell: Pid) -> Result<i32, Miss> {
+    /// Returns how the shell ended.
+    fn keep(&self, keeper: &Keeper<'_>, shell: Pid) -> Result<WaitStatus, Miss> {
         // Signed, because a child's end may be reported before its birth.
         let mut alive: i64 = 1;
         let status = loop {
@@ -244,33 +253,35 @@ impl Speculation {
         };
         match processes(&self.base.layout.root)?.first() {
             Some(survivor) => Err(Miss::new(Reason::Survivor, &survivor.name)),
-            None => Ok(native::exit_code(status)),
+            None => Ok(status),
         }
     }
 
-    /// Answers system calls until the shell exits, and returns its output.
+    /// Answers system calls until the shell exits, and returns its stdout and stderr.
     fn serve(
         &self,
         tracer: &mut Tracer<'_>,
         shell: &Shell,
         listener: &Listener,
-    ) -> Result<Vec<u8>, Miss> {
+    ) -> Result<[Vec<u8>; 2], Miss> {
         let limits = self.setting.config.limits;
         let root: &Path = &self.base.layout.root;
         let mut warden = Warden::new(limits, root, self.folder.path(), shell.pid);
         let output_limit = (limits.output_mb.min(native::OUTPUT_LIMIT as u64 >> 20) << 20) as usize;
-        let (mut bytes, mut is_open) = (Vec::new(), true);
+        let (mut bytes, mut outlets) =
+            ([Vec::new(), Vec::new()], [Some(&shell.output), shell.errors.as_ref()]);
         // A time-out on `poll` would set the hardware's timer anew for every system call.
         let ticks = limits::ticks()?;
         loop {
-            let mut ready =
-                [listener.as_fd(), shell.pidfd.as_fd(), shell.output.as_fd(), ticks.as_fd()]
-                    .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            if !is_open {
-                ready[2] = PollFd::new(&ticks, PollFlags::empty());
-            }
+            let [stdout, stderr] = outlets.map(|outlet| match outlet {
+                Some(outlet) => PollFd::new(outlet, PollFlags::IN),
+                None => PollFd::new(&ticks, PollFlags::empty()),
+            });
+            let [traps, exit, tick] = [listener.as_fd(), shell.pidfd.as_fd(), ticks.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let mut ready = [traps, exit, tick, stdout, stderr];
             poll(&mut ready, None)?;
-            if !ready[3].revents().is_empty() {
+            if !ready[2].revents().is_empty() {
                 rustix::io::read(&ticks, &mut [0; 8])?;
                 let is_favoured = self.control.is_favoured.load(Ordering::Relaxed);
                 warden.inspect(
@@ -285,17 +296,24 @@ impl Speculation {
                 tracer.check_so_far()?;
             }
             let has_exited = !ready[1].revents().is_empty();
-            if has_exited || !ready[2].revents().is_empty() {
-                is_open = shell.read_output(&mut bytes, output_limit)?;
-                if bytes.len() == output_limit {
-                    return Err(Miss::new(
-                        Reason::OutputLimit,
-                        format!("over {} MB", output_limit >> 20),
-                    ));
+            for ((outlet, bytes), ready) in outlets.iter_mut().zip(&mut bytes).zip(&ready[3..]) {
+                if let Some(open) = outlet.filter(|_| has_exited || !ready.revents().is_empty()) {
+                    *outlet = open.read(bytes, output_limit)?.then_some(open);
+                    if bytes.len() == output_limit {
+                        return Err(Miss::new(
+                            Reason::OutputLimit,
+                            format!("over {} MB", output_limit >> 20),
+                        ));
+                    }
                 }
             }
             if has_exited {
-                return Ok(bytes);
+                return match &shell.input {
+                    Some(input) if input.is_taken()? => {
+                        Err(Miss::new(Reason::UnlikeHost, "it read stdin"))
+                    }
+                    _ => Ok(bytes),
+                };
             }
             if ready[0].revents().contains(PollFlags::IN)
                 && let Some(trap) = listener.receive()?

@@ -19,7 +19,7 @@ use crate::speculation::{Control, Record, Setting, Speculation};
 use crate::survey::{self, Surveyor};
 use crate::trace::{Filter, Policy};
 use crate::verify::{self, Baselines};
-use crate::{Config, Event, Finished, Miss, Output, Reason, Survey, files, native};
+use crate::{Caller, Config, Event, Finished, Miss, Output, Reason, Survey, files, native};
 
 /// Call this first in `main`. If [`Sandbox::start`](crate::Sandbox::start) started this process,
 /// it serves as the supervisor and never returns.
@@ -81,6 +81,7 @@ enum Stage {
 #[derive(Clone)]
 struct Attempt {
     command: String,
+    caller: Arc<Caller>,
     base: Arc<Base>,
     control: Arc<Control>,
     is_second: bool,
@@ -88,6 +89,8 @@ struct Attempt {
 
 struct Supervisor {
     setting: Arc<Setting>,
+    /// Starts the commands that name no other.
+    caller: Arc<Caller>,
     speculations: HashMap<u64, Stage>,
     /// Any step voids it.
     verified: Option<(u64, Commit)>,
@@ -111,19 +114,22 @@ impl Supervisor {
         thread::spawn(move || {
             rubbish.into_iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)))
         });
-        let search = config.variables.get("PATH").map_or("", String::as_str);
+        let caller = Caller::of(&config).into();
         let setting = Setting {
             launcher: containment.launcher.clone(),
-            filter: Filter::new(containment.layout.in_place),
+            filter: Filter::new(&containment.layout),
             policy,
             baselines: Baselines::new(config.validator),
-            native_init: containment.init.pid,
-            first_on_path: search.split(':').next().unwrap_or_default().into(),
+            mounted_as: match containment.layout.on_host {
+                true => rustix::process::getppid().unwrap_or(containment.init.pid),
+                false => containment.init.pid,
+            },
             awaited: Awaited::default(),
             config,
         };
         Ok(Self {
             setting: setting.into(),
+            caller,
             speculations: HashMap::new(),
             verified: None,
             is_running_natively: false,
@@ -146,8 +152,13 @@ impl Supervisor {
         let reply = match request {
             Request::Start(_) => Reply::Failed("the sandbox has started already".into()),
             Request::Run { command, ahead } => return self.run(command, ahead).map(|()| None),
-            Request::Speculate { id, command, parents } => {
-                return self.speculate(id, command, &parents).map(|()| None);
+            Request::Speculate { id, command, parents, caller } => {
+                let caller = caller.map_or_else(|| self.caller.clone(), Arc::new);
+                return self.speculate(id, command, caller, &parents).map(|()| None);
+            }
+            Request::NoteOutsideStep => {
+                self.note_write(clock::now());
+                return Ok(None);
             }
             Request::Favour(id) | Request::Promote(id) => {
                 if let Some(Stage::Running(Attempt { control, .. })) = self.speculations.get(&id) {
@@ -184,6 +195,7 @@ impl Supervisor {
         let Containment { launcher, init, layout, .. } = &self.containment;
         let (launcher, init, layout, mail) =
             (launcher.clone(), init.clone(), layout.clone(), self.mail.clone());
+        let caller = self.caller.clone();
         let limit = Duration::try_from_secs_f64(self.setting.config.limits.seconds.min(1e9))
             .map_err(io::Error::other)?;
         (self.last_commit, self.verified, self.is_running_natively) = (None, None, true);
@@ -194,11 +206,11 @@ impl Supervisor {
                 clock::wait_past_second(last_write);
             }
             clock::wait_past(last_write);
-            let (output, shell) = match native::run(&launcher, &init, &layout.root, &command, limit)
-            {
-                Ok((output, shell)) => (Ok(output), shell),
-                Err(error) => (Err(error), None),
-            };
+            let (output, shell) =
+                match native::run(&launcher, &init, &layout.root, &caller, &command, limit) {
+                    Ok((output, shell)) => (Ok(output), shell),
+                    Err(error) => (Err(error), None),
+                };
             let _ = mail.send(Mail::Ran(output));
             shell.as_ref().map(native::drain)
         })?;
@@ -211,7 +223,13 @@ impl Supervisor {
         output.map_or_else(|error| Event::Failed(error.to_string()), Event::Ran)
     }
 
-    fn speculate(&mut self, id: u64, command: String, parents: &[u64]) -> io::Result<()> {
+    fn speculate(
+        &mut self,
+        id: u64,
+        command: String,
+        caller: Arc<Caller>,
+        parents: &[u64],
+    ) -> io::Result<()> {
         let chain = parents.iter().filter_map(|parent| match self.speculations.get(parent)? {
             Stage::Finished(record) => Some(record.layer.clone()),
             Stage::Running(..) => None,
@@ -222,6 +240,7 @@ impl Supervisor {
             id,
             Attempt {
                 command,
+                caller,
                 base: Base { layout, chain }.into(),
                 control: Arc::default(),
                 is_second: false,
@@ -234,7 +253,7 @@ impl Supervisor {
         let path = self.containment.layout.store.join(format!("layer-{}", self.folders_made));
         let folder = Folder::new(path, self.janitor.clone()).into();
         let (setting, mail) = (self.setting.clone(), self.mail.clone());
-        let Attempt { command, base, control, is_second } = attempt.clone();
+        let Attempt { command, caller, base, control, is_second } = attempt.clone();
         self.speculations.insert(id, Stage::Running(attempt));
         self.threads.retain(|thread| !thread.is_finished());
         let asked = clock::now();
@@ -242,8 +261,15 @@ impl Supervisor {
             if is_second {
                 clock::wait_past_second(asked);
             }
-            let speculation =
-                Speculation { id, command, base, folder, setting, control: control.clone() };
+            let speculation = Speculation {
+                id,
+                command,
+                caller,
+                base,
+                folder,
+                setting,
+                control: control.clone(),
+            };
             speculation
                 .run(|outcome| drop(mail.send(Mail::Speculated(id, control, outcome.into()))));
         })?);

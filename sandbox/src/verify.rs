@@ -27,12 +27,12 @@ pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<Moved, 
     }
 }
 
-/// A second, quicker look at the part of a shared workspace that the speculation relied on.
+/// A second, quicker look at the writable paths that the speculation relied on.
 pub(crate) fn check_workspace(record: &Record) -> Result<(), Miss> {
-    let workspace = &record.base.layout.workspace.at;
+    let layout = &record.base.layout;
     let dependencies = record.trace.dependencies.iter().filter(|it| !it.is_moot);
     dependencies
-        .filter(|it| it.path.starts_with(workspace))
+        .filter(|it| layout.mount_of(&it.path).is_some_and(|mount| mount.writable.is_some()))
         .try_for_each(|dependency| check(record, dependency, None).map(drop))
 }
 

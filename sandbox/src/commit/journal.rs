@@ -71,7 +71,13 @@ impl Step {
             Action::SetAttributes(shape, xattrs) if is_directory()? => {
                 files::set_attributes(path, *shape, xattrs)
             }
-            Action::SetModified(stamp) if is_directory()? => files::set_modified(path, *stamp),
+            Action::SetModified(stamp) if is_directory()? => {
+                match files::set_modified(path, *stamp) {
+                    // Anyone may write to /tmp, but only its owner may set its mtime.
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+                    done => done,
+                }
+            }
             _ => Ok(()),
         };
         use ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory, NotFound};

@@ -125,9 +125,10 @@ impl Commit {
         {
             return Ok(Err(miss));
         }
-        // Only a workspace in place outlives the sandbox.
+        // Only the host's own folders outlive the sandbox.
         let lasting = steps.iter().filter(|step| {
-            layout.in_place && Path::new(&step.path).starts_with(&layout.workspace.real)
+            layout.on_host
+                || (layout.in_place && Path::new(&step.path).starts_with(&layout.workspace.real))
         });
         let lasting: Vec<Step> = lasting
             .filter(|step| !Path::new(&step.path).starts_with(&layout.scratch))

@@ -4,7 +4,7 @@
 //! Everything that needs memory is prepared before the fork.
 
 use std::ffi::{CString, c_char};
-use std::io::{self, PipeReader, Read};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
@@ -15,11 +15,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount};
-use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
+use rustix::process::{
+    self, Pid, PidfdFlags, PidfdGetfdFlags, Rlimit, Signal, WaitId, WaitIdOptions,
+};
 use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces, set_no_new_privs};
 
 use super::namespaces;
-use crate::Config;
+use super::streams::{Bait, Outlet};
+use crate::Caller;
+use crate::caller::RESOURCES;
 use crate::files::Context;
 use crate::trace::Filter;
 
@@ -32,10 +36,6 @@ const REPORT_FD: RawFd = 3;
 
 pub(crate) struct Launcher {
     root: CString,
-    directory: CString,
-    /// Where bash may be, in the order of the commands' `PATH`.
-    shells: Vec<CString>,
-    variables: Vec<CString>,
     namespaces_made: AtomicU32,
 }
 
@@ -50,29 +50,17 @@ pub(crate) struct Init {
 pub(crate) struct Shell {
     pub(crate) pid: Pid,
     pub(crate) pidfd: OwnedFd,
-    /// Does not block.
-    pub(crate) output: PipeReader,
+    pub(crate) output: Outlet,
+    /// For a caller that keeps stderr apart.
+    pub(crate) errors: Option<Outlet>,
+    pub(crate) input: Option<Bait>,
     report: UnixStream,
 }
 
 impl Launcher {
-    pub(super) fn new(config: &Config, root: &Path) -> io::Result<Self> {
-        let search = config.variables.get("PATH").map_or("", String::as_str);
-        let folders = search.split(':').filter(|folder| folder.starts_with('/')).chain(["/bin"]);
-        // Given these two, bash would stat their directories and so depend on their mtimes.
-        let variables =
-            config.variables.iter().filter(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
-        Ok(Self {
-            namespaces_made: std::process::id().into(),
-            root: CString::new(root.as_os_str().as_bytes())?,
-            directory: CString::new(config.mount_point.as_os_str().as_bytes())?,
-            shells: folders
-                .map(|it| CString::new(format!("{it}/bash")))
-                .collect::<Result<_, _>>()?,
-            variables: variables
-                .map(|(name, value)| CString::new(format!("{name}={value}")))
-                .collect::<Result<_, _>>()?,
-        })
+    pub(super) fn new(root: &Path) -> io::Result<Self> {
+        let root = CString::new(root.as_os_str().as_bytes())?;
+        Ok(Self { namespaces_made: std::process::id().into(), root })
     }
 
     /// Gives the calling thread, and those that it starts, mounts of their own.
@@ -111,37 +99,59 @@ impl Launcher {
     }
 
     /// Starts `bash -c command`. Under a filter, it waits in its `execve` for the tracer.
-    pub(crate) fn shell(&self, command: &str, filter: Option<&Filter>) -> io::Result<Shell> {
-        let words = bash_words(command)?;
+    pub(crate) fn shell(
+        &self,
+        caller: &Caller,
+        command: &str,
+        filter: Option<&Filter>,
+    ) -> io::Result<Shell> {
+        let strings =
+            |texts: Vec<String>| texts.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>();
+        let variables = caller.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        let (words, variables, shells) = (
+            shell_words(&caller.shell, command)?,
+            strings(variables.collect())?,
+            strings(caller.shells())?,
+        );
         let pointers = |words: &[CString]| -> Vec<*const c_char> {
             words.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect()
         };
-        let (arguments, variables) = (pointers(&words), pointers(&self.variables));
-        let (output, writer) = io::pipe()?;
-        rustix::fs::fcntl_setfl(&output, OFlags::NONBLOCK)?;
+        let (arguments, variables) = (pointers(&words), pointers(&variables));
+        let directory = CString::new(caller.directory.as_os_str().as_bytes())?;
+        let (input, (output, stdout)) = (Bait::new(caller.input)?, Outlet::new()?);
+        let (errors, stderr) = (!caller.merges_errors).then(Outlet::new).transpose()?.unzip();
         // Above `REPORT_FD`, which the child overwrites first.
-        let writer = rustix::io::fcntl_dupfd_cloexec(writer, REPORT_FD + 1)?;
+        let raised = |fd: BorrowedFd<'_>| rustix::io::fcntl_dupfd_cloexec(fd, REPORT_FD + 1);
+        let stdin = input.as_ref().map(|it| raised(it.as_fd())).transpose()?;
+        let (stdout, stderr) =
+            (raised(stdout.as_fd())?, raised(stderr.as_ref().unwrap_or(&stdout).as_fd())?);
         let (report, childs_end) = UnixStream::pair()?;
         let (pid, pidfd) = fork(&childs_end, |report| {
             // Its own session, or `kill 0` would reach outside the pid namespace.
             process::setsid()?;
             process::chroot(&*self.root)?;
-            process::chdir(&*self.directory)?;
+            process::chdir(&*directory)?;
             let nothing = rustix::fs::open(c"/dev/null", OFlags::RDONLY, Mode::empty())?;
-            for (from, to) in [(nothing.as_fd(), 0), (writer.as_fd(), 1), (writer.as_fd(), 2)] {
+            for (from, to) in
+                [stdin.as_ref().unwrap_or(&nothing), &stdout, &stderr].into_iter().zip(0..)
+            {
                 // SAFETY: this child never uses the supervisor's standard streams again.
                 check(unsafe { libc::dup2(from.as_raw_fd(), to) })?;
             }
             drop(nothing);
             close_from(REPORT_FD + 1, RawFd::MAX);
             reset_signals();
+            caller.umask.map(|mask| process::umask(Mode::from_raw_mode(mask)));
+            for (resource, &(current, maximum)) in RESOURCES.into_iter().zip(&caller.limits) {
+                process::setrlimit(resource, Rlimit { current, maximum })?;
+            }
             drop_capabilities()?;
             set_no_new_privs(true)?;
             if let Some(filter) = filter {
                 filter.install()?;
                 rustix::io::write(report, &[0])?;
             }
-            for shell in &self.shells {
+            for shell in &shells {
                 // SAFETY: both arrays end in a null pointer, and point to C strings that are alive.
                 let tried =
                     unsafe { libc::execve(shell.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
@@ -152,7 +162,7 @@ impl Launcher {
             }
             Err(Errno::NOENT)
         })?;
-        Ok(Shell { pid, pidfd, output, report })
+        Ok(Shell { pid, pidfd, output, errors, input, report })
     }
 }
 
@@ -188,32 +198,16 @@ impl Shell {
         process::pidfd_getfd(&self.pidfd, REPORT_FD + 1, PidfdGetfdFlags::empty())
             .context("cannot take the seccomp listener")
     }
-
-    /// Appends what the pipe holds now, up to `limit` bytes in all; the rest is dropped. Returns
-    /// whether the pipe is still open.
-    pub(crate) fn read_output(&self, into: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
-        let mut chunk = [0; 1 << 16];
-        // No more than the largest pipe holds, so that an endless writer cannot keep us here.
-        for _ in 0..16 {
-            match (&self.output).read(&mut chunk) {
-                Ok(0) => return Ok(false),
-                Ok(length) => into.extend(&chunk[..length.min(limit - into.len())]),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(true)
-    }
 }
 
 /// The kernel takes no argument of 128 KiB, so a longer command goes in pieces that bash joins.
-fn bash_words(command: &str) -> io::Result<Vec<CString>> {
+fn shell_words(shell: &str, command: &str) -> io::Result<Vec<CString>> {
     const JOIN: &str = r#"IFS=; set -- "$*"; IFS=$' \t\n'; eval "set --; $1""#;
     let pieces = command.as_bytes().chunks((128 << 10) - 1);
     let start: &[&str] = match pieces.len() {
-        0 => &["bash", "-c", ""],
-        1 => &["bash", "-c"],
-        _ => &["bash", "-c", JOIN, "bash"],
+        0 => &[shell, "-c", ""],
+        1 => &[shell, "-c"],
+        _ => &[shell, "-c", JOIN, shell],
     };
     let words = start.iter().map(|word| word.as_bytes()).chain(pieces);
     Ok(words.map(CString::new).collect::<Result<_, _>>()?)

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::files::Shape;
+
 pub(crate) struct Layout {
     /// The commands' `/`.
     pub(crate) root: PathBuf,
@@ -19,6 +21,8 @@ pub(crate) struct Layout {
     pub(crate) workspace: Mount,
     /// Programs outside the sandbox may be using the workspace.
     pub(crate) in_place: bool,
+    /// Real commands run outside it too, and every path is the host's own.
+    pub(crate) on_host: bool,
     /// There is no user namespace, so every owner is mapped.
     pub(crate) privileged: bool,
 }
@@ -56,6 +60,19 @@ impl Layout {
         let (volume, folder) = mount.writable?;
         let upper: PathBuf = layer.join(format!("{volume}/upper/{folder}")).components().collect();
         Some(rebase(path, &mount.at, &upper))
+    }
+
+    /// Whether a speculation would find something else at this path than a real command.
+    pub(crate) fn is_unlike_host(&self, path: &Path) -> bool {
+        const DEVICES: &str = "fd full null random shm stderr stdin stdout tty urandom zero";
+        let is_known = || DEVICES.split(' ').any(|device| path.ends_with(device));
+        self.on_host
+            && (path == self.scratch || (path.parent() == Some("/dev".as_ref()) && !is_known()))
+    }
+
+    /// Whether a folder is like the host's /tmp: open to all, but with an owner that is not mapped.
+    pub(crate) fn is_lent(&self, folder: Shape) -> bool {
+        self.on_host && !self.privileged && !folder.is_ours() && folder.mode & 0o777 == 0o777
     }
 
     pub(crate) fn writable(&self) -> impl Iterator<Item = &Mount> {

@@ -1,6 +1,7 @@
 //! The containment that every command runs in, native or early: private namespaces, and a root in
 //! which only the workspace, the temporary folders and an overlay on the home folder can be written.
 
+mod host;
 mod launch;
 mod layout;
 mod mounts;
@@ -8,6 +9,7 @@ mod namespaces;
 mod processes;
 mod root;
 mod scratch;
+mod streams;
 
 use std::io;
 use std::sync::Arc;
@@ -38,7 +40,7 @@ impl Containment {
         }
         let scratch = Scratch::create(&config.scratch)?;
         let layout = root::build(config, &scratch, privileged)?;
-        let launcher = Launcher::new(config, &layout.root)?;
+        let launcher = Launcher::new(&layout.root)?;
         // A thread that has made a pid namespace can start no more threads, so one is spent on it.
         let init = std::thread::scope(|scope| scope.spawn(|| launcher.init()).join());
         let init = init.expect("starting init does not panic")?;

@@ -105,3 +105,7 @@ pub(super) fn mount_points() -> io::Result<Vec<PathBuf>> {
     let table = String::from_utf8_lossy(&table);
     Ok(table.lines().filter_map(|line| line.split(' ').nth(4)).map(unescape).collect())
 }
+
+pub(super) fn has_mounts_beneath(folder: &Path, mounts: &[PathBuf]) -> bool {
+    mounts.iter().any(|mount| mount != folder && mount.starts_with(folder))
+}

@@ -8,13 +8,13 @@ use std::path::{Component, Path, PathBuf};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use super::layout::{Layout, Mount};
-use super::mounts::{self, Overlay, bind, bind_read_only};
+use super::mounts::{self, Overlay, bind, bind_read_only, has_mounts_beneath};
 use super::scratch::Scratch;
 use crate::files::{self, Context, Stat};
 use crate::{Config, Workspace};
 
 /// Temporary folders, which start empty: where each is seen, and its name in the private volume.
-const TEMPORARY: [(&str, &str); 3] =
+pub(super) const TEMPORARY: [(&str, &str); 3] =
     [("/tmp", "tmp"), ("/var/tmp", "var-tmp"), ("/dev/shm", "shm")];
 
 /// Never taken from the host. `/run` is where its services listen.
@@ -22,14 +22,20 @@ const REPLACED: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
 
 pub(super) fn build(config: &Config, scratch: &Scratch, privileged: bool) -> io::Result<Layout> {
     let host_mounts = mounts::mount_points()?;
+    if let Workspace::InPlace(workspace) | Workspace::OnHost(workspace) = &config.workspace {
+        let workspace = folder(workspace)?;
+        if has_mounts_beneath(&workspace, &host_mounts) {
+            let workspace = workspace.display();
+            return Err(io::Error::other(format!(
+                "{workspace} has a mount inside, which an overlay hides"
+            )));
+        }
+        if matches!(config.workspace, Workspace::OnHost(_)) {
+            return super::host::build(config, workspace, &scratch.path, privileged, &host_mounts);
+        }
+    }
     let rootfs = config.rootfs.canonicalize().context(config.rootfs.display())?;
     let mut layout = plan(config, &scratch.path, privileged)?;
-    if layout.in_place && has_mounts_beneath(&layout.workspace.real, &host_mounts) {
-        let workspace = layout.workspace.real.display();
-        return Err(io::Error::other(format!(
-            "{workspace} has a mount inside, which an overlay hides"
-        )));
-    }
     // An overlay would hide the mounts beneath the home folder, so such a home stays read-only.
     if let Some((at, host)) = home(config, &rootfs, &layout)
         && !has_mounts_beneath(&host, &host_mounts)
@@ -82,7 +88,7 @@ fn plan(config: &Config, scratch: &Path, privileged: bool) -> io::Result<Layout>
     match &config.workspace {
         Workspace::Empty => fs::create_dir(&workspace.real)?,
         Workspace::CopyOf(source) => files::copy_tree(&folder(source)?, &workspace.real)?,
-        Workspace::InPlace(source) => {
+        Workspace::InPlace(source) | Workspace::OnHost(source) => {
             (workspace.real, workspace.writable) = (folder(source)?, Some((1, "")));
             volumes.push(vec![workspace.real.clone()]);
         }
@@ -101,7 +107,17 @@ fn plan(config: &Config, scratch: &Path, privileged: bool) -> io::Result<Layout>
     }
     let (root, scratch) = (scratch.join("root"), scratch.to_owned());
     let in_place = matches!(config.workspace, Workspace::InPlace(_));
-    Ok(Layout { root, scratch, store, volumes, mounts, workspace, in_place, privileged })
+    Ok(Layout {
+        root,
+        scratch,
+        store,
+        volumes,
+        mounts,
+        workspace,
+        in_place,
+        on_host: false,
+        privileged,
+    })
 }
 
 fn folder(path: &Path) -> io::Result<PathBuf> {
@@ -152,10 +168,6 @@ fn add_home(layout: &mut Layout, at: PathBuf, host: PathBuf) -> io::Result<()> {
     layout.mounts.push(Mount { at, real, writable: Some((layout.volumes.len(), "")) });
     layout.volumes.push(vec![upper, host]);
     Ok(())
-}
-
-fn has_mounts_beneath(folder: &Path, mounts: &[PathBuf]) -> bool {
-    mounts.iter().any(|mount| mount != folder && mount.starts_with(folder))
 }
 
 /// Refuses to pass a symlink: in an image it would point into the host's files.
@@ -224,7 +236,7 @@ impl Mirror<'_> {
     }
 }
 
-fn populate_dev(dev: &Path) -> io::Result<()> {
+pub(super) fn populate_dev(dev: &Path) -> io::Result<()> {
     for name in ["null", "zero", "full", "random", "urandom", "tty"] {
         File::create(dev.join(name))?;
         // A device on a read-only mount can be written to, but its mode and owner cannot change.

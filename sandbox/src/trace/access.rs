@@ -1,5 +1,6 @@
 //! Decides what each request depends on, and whether a speculation may make it at all.
 
+mod host;
 mod outside;
 mod writes;
 
@@ -20,7 +21,7 @@ use crate::base::Base;
 use crate::clock::Stamp;
 use crate::dependency::Dependency;
 use crate::files::Stat;
-use crate::speculation::Setting;
+use crate::speculation::{Setting, Speculation};
 use crate::{Aspect, Miss, Reason, Validator};
 
 /// What a finished speculation relied on.
@@ -34,6 +35,7 @@ pub(crate) struct Trace {
 pub(crate) struct Tracer<'a> {
     setting: &'a Setting,
     base: &'a Base,
+    first_on_path: &'a Path,
     /// The folder of the speculation's own layer.
     folder: &'a Path,
     started: Stamp,
@@ -48,12 +50,9 @@ pub(crate) struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    pub(crate) fn new(
-        setting: &'a Setting,
-        base: &'a Base,
-        folder: &'a Path,
-        started: Stamp,
-    ) -> Result<Self, Miss> {
+    pub(crate) fn new(speculation: &'a Speculation, started: Stamp) -> Result<Self, Miss> {
+        let Speculation { setting, base, caller, folder, .. } = speculation;
+        let folder = folder.path();
         let mut paths = Paths::new(base, &setting.policy, folder)?;
         // The shell enters the workspace before tracing starts, and an overlay's root is a copy
         // made before that. So these lookups come first.
@@ -63,6 +62,7 @@ impl<'a> Tracer<'a> {
         Ok(Self {
             setting,
             base,
+            first_on_path: caller.search_path().next().unwrap_or_default().as_ref(),
             folder,
             started,
             paths,
@@ -89,7 +89,7 @@ impl<'a> Tracer<'a> {
             }
             Request::Stat(name, buffer) => return self.stat(trap, name, buffer),
             Request::StatFs(name, address) => return self.stat_filesystem(trap, name, address),
-            Request::Lookup(name) => self.read(trap, name, Aspect::Lookup)?,
+            Request::Lookup(name, mode) => self.look_up(trap, name, mode)?,
             Request::ReadLink(name) => self.read(trap, name, Aspect::Target)?,
             Request::ReadXattrs(name) => self.read(trap, name, Aspect::Attributes)?,
             Request::Execute(name) => self.execute(trap, name)?,
@@ -103,6 +103,7 @@ impl<'a> Tracer<'a> {
             Request::Connect { address, length } => self.connect(trap, address, length)?,
             Request::Bind { address, length } => outside::bind(trap, address, length)?,
             Request::SendMessage(header) => outside::send_message(trap, header)?,
+            Request::Reach(request) => self.reach_out(trap, request)?,
             Request::Harmless => {}
             Request::Unavailable => return Ok(Answer::Fail(libc::ENOSYS)),
             Request::Barred(reason) => {
@@ -168,6 +169,12 @@ impl<'a> Tracer<'a> {
         self.find(trap, name)?.map_or(Ok(()), |id| self.observe(id, aspect))
     }
 
+    fn look_up(&mut self, trap: &Trap, name: Name, mode: libc::c_int) -> Result<(), Miss> {
+        let Some(id) = self.find(trap, name)? else { return Ok(()) };
+        self.access_as_on_host(id, mode)?;
+        self.observe(id, Aspect::Lookup)
+    }
+
     /// Records a read, unless it reads the command's own version of a file. What that version kept
     /// of the base was recorded when it was written.
     fn observe(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
@@ -201,15 +208,17 @@ impl<'a> Tracer<'a> {
             Resolved::Path(id) => id,
             Resolved::Processes => return Err(Miss::new(Reason::ProcessState, "/proc")),
             Resolved::Status if !writes => {
+                self.read_status_as_on_host()?;
                 let file = disguise::status(trap, &self.base.layout.root)?;
                 return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
             }
             Resolved::MountTable(table) if !writes => {
-                let file = File::open(format!("/proc/{}/{table}", self.setting.native_init))?;
+                let file = File::open(format!("/proc/{}/{table}", self.setting.mounted_as))?;
                 return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
             }
             _ => return Ok(Answer::Continue),
         };
+        self.open_as_on_host(trap, id, flags)?;
         match self.paths.kind_now(id)? {
             Some(FileType::Directory) if has(libc::O_TMPFILE) => self.make_unnamed(id)?,
             Some(FileType::Directory) => {
@@ -252,6 +261,7 @@ impl<'a> Tracer<'a> {
         let Resolved::Path(id) = self.resolve(trap, name, &path)? else {
             return Ok(Answer::Continue);
         };
+        self.stat_as_on_host(trap, id)?;
         if path == b"." && name.fd == libc::AT_FDCWD {
             self.undecided.insert(trap.tid, id);
         } else {
@@ -274,7 +284,7 @@ impl<'a> Tracer<'a> {
         let Some(directory) = self.undecided.remove(&trap.tid) else { return Ok(()) };
         if let Request::Stat(name, _) = next
             && let Some(path) = Self::text(trap, *name)?
-            && Path::new(OsStr::from_bytes(&path)).parent() == Some(&self.setting.first_on_path)
+            && Path::new(OsStr::from_bytes(&path)).parent() == Some(self.first_on_path)
         {
             return Ok(());
         }
@@ -301,6 +311,10 @@ impl<'a> Tracer<'a> {
                     self.base.layout.mount_of(self.path(id)).expect("a writable path is mounted");
                 Ok(disguise::stat_filesystem(trap, address, &mount.real)?)
             }
+            // The host may be able to write where the sandbox cannot.
+            Some(id) if self.base.layout.on_host && self.paths.kind_now(id)?.is_some() => {
+                Ok(disguise::stat_filesystem(trap, address, self.path(id))?)
+            }
             _ => Ok(Answer::Continue),
         }
     }
@@ -316,6 +330,7 @@ impl<'a> Tracer<'a> {
             }
             self.setting.policy.allow_program(Path::new(OsStr::from_bytes(&path)))?;
             self.setting.policy.allow_program(self.path(id))?;
+            self.execute_as_on_host(id)?;
             self.observe(id, Aspect::Content)?;
             let Some(next) = interpreter::of(&self.base.layout.seen(self.path(id))) else { break };
             path = next;

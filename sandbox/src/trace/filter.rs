@@ -6,6 +6,8 @@ use std::mem::offset_of;
 use libc::*;
 use rustix::io::Errno;
 
+use crate::contain::Layout;
+
 #[cfg(target_arch = "x86_64")]
 pub(super) const NATIVE_ABI: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
@@ -73,6 +75,14 @@ const HARMLESS_HERE: &[c_long] = &[];
 /// These matter only where programs outside the sandbox can wait for or lock the same files.
 const MEETS_OUTSIDERS: &[c_long] = &[SYS_nanosleep, SYS_clock_nanosleep, SYS_flock, SYS_fcntl];
 
+/// These are harmless unless the real command would run among the host's processes and privileges.
+#[rustfmt::skip]
+const MEETS_THE_HOST: &[c_long] = &[
+    SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_pidfd_open, SYS_getpgid, SYS_getsid,
+    SYS_prlimit64, SYS_getpriority, SYS_setpriority, SYS_ioprio_get, SYS_ioprio_set, SYS_sched_getaffinity,
+    SYS_sched_setaffinity, SYS_sched_getscheduler, SYS_sched_setscheduler, SYS_socket,
+];
+
 pub(crate) struct Filter {
     program: Vec<sock_filter>,
     allowed: Vec<c_long>,
@@ -82,9 +92,10 @@ impl Filter {
     /// Whether the tracer knows this machine's system calls.
     pub(crate) const IS_SUPPORTED: bool = NATIVE_ABI != 0;
 
-    pub(crate) fn new(has_outsiders: bool) -> Self {
-        let unshared = if has_outsiders { &[] } else { MEETS_OUTSIDERS };
-        let allowed = [HARMLESS, HARMLESS_HERE, unshared].concat();
+    pub(crate) fn new(layout: &Layout) -> Self {
+        let unshared = if layout.in_place { &[] } else { MEETS_OUTSIDERS };
+        let mut allowed = [HARMLESS, HARMLESS_HERE, unshared].concat();
+        allowed.retain(|number| !(layout.on_host && MEETS_THE_HOST.contains(number)));
         let load = |offset: usize| op(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
         let if_equal =
             |value, then, otherwise| op(BPF_JMP | BPF_JEQ | BPF_K, value, then, otherwise);

@@ -172,6 +172,9 @@ impl<'a> Paths<'a> {
         let (id, directory) = (self.nodes.len(), &self[parent]);
         let path = directory.dependency.path.join(OsStr::from_bytes(name));
         self.policy.allow_path(&path)?;
+        if self.base.layout.is_unlike_host(&path) {
+            return Err(Miss::at(Reason::UnlikeHost, &path));
+        }
         let mount =
             self.base.layout.mounts.iter().find(|mount| mount.at.as_os_str() == path.as_os_str());
         let (real, found, is_writable) = match mount {

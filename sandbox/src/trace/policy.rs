@@ -18,7 +18,9 @@ impl Policy {
         let workspace = globset::escape(&config.mount_point.to_string_lossy());
         let home = globset::escape(config.variables.get("HOME").map_or("~", String::as_str));
         let source = match &config.workspace {
-            Workspace::CopyOf(source) | Workspace::InPlace(source) => source.canonicalize().ok(),
+            Workspace::CopyOf(source) | Workspace::InPlace(source) | Workspace::OnHost(source) => {
+                source.canonicalize().ok()
+            }
             Workspace::Empty => None,
         };
         // Commands see the workspace at its mount point, but a user may name it where it lies.

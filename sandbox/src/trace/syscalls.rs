@@ -30,13 +30,29 @@ pub(super) enum Alteration {
     Size,
 }
 
+/// A request whose answer depends on which processes, interfaces and privileges there are.
+#[derive(Clone, Copy)]
+pub(super) enum Outward {
+    Interfaces,
+    Privilege,
+    Process(i32),
+    Signal(i32),
+    /// With the address of the new limits, or 0.
+    Limit {
+        pid: i32,
+        resource: u32,
+        new: u64,
+    },
+}
+
 pub(super) enum Request {
     Open(Name, c_int),
     /// With the address of an `open_how`.
     OpenHow(Name, u64),
     Stat(Name, StatBuffer),
     StatFs(Name, u64),
-    Lookup(Name),
+    /// With the permissions that it asks about.
+    Lookup(Name, c_int),
     ReadLink(Name),
     ReadXattrs(Name),
     Execute(Name),
@@ -65,6 +81,7 @@ pub(super) enum Request {
     },
     /// With the address of a `msghdr`.
     SendMessage(u64),
+    Reach(Outward),
     Harmless,
     /// Programs fall back to calls that we can see.
     Unavailable,
@@ -95,9 +112,9 @@ pub(super) fn decode(trap: &Trap) -> Request {
         SYS_statx => Stat(unless_nofollow(c), StatBuffer::Statx { address: e, mask: d as u32 }),
         SYS_statfs => StatFs(path(a, true), b),
         SYS_fstatfs => StatFs(fd(a), b),
-        SYS_faccessat => Lookup(at(a, b, true)),
-        SYS_faccessat2 => Lookup(unless_nofollow(d)),
-        SYS_chdir => Lookup(path(a, true)),
+        SYS_faccessat => Lookup(at(a, b, true), c as c_int),
+        SYS_faccessat2 => Lookup(unless_nofollow(d), c as c_int),
+        SYS_chdir => Lookup(path(a, true), X_OK),
         SYS_readlinkat => ReadLink(at(a, b, false)),
         SYS_getxattr | SYS_listxattr => ReadXattrs(path(a, true)),
         SYS_lgetxattr | SYS_llistxattr => ReadXattrs(path(a, false)),
@@ -136,7 +153,22 @@ pub(super) fn decode(trap: &Trap) -> Request {
         SYS_sendto | SYS_sendmmsg | SYS_listen | SYS_accept | SYS_accept4 => {
             Barred(Reason::Network)
         }
-        SYS_ioctl if is_harmless_ioctl(b as u32) => Harmless,
+        // `cp` first tries to clone between its two open files.
+        SYS_ioctl if b as u32 == FICLONE as u32 => Harmless,
+        // No command has the right to change an interface.
+        SYS_ioctl if b as u32 >> 8 == 0x89 => Reach(Outward::Interfaces),
+        SYS_socket if is_plain_socket(a as c_int, b as c_int, c as c_int) => Harmless,
+        SYS_socket | SYS_ioprio_set | SYS_sched_setscheduler => Reach(Outward::Privilege),
+        SYS_setpriority if (c as c_int) < 0 => Reach(Outward::Privilege),
+        SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo => Reach(Outward::Signal(a as i32)),
+        SYS_pidfd_open
+        | SYS_getpgid
+        | SYS_getsid
+        | SYS_sched_getaffinity
+        | SYS_sched_setaffinity
+        | SYS_sched_getscheduler => Reach(Outward::Process(a as i32)),
+        SYS_getpriority | SYS_setpriority | SYS_ioprio_get => Reach(Outward::Process(b as i32)),
+        SYS_prlimit64 => Reach(Outward::Limit { pid: a as i32, resource: b as u32, new: c }),
         SYS_io_uring_setup => Unavailable,
         SYS_inotify_init1 => Barred(Reason::Waits),
         SYS_ptrace | SYS_seccomp => Barred(Reason::NestedTracer),
@@ -161,7 +193,7 @@ fn legacy(trap: &Trap) -> Option<Request> {
         SYS_creat => Open(path(a, true), O_CREAT | O_WRONLY | O_TRUNC),
         SYS_stat => Stat(path(a, true), StatBuffer::Stat(b)),
         SYS_lstat => Stat(path(a, false), StatBuffer::Stat(b)),
-        SYS_access => Lookup(path(a, true)),
+        SYS_access => Lookup(path(a, true), b as c_int),
         SYS_readlink => ReadLink(path(a, false)),
         SYS_mkdir => Make(path(a, false)),
         SYS_symlink => Make(path(b, false)),
@@ -207,8 +239,9 @@ fn is_lock(command: u64) -> bool {
     )
 }
 
-/// Cloning between two open files, which `cp` tries first, and questions about network interfaces,
-/// which no command has the right to change.
-fn is_harmless_ioctl(request: u32) -> bool {
-    request == FICLONE as u32 || request >> 8 == 0x89
+/// Any user may make one, in any network namespace.
+fn is_plain_socket(family: c_int, kind: c_int, protocol: c_int) -> bool {
+    matches!(family, AF_UNIX | AF_INET | AF_INET6)
+        && matches!(kind & 0xf, SOCK_STREAM | SOCK_DGRAM | SOCK_SEQPACKET)
+        && matches!(protocol, 0 | IPPROTO_TCP | IPPROTO_UDP)
 }

@@ -5,6 +5,7 @@ mod containment;
 mod crashes;
 mod filesystems;
 mod fixture;
+mod host;
 mod kinds;
 mod limits;
 mod ordering;

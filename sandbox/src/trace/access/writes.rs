@@ -65,6 +65,7 @@ impl Tracer<'_> {
         if self.paths.kind_now(from)?.is_none() {
             return Ok(());
         }
+        self.move_as_on_host(from, to)?;
         for moved in [from, to].into_iter().take(1 + usize::from(exchange)) {
             // Overlayfs refuses to rename a directory that a lower layer has.
             if self.paths[moved].dependency.found.is_dir() {
@@ -80,6 +81,7 @@ impl Tracer<'_> {
         if let Some(from) = self.find(trap, from)?
             && self.paths.kind_now(from)?.is_some_and(|kind| kind != FileType::Directory)
         {
+            self.find(trap, to)?.map_or(Ok(()), |to| self.move_as_on_host(from, to))?;
             self.begin_write(from)?;
             self.observe(from, Aspect::Content)?;
             self.paths[from].dependency.writes.attributes = true;
@@ -103,6 +105,7 @@ impl Tracer<'_> {
         if matches!(alteration, Alteration::Size) {
             return self.open_for_writing(id, false);
         }
+        self.change_as_on_host(id)?;
         self.begin_write(id)?;
         let sets_times = matches!(alteration, Alteration::Times);
         // A file is copied up whole. A directory keeps only its attributes, or the time left out.
@@ -119,6 +122,7 @@ impl Tracer<'_> {
 
     /// Whatever is at the path is about to go.
     fn replace(&mut self, id: Id) -> Result<(), Miss> {
+        self.change_as_on_host(id)?;
         self.begin_new_version(id)?;
         self.observe(id, Aspect::Attributes)?;
         self.observe(id, Aspect::Entries)?;
@@ -169,9 +173,12 @@ impl Tracer<'_> {
         let lineage: Vec<Id> =
             self.paths.lineage(id).take_while(|&id| self.paths[id].is_writable).collect();
         for id in lineage {
-            // Copy-up fails for an owner that the user namespace does not map.
-            let is_mapped =
-                self.paths[id].dependency.found.stat.is_none_or(|stat| stat.shape.is_ours());
+            // Copy-up fails for an owner that the user namespace does not map. An overlay's root
+            // needs none.
+            let is_mapped = self.paths[id].dependency.found.stat.is_none_or(|stat| {
+                stat.shape.is_ours()
+                    || (self.base.layout.is_lent(stat.shape) && self.is_mount_point(id))
+            });
             if !self.base.layout.privileged && !is_mapped {
                 return Err(Miss::at(Reason::ForeignOwner, self.path(id)));
             }

@@ -1,0 +1,51 @@
+//! Speculations whose real commands would run outside the sandbox.
+
+use runahead_sandbox::{Reason, Workspace};
+
+use crate::fixture::{Site, require};
+use crate::support::{Driver, config};
+
+fn on_host(site: &Site) -> Driver {
+    let mut config = config(Workspace::OnHost(site.path("workspace")), &site.path("scratch"));
+    config.mount_point = site.path("workspace");
+    Driver::start(config).unwrap()
+}
+
+#[test]
+fn a_write_to_the_temporary_folder_reaches_the_real_one_by_its_commit_alone() {
+    require!();
+    let site = Site::new("echo one > file");
+    let beside = tempfile::NamedTempFile::new_in("/tmp").unwrap().into_temp_path();
+    std::fs::remove_file(&beside).unwrap();
+    let mut driver = on_host(&site);
+    let id = driver.launch(&format!("cat file > {}; echo two > file", beside.display()), &[]);
+    driver.wait(id).unwrap();
+    assert!(!beside.exists());
+    driver.serve(id).unwrap();
+    assert_eq!(site.edit(&format!("cat {} file", beside.display())), "one\ntwo\n");
+}
+
+#[test]
+fn the_scratch_folder_and_the_roots_of_overlays_are_out_of_reach() {
+    require!();
+    let site = Site::new(":");
+    let mut driver = on_host(&site);
+    for command in ["rm -r ../scratch", "chmod 1777 /tmp"] {
+        let id = driver.launch(command, &[]);
+        assert_eq!(driver.wait(id).unwrap_err().reason, Reason::UnlikeHost, "{command}");
+    }
+}
+
+#[test]
+fn owners_are_named_rightly_or_not_at_all() {
+    require!();
+    let site = Site::new(":");
+    let mut driver = on_host(&site);
+    for command in ["ls -ld /usr", "stat -c %u /usr", "find /usr -maxdepth 0 -user root"] {
+        let id = driver.launch(command, &[]);
+        match driver.serve(id) {
+            Ok(output) => assert_eq!(output.text, site.edit(command)),
+            Err(miss) => assert_eq!(miss.reason, Reason::UnlikeHost),
+        }
+    }
+}
