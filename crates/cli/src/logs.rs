@@ -82,3 +82,11 @@ pub(crate) fn corpus(paths: &[PathBuf], skip_cut_off: bool) -> Result<Corpus> {
     corpus.skipped = logs.skipped.into_inner().expect("no holder panics");
     Ok(corpus)
 }
+
+/// The runs to learn from, all in memory. There may be no paths.
+pub(crate) fn training(paths: &[PathBuf]) -> Result<Vec<Trajectory>> {
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(corpus(paths, false)?.recordings.into_iter().map(|it| it.trajectory).collect())
+}

@@ -10,16 +10,18 @@ mod headroom;
 mod logs;
 mod merge;
 mod mine;
+mod out;
 mod policy;
 mod replay;
 mod report;
 mod run;
+mod serve;
 mod table;
 mod text;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use runahead_engine::Failure;
 
 #[derive(Parser)]
@@ -57,6 +59,12 @@ enum Command {
     /// Drive a live model on a task, with speculation
     #[command(args_override_self = true)]
     Run(Box<run::Arguments>),
+    /// Run the shell commands of any agent early, for `runahead sh`
+    Serve(serve::Arguments),
+    /// Stand in for `bash -c`, and take the result from `runahead serve` where it has one
+    Sh(serve::ShArguments),
+    /// Print a script that completes runahead's commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
     /// Check what this machine allows, and say how to mend what it does not
     Doctor,
 }
@@ -81,6 +89,14 @@ fn main() -> ExitCode {
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Run(arguments) => run::run(*arguments),
         Command::Merge(arguments) => merge::run(&arguments),
+        Command::Serve(arguments) => serve::run(&arguments),
+        Command::Sh(arguments) => return serve::sh(arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "runahead", &mut script);
+            text::print(&String::from_utf8_lossy(&script));
+            Ok(Status::Done)
+        }
         Command::Doctor => doctor::run(),
     };
     ExitCode::from(match outcome {

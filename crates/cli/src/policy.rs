@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use runahead_environments::Shell;
 use runahead_live::Rules;
-use runahead_sandbox::Limits;
+use runahead_sandbox::{Config, Limits};
 use serde::Deserialize;
 
 use crate::text;
@@ -49,9 +48,9 @@ impl Policy {
         path.map_or(Ok(Self::default()), |path| text::read(path, parse))
     }
 
-    pub(crate) fn apply(&self, shell: &mut Shell) {
-        shell.template.limits = self.limits;
-        shell.template.barred_programs.clone_from(&self.barred.programs);
-        shell.template.barred_paths.clone_from(&self.barred.paths);
+    pub(crate) fn apply(&self, sandbox: &mut Config) {
+        sandbox.limits = self.limits;
+        sandbox.barred_programs.clone_from(&self.barred.programs);
+        sandbox.barred_paths.clone_from(&self.barred.paths);
     }
 }

@@ -136,6 +136,12 @@ pub(crate) fn closing(summary: &Summary) -> String {
     if summary.failures > 0 {
         rows.push(("failed or skipped", summary.failures.to_string()));
     }
+    // The shell service meets no model, and has no serial arm to audit with.
+    if setup.env == "host" {
+        rows.retain(|(label, _)| {
+            !["tokens", "  of lookahead", "requests", "audited"].contains(label)
+        });
+    }
     let notes = summary.caveats().into_iter().map(|caveat| format!("\n{caveat}"));
     format!(
         "{}{}",

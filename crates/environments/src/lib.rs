@@ -9,8 +9,8 @@ use runahead_engine::{Environment, Failure, Mailbox, Settings};
 use runahead_trajectory::Trajectory;
 
 pub use recorded::Recorded;
-pub use secrets::{harmless_variables, without_secrets};
-pub use shell::{Diagnosis, Shell, Workspaces, check_tools, diagnose};
+pub use secrets::{harmless_variables, is_secret, without_secrets};
+pub use shell::{Diagnosis, Shell, Workspaces, check_tools, diagnose, engine_miss};
 pub use worker::Worker;
 
 /// Makes a fresh environment for each arm of each trajectory.

@@ -34,7 +34,7 @@ pub fn without_secrets(mut trajectory: Trajectory) -> Trajectory {
 }
 
 /// Whether a variable looks like a credential.
-pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let has_login =
         |rest: &str| rest.split('/').next().is_some_and(|authority| authority.contains('@'));

@@ -15,7 +15,7 @@ const READING_COMMANDS: &str =
     "basename cat cd cmp cut diff dirname du echo grep head ls nl pwd stat tail tr true wc";
 
 /// The table `[gate]` of a policy file.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
     /// Globs on the names of tools that never run.

@@ -19,4 +19,5 @@ mod toolbox;
 pub use actor::{Limits, Typed};
 pub use agent::{Agent, Outcome, Place};
 pub use gate::Rules;
+pub use recorder::Recorder;
 pub use status::Status;

@@ -12,7 +12,7 @@ use runahead_engine::{Environment, Event, Failure, Observer, Settings, Speculati
 use runahead_replay::RunFolder;
 use runahead_trajectory::{Observation, ServedFrom, Trajectory, Turn};
 
-pub(crate) struct Recorder {
+pub struct Recorder {
     folder: RunFolder,
     id: String,
     verdicts: Receiver<Note>,
@@ -58,7 +58,7 @@ impl Past {
 }
 
 impl Recorder {
-    pub(crate) fn new(folder: RunFolder, id: String, verdicts: Receiver<Note>) -> Self {
+    pub fn new(folder: RunFolder, id: String, verdicts: Receiver<Note>) -> Self {
         Self { folder, id, verdicts, past: Past::default() }
     }
 
@@ -81,7 +81,7 @@ impl Recorder {
     }
 
     /// Gives the calls their times, and completes the folder.
-    pub(crate) fn finish(
+    pub fn finish(
         mut self,
         run: &mut Trajectory,
         ending: Ending,

@@ -56,7 +56,7 @@ fn shell(
     shell.rootfs.clone_from(&flags.rootfs);
     shell.variables = flags.tool_env.iter().cloned().collect();
     shell.time_limit_seconds = flags.tool_timeout;
-    policy.apply(&mut shell);
+    policy.apply(&mut shell.template);
     shell.template.validator = match validator {
         ValidatorName::Traced => Validator::Traced,
         ValidatorName::CallOnly => Validator::CallOnly,

@@ -4,7 +4,6 @@ mod arguments;
 mod telemetry;
 
 use std::io::BufRead;
-use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -19,7 +18,7 @@ use runahead_replay::Names;
 
 use crate::policy::Policy;
 use crate::text::{self, printable, say};
-use crate::{Status, doctor, flags, logs, table};
+use crate::{Status, doctor, flags, logs, out, table};
 use arguments::ApiName;
 pub(crate) use arguments::Arguments;
 
@@ -61,7 +60,7 @@ fn agent(arguments: &Arguments) -> Result<Agent> {
         "--self-probe needs --api chat"
     );
     let client = Client::new(endpoint.clone()).map_err(Error::msg)?;
-    let out = arguments.out.clone().map_or_else(new_folder, Ok)?;
+    let out = arguments.out.clone().map_or_else(out::new_folder, Ok)?;
     let (place, can_speculate) = place(arguments, &policy, tool_seconds, &out)?;
     let is_serial = !can_speculate || method.drafter == "none" || method.tool_slots == 0;
 
@@ -184,18 +183,9 @@ fn place(
     }
     let given = flags.workspace.as_ref().context("--workspace or --worker is needed")?;
     let folder = given.canonicalize().with_context(|| given.display().to_string())?;
-    let out = std::path::absolute(out)?;
-    let is_inside = out
-        .ancestors()
-        .find_map(|it| it.canonicalize().ok())
-        .is_some_and(|it| it.starts_with(&folder));
-    ensure!(
-        !is_inside,
-        "{}: the agent would see its own log; name an --out outside the workspace",
-        out.display()
-    );
+    out::check_outside(out, &folder)?;
     let mut shell = Shell::new(Workspaces::InPlace(folder.clone()));
-    policy.apply(&mut shell);
+    policy.apply(&mut shell.template);
     shell.variables = flags.tool_env.iter().cloned().collect();
     shell.template.has_network = flags.network;
     // /etc/resolv.conf often leads into /run, which commands do not see.
@@ -205,15 +195,6 @@ fn place(
     shell.template.read_only.extend(resolver.and_then(|it| Some(it.parent()?.to_owned())));
     let audit_rate = arguments.method.audit_rate.unwrap_or(0.0);
     Ok((Place::Workspace { shell: shell.into(), folder, audit_rate }, doctor::can_speculate()?))
-}
-
-fn new_folder() -> Result<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
-    let state = state
-        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
-        .context("name an --out")?;
-    let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
-    Ok(state.join(format!("runahead/{time}-{}", std::process::id())))
 }
 
 fn typed_lines() -> Receiver<Typed> {

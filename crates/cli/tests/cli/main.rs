@@ -19,6 +19,7 @@ mod outside;
 mod policy;
 mod report;
 mod rootfs;
+mod service;
 mod shards;
 mod support;
 mod tools;

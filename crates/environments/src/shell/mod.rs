@@ -135,12 +135,12 @@ impl Environment for Workspace {
             }
             false => self.sandbox.check(id),
         };
-        Ok(outcome.map_err(Failure::new)?.map_err(miss))
+        Ok(outcome.map_err(Failure::new)?.map_err(engine_miss))
     }
 
     fn commit(&mut self, _: Verified, is_early: bool) -> Result<Result<(), Miss>, Failure> {
         let verified = self.verified.take().expect("the engine commits what it has just validated");
-        Ok(self.sandbox.commit(verified, is_early).map_err(Failure::new)?.map_err(miss))
+        Ok(self.sandbox.commit(verified, is_early).map_err(Failure::new)?.map_err(engine_miss))
     }
 
     fn has_background_work(&mut self) -> Result<bool, Failure> {
@@ -193,7 +193,7 @@ fn report(mailbox: &Mailbox, event: Event) {
                 read_from: it.read_from,
                 wrote: it.wrote,
             };
-            mailbox.send(Input::Speculated(id, outcome.map(finished).map_err(miss)));
+            mailbox.send(Input::Speculated(id, outcome.map(finished).map_err(engine_miss)));
         }
         Event::Failed(cause) => mailbox.fail(Failure::Failed(cause)),
     }
@@ -203,7 +203,8 @@ fn observation(output: Output) -> Observation {
     Observation { content: output.text.into(), exit_code: Some(output.exit_code) }
 }
 
-fn miss(miss: sandbox::Miss) -> Miss {
+/// The sandbox's reason, in the engine's terms.
+pub fn engine_miss(miss: sandbox::Miss) -> Miss {
     Miss {
         reason: miss.reason.name(),
         evidence: miss.evidence,

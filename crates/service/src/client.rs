@@ -1,0 +1,135 @@
+//! Stands in for `bash -c`: gives a speculation's result, or becomes the shell.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use runahead_environments::is_secret;
+use runahead_sandbox::{Caller, Input, Output};
+use rustix::fs::{FileType, Mode, fstat};
+use rustix::process::umask;
+
+use crate::address;
+use crate::wire::{FORMAT, Reply, Request, Take, Wire};
+
+/// The exit status for a fault of our own, as `env` and `timeout` have it.
+const UNKNOWN: u8 = 125;
+
+/// A shorter value of a secret variable would be found in commands by chance.
+const SHORTEST_SECRET: usize = 8;
+
+enum Outcome {
+    Served(Output),
+    /// The service vanished during a commit.
+    Unknown,
+}
+
+/// `words` are those after `-c`. Returns an exit status, unless this process has become the shell.
+pub fn stand_in_for(shell: &str, words: &[OsString]) -> u8 {
+    match ask(shell, words) {
+        Some(Outcome::Served(Output { text, errors, exit_code, .. })) => {
+            // A reader that has left does not undo what the command did.
+            let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
+            let _ = io::stderr().write_all(errors.as_bytes());
+            exit_code as u8
+        }
+        Some(Outcome::Unknown) => {
+            eprintln!(
+                "runahead: the service died while it committed this command, so it is not run again"
+            );
+            UNKNOWN
+        }
+        None => {
+            let error = Command::new(shell).arg("-c").args(words).exec();
+            eprintln!("runahead: {shell}: {error}");
+            if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+        }
+    }
+}
+
+/// `None` where nothing has been committed.
+fn ask(shell: &str, words: &[OsString]) -> Option<Outcome> {
+    let directory = std::env::current_dir().ok()?;
+    let stream = address::connect(&directory)?;
+    let request = request(shell, words, directory, stream.as_raw_fd())?;
+    let mut wire = Wire::new(stream).ok()?;
+    wire.send(&request).ok()?;
+    let Reply::Wait = wire.receive().ok()? else { return None };
+    wire.wait_without_limit().ok()?;
+    let Reply::Offer(output) = wire.receive().ok()? else { return None };
+    wire.send(&Take).ok()?;
+    match wire.receive() {
+        Ok(Reply::Done) => Some(Outcome::Served(output)),
+        Ok(Reply::Run) => None,
+        _ => Some(Outcome::Unknown),
+    }
+}
+
+/// The service logs each command, so one that spells a secret out is not told.
+fn request(shell: &str, words: &[OsString], directory: PathBuf, socket: RawFd) -> Option<Request> {
+    let command = words.first()?.to_string_lossy().into_owned();
+    let holds_secret = std::env::vars_os().any(|(name, value)| {
+        let value = value.to_string_lossy();
+        value.len() >= SHORTEST_SECRET
+            && command.contains(&*value)
+            && is_secret(&name.to_string_lossy(), &value)
+    });
+    let is_plain =
+        !holds_secret && words == [&*command] && !may_use_other_descriptors(&command, socket);
+    let command = if holds_secret { "# a command with a secret".into() } else { command };
+    Some(Request {
+        format: FORMAT,
+        command,
+        caller: is_plain.then(|| caller(shell, directory)).flatten(),
+    })
+}
+
+/// What the shell would inherit from this process, if a speculation can be given the same.
+fn caller(shell: &str, directory: PathBuf) -> Option<Caller> {
+    if io::stdout().is_terminal() || io::stderr().is_terminal() {
+        return None;
+    }
+    let [stdin, stdout, stderr] =
+        [fstat(io::stdin()).ok()?, fstat(io::stdout()).ok()?, fstat(io::stderr()).ok()?];
+    let input = match FileType::from_raw_mode(stdin.st_mode) {
+        FileType::Fifo => Input::Pipe,
+        FileType::Socket => Input::Socket,
+        FileType::CharacterDevice if stdin.st_rdev == rustix::fs::makedev(1, 3) => Input::Null,
+        _ => return None,
+    };
+    let text =
+        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+    let mut variables: Vec<_> = std::env::vars_os().map(text).collect::<Option<_>>()?;
+    // The shell works this out again. Given it, it would depend on the directory's mtime.
+    variables.retain(|(name, value)| name != "PWD" || Path::new(value).as_os_str() != directory);
+    variables.sort_by(|a, b| a.0.cmp(&b.0));
+    let mask = umask(Mode::empty());
+    umask(mask);
+    directory.to_str()?;
+    Some(Caller {
+        shell: shell.into(),
+        directory,
+        variables,
+        umask: Some(mask.as_raw_mode()),
+        limits: Caller::own_limits(),
+        input,
+        merges_errors: (stdout.st_dev, stdout.st_ino) == (stderr.st_dev, stderr.st_ino),
+    })
+}
+
+/// Whether the command may use a descriptor beyond the three streams: one that scripts can name, or
+/// a higher one that it names itself. Many programs leave those open by mistake.
+fn may_use_other_descriptors(command: &str, socket: RawFd) -> bool {
+    let Ok(open) = std::fs::read_dir("/proc/self/fd") else { return true };
+    // The listing's own descriptor is closed before any is looked at.
+    let open = Vec::from_iter(open.flatten().flat_map(|it| it.file_name().into_string()));
+    let is_usable = |name: &&String| match name.parse() {
+        Ok(fd) if fd < 3 || fd == socket => false,
+        Ok(10..) => ["&", "/", "-u "].iter().any(|sign| command.contains(&format!("{sign}{name}"))),
+        _ => true,
+    };
+    open.iter().filter(is_usable).any(|name| Path::new("/proc/self/fd").join(name).is_symlink())
+}
