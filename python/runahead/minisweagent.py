@@ -1,0 +1,67 @@
+"""For mini-swe-agent: `mini --environment-class runahead.minisweagent.Environment`."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sysconfig
+import warnings
+import weakref
+from typing import Any
+
+from minisweagent.environments.local import LocalEnvironment, LocalEnvironmentConfig
+
+__all__ = ["Environment", "EnvironmentConfig"]
+
+# Stops the service once stdin closes, which it does however this process ends.
+_LIFELINE = '"$@" & exec >&-; read -r _; kill $! 2>/dev/null; wait'
+
+
+class EnvironmentConfig(LocalEnvironmentConfig):
+    serve: list[str] = []  # noqa: RUF012 - pydantic copies a default
+    """Further arguments for `runahead serve`, such as `["--train", "logs/"]`."""
+
+
+class Environment(LocalEnvironment):
+    """The local environment, with a service of its own that runs commands early."""
+
+    config: EnvironmentConfig
+
+    def __init__(self, *, config_class: type = EnvironmentConfig, **kwargs: Any) -> None:
+        super().__init__(config_class=config_class, **kwargs)
+        self._binary = _find_binary()
+        serve = [self._binary, "serve", f"--workspace={self.config.cwd or os.getcwd()}"]
+        service = subprocess.Popen(
+            ["/bin/sh", "-c", _LIFELINE, "sh", *serve, *self.config.serve],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._stop = weakref.finalize(self, service.communicate)
+        if not (service.stdout and service.stdout.readline()):
+            warnings.warn("runahead serve did not start, so no command runs early", stacklevel=2)
+
+    def execute(
+        self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None
+    ) -> dict[str, Any]:
+        command = action.get("command", "")
+        # The local environment runs /bin/sh. A terminal on stdin would keep every guess from use.
+        client = shlex.join([self._binary, "sh", "--shell", "/bin/sh", "-c", command])
+        wrapped = f"exec {client} </dev/null"
+        output: dict[str, Any] = super().execute({"command": wrapped}, cwd, timeout=timeout)
+        if "extra" in output:
+            for holder, key in (output, "exception_info"), (output["extra"], "exception"):
+                holder[key] = holder[key].replace(wrapped, command)
+        return output
+
+    def cleanup(self) -> None:
+        """Stops the service and waits for its run folder. Later commands simply run."""
+        self._stop()
+
+
+def _find_binary() -> str:
+    """The wheel's own binary, though its environment may not be activated."""
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    if binary := shutil.which("runahead", path=folders):
+        return os.path.abspath(binary)
+    raise FileNotFoundError("the program runahead is not on PATH")
