@@ -3,12 +3,12 @@
 //! It takes two threads, which share a mount namespace of their own. The first forks the processes
 //! and keeps them; the second answers their system calls and reads their output.
 
-use std::fs;
-use std::io;
+mod control;
+mod fork;
+
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -16,15 +16,13 @@ use rustix::process::{Pid, WaitStatus};
 
 use crate::base::Base;
 use crate::clock::{self, Stamp};
-use crate::contain::{
-    Init, Launcher, Overlay, Shell, bind, bind_read_only, leave_network, processes,
-};
-use crate::files::Stat;
+use crate::contain::{Launcher, Shell, leave_network, processes};
 use crate::layer::{Folder, Layer};
 use crate::limits::{self, Awaited, Warden};
-use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer, order};
+use crate::trace::{Filter, Keeper, Listener, Policy, Report, Trace, Tracer};
 use crate::verify::Baselines;
-use crate::{Caller, Config, Miss, Output, Reason, files, native};
+use crate::{Caller, Config, Miss, Output, Reason, native};
+pub(crate) use control::Control;
 
 /// What all speculations of a sandbox share.
 pub(crate) struct Setting {
@@ -46,53 +44,6 @@ pub(crate) struct Record {
     pub(crate) layer: Arc<Layer>,
     /// For the validators that hash the whole state.
     pub(crate) state: Option<blake3::Hash>,
-}
-
-/// A running speculation's switches.
-#[derive(Default)]
-pub(crate) struct Control {
-    is_favoured: AtomicBool,
-    is_promoted: AtomicBool,
-    is_doubted: AtomicBool,
-    miss: OnceLock<Miss>,
-    init: Mutex<Option<Arc<Init>>>,
-}
-
-impl Control {
-    pub(crate) fn favour(&self) {
-        self.is_favoured.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn promote(&self) {
-        self.is_promoted.store(true, Ordering::Relaxed);
-    }
-
-    /// For another attempt at the same speculation.
-    pub(crate) fn renewed(&self) -> Self {
-        let is_favoured = self.is_favoured.load(Ordering::Relaxed).into();
-        Self { is_favoured, is_promoted: self.is_promoted().into(), ..Self::default() }
-    }
-
-    /// Says that the real files may have changed.
-    pub(crate) fn doubt(&self) {
-        self.is_doubted.store(true, Ordering::Relaxed);
-    }
-
-    /// Kills every process. The first miss is the one reported.
-    pub(crate) fn abort(&self, miss: Miss) {
-        let _ = self.miss.set(miss);
-        if let Some(init) = &*self.init.lock().expect("no holder panics") {
-            init.kill();
-        }
-    }
-
-    pub(crate) fn is_promoted(&self) -> bool {
-        self.is_promoted.load(Ordering::Relaxed)
-    }
-
-    fn check(&self) -> Result<(), Miss> {
-        self.miss.get().cloned().map_or(Ok(()), Err)
-    }
 }
 
 pub(crate) struct Speculation {
@@ -140,50 +91,6 @@ impl Speculation {
         Ok((output, Record { base: self.base.clone(), started, trace, layer, state }))
     }
 
-    /// Covers each writable mount with an overlay of its base.
-    fn mount(&self) -> io::Result<()> {
-        let layout = &self.base.layout;
-        let writes = |volume: usize| self.folder.path().join(volume.to_string());
-        let merged = |volume: usize| layout.scratch.join(format!("merged/{volume}"));
-        for (volume, real) in layout.volumes.iter().enumerate() {
-            let upper = writes(volume).join("upper");
-            fs::create_dir_all(&upper)?;
-            fs::create_dir(writes(volume).join("work"))?;
-            fs::create_dir_all(merged(volume))?;
-            let parents =
-                self.base.chain.iter().rev().filter(|layer| layer.volumes.contains(&volume));
-            let mut lowers: Vec<_> =
-                parents.map(|it| it.folder.path().join(format!("{volume}/upper"))).collect();
-            let has_parents = !lowers.is_empty();
-            lowers.extend(real.iter().cloned());
-            if has_parents {
-                let lowest = order::folder(self.folder.path()).join(format!("{volume}/upper"));
-                fs::create_dir_all(&lowest)?;
-                lowers.push(lowest);
-            }
-            // An overlay's root takes its attributes from the upper directory.
-            let shape = Stat::of(&lowers[0])?.map(|it| it.shape);
-            match shape.is_some_and(|it| layout.is_lent(it)) {
-                true => files::copy_attributes_but_owner(&lowers[0], &upper)?,
-                false => files::copy_attributes(&lowers[0], &upper)?,
-            }
-            let overlay = Overlay {
-                lowers: &lowers,
-                writes: Some(&writes(volume)),
-                privileged: layout.privileged,
-            };
-            overlay.mount(&merged(volume))?;
-        }
-        for mount in &layout.mounts {
-            let at = layout.seen(&mount.at);
-            match mount.writable {
-                Some((volume, folder)) => bind(&merged(volume).join(folder), &at)?,
-                None => bind_read_only(&mount.real, &at)?,
-            }
-        }
-        Ok(())
-    }
-
     fn execute(&self, tracer: &mut Tracer<'_>) -> Result<Output, Miss> {
         let oom_kills = limits::oom_kills()?;
         let (status, bytes) = thread::scope(|scope| {
@@ -217,7 +124,7 @@ impl Speculation {
 
     fn launch(&self) -> Result<(Shell, Listener, Keeper<'_>), Miss> {
         let init = Arc::new(self.setting.launcher.init()?);
-        *self.control.init.lock().expect("no holder panics") = Some(init.clone());
+        self.control.attach(init.clone());
         self.control.check()?;
         // Meanwhile init mounts /proc.
         self.mount()?;
@@ -283,16 +190,15 @@ impl Speculation {
             poll(&mut ready, None)?;
             if !ready[2].revents().is_empty() {
                 rustix::io::read(&ticks, &mut [0; 8])?;
-                let is_favoured = self.control.is_favoured.load(Ordering::Relaxed);
                 warden.inspect(
                     self.control.is_promoted(),
-                    is_favoured && !self.setting.awaited.is_set(),
+                    self.control.is_favoured() && !self.setting.awaited.is_set(),
                 )?;
                 if !self.control.is_promoted() {
                     self.setting.awaited.leaves_room(limits)?;
                 }
             }
-            if self.control.is_doubted.swap(false, Ordering::Relaxed) {
+            if self.control.take_doubt() {
                 tracer.check_so_far()?;
             }
             let has_exited = !ready[1].revents().is_empty();

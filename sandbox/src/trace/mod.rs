@@ -8,6 +8,7 @@ mod access;
 mod disguise;
 mod filter;
 mod interpreter;
+mod links;
 mod listener;
 pub(crate) mod order;
 mod paths;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use rustix::fs::FileType;
 
+use super::links::Links;
 use super::order;
 use super::policy::Policy;
 use super::procfs::{self, Proc};
@@ -56,6 +57,7 @@ pub(super) struct Paths<'a> {
     folder: &'a Path,
     nodes: Vec<Node>,
     watch: Watch,
+    links: Links,
 }
 
 impl<'a> Paths<'a> {
@@ -64,7 +66,14 @@ impl<'a> Paths<'a> {
         let children = FxHashMap::default();
         let root =
             Node { dependency, parent: ROOT, is_writable: false, is_copied_up: false, children };
-        Ok(Self { base, policy, folder, nodes: vec![root], watch: Watch::new()? })
+        Ok(Self {
+            base,
+            policy,
+            folder,
+            nodes: vec![root],
+            watch: Watch::new()?,
+            links: Links::default(),
+        })
     }
 
     pub(super) fn resolve(
@@ -79,9 +88,9 @@ impl<'a> Paths<'a> {
 
     /// Resolves one of the supervisor's /proc links to a process's open file or directory.
     pub(super) fn resolve_open(&mut self, link: &Path, tid: u32) -> Result<Resolved, Miss> {
-        let target = match fs::read_link(link) {
+        let target = match self.links.read(link) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Resolved::Nothing),
-            target => target?.into_os_string().into_vec(),
+            target => target?,
         };
         // Pipes and sockets have no path.
         let Some(path) = target.strip_prefix(self.base.layout.root.as_os_str().as_bytes()) else {

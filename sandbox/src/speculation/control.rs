@@ -1,0 +1,65 @@
+//! A running speculation's switches, which the supervisor sets from another thread.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::Miss;
+use crate::contain::Init;
+
+#[derive(Default)]
+pub(crate) struct Control {
+    is_favoured: AtomicBool,
+    is_promoted: AtomicBool,
+    is_doubted: AtomicBool,
+    miss: OnceLock<Miss>,
+    init: Mutex<Option<Arc<Init>>>,
+}
+
+impl Control {
+    pub(crate) fn favour(&self) {
+        self.is_favoured.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn promote(&self) {
+        self.is_promoted.store(true, Ordering::Relaxed);
+    }
+
+    /// For another attempt at the same speculation.
+    pub(crate) fn renewed(&self) -> Self {
+        let is_favoured = self.is_favoured().into();
+        Self { is_favoured, is_promoted: self.is_promoted().into(), ..Self::default() }
+    }
+
+    /// Says that the real files may have changed.
+    pub(crate) fn doubt(&self) {
+        self.is_doubted.store(true, Ordering::Relaxed);
+    }
+
+    /// Kills every process. The first miss is the one reported.
+    pub(crate) fn abort(&self, miss: Miss) {
+        let _ = self.miss.set(miss);
+        if let Some(init) = &*self.init.lock().expect("no holder panics") {
+            init.kill();
+        }
+    }
+
+    pub(super) fn attach(&self, init: Arc<Init>) {
+        *self.init.lock().expect("no holder panics") = Some(init);
+    }
+
+    pub(super) fn take_doubt(&self) -> bool {
+        self.is_doubted.swap(false, Ordering::Relaxed)
+    }
+
+    pub(super) fn is_favoured(&self) -> bool {
+        self.is_favoured.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_promoted(&self) -> bool {
+        self.is_promoted.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn check(&self) -> Result<(), Miss> {
+        self.miss.get().cloned().map_or(Ok(()), Err)
+    }
+}
