@@ -2,8 +2,8 @@
 //!
 //! A run's `history` is boiled down to `facts` and to the `values` that it has mentioned. From those,
 //! `transitions`, `episodes`, `context` and `dataflow` each propose next turns, as do the run's own
-//! past and its `variations`. `candidates` gathers what all of them say of each proposal, and the `ranker` makes a chance
-//! of that. `results` guesses what a call returns.
+//! past and its `variations`. `candidates` gathers what all of them say of each proposal as its
+//! `features`, and the `ranker` makes a chance of those. `results` guesses what a call returns.
 
 mod candidates;
 mod context;
@@ -11,6 +11,7 @@ mod dataflow;
 mod digest;
 mod episodes;
 mod facts;
+mod features;
 mod history;
 mod model;
 mod ranker;

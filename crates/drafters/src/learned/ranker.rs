@@ -2,8 +2,8 @@
 //!
 //! The candidates of a turn compete in a softmax with "none of these", starting from their priors.
 
-use super::candidates::{Candidate, FEATURES};
 use super::dataflow::softmax;
+use super::features::{Candidate, FEATURES};
 
 const TREES: usize = 70;
 const DEPTH: usize = 4;
