@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::endpoint::is_local;
 use crate::failure::Failure;
-use crate::receive::{broken, receive, within};
+use crate::receive::{broken, explain, receive, within};
 use crate::reply::{Listener, Reader};
 use crate::retry::{LONGEST_WAIT, backoff};
 use crate::secrets::Secrets;
@@ -44,7 +44,7 @@ impl Client {
         let url = endpoint.url()?;
         let key = endpoint.key.as_deref().map(str::trim).filter(|key| !key.is_empty());
         let headers = headers(endpoint.api, key)?;
-        let unusable = |error| format!("cannot set up HTTP: {}", broken(error).error.message_mut());
+        let unusable = |error| format!("cannot set up HTTP: {}", explain(error));
         let http = http_client(&url).map_err(unusable)?;
         // reqwest turns a URL's user and password into a header, which a server may echo too.
         let bare = http.post(url.clone()).build().map_err(unusable)?;
@@ -124,6 +124,10 @@ fn headers(api: Api, key: Option<&str>) -> Result<HeaderMap, String> {
 
 /// For MCP servers too.
 pub fn http_client(url: &Url) -> reqwest::Result<reqwest::Client> {
+    http_builder(url).build()
+}
+
+pub fn http_builder(url: &Url) -> reqwest::ClientBuilder {
     // This fails only if the process has a provider already, and that one will do.
     #[allow(
         deprecated,
@@ -143,5 +147,5 @@ pub fn http_client(url: &Url) -> reqwest::Result<reqwest::Client> {
             builder = builder.tls_certs_only([]);
         }
     }
-    builder.build()
+    builder
 }

@@ -78,11 +78,16 @@ pub(crate) async fn within<T>(
     timeout(stall, work).await.unwrap_or_else(|_| Err(Failure::stalled(awaited, stall)))
 }
 
-/// A connection's failure with its causes, since reqwest's own text names none.
 pub(crate) fn broken(error: reqwest::Error) -> Failure {
+    Failure::passing(explain(error))
+}
+
+/// A connection's failure with its causes, since reqwest's own text names none. The URL is left
+/// out, since it may hold a key.
+pub fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    Failure::passing(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
 fn undecodable(error: sse_stream::Error) -> Failure {

@@ -21,7 +21,7 @@ pub(crate) fn backoff(retries: u32) -> impl Iterator<Item = Duration> {
 }
 
 /// The wait that the server asks for.
-pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
     let number = |name: &str, per_second: f64| {
         Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok()
