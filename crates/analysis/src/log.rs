@@ -1,7 +1,7 @@
 //! The lines of audit.jsonl.
 
 use runahead_engine::{Fidelity, Settings, SpeculationId, Timed};
-use runahead_trajectory::{Call, Speaker};
+use runahead_trajectory::{Call, Speaker, Turn};
 use serde::{Deserialize, Serialize};
 
 use crate::Verdict;
@@ -70,6 +70,13 @@ pub struct SerialTurn {
     pub speaker: Speaker,
     pub seconds: f64,
     pub tool_seconds: Vec<f64>,
+}
+
+impl From<&Turn> for SerialTurn {
+    fn from(turn: &Turn) -> Self {
+        let tool_seconds = turn.actions.iter().map(|it| it.tool_seconds.unwrap_or(0.0)).collect();
+        Self { speaker: turn.speaker, seconds: turn.seconds.unwrap_or(0.0), tool_seconds }
+    }
 }
 
 /// The settings that a replay's figures depend on.
@@ -201,6 +208,16 @@ pub struct Tokens {
 impl Tokens {
     pub fn total(&self) -> u64 {
         self.turns + self.lookahead_wasted + self.drafters + self.compaction
+    }
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        self.turns += other.turns;
+        self.lookahead_used += other.lookahead_used;
+        self.lookahead_wasted += other.lookahead_wasted;
+        self.drafters += other.drafters;
+        self.compaction += other.compaction;
     }
 }
 

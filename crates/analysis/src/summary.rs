@@ -55,7 +55,7 @@ impl Summary {
         let overall = ratio(measures.serial_seconds, measures.speculative_seconds);
         Self {
             setup,
-            ending: rows.first().and_then(|row| row.identity.ending.clone()),
+            ending: ending(rows),
             trajectories: rows.len() as u64,
             tasks: tasks.len() as u64,
             failures,
@@ -97,7 +97,9 @@ impl Summary {
         if self.setup.estimate {
             caveats.push("No tool ran, so this is an estimate and nothing is audited. Use --env shell or --env worker to measure.".into());
         }
-        if self.ending.is_some() {
+        if self.setup.env == "proxy" {
+            caveats.push("No serial arm ran. Its time is estimated as if each answer had taken as long without the early requests beside it.".into());
+        } else if self.ending.is_some() {
             caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, and tracing lengthens those that ran early, so a small gain may be a loss. Replay the run to measure it.".into());
         }
         caveats.extend(match self.setup.fidelity {
@@ -129,6 +131,14 @@ impl Summary {
 
 pub(crate) fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
+}
+
+/// The first run's, with the tokens of all.
+fn ending(rows: &[Row]) -> Option<Ending> {
+    rows.iter().filter_map(|row| row.identity.ending.clone()).reduce(|mut first, other| {
+        first.tokens += other.tokens;
+        first
+    })
 }
 
 fn sum<'a>(rows: impl IntoIterator<Item = &'a Row>) -> (Measures, Counts) {

@@ -104,7 +104,9 @@ pub(crate) fn closing(summary: &Summary) -> String {
     ));
     rows.push(("rejects", by_reason(&counts.rejects)));
     rows.push(("run natively", by_reason(&counts.native_calls)));
-    if summary.ending.is_some() && counts.audited + counts.unaudited == 0 {
+    if setup.env == "proxy" {
+        rows.push(("audited", "nothing: the client ran every call itself".into()));
+    } else if summary.ending.is_some() && counts.audited + counts.unaudited == 0 {
         rows.push(("audited", "nothing; see --audit-rate".into()));
     } else if !setup.estimate {
         if measures.results_recorded > 0 {

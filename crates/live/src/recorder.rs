@@ -10,7 +10,7 @@ use runahead_analysis::{
 };
 use runahead_engine::{Environment, Event, Failure, Observer, Settings, SpeculationId, Timed};
 use runahead_replay::RunFolder;
-use runahead_trajectory::{Observation, ServedFrom, Trajectory, Turn};
+use runahead_trajectory::{Observation, ServedFrom, Trajectory};
 
 pub struct Recorder {
     folder: RunFolder,
@@ -92,12 +92,7 @@ impl Recorder {
         for (step, action) in run.turns.iter_mut().flat_map(|turn| &mut turn.actions).enumerate() {
             (action.tool_seconds, action.served_from) = self.past.calls.get(&step).copied().unzip();
         }
-        let serial = |turn: &Turn| SerialTurn {
-            speaker: turn.speaker,
-            seconds: turn.seconds.unwrap_or(0.0),
-            tool_seconds: turn.actions.iter().map(|it| it.tool_seconds.unwrap_or(0.0)).collect(),
-        };
-        let turns = Vec::from_iter(run.turns.iter().map(serial));
+        let turns = Vec::from_iter(run.turns.iter().map(SerialTurn::from));
         let tool_seconds: f64 = turns.iter().flat_map(|turn| &turn.tool_seconds).sum();
         let measures = Measures {
             serial_seconds: tool_seconds + turns.iter().map(|turn| turn.seconds).sum::<f64>(),
