@@ -12,6 +12,7 @@ mod merge;
 mod mine;
 mod out;
 mod policy;
+mod proxy;
 mod replay;
 mod report;
 mod run;
@@ -65,6 +66,8 @@ enum Command {
     Sh(serve::ShArguments),
     /// Print a script that completes runahead's commands and flags in a shell
     Completions { shell: clap_complete::Shell },
+    /// Look ahead for an agent of your own, which changes only its base URL
+    Proxy(proxy::Arguments),
     /// Check what this machine allows, and say how to mend what it does not
     Doctor,
 }
@@ -97,6 +100,7 @@ fn main() -> ExitCode {
             text::print(&String::from_utf8_lossy(&script));
             Ok(Status::Done)
         }
+        Command::Proxy(arguments) => proxy::run(arguments),
         Command::Doctor => doctor::run(),
     };
     ExitCode::from(match outcome {

@@ -1,0 +1,208 @@
+//! Takes requests, and answers each from the upstream: with an early exchange, or with a new one.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::body::BodyDataStream;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use runahead_engine::{Failure, Settings, check_interrupt};
+use runahead_replay::RunFolder;
+use runahead_trajectory::Trajectory;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::unbounded_channel;
+
+use crate::books::{Books, Totals};
+use crate::conversation::follow;
+use crate::exchange::Exchange;
+use crate::lock;
+use crate::request::Request;
+use crate::switchboard::{Arrival, Line, Mail, Receipt, Switchboard};
+use crate::teacher::Teacher;
+use crate::tenant::Tenants;
+use crate::upstream::{Upstream, end_to_end, pass_through};
+
+/// A longer request is only forwarded.
+const LONGEST_REQUEST: usize = 8 << 20;
+
+/// The early requests of all conversations together.
+const ROOM_BYTES: usize = 256 << 20;
+
+const BETWEEN_NOTICES: Duration = Duration::from_secs(5);
+const TO_CLOSE: Duration = Duration::from_secs(10);
+
+pub struct Proxy {
+    pub upstream: Upstream,
+    pub training: Vec<Trajectory>,
+    pub settings: Settings,
+    pub folder: Option<RunFolder>,
+}
+
+pub enum Notice {
+    /// The drafter is trained, and requests are taken.
+    Ready,
+    /// Every few seconds in which they have changed, and at the end.
+    Totals(Totals),
+}
+
+pub(crate) struct Shared {
+    pub(crate) upstream: Upstream,
+    pub(crate) settings: Settings,
+    pub(crate) switchboard: Switchboard,
+    pub(crate) tenants: Tenants,
+    pub(crate) teacher: Arc<Teacher>,
+    pub(crate) books: Mutex<Books>,
+    pub(crate) is_stored: bool,
+    pub(crate) room: Arc<Semaphore>,
+    /// Connections have threads of their own, so that no client waits for a drafter.
+    pub(crate) serving: Handle,
+    guessing: Handle,
+    conversations: AtomicU64,
+}
+
+impl Proxy {
+    /// The engine's settings for it. No call runs early, so every result is guessed at once.
+    pub fn settings(actor_slots: usize) -> Settings {
+        let mut settings = Settings::default();
+        (settings.actor_slots, settings.guess_after) = (actor_slots, Some(Duration::ZERO));
+        settings
+    }
+
+    /// Serves until the engine is interrupted.
+    pub fn serve(
+        self,
+        listener: TcpListener,
+        mut notify: impl FnMut(Notice),
+    ) -> Result<(), Failure> {
+        let (serving, guessing) =
+            (Runtime::new().map_err(Failure::new)?, Runtime::new().map_err(Failure::new)?);
+        let shared = Arc::new(Shared {
+            upstream: self.upstream,
+            settings: self.settings,
+            switchboard: Switchboard::default(),
+            tenants: Tenants::default(),
+            teacher: Teacher::start(self.training),
+            is_stored: self.folder.is_some(),
+            books: Mutex::new(Books::new(self.folder)),
+            room: Semaphore::new(ROOM_BYTES).into(),
+            serving: serving.handle().clone(),
+            guessing: guessing.handle().clone(),
+            conversations: AtomicU64::new(0),
+        });
+        listen(listener, &shared).map_err(Failure::new)?;
+        notify(Notice::Ready);
+        let (mut told, mut last) = (Totals::default(), Instant::now());
+        while check_interrupt().is_ok() {
+            std::thread::sleep(Duration::from_millis(50));
+            if last.elapsed() >= BETWEEN_NOTICES {
+                let totals = lock(&shared.books).totals();
+                if totals != told {
+                    notify(Notice::Totals(totals));
+                }
+                (told, last) = (totals, Instant::now());
+            }
+        }
+        serving.shutdown_timeout(Duration::from_secs(1));
+        shared.switchboard.end_all();
+        let deadline = Instant::now() + TO_CLOSE;
+        while guessing.metrics().num_alive_tasks() > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let mut books = lock(&shared.books);
+        notify(Notice::Totals(books.totals()));
+        books.finish().map_err(Failure::new)
+    }
+}
+
+fn listen(listener: TcpListener, shared: &Arc<Shared>) -> std::io::Result<()> {
+    // The usual 1024 files and 128 waiting connections would do for about 200 conversations.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    rustix::net::listen(&listener, 4096)?;
+    listener.set_nonblocking(true)?;
+    let _inside = shared.serving.enter();
+    let listener =
+        tokio::net::TcpListener::from_std(listener)?.tap_io(|it| _ = it.set_nodelay(true));
+    let service = axum::Router::new().fallback(handle).with_state(shared.clone());
+    tokio::spawn(axum::serve(listener, service).into_future());
+    Ok(())
+}
+
+async fn handle(State(shared): State<Arc<Shared>>, request: axum::extract::Request) -> Response {
+    route(&shared, request).await.unwrap_or_else(|cause| {
+        // The clients of both APIs find the message in this shape.
+        let error = serde_json::json!({ "type": "api_error", "message": format!("runahead proxy: {cause}") });
+        let body = serde_json::json!({ "type": "error", "error": error }).to_string();
+        (StatusCode::BAD_GATEWAY, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+    })
+}
+
+async fn route(shared: &Arc<Shared>, request: axum::extract::Request) -> Result<Response, String> {
+    let (head, body) = request.into_parts();
+    let url = shared.upstream.url(head.uri.path_and_query().map_or("/", |it| it.as_str()));
+    let (headers, mut rest) = (end_to_end(&head.headers), body.into_data_stream());
+    let api = Request::api_of(&url).filter(|_| head.method == Method::POST);
+    let (start, is_whole) =
+        read(&mut rest, if api.is_some() { LONGEST_REQUEST } else { 0 }).await?;
+    if let Some(api) = api.filter(|_| is_whole) {
+        // The answer has to be read, so it is asked for uncompressed.
+        let mut headers = headers.clone();
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        headers.remove(header::CONTENT_LENGTH);
+        if let Some(request) = Request::parse(api, &url, &headers, &start) {
+            return answer(shared, request.into(), headers).await;
+        }
+    }
+    let request = shared.upstream.request(head.method, &url, headers);
+    let body = match is_whole {
+        true => start.into(),
+        false => reqwest::Body::wrap_stream(stream::iter([Ok(start)]).chain(rest)),
+    };
+    pass_through(request.body(body)).await
+}
+
+/// The start of a body, and whether that is all. It stops once it has more than `limit` bytes.
+async fn read(body: &mut BodyDataStream, limit: usize) -> Result<(Bytes, bool), String> {
+    let mut start = Vec::new();
+    while start.len() <= limit {
+        let Some(chunk) = body.next().await else { return Ok((start.into(), true)) };
+        start.extend_from_slice(&chunk.map_err(|it| it.to_string())?);
+    }
+    Ok((start.into(), false))
+}
+
+async fn answer(
+    shared: &Arc<Shared>,
+    request: Arc<Request>,
+    headers: HeaderMap,
+) -> Result<Response, String> {
+    let at = Instant::now();
+    let line = shared.switchboard.take(&request).unwrap_or_else(|| {
+        let ((mail, inbox), number) =
+            (unbounded_channel(), shared.conversations.fetch_add(1, Ordering::Relaxed));
+        let line = Line::new(mail);
+        shared.guessing.spawn(follow(shared.clone(), number, line.clone(), inbox));
+        line
+    });
+    let early = line.take(&request, shared.settings.max_age);
+    let (foreseen_by, early) = early.map_or((None, None), |it| (Some(it.id), it.exchange));
+    line.send(Mail::Arrived(Arrival { request: request.clone(), at, foreseen_by }));
+    shared.switchboard.put(line.clone(), request.clone());
+    let mut receipt = Receipt::new(line, at);
+    if let Some(mut exchange) = early
+        && exchange.is_sound().await
+    {
+        return exchange.respond(move |outcome| receipt.give(outcome, true)).await;
+    }
+    let post = shared.upstream.request(Method::POST, &request.url, headers);
+    let exchange = Exchange::start(post, &request, |_| {});
+    exchange.respond(move |outcome| receipt.give(outcome, false)).await
+}

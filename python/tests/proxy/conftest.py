@@ -1,0 +1,32 @@
+import pytest
+
+from harness import Proxy, write_logs
+from upstream import Upstream
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def start(upstream):
+    """Starts a proxy with these flags."""
+    started = []
+
+    def start(*flags, url=upstream.url):
+        started.append(Proxy(url, *flags))
+        return started[-1]
+
+    yield start
+    for proxy in started:
+        proxy.process.kill()
+        proxy.process.communicate()
+
+
+@pytest.fixture
+def proxy(start, tmp_path):
+    """One that has learned the script."""
+    return start("--train", write_logs(tmp_path / "logs"), "--out", tmp_path / "out")

@@ -1,0 +1,128 @@
+"""The proxy as a process, and a plain client of it."""
+
+import copy
+import http.client
+import itertools
+import json
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from upstream import STEPS, arguments, fingerprint
+
+RUNAHEAD = Path(__file__).parents[3] / "target/debug/runahead"
+CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}, "a": {"type": "string"}}}
+TOOLS = {
+    CHAT: [{"type": "function", "function": {"name": "step", "parameters": SCHEMA}}],
+    MESSAGES: [{"name": "step", "input_schema": SCHEMA}],
+}
+TOTALS = re.compile(
+    r"(?P<saved>\S+) s saved: (?P<served>\d+) of (?P<requests>\d+) requests served early, "
+    r"(?P<sent>\d+) sent early; (?P<tokens>\d+) tokens spent, (?P<wasted>\d+) of them"
+)
+NUMBERS = itertools.count()
+
+
+def new_task():
+    return [{"role": "user", "content": f"Go {next(NUMBERS)}."}]
+
+
+def write_logs(folder, copies=1):
+    folder.mkdir()
+    for task in range(20):
+        steps = [{"source": "user", "message": "Go."}]
+        for n in range(STEPS):
+            ids = [f"{n}-{it}" for it in range(copies)]
+            call = {"function_name": "step", "arguments": arguments(n)}
+            calls = [{"tool_call_id": it, **call} for it in ids]
+            results = [{"source_call_id": it, "content": f"did {n}"} for it in ids]
+            steps.append(
+                {"source": "agent", "tool_calls": calls, "observation": {"results": results}}
+            )
+        steps.append({"source": "agent", "message": "Done."})
+        log = {"schema_version": "ATIF-v1.7", "agent": {}, "steps": steps}
+        (folder / f"{task}.json").write_text(json.dumps(log))
+    return folder
+
+
+def eventually(is_so):
+    deadline = time.monotonic() + 30
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Proxy:
+    def __init__(self, upstream, *flags):
+        command = [RUNAHEAD, "proxy", "--upstream", upstream, "--listen", "127.0.0.1:0", *flags]
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        self.url = self.process.stdout.readline().split()[-1]
+
+    def stop(self, how=signal.SIGINT):
+        """Returns the totals that it printed last."""
+        self.process.send_signal(how)
+        self.said = self.process.stdout.read()
+        assert self.process.wait() == 0
+        assert all(map(TOTALS.match, self.said.splitlines())), self.said
+        totals = TOTALS.match(self.said.splitlines()[-1]).groupdict()
+        return SimpleNamespace(**{name: float(value) for name, value in totals.items()})
+
+    def connect(self):
+        return http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=60)
+
+    def sockets(self):
+        return sum(it.is_socket() for it in Path(f"/proc/{self.process.pid}/fd").iterdir())
+
+
+class Agent:
+    """Checks that each answer is the answer to the very request that it sent."""
+
+    def __init__(self, proxy, path=CHAT, key="key", task=None, **fields):
+        self.connection, self.path, self.key = proxy.connect(), path, key
+        self.messages, self.fields, self.headers = list(task or new_task()), fields, {}
+        self.tool = "did {}".format
+        # It may change a copy of the history, before each request.
+        self.reword = lambda messages: None
+
+    def send(self):
+        messages = copy.deepcopy(self.messages)
+        self.reword(messages)
+        self.body = {"model": "m", "tools": TOOLS[self.path], "messages": messages, **self.fields}
+        headers = {"authorization": self.key, "x-stainless-retry-count": "0", **self.headers}
+        self.connection.request("POST", self.path, json.dumps(self.body), headers)
+        return self.connection
+
+    def step(self):
+        """Returns whether the answer had been asked for early."""
+        response = self.send().getresponse()
+        answer = json.load(response)
+        assert answer["id"] == fingerprint(self.body, self.key)
+        if self.path == CHAT:
+            self.messages.append(answer["choices"][0]["message"])
+            for call in self.messages[-1].get("tool_calls", []):
+                result = self.tool(json.loads(call["function"]["arguments"])["n"])
+                self.messages.append(
+                    {"role": "tool", "tool_call_id": call["id"], "content": result}
+                )
+        else:
+            results = [
+                {"type": "tool_result", "tool_use_id": it["id"], "content": self.tool(n)}
+                for it in answer["content"]
+                if (n := it.get("input", {}).get("n")) is not None
+            ]
+            self.messages.append({"role": "assistant", "content": answer["content"]})
+            self.messages.append({"role": "user", "content": results})
+        return response.headers["x-early"] == "True"
+
+    def run(self, **changes):
+        """Returns how many answers had been asked for early."""
+        vars(self).update(changes)
+        hits = sum(self.step() for _ in range(STEPS + 1))
+        self.connection.close()
+        return hits

@@ -1,0 +1,142 @@
+"""A scripted provider on loopback, which speaks Chat Completions and Messages."""
+
+import hashlib
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+STEPS = 3
+
+
+def arguments(n):
+    return {"n": n, "a": "é"}
+
+
+def fingerprint(body, key):
+    """An answer's id, which shows what it is the answer to."""
+    return hashlib.sha256(json.dumps([body, key], sort_keys=True).encode()).hexdigest()
+
+
+class Upstream(ThreadingHTTPServer):
+    """Calls `step` with n = 0, 1 and 2, and then says that it is done."""
+
+    request_queue_size = 1024
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.received = []
+        self.changed = threading.Condition()
+        self.prose, self.thought, self.copies = None, None, 1
+        # It may answer in the script's place, and then returns True.
+        self.before = lambda request: False
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def wait_for(self, is_it, seconds=30):
+        with self.changed:
+            return self.changed.wait_for(lambda: any(map(is_it, self.received)), seconds)
+
+    def await_lookahead(self, request):
+        """As `before`, it holds a first answer back until the last has been asked for."""
+        if request.turn == 0:
+            self.wait_for(lambda it: it.turn == STEPS and it.task == request.task, 5)
+
+    def early(self):
+        return [it for it in self.received if it.is_early]
+
+    def handle_error(self, *_):
+        pass
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_PUT(self):
+        """Describes the request."""
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        seen = [self.command, self.path, dict(self.headers), hashlib.sha256(body).hexdigest()]
+        self.send(418, json.dumps(seen), {"x-theirs": "kept"})
+
+    def do_GET(self):
+        self.do_PUT()
+
+    def do_POST(self):
+        if "x-describe" in self.headers:
+            return self.do_PUT()
+        self.raw = self.rfile.read(int(self.headers["content-length"]))
+        self.body = body = json.loads(self.raw)
+        self.key = self.headers["authorization"] or self.headers["x-api-key"]
+        self.turn = sum(message["role"] == "assistant" for message in body["messages"])
+        opening = body["messages"][0]["content"]
+        self.task = opening if isinstance(opening, str) else opening[0]["text"]
+        # Every client here sends this header, and the proxy leaves it out of its own requests.
+        self.is_early = "x-stainless-retry-count" not in self.headers
+        with self.server.changed:
+            self.server.received.append(self)
+            self.server.changed.notify_all()
+        if self.server.before(self):
+            return
+        whole, events = self.answer()
+        headers = {"x-early": str(self.is_early)}
+        if body.get("stream"):
+            return self.send(200, "".join(events), headers | {"content-type": "text/event-stream"})
+        self.send(200, json.dumps(whole), headers)
+
+    def answer(self):
+        """Returns it whole, and as the events of a stream."""
+        is_last = self.turn >= STEPS
+        text = "Done." if is_last else self.server.prose
+        ids = [] if is_last else [f"id-{uuid.uuid4()}" for _ in range(self.server.copies)]
+        head = {"id": fingerprint(self.body, self.key), "model": "m"}
+        shape = chat if self.path.endswith("/completions") else messages
+        return shape(head, self.server.thought, text, ids, arguments(self.turn))
+
+    def send(self, status, body, headers=()):
+        self.send_response(status)
+        for name, value in ({"content-type": "application/json"} | dict(headers)).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode() if isinstance(body, str) else body)
+        return True
+
+    def log_message(self, *_):
+        pass
+
+
+def chat(head, thought, text, ids, arguments):
+    spelt = json.dumps(arguments)
+    calls = [{"id": it, "type": "function", "function": {"name": "step"}} for it in ids]
+    message = {"role": "assistant", "content": text}
+    message |= {"reasoning_content": thought} if thought else {}
+    deltas = [message]
+    for index, call in enumerate(calls):
+        pieces = [call, *({"function": {"arguments": it}} for it in (spelt[:3], spelt[3:]))]
+        deltas += [{"tool_calls": [{"index": index, **piece}]} for piece in pieces]
+    end = {"index": 0, "finish_reason": "tool_calls" if ids else "stop"}
+    choices = [{"index": 0, "delta": delta} for delta in deltas] + [{**end, "delta": {}}]
+    head |= {"created": 1, "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+    chunks = [{**head, "object": "chat.completion.chunk", "choices": [it]} for it in choices]
+    events = [f"data: {it}\n\n" for it in [*map(json.dumps, chunks), "[DONE]"]]
+    calls = [{**it, "function": {"name": "step", "arguments": spelt}} for it in calls]
+    choice = {**end, "message": message | ({"tool_calls": calls} if calls else {})}
+    return {**head, "object": "chat.completion", "choices": [choice]}, events
+
+
+def messages(head, thought, text, ids, arguments):
+    blocks = [{"type": "thinking", "thinking": thought, "signature": "signed"}] if thought else []
+    blocks += [{"type": "text", "text": text}] if text else []
+    blocks += [{"type": "tool_use", "id": it, "name": "step", "input": arguments} for it in ids]
+    head |= {"type": "message", "role": "assistant"}
+    head["usage"] = {"input_tokens": 100, "output_tokens": 10}
+    stop = {"stop_reason": "tool_use" if ids else "end_turn"}
+    events = [{"type": "message_start", "message": {**head, "content": []}}]
+    for index, block in enumerate(blocks):
+        start = {**block, "input": {}} if "input" in block else block
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        if "input" in block:
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+            events.append({"type": "content_block_delta", "index": index, "delta": delta})
+        events.append({"type": "content_block_stop", "index": index})
+    events.append({"type": "message_delta", "delta": stop, "usage": {"output_tokens": 10}})
+    events.append({"type": "message_stop"})
+    stream = [f"event: {it['type']}\r\ndata: {json.dumps(it)}\r\n\r\n" for it in events]
+    return {**head, **stop, "content": blocks}, stream
