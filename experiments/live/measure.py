@@ -10,28 +10,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from recorded_server import Json, Server, read, serving
+from recorded_server import Server, serving
+from recordings import Json, about, read, split
 
 WORKER = f"{shlex.quote(sys.executable)} -m runahead.tau2"
 SLOTS = ("--actor-slots", "4")
 # The runs mostly wait, so several share the machine.
 AT_ONCE = 4
-
-
-def about(log: Json) -> Json:
-    fields: Json = log["extra"]["runahead"]
-    return fields
-
-
-def split(folder: Path) -> None:
-    """Moves the converted logs into test/ and train/, by task."""
-    logs = {path: about(read(path)) for path in sorted((folder / "all").iterdir())}
-    held_out = sorted({it["task"] for it in logs.values()})[::5]
-    for path, it in logs.items():
-        if not it["ended_at_limit"]:
-            part = folder / ("test" if it["task"] in held_out else "train")
-            part.mkdir(exist_ok=True)
-            path.rename(part / path.name)
 
 
 def live(runahead: str, folder: Path, server: Server, arm: str, path: Path) -> Json:
@@ -59,10 +44,7 @@ def live(runahead: str, folder: Path, server: Server, arm: str, path: Path) -> J
 
 
 def main(runahead: str, logs: str, folder: Path) -> None:
-    subprocess.run(
-        [runahead, "convert", logs, "--out", folder / "all"], stdout=sys.stderr, check=True
-    )
-    split(folder)
+    split(runahead, logs, folder)
     replay = [runahead, "replay", str(folder / "test"), "--train", str(folder / "train"), *SLOTS]
     replay += ["--env", "worker", "--worker", WORKER, "--out", str(folder / "replay")]
     subprocess.run(replay, stdout=sys.stderr, check=True)

@@ -11,17 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from random import Random
 from threading import Thread
 from typing import Any
 
-Json = dict[str, Any]
-
-
-def read(path: Path) -> Json:
-    log: Json = json.loads(path.read_text(encoding="utf-8"))
-    return log
+from recordings import Json
 
 
 def agent_steps(log: Json) -> list[Json]:
@@ -63,19 +57,20 @@ class Handler(BaseHTTPRequestHandler):
         _, arm, run, *_ = self.path.split("/")
         self.server.received[arm, run].add(hashlib.sha256(body).digest())
         step = self.server.answer(run, body)
-        calls = [
+        calls: list[Json] = [
             {
-                "index": index,
                 "id": f"call-{time.monotonic_ns()}",
                 "type": "function",
                 "function": {"name": name, "arguments": json.dumps(arguments)},
             }
-            for index, (name, arguments) in enumerate(calls_of(step))
+            for name, arguments in calls_of(step)
         ]
         message = {"role": "assistant", "content": step["message"] or None}
         message |= {"tool_calls": calls} if calls else {}
         choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
         if json.loads(body).get("stream"):
+            for index, call in enumerate(calls):
+                call["index"] = index
             chunk = json.dumps({"choices": [{**choice, "delta": message}]})
             kind, text = "text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n"
         else:
