@@ -6,7 +6,7 @@ use runahead_engine::{Event, SpeculationId, Timed};
 use runahead_trajectory::ServedFrom;
 use serde::{Deserialize, Serialize};
 
-use crate::{Identity, Line, Measures, Note, Record, Setup, Verdict};
+use crate::{Identity, Line, Measures, Note, Record, Verdict};
 
 /// A guess counts towards top-k accuracy if it is among this many.
 const TOP_K: usize = 3;
@@ -53,7 +53,6 @@ impl Row {
 
 #[derive(Default)]
 pub struct Tally {
-    pub setup: Option<Setup>,
     /// The runs whose last line has come.
     pub rows: Vec<Row>,
     pub failures: u64,
@@ -70,7 +69,6 @@ struct OpenRun {
 impl Tally {
     pub fn add(&mut self, line: &Line) {
         match &line.record {
-            Record::Note(Note::Settings(setup)) => self.setup = Some((**setup).clone()),
             Record::Note(Note::Failure { .. }) => {
                 self.open.remove(&line.run);
                 self.failures += 1;
@@ -96,7 +94,7 @@ impl Tally {
                 counts.accepts_audited += u64::from(is_audited && speculation.is_some());
                 counts.accepts_crossing_writes += u64::from(is_audited && crossed_write);
             }
-            Record::Note(Note::Serial { .. }) => {}
+            Record::Note(Note::Settings(_) | Note::Serial { .. }) => {}
             Record::Engine(event) => self.run(line).add(event),
         }
     }

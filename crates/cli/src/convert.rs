@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use runahead_environments::without_secrets;
 use runahead_replay::{Names, create_empty};
-use runahead_trajectory::to_atif;
+use runahead_trajectory::to_atif_text;
 
 use crate::Status;
 use crate::logs::Logs;
@@ -32,7 +32,7 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
         calls += trajectory.actor_turns().map(|turn| turn.actions.len()).sum::<usize>();
         untimed += usize::from(trajectory.actor_turns().all(|turn| turn.seconds.is_none()));
         let file = out.join(names.next(&trajectory) + ".json");
-        text::write(&file, &format!("{:#}\n", to_atif(&without_secrets(trajectory))))?;
+        text::write(&file, &to_atif_text(&without_secrets(trajectory)))?;
     }
     ensure!(runs > 0, logs.unusable());
     say(format_args!("Wrote {runs} runs with {calls} calls to {}", out.display()));

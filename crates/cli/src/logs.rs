@@ -30,7 +30,7 @@ impl<'a> Logs<'a> {
         // A file that is named twice must not count twice.
         let mut seen = HashSet::new();
         for path in paths {
-            let files = find_files(path).unwrap_or_else(|error| logs.skip(path, &error));
+            let files = find_files(path).inspect_err(|it| logs.skip(path, it)).unwrap_or_default();
             let is_new = |file: &PathBuf| seen.insert(file.canonicalize().unwrap_or(file.clone()));
             logs.files.extend(files.into_iter().filter(is_new));
         }
@@ -39,11 +39,17 @@ impl<'a> Logs<'a> {
 
     /// Nothing, for a file that has to be skipped.
     pub(crate) fn read(&self, file: &Path) -> Vec<Trajectory> {
-        let log = read_log(file).inspect(|log| {
+        let mut runs = Vec::new();
+        if self.read_each(file, |run| runs.push(run)) { runs } else { Vec::new() }
+    }
+
+    /// Returns false for a file that has to be skipped, whatever `each` was given of it.
+    fn read_each(&self, file: &Path, each: impl FnMut(Trajectory)) -> bool {
+        let log = read_log(file, each).inspect(|log| {
             self.hide_approvals.fetch_or(matches!(log.format, "claude-code" | "codex"), Relaxed);
             log.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
         });
-        log.map_or_else(|error| self.skip(file, &error), |log| log.trajectories)
+        log.inspect_err(|error| self.skip(file, error)).is_ok()
     }
 
     /// Whether some log is of an agent that asks before a call, and does not log that.
@@ -62,18 +68,16 @@ impl<'a> Logs<'a> {
         format!("no usable run in {}", names.join(", "))
     }
 
-    fn skip<T>(&self, path: &Path, error: &ReadError) -> Vec<T> {
+    fn skip(&self, path: &Path, error: &ReadError) {
         eprintln!("skipped {}", printable(&error.to_string()));
         self.skipped.lock().expect("no holder panics").push((path.into(), error.to_string()));
-        Vec::new()
     }
 }
 
-/// All of them at once.
 pub(crate) fn corpus(paths: &[PathBuf], skip_cut_off: bool) -> Result<Corpus> {
     let (logs, mut corpus) = (Logs::find(paths), Corpus::default());
     for file in &logs.files {
-        logs.read(file).into_iter().for_each(|trajectory| corpus.add(file, trajectory));
+        corpus.add(file, |each| logs.read_each(file, each))?;
     }
     if skip_cut_off && let count @ 1.. = corpus.leave_out_cut_off() {
         eprintln!("left out {count} runs that ended at a limit");
@@ -81,4 +85,12 @@ pub(crate) fn corpus(paths: &[PathBuf], skip_cut_off: bool) -> Result<Corpus> {
     ensure!(!corpus.recordings.is_empty(), logs.unusable());
     corpus.skipped = logs.skipped.into_inner().expect("no holder panics");
     Ok(corpus)
+}
+
+/// The runs to learn from, all in memory. There may be no paths.
+pub(crate) fn training(paths: &[PathBuf]) -> Result<Vec<Trajectory>> {
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(corpus(paths, false)?.runs().collect::<Result<_, _>>()?)
 }

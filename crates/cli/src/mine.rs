@@ -31,7 +31,7 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
         out.display()
     );
     let corpus = logs::corpus(paths, true)?;
-    let library = Library::mine(corpus.recordings.iter().map(|it| &it.trajectory));
+    let library = Library::mine(&corpus.runs().collect::<Result<Vec<_>, _>>()?);
     text::write(out, &library.to_json())?;
     let rows = library.rows().take(SHOWN).map(|(tools, support, tasks, reliability)| {
         [support.to_string(), tasks.to_string(), format!("{reliability:.3}"), tools.join(" → ")]

@@ -12,7 +12,7 @@ use runahead_engine::{
 use runahead_environments::Provider;
 use runahead_trajectory::{Observation, Speaker, Trajectory, Turn};
 
-use crate::folder::Draft;
+use crate::folder::Unfinished;
 use crate::latency::{self, Speed};
 use crate::load::under_load;
 use crate::{Decoys, RecordedActor, Timing};
@@ -55,7 +55,7 @@ impl Arms<'_> {
         settings: Settings,
         drafter: Option<Box<dyn Drafter>>,
         serial_first: bool,
-        draft: &mut Draft,
+        run: &mut Unfinished,
     ) -> Result<Outcome, Failure> {
         let began = SystemTime::now();
         let mut script = latency::timed_turns(self.trajectory, &[], self.timing, self.speed);
@@ -68,15 +68,13 @@ impl Arms<'_> {
             arm.seconds += total_seconds(&corrected) - total_seconds(&script);
             (script, serial) = (corrected, Some(arm));
         }
-        let workspace = self.keep_workspace.then(|| draft.path().join("workspace"));
-        let speculative =
-            self.arm(&script, settings, drafter, Some(draft), workspace.as_deref())?;
+        let workspace = self.keep_workspace.then(|| run.path().join("workspace"));
+        let speculative = self.arm(&script, settings, drafter, Some(run), workspace.as_deref())?;
         let mut serial = serial.map_or_else(|| self.serial(&script), Ok)?;
         if self.provider.is_real() {
             let judgements =
                 self.judge(&script, &speculative.steps, std::mem::take(&mut serial.steps), began)?;
-            verdicts(&speculative, judgements)
-                .try_for_each(|note| draft.log(Record::Note(note)))?;
+            verdicts(&speculative, judgements).try_for_each(|note| run.log(Record::Note(note)))?;
         }
         Ok(Outcome { script, serial, speculative })
     }
@@ -124,7 +122,7 @@ impl Arms<'_> {
         script: &[Turn],
         settings: Settings,
         drafter: Option<Box<dyn Drafter>>,
-        log: Option<&mut Draft>,
+        log: Option<&mut Unfinished>,
         export: Option<&Path>,
     ) -> Result<Arm, Failure> {
         let inbox = Inbox::default();
@@ -207,7 +205,7 @@ fn verdicts(arm: &Arm, judgements: Vec<Judgement>) -> impl Iterator<Item = Note>
 }
 
 struct Watcher<'a> {
-    log: Option<&'a mut Draft>,
+    log: Option<&'a mut Unfinished>,
     audits: bool,
     events: Vec<Event>,
     steps: Vec<Step>,

@@ -1,65 +1,97 @@
-//! Recordings, each under a name of its own.
+//! Any number of recordings, of which little more than the ids is in memory.
+//!
+//! Shards and folds are dealt out over all runs before the first is replayed. So each is read once,
+//! and waits in a temporary file. A log that changes meanwhile changes nothing.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use runahead_engine::Failure;
 use runahead_trajectory::Trajectory;
+use tempfile::SpooledTempFile;
+
+use crate::names::{Names, name};
+
+/// A corpus of up to so many bytes needs no file.
+const IN_MEMORY: usize = 4 << 20;
 
 pub struct Recording {
     /// Short, safe as a file name, and the same wherever the log lies.
     pub id: String,
-    pub source: PathBuf,
-    pub trajectory: Trajectory,
+    pub source: Arc<Path>,
+    pub task: String,
+    ended_at_limit: bool,
+    bytes: Range<u64>,
 }
 
-#[derive(Default)]
 pub struct Corpus {
     pub recordings: Vec<Recording>,
     /// Each path that could not be read, with a message that names it and the cause.
     pub skipped: Vec<(PathBuf, String)>,
     names: Names,
+    spool: RefCell<SpooledTempFile>,
+}
+
+impl Default for Corpus {
+    fn default() -> Self {
+        let (recordings, skipped, names) = Default::default();
+        Self { recordings, skipped, names, spool: SpooledTempFile::new(IN_MEMORY).into() }
+    }
 }
 
 impl Corpus {
-    pub fn add(&mut self, source: &Path, trajectory: Trajectory) {
-        let id = self.names.next(&trajectory);
-        self.recordings.push(Recording { id, source: source.to_owned(), trajectory });
+    /// Takes in the runs that `read` hands over, if it then says that their log was sound.
+    pub fn add(
+        &mut self,
+        source: &Path,
+        read: impl FnOnce(&mut dyn FnMut(Trajectory)) -> bool,
+    ) -> Result<(), Failure> {
+        let (source, mut written) = (Arc::<Path>::from(source), Vec::new());
+        let is_sound = read(&mut |run| {
+            written.push(self.write(&run).map(|bytes| Recording {
+                id: name(&run),
+                source: source.clone(),
+                ended_at_limit: run.ended_at_limit,
+                task: run.task,
+                bytes,
+            }));
+        });
+        for recording in written.into_iter().filter(|_| is_sound) {
+            let recording = recording.map_err(in_spool)?;
+            self.recordings.push(Recording { id: self.names.numbered(recording.id), ..recording });
+        }
+        Ok(())
     }
 
     /// Leaves out the runs that a harness stopped at a limit, and returns their number.
     pub fn leave_out_cut_off(&mut self) -> usize {
-        self.recordings.extract_if(.., |it| it.trajectory.ended_at_limit).count()
+        self.recordings.extract_if(.., |it| it.ended_at_limit).count()
+    }
+
+    /// Each run in turn.
+    pub fn runs(&self) -> impl Iterator<Item = Result<Trajectory, Failure>> {
+        self.recordings.iter().map(|recording| self.run(recording))
+    }
+
+    pub(crate) fn run(&self, Recording { bytes, .. }: &Recording) -> Result<Trajectory, Failure> {
+        let mut text = vec![0; (bytes.end - bytes.start) as usize];
+        let mut spool = self.spool.borrow_mut();
+        spool.seek(SeekFrom::Start(bytes.start)).map_err(in_spool)?;
+        spool.read_exact(&mut text).map_err(in_spool)?;
+        serde_json::from_slice(&text).map_err(|error| in_spool(error.into()))
+    }
+
+    fn write(&mut self, run: &Trajectory) -> io::Result<Range<u64>> {
+        let (text, spool) = (serde_json::to_vec(run)?, self.spool.get_mut());
+        let start = spool.seek(SeekFrom::End(0))?;
+        spool.write_all(&text).map(|()| start..start + text.len() as u64)
     }
 }
 
-/// Copies of a run are told apart by a number.
-#[derive(Default)]
-pub struct Names(HashMap<String, u32>);
-
-impl Names {
-    pub fn next(&mut self, trajectory: &Trajectory) -> String {
-        let name = name(trajectory);
-        let copies = self.0.entry(name.clone()).or_default();
-        *copies += 1;
-        if *copies > 1 { format!("{name}-{copies}") } else { name }
-    }
-}
-
-fn name(trajectory: &Trajectory) -> String {
-    let Trajectory { task, trial, model, domain, turns, .. } = trajectory;
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(serde_json::json!([task, trial, model, domain]).to_string().as_bytes());
-    for turn in turns {
-        hasher.update(&turn.seconds.unwrap_or(0.0).to_le_bytes());
-        for call in turn.calls() {
-            hasher.update(call.name().as_bytes()).update(call.arguments_text().as_bytes());
-        }
-    }
-    let words = task
-        .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
-        .filter(|word| !word.is_empty());
-    let mut words: String = words.flat_map(|word| [word, "-"]).collect();
-    words.truncate(32);
-    let hash = &hasher.finalize().to_hex()[..8];
-    format!("{}-{hash}", words.trim_end_matches('-')).trim_start_matches('-').into()
+fn in_spool(error: io::Error) -> Failure {
+    let folder = std::env::temp_dir();
+    Failure::new(format!("{}: cannot keep the runs here; set TMPDIR: {error}", folder.display()))
 }

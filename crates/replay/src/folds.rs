@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use runahead_drafters::TrainingRun;
+use runahead_engine::Failure;
 use runahead_trajectory::Trajectory;
 
-use crate::Recording;
+use crate::{Corpus, Recording};
 
 #[derive(Default)]
 pub struct Split {
@@ -24,9 +25,38 @@ pub(crate) struct Exclusion {
     pub(crate) group: Option<String>,
 }
 
+/// What the replayed runs bring to a split.
+pub(crate) struct Replayed<'a> {
+    recordings: &'a [Recording],
+    /// Each task with each value that ties it to others.
+    ties: BTreeSet<(String, String)>,
+    /// All of them, where folds learn from each other.
+    teachers: Vec<Trajectory>,
+}
+
+impl<'a> Replayed<'a> {
+    /// `learns` says whether anything is trained at all.
+    pub(crate) fn new(corpus: &'a Corpus, split: &Split, learns: bool) -> Result<Self, Failure> {
+        let mut ties = BTreeSet::new();
+        if let Some(key) = &split.group_by {
+            corpus.runs().try_for_each(|run| run.map(|run| ties.extend(ties_of(&run, key))))?;
+            if ties.is_empty() && split.training.iter().all(|it| ties_of(it, key).next().is_none())
+            {
+                let cause = format!("--group-by: no run has a label or an argument called {key:?}");
+                return Err(Failure::Failed(cause));
+            }
+        }
+        let teachers = match learns && split.folds.is_some() {
+            true => corpus.runs().collect::<Result<_, _>>()?,
+            false => Vec::new(),
+        };
+        Ok(Self { recordings: &corpus.recordings, ties, teachers })
+    }
+}
+
 pub(crate) struct Folds<'a> {
     training: Vec<&'a Trajectory>,
-    recordings: &'a [Recording],
+    teachers: &'a [Trajectory],
     /// A union-find forest over tasks and the values that they share.
     leaders: HashMap<String, String>,
     fold_of_group: HashMap<String, usize>,
@@ -38,28 +68,21 @@ impl<'a> Folds<'a> {
     pub(crate) fn new(
         split: &'a Split,
         remembered: &'a [Trajectory],
-        recordings: &'a [Recording],
-    ) -> Result<Self, String> {
+        Replayed { recordings, ties, teachers }: &'a Replayed<'_>,
+    ) -> Self {
         let (leaders, fold_of_group, trained_groups) = Default::default();
         let training: Vec<_> = split.training.iter().chain(remembered).collect();
         let mut folds =
-            Self { training: training.clone(), recordings, leaders, fold_of_group, trained_groups };
-        let replayed = || recordings.iter().map(|it| &it.trajectory);
+            Self { training: training.clone(), teachers, leaders, fold_of_group, trained_groups };
         if let Some(key) = &split.group_by {
-            for trajectory in replayed().chain(training.iter().copied()) {
-                values_of(trajectory, key)
-                    .for_each(|value| folds.join(&trajectory.task, format!("\0{value}")));
-            }
-            if folds.leaders.is_empty() {
-                return Err(format!(
-                    "--group-by: no run has a label or an argument called {key:?}"
-                ));
-            }
+            let of_training = training.iter().flat_map(|it| ties_of(it, key));
+            ties.iter().cloned().chain(of_training).for_each(|it| folds.join(&it.0, &it.1));
         }
         folds.trained_groups = training.iter().map(|it| folds.group(&it.task)).collect();
         if let Some(count) = split.folds {
             // Dealt out in the order of their hashes, so that the order of the files does not matter.
-            let groups: BTreeSet<_> = replayed()
+            let groups: BTreeSet<_> = recordings
+                .iter()
                 .map(|it| folds.group(&it.task))
                 .map(|it| (*blake3::hash(it.as_bytes()).as_bytes(), it))
                 .collect();
@@ -69,7 +92,7 @@ impl<'a> Folds<'a> {
                 .map(|(rank, (_, group))| (group, rank % count))
                 .collect();
         }
-        Ok(folds)
+        folds
     }
 
     pub(crate) fn exclusion(&self, trajectory: &Trajectory) -> Exclusion {
@@ -86,8 +109,8 @@ impl<'a> Folds<'a> {
             .iter()
             .copied()
             .filter(|it| Some(self.group(&it.task)) != exclusion.group);
-        let replayed = self.recordings.iter().map(|it| &it.trajectory);
-        let runs = given.chain(replayed.filter(|it| self.exclusion(it).fold != exclusion.fold));
+        let runs = given
+            .chain(self.teachers.iter().filter(|it| self.exclusion(it).fold != exclusion.fold));
         runs.map(|trajectory| TrainingRun { trajectory, group: self.group(&trajectory.task) })
             .collect()
     }
@@ -100,8 +123,8 @@ impl<'a> Folds<'a> {
     }
 
     /// The least name leads, so that a group's name does not depend on the order of joining.
-    fn join(&mut self, task: &str, value: String) {
-        let mut leaders = [self.group(task), self.group(&value)];
+    fn join(&mut self, task: &str, value: &str) {
+        let mut leaders = [self.group(task), self.group(value)];
         leaders.sort();
         let [leader, follower] = leaders;
         if leader != follower {
@@ -110,7 +133,8 @@ impl<'a> Folds<'a> {
     }
 }
 
-fn values_of<'a>(trajectory: &'a Trajectory, key: &'a str) -> impl Iterator<Item = String> + 'a {
+/// A value starts with a byte that keeps it apart from any task's name.
+fn ties_of(trajectory: &Trajectory, key: &str) -> impl Iterator<Item = (String, String)> {
     let label = match key {
         "model" => trajectory.model.as_ref(),
         "domain" => trajectory.domain.as_ref(),
@@ -122,4 +146,5 @@ fn values_of<'a>(trajectory: &'a Trajectory, key: &'a str) -> impl Iterator<Item
         .cloned()
         .into_iter()
         .chain(calls.filter_map(move |call| Some(call.arguments().get(key)?.to_string())))
+        .map(|value| (trajectory.task.clone(), format!("\0{value}")))
 }

@@ -45,24 +45,37 @@ pub(crate) struct Speed {
     token_ms: f64,
 }
 
+/// The means and the sums of squares of tokens and seconds, kept up by Welford's method.
+#[derive(Default)]
+pub(crate) struct Scatter {
+    count: f64,
+    tokens: f64,
+    seconds: f64,
+    token_squares: f64,
+    second_squares: f64,
+    products: f64,
+}
+
+impl Scatter {
+    pub(crate) fn add(&mut self, turn: &Turn) {
+        let point = turn.completion_tokens.zip(turn.seconds).filter(|_| !turn.seconds_estimated);
+        let Some((tokens, seconds)) = point.map(|(x, y)| (x as f64, y)) else { return };
+        let (more_tokens, more_seconds) = (tokens - self.tokens, seconds - self.seconds);
+        self.count += 1.0;
+        self.tokens += more_tokens / self.count;
+        self.seconds += more_seconds / self.count;
+        self.token_squares += more_tokens * (tokens - self.tokens);
+        self.second_squares += more_seconds * (seconds - self.seconds);
+        self.products += more_tokens * (seconds - self.seconds);
+    }
+}
+
 impl Speed {
-    pub(crate) fn fit<'a>(
-        turns: impl Iterator<Item = &'a Turn>,
-        token_ms: f64,
-    ) -> Result<Self, String> {
-        let measured = turns.filter(|turn| !turn.seconds_estimated);
-        let points: Vec<_> = measured
-            .filter_map(|turn| Some((turn.completion_tokens? as f64, turn.seconds?)))
-            .collect();
-        let mean = |of: &dyn Fn(f64, f64) -> f64| {
-            points.iter().map(|&(x, y)| of(x, y)).sum::<f64>() / points.len() as f64
-        };
-        let (tokens, seconds) = (mean(&|x, _| x), mean(&|_, y| y));
-        let covariance = mean(&|x, y| (x - tokens) * (y - seconds));
-        let slope = covariance / mean(&|x, _| (x - tokens).powi(2));
-        let r_squared = slope * covariance / mean(&|_, y| (y - seconds).powi(2));
+    pub(crate) fn fit(scatter: &Scatter, token_ms: f64) -> Result<Self, String> {
+        let &Scatter { count, tokens, seconds, token_squares, second_squares, products } = scatter;
+        let slope = products / token_squares;
+        let r_squared = slope * products / second_squares;
         if !(slope > 0.0 && r_squared >= 0.25) {
-            let count = points.len();
             return Err(format!(
                 "--token-ms needs logs whose latency follows their output tokens; in these {count} turns it does not"
             ));
@@ -93,14 +106,22 @@ mod tests {
         Turn { seconds: Some(seconds), completion_tokens: Some(tokens), ..Turn::default() }
     }
 
+    fn fit(turns: &[Turn]) -> Result<Speed, String> {
+        let mut scatter = Scatter::default();
+        turns.iter().for_each(|turn| scatter.add(turn));
+        Speed::fit(&scatter, 5.0)
+    }
+
     #[test]
     fn another_decoding_speed_changes_only_the_part_that_follows_the_tokens() {
         let turns = [turn(3.0, 100), turn(5.0, 200), turn(9.0, 400)];
-        let speed = Speed::fit(turns.iter(), 5.0).unwrap();
+        let speed = fit(&turns).unwrap();
         assert!((speed.recorded_token_ms - 20.0).abs() < 1e-9);
         assert!((speed.apply(9.0, Some(400)) - 3.0).abs() < 1e-9);
-        assert!(Speed::fit([turn(3.0, 100), turn(1.0, 200)].iter(), 5.0).is_err());
-        assert!(Speed::fit([].iter(), 5.0).is_err());
+        let noisy = fit(&[turn(1.0, 100), turn(3.0, 200), turn(2.0, 300), turn(4.0, 400)]).unwrap();
+        assert!((noisy.r_squared - 0.64).abs() < 1e-9 && (noisy.fixed_seconds - 0.5).abs() < 1e-9);
+        assert!(fit(&[turn(3.0, 100), turn(1.0, 200)]).is_err());
+        assert!(fit(&[]).is_err());
     }
 
     #[test]

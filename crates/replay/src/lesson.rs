@@ -1,4 +1,4 @@
-//! What each replayed run is given from training: a drafter, macros and decoys.
+//! What each replayed run is given from training: a drafter, macros, and decoys at the speed of the replay.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -26,6 +26,7 @@ pub(crate) struct Lesson<'a> {
     pub(crate) drafter: Option<Box<dyn Drafter>>,
     pub(crate) macros: Option<Arc<Library>>,
     pub(crate) decoys: &'a Decoys,
+    pub(crate) speed: Option<Speed>,
     pub(crate) fold: Option<usize>,
 }
 
@@ -98,6 +99,7 @@ impl<'a> Lessons<'a> {
             drafter: taught.trained.drafter(trajectory, macros.clone()),
             macros,
             decoys,
+            speed: self.speed,
             fold,
         })
     }

@@ -1,14 +1,15 @@
 //! Reads a run folder: counts its audit log afresh, and holds the summary against that.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::path::Path;
 
-use runahead_analysis::{FORMAT, Line, Row, Summary, Tally};
+use runahead_analysis::{Line, Row, Summary, Tally};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::folder::{FolderError, at};
+use crate::folder::{FolderError, Lines, at};
+
+pub(crate) const NO_SUMMARY: &str = "there is no summary.json: the replay did not finish";
 
 pub struct Recount {
     /// Of the runs that the log holds whole.
@@ -18,58 +19,39 @@ pub struct Recount {
     pub fault: Option<String>,
 }
 
-/// Shows each line to `inspect` on the way.
+/// Shows each line after the settings to `inspect` on the way.
 pub fn recount(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<Recount, FolderError> {
-    let (path, mut tally) = (folder.join("audit.jsonl"), Tally::default());
-    let cut = read_lines(folder, |line| {
-        inspect(line);
-        tally.add(line);
+    let found = recount_into(folder, |line| {
+        inspect(&line);
+        Ok(())
     })?;
-    let setup = tally.setup.take().ok_or_else(|| at(&path)("it has no line with the settings"))?;
+    let fault = found.fault.map(|fault| format!("{}: {fault}", folder.display()));
+    Ok(Recount { fault, ..found })
+}
+
+/// The same, for one who takes the lines and who will name the folder in any fault.
+pub(crate) fn recount_into(
+    folder: &Path,
+    mut take: impl FnMut(Line) -> Result<(), FolderError>,
+) -> Result<Recount, FolderError> {
+    let ((setup, mut lines), mut tally) = (Lines::open(folder)?, Tally::default());
+    while let Some(line) = lines.read()? {
+        tally.add(&line);
+        take(line)?;
+    }
     let summary = Summary::new(setup, &tally.rows, tally.failures);
-    let fault = match (cut, tally.unfinished().next()) {
+    let fault = match (lines.cut, tally.unfinished().next()) {
         (Some(number), _) => Some(format!("audit.jsonl is cut short in line {number}")),
         (_, Some(run)) => Some(format!("audit.jsonl is cut short: run {run} has no end")),
         _ => mismatch(folder, &summary)?,
     };
-    let fault = fault.map(|fault| format!("{}: {fault}", folder.display()));
     Ok(Recount { summary, rows: tally.rows, fault })
-}
-
-/// Returns the number of the last line if that is cut short.
-pub(crate) fn read_lines(
-    folder: &Path,
-    mut inspect: impl FnMut(&Line),
-) -> Result<Option<usize>, FolderError> {
-    let path = folder.join("audit.jsonl");
-    let mut cut = None;
-    let lines = BufReader::new(File::open(&path).map_err(at(&path))?).split(b'\n');
-    for (number, bytes) in (1..).zip(lines) {
-        let bytes = bytes.map_err(at(&path))?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let is_newer = |it: Value| it["format"].as_u64() > Some(FORMAT.into());
-        if number == 1 && serde_json::from_slice(text).is_ok_and(is_newer) {
-            return Err(at(&path)("it was written by a newer runahead"));
-        }
-        match (serde_json::from_slice(text), cut) {
-            _ if text.is_empty() => {}
-            (Ok(line), None) => inspect(&line),
-            (Err(error), None) if error.is_eof() => cut = Some(number),
-            _ => {
-                return Err(at(&path)(format!(
-                    "line {} is no audit record",
-                    cut.unwrap_or(number)
-                )));
-            }
-        }
-    }
-    Ok(cut)
 }
 
 fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, FolderError> {
     let path = folder.join("summary.json");
     if !path.exists() {
-        return Ok(Some("there is no summary.json: the replay did not finish".into()));
+        return Ok(Some(NO_SUMMARY.into()));
     }
     let text = fs::read_to_string(&path).map_err(at(&path))?;
     let mut stored: Summary =

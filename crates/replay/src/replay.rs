@@ -7,8 +7,8 @@ use runahead_environments::{Provider, without_secrets};
 use runahead_trajectory::{Trajectory, Turn};
 
 use crate::arms::{Arms, Outcome};
-use crate::folds::Folds;
-use crate::latency::Speed;
+use crate::folds::{Folds, Replayed};
+use crate::latency::{Scatter, Speed};
 use crate::lesson::{Lesson, Lessons};
 use crate::measures::{measure, serial_turns};
 use crate::shards::ids_of;
@@ -65,7 +65,8 @@ impl Replay {
         mut report: impl FnMut(Progress<'_>),
     ) -> Result<Summary, Failure> {
         let split = std::mem::take(&mut self.split);
-        Folds::new(&split, &[], &corpus.recordings).map_err(Failure::Failed)?;
+        let learns = !matches!((&self.recipe, &self.macros), (Recipe::None, MacroSource::None));
+        let replayed = Replayed::new(corpus, &split, learns)?;
         let speed = self.speed(corpus, &mut report)?;
         let mut folder = create()?;
         // Every shard skips the same inputs, and one says so.
@@ -80,8 +81,7 @@ impl Replay {
         let mut recordings = due.into_iter().peekable();
         while recordings.peek().is_some() {
             let remembered = self.memory.as_ref().map(|it| it.runs.clone()).unwrap_or_default();
-            let folds =
-                Folds::new(&split, &remembered, &corpus.recordings).map_err(Failure::Failed)?;
+            let folds = Folds::new(&split, &remembered, &replayed);
             let mut lessons = Lessons::new(
                 &folds,
                 self.recipe.clone(),
@@ -92,15 +92,17 @@ impl Replay {
             for (number, recording) in recordings.by_ref() {
                 check_interrupt()?;
                 report(Progress::Started(recording));
+                let trajectory = corpus.run(recording)?;
                 let lesson = lessons
-                    .for_run(&recording.trajectory)
+                    .for_run(&trajectory)
                     .map_err(|it| check_interrupt().err().unwrap_or(Failure::Failed(it)))?;
                 // The arms take turns at going first, so that neither always finds the caches warmer.
-                match self.replay_one(recording, lesson, speed, number % 2 == 0, &mut folder) {
-                    Ok(replayed) => self
+                let serial_first = number % 2 == 0;
+                match self.replay_one(recording, trajectory, lesson, serial_first, &mut folder) {
+                    Ok(ran) => self
                         .memory
                         .iter_mut()
-                        .try_for_each(|it| it.remember(&recording.id, &replayed))
+                        .try_for_each(|it| it.remember(&recording.id, &ran))
                         .map_err(Failure::Failed)?,
                     Err(failure) => {
                         check_interrupt()?;
@@ -129,9 +131,12 @@ impl Replay {
         report: &mut impl FnMut(Progress<'_>),
     ) -> Result<Option<Speed>, Failure> {
         let Some(token_ms) = self.timing.token_ms else { return Ok(None) };
-        let turns = corpus.recordings.iter().flat_map(|it| it.trajectory.actor_turns());
+        let mut scatter = Scatter::default();
+        for run in corpus.runs() {
+            run?.actor_turns().for_each(|turn| scatter.add(turn));
+        }
         let speed @ Speed { fixed_seconds, recorded_token_ms, r_squared, .. } =
-            Speed::fit(turns, token_ms).map_err(Failure::Failed)?;
+            Speed::fit(&scatter, token_ms).map_err(Failure::Failed)?;
         let fit =
             format!("{fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})");
         report(Progress::Remark(format!("recorded latency is about {fit}")));
@@ -142,13 +147,11 @@ impl Replay {
     fn replay_one(
         &mut self,
         recording: &Recording,
-        lesson: Lesson<'_>,
-        speed: Option<Speed>,
+        trajectory: Trajectory,
+        Lesson { drafter, macros, decoys, speed, fold }: Lesson<'_>,
         serial_first: bool,
         folder: &mut RunFolder,
     ) -> Result<Trajectory, Failure> {
-        let (trajectory, Lesson { drafter, macros, decoys, fold }) =
-            (&recording.trajectory, lesson);
         let mut settings = self.settings.clone();
         self.provider.adapt(&mut settings);
         settings.macros = macros.map(|library| library as _);
@@ -159,9 +162,10 @@ impl Replay {
             .map_or(0, u64::from_le_bytes);
         let (provider, timing, keep_workspace) =
             (&mut *self.provider, &self.timing, self.keep_workspace);
-        let mut arms = Arms { trajectory, provider, timing, speed, decoys, seed, keep_workspace };
-        let mut draft = folder.draft(&recording.id).map_err(Failure::new)?;
-        let outcome = arms.run(settings.clone(), drafter, serial_first, &mut draft)?;
+        let mut arms =
+            Arms { trajectory: &trajectory, provider, timing, speed, decoys, seed, keep_workspace };
+        let mut run = folder.begin(&recording.id).map_err(Failure::new)?;
+        let outcome = arms.run(settings.clone(), drafter, serial_first, &mut run)?;
         let identity = Identity {
             source: recording.source.display().to_string(),
             model: trajectory.model.clone(),
@@ -172,20 +176,20 @@ impl Replay {
             fold,
             ending: None,
         };
-        draft.log(Record::Note(Note::Serial { turns: serial_turns(&outcome) }))?;
-        draft.log(Record::Note(Note::End {
+        run.log(Record::Note(Note::Serial { turns: serial_turns(&outcome) }))?;
+        run.log(Record::Note(Note::End {
             identity: identity.into(),
             measures: measure(&outcome, &settings, self.provider.is_real()),
         }))?;
         let replayed = as_replayed(trajectory, outcome);
-        folder.adopt(draft, &replayed).map_err(Failure::new)?;
+        folder.adopt(run, &replayed).map_err(Failure::new)?;
         Ok(replayed)
     }
 }
 
 /// The recording, with the results and the sources of the speculative arm, and no credentials.
-fn as_replayed(trajectory: &Trajectory, outcome: Outcome) -> Trajectory {
+fn as_replayed(trajectory: Trajectory, outcome: Outcome) -> Trajectory {
     let turns = outcome.script.into_iter().zip(outcome.speculative.turns);
     let turns = turns.map(|(recorded, ran)| Turn { actions: ran.actions, ..recorded }).collect();
-    without_secrets(Trajectory { turns, ..trajectory.clone() })
+    without_secrets(Trajectory { turns, ..trajectory })
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use runahead_analysis::{Line, Note, Record, Setup, Shard, Summary};
+use runahead_analysis::{Note, Record, Setup, Shard, Summary};
 
 use crate::Recording;
-use crate::folder::{FolderError, RunFolder, at};
-use crate::recount::{differences, read_lines, recount};
+use crate::folder::{FolderError, Lines, RunFolder, at};
+use crate::recount::{NO_SUMMARY, differences, recount_into};
 
 /// Dealt out in the order of their ids, so that the order of the files does not matter.
 pub(crate) fn ids_of(shard: Shard, recordings: &[Recording]) -> HashSet<&str> {
@@ -22,15 +22,29 @@ pub fn merge(
     whole: Shard,
     open: impl FnOnce(Setup) -> Result<RunFolder, FolderError>,
 ) -> Result<Summary, FolderError> {
+    let (setup, parts) = parts_of(whole, folders)?;
+    let mut merged = open(Setup { shard: whole, ..setup })?;
+    match parts.into_iter().try_for_each(|(index, folder)| copy(index, folder, &mut merged)) {
+        Ok(()) => merged.finish(),
+        Err(error) => {
+            merged.discard();
+            Err(error)
+        }
+    }
+}
+
+/// The settings that the folders share, and each folder by the index of its shard.
+fn parts_of(
+    whole: Shard,
+    folders: &[PathBuf],
+) -> Result<(Setup, BTreeMap<usize, &Path>), FolderError> {
     let mut parts: BTreeMap<usize, &Path> = BTreeMap::new();
     let mut first: Option<(&Path, Setup)> = None;
     for folder in folders {
-        let found = recount(folder, |_| {})?;
-        let mut setup = found.summary.setup;
+        let (mut setup, _) = Lines::open(folder)?;
         let index = std::mem::take(&mut setup.shard.index);
-        if let Some(fault) = found.fault {
-            let fault = fault.split_once(": ").map_or(&fault[..], |it| it.1);
-            return Err(at(folder)(format!("{fault}; finish shard {index} with --resume")));
+        if !folder.join("summary.json").exists() {
+            return Err(unfinished(index, folder, NO_SUMMARY));
         }
         let (path, expected) = first.get_or_insert((folder, setup.clone()));
         if let Some(names) = differences(expected, &setup) {
@@ -53,20 +67,20 @@ pub fn merge(
             "it is one of {count} shards, and these are missing: {missing}"
         )));
     }
-    let mut merged = open(Setup { shard: whole, ..setup })?;
-    for folder in parts.into_values() {
-        let (mut run, mut outcome): (Vec<Line>, _) = (Vec::new(), Ok(()));
-        read_lines(folder, |line| {
-            run.extend(
-                (!matches!(line.record, Record::Note(Note::Settings(_)))).then(|| line.clone()),
-            );
-            if outcome.is_ok()
-                && matches!(line.record, Record::Note(Note::End { .. } | Note::Failure { .. }))
-            {
-                outcome = merged.copy_run(folder, &std::mem::take(&mut run));
-            }
-        })?;
-        outcome?;
-    }
-    merged.finish()
+    Ok((setup, parts))
+}
+
+/// Checks a shard as it copies it, so that its log is read once.
+fn copy(index: usize, folder: &Path, merged: &mut RunFolder) -> Result<(), FolderError> {
+    let mut run = Vec::new();
+    let found = recount_into(folder, |line| {
+        let is_last = matches!(line.record, Record::Note(Note::End { .. } | Note::Failure { .. }));
+        run.push(line);
+        if is_last { merged.copy_run(folder, &std::mem::take(&mut run)) } else { Ok(()) }
+    })?;
+    found.fault.map_or(Ok(()), |fault| Err(unfinished(index, folder, &fault)))
+}
+
+fn unfinished(index: usize, folder: &Path, fault: &str) -> FolderError {
+    at(folder)(format!("{fault}; finish shard {index} with --resume"))
 }

@@ -4,12 +4,12 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 /// A tool call. Equality is type-strict (`2` is not `2.0`) and ignores key order. Cheap to clone.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(from = "Fields", into = "Fields")]
+#[derive(Clone, Deserialize)]
+#[serde(from = "Fields")]
 pub struct Call(Arc<Canonical>);
 
 struct Canonical {
@@ -17,7 +17,7 @@ struct Canonical {
     arguments_text: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Fields {
     function_name: String,
     arguments: Value,
@@ -56,9 +56,26 @@ impl From<Fields> for Call {
     }
 }
 
-impl From<Call> for Fields {
-    fn from(call: Call) -> Self {
-        call.0.fields.clone()
+impl Serialize for Call {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.fields.serialize(serializer)
+    }
+}
+
+/// A call as two strings, so that the depth of its arguments is not added to a document's own.
+pub(crate) mod as_text {
+    use serde::de::{Deserialize, Deserializer, Error};
+    use serde::{Serialize, Serializer};
+
+    use super::Call;
+
+    pub(crate) fn serialize<S: Serializer>(call: &Call, to: S) -> Result<S::Ok, S::Error> {
+        (call.name(), call.arguments_text()).serialize(to)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Call, D::Error> {
+        let (name, arguments) = <(String, String)>::deserialize(from)?;
+        Ok(Call::new(name, serde_json::from_str(&arguments).map_err(Error::custom)?))
     }
 }
 

@@ -14,6 +14,7 @@ mod message;
 mod messages;
 mod mini_swe_agent;
 mod openhands;
+mod outline;
 mod read;
 mod records;
 mod swe_agent;
@@ -24,7 +25,7 @@ mod timing;
 mod trajectory;
 mod wire;
 
-pub use atif::to_atif;
+pub use atif::{to_atif, to_atif_text};
 pub use call::{Call, Observation};
 pub use error::ReadError;
 pub use find::find_files;

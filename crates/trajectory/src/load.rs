@@ -1,7 +1,7 @@
 //! From a file, gzipped or not, to its text.
 
-use std::fs;
-use std::io::{ErrorKind, Read};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
@@ -9,6 +9,32 @@ use flate2::bufread::MultiGzDecoder;
 use crate::error::{Cause, MAX_BYTES};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// A log with more text than this is worth reading in pieces.
+const LARGE: u64 = 4 << 20;
+
+/// About what gzip saves on a log.
+const PACKING: u64 = 8;
+
+/// The bytes of its text.
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    open_with_packing(path).map(|(source, _)| source)
+}
+
+pub(crate) fn open_if_large(path: &Path) -> Option<Box<dyn Read>> {
+    let length = fs::metadata(path).ok().filter(|it| it.is_file())?.len();
+    let may_be_large = (LARGE / PACKING..=MAX_BYTES).contains(&length);
+    let (source, packing) = may_be_large.then(|| open_with_packing(path))?.ok()?;
+    (length * packing > LARGE).then_some(source)
+}
+
+fn open_with_packing(path: &Path) -> io::Result<(Box<dyn Read>, u64)> {
+    let mut file = BufReader::new(File::open(path)?);
+    Ok(match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
+        true => (Box::new(MultiGzDecoder::new(file)), PACKING),
+        false => (Box::new(file), 1),
+    })
+}
 
 pub(crate) struct Contents {
     pub bytes: Vec<u8>,

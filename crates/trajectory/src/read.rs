@@ -5,61 +5,86 @@ use std::path::Path;
 use crate::error::{Cause, MAX_BYTES};
 use crate::formats::Intake;
 use crate::load::Contents;
+use crate::outline::Outline;
 use crate::records::visit_records;
-use crate::{ReadError, Trajectory, task};
+use crate::task::{self, Namer};
+use crate::{ReadError, Trajectory};
 
-/// What a file held.
+/// What there is to say of a file, besides its runs.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Log {
     /// The format's name in docs/formats.md, such as `claude-code`.
     pub format: &'static str,
-    /// At least one, and each has a turn of the model.
-    pub trajectories: Vec<Trajectory>,
     /// What was left out. Each warning names the file.
     pub warnings: Vec<String>,
 }
 
-/// Reads a log, gzipped or not. The format is recognised from the content.
-pub fn read_log(path: &Path) -> Result<Log, ReadError> {
-    Contents::of(path)
-        .and_then(|contents| parse(contents.text()?, path, contents.is_cut_off))
-        .map_err(|cause| cause.in_file(path.display()))
+/// Reads a log, gzipped or not, and hands over each run as soon as it is whole. There is at least
+/// one, and each has a turn of the model. After an error, those that were handed over are void.
+///
+/// The format is recognised from the content.
+pub fn read_log(path: &Path, mut each: impl FnMut(Trajectory)) -> Result<Log, ReadError> {
+    let log = match Outline::of(path) {
+        Some(outline) => parse(path, &mut each, |it| it.add_outline(&outline).map(|()| None)),
+        None => Contents::of(path).and_then(|contents| {
+            let cut = contents.is_cut_off.then_some(Cut::InGzip);
+            parse(path, &mut each, |intake| Ok(add_text(intake, contents.text()?)?.or(cut)))
+        }),
+    };
+    log.map_err(|cause| cause.in_file(path.display()))
 }
 
-/// Like [`read_log`], for the runs alone.
+/// Like [`read_log`], for all the runs at once.
 pub fn read_file(path: &Path) -> Result<Vec<Trajectory>, ReadError> {
-    read_log(path).map(|log| log.trajectories)
+    let mut runs = Vec::new();
+    read_log(path, |run| runs.push(run))?;
+    Ok(runs)
 }
 
 /// Like [`read_file`], for a log in memory. `name` stands for the file's name.
 pub fn read_str(text: &str, name: &str) -> Result<Vec<Trajectory>, ReadError> {
-    let log = parse(text, Path::new(name), false).map_err(|cause| cause.in_file(name))?;
-    Ok(log.trajectories)
+    let mut runs = Vec::new();
+    parse(Path::new(name), &mut |run| runs.push(run), |intake| add_text(intake, text))
+        .map_err(|cause| cause.in_file(name))?;
+    Ok(runs)
 }
 
-fn parse(text: &str, path: &Path, is_cut_off: bool) -> Result<Log, Cause> {
+/// Where a log ends too early.
+#[derive(Clone, Copy)]
+enum Cut {
+    InLine(usize),
+    InGzip,
+}
+
+fn add_text(intake: &mut Intake<'_>, text: &str) -> Result<Option<Cut>, Cause> {
     if text.len() as u64 > MAX_BYTES {
         return Err(Cause::TooLarge);
     }
+    Ok(visit_records(text, |record| intake.add(record))?.map(Cut::InLine))
+}
+
+fn parse(
+    path: &Path,
+    each: &mut dyn FnMut(Trajectory),
+    add_records: impl FnOnce(&mut Intake<'_>) -> Result<Option<Cut>, Cause>,
+) -> Result<Log, Cause> {
     let stem = task::stem(path);
-    let mut intake = Intake::new(&stem);
-    let cut_line = visit_records(text, |record| intake.add(record))?;
+    let mut intake = Intake::new(Namer::new(&stem, each));
+    let cut = add_records(&mut intake)?;
     let mut warnings = Vec::new();
     let mut warn = |problem: &str| warnings.push(format!("{}: {problem}", path.display()));
-    if let Some(line) = cut_line {
-        warn(&format!("cut off in line {line}; read up to there"));
-    } else if is_cut_off {
-        warn("cut off before the end of the gzip stream; read up to there");
+    match cut {
+        Some(Cut::InLine(line)) => warn(&format!("cut off in line {line}; read up to there")),
+        Some(Cut::InGzip) => warn("cut off before the end of the gzip stream; read up to there"),
+        None => {}
     }
     if intake.has_unreadable_times() {
         warn("the timestamps are not in ISO 8601; read without times");
     }
-
-    let (format, mut recordings) = intake.finish()?;
-    recordings.retain(|recording| recording.trajectory.actor_turns().next().is_some());
-    if recordings.is_empty() {
-        return Err(cut_line.map_or(Cause::NoActorTurn, Cause::CutOff));
+    match (intake.finish()?, cut) {
+        ((_, 0), Some(Cut::InLine(line))) => Err(Cause::CutOff(line)),
+        ((_, 0), _) => Err(Cause::NoActorTurn),
+        ((format, _), _) => Ok(Log { format, warnings }),
     }
-    Ok(Log { format, trajectories: task::name(recordings, &stem), warnings })
 }

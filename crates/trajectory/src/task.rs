@@ -11,19 +11,50 @@ pub(crate) struct Recording {
     pub trajectory: Trajectory,
 }
 
-/// Runs that name no task take the file's stem, with a number if there are several.
-pub(crate) fn name(recordings: Vec<Recording>, stem: &str) -> Vec<Trajectory> {
-    let unnamed = recordings.iter().filter(|recording| recording.task.is_none()).count();
-    let mut number = 0;
-    let mut next = || {
-        number += 1;
-        if unnamed == 1 { stem.to_owned() } else { format!("{stem}-{number}") }
-    };
-    let named = |Recording { task, trajectory }| Trajectory {
-        task: task.unwrap_or_else(&mut next),
-        ..trajectory
-    };
-    recordings.into_iter().map(named).collect()
+/// Hands on the runs that have a turn of the model. Those that name no task take the file's stem,
+/// with a number if there are several.
+pub(crate) struct Namer<'a> {
+    pub stem: &'a str,
+    each: &'a mut dyn FnMut(Trajectory),
+    /// The first unnamed run and those behind it, until it is known whether there is a second.
+    waiting: Vec<Recording>,
+    unnamed: usize,
+    numbered: usize,
+    runs: usize,
+}
+
+impl<'a> Namer<'a> {
+    pub(crate) fn new(stem: &'a str, each: &'a mut dyn FnMut(Trajectory)) -> Self {
+        Self { stem, each, waiting: Vec::new(), unnamed: 0, numbered: 0, runs: 0 }
+    }
+
+    pub(crate) fn add(&mut self, recording: Recording) {
+        if recording.trajectory.actor_turns().next().is_some() {
+            self.runs += 1;
+            self.unnamed += usize::from(recording.task.is_none());
+            self.waiting.push(recording);
+        }
+        if self.unnamed != 1 {
+            self.hand_on();
+        }
+    }
+
+    /// Returns the number of runs.
+    pub(crate) fn finish(mut self) -> usize {
+        self.hand_on();
+        self.runs
+    }
+
+    fn hand_on(&mut self) {
+        for Recording { task, trajectory } in self.waiting.drain(..) {
+            self.numbered += usize::from(task.is_none());
+            let task = task.unwrap_or_else(|| match self.unnamed {
+                1 => self.stem.to_owned(),
+                _ => format!("{}-{}", self.stem, self.numbered),
+            });
+            (self.each)(Trajectory { task, ..trajectory });
+        }
+    }
 }
 
 /// Harbor calls every log `<trial>/agent/trajectory.json`, so there the folder names the task.

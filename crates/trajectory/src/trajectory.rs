@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::{Call, Observation};
 
-#[derive(Debug, Clone, Default, PartialEq)]
+/// Its serde form is for one process's own use. What is stored is ATIF.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trajectory {
     /// Runs of one task share this. Where a log names no task, it is the file's stem, with a
     /// number if the file holds several such runs.
@@ -74,7 +75,7 @@ pub enum Speaker {
     System,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub speaker: Speaker,
     /// Prose that returns to the context.
@@ -99,8 +100,9 @@ impl Turn {
 }
 
 /// A call and what became of it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
+    #[serde(with = "crate::call::as_text")]
     pub call: Call,
     pub result: Option<Observation>,
     pub tool_seconds: Option<f64>,

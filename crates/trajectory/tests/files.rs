@@ -95,8 +95,8 @@ fn a_gzipped_log_is_the_same_task() {
     for name in ["run.jsonl.gz", "run.jsonl"] {
         let path = folder.path().join(name);
         fs::write(&path, gzip(CLAUDE_CODE.as_bytes())).unwrap();
-        let log = read_log(&path).unwrap();
-        assert_eq!(log.trajectories, read_str(CLAUDE_CODE, "run.jsonl").unwrap());
+        let log = read_log(&path, drop).unwrap();
+        assert_eq!(read_file(&path).unwrap(), read_str(CLAUDE_CODE, "run.jsonl").unwrap());
         assert_eq!((log.format, log.warnings.len()), ("claude-code", 0));
     }
 }
@@ -109,8 +109,8 @@ fn a_log_cut_off_in_its_last_line_gives_the_rest_and_a_warning() {
     let (expected, start) = (read_str(before, "run").unwrap(), before.len() + 1);
     let check = |bytes: &[u8], place: &str| {
         fs::write(&path, bytes).unwrap();
-        let log = read_log(&path).unwrap();
-        assert_eq!(log.trajectories, expected);
+        let log = read_log(&path, drop).unwrap();
+        assert_eq!(read_file(&path).unwrap(), expected);
         assert_eq!(
             log.warnings,
             [format!("{}: cut off {place}; read up to there", path.display())]
@@ -130,8 +130,8 @@ fn timestamps_in_another_spelling_give_a_warning_and_no_times() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("run.jsonl");
     fs::write(&path, CLAUDE_CODE.replace("2025-03-01T", "01/03/2025 ")).unwrap();
-    let log = read_log(&path).unwrap();
-    assert_eq!(log.trajectories[0].turns[1].seconds, None);
+    let log = read_log(&path, drop).unwrap();
+    assert_eq!(read_file(&path).unwrap()[0].turns[1].seconds, None);
     let warning = "the timestamps are not in ISO 8601; read without times";
     assert_eq!(log.warnings, [format!("{}: {warning}", path.display())]);
 }

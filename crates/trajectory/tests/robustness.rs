@@ -36,7 +36,7 @@ fn read(text: &str) -> Vec<Trajectory> {
 #[test]
 fn each_fixture_is_recognised_by_its_content() {
     let files = find_files(&fixtures()).unwrap();
-    let formats: Vec<_> = files.iter().map(|path| read_log(path).unwrap().format).collect();
+    let formats: Vec<_> = files.iter().map(|path| read_log(path, drop).unwrap().format).collect();
     assert_eq!(
         formats.join(" "),
         "claude-code codex messages mini-swe-agent mini-swe-agent openhands openhands swe-agent \

@@ -103,7 +103,10 @@ fn show(
         (Recipe::ScriptedByTask(scripts.collect::<Result<_>>()?), "scripted".into());
     replay.split.training = training();
     let mut corpus = Corpus::default();
-    examples.iter().for_each(|it| corpus.add("scripted".as_ref(), it.trajectory()));
+    corpus.add("scripted".as_ref(), |each| {
+        examples.iter().map(Example::trajectory).for_each(each);
+        true
+    })?;
     let summary = replay::execute(replay, &corpus, || RunFolder::create(out, setup))?;
 
     let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();

@@ -34,16 +34,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let mut corpus = logs::corpus(&arguments.paths, arguments.skip_cut_off)?;
     if !arguments.training.train.is_empty() {
         let training = logs::corpus(&arguments.training.train, arguments.skip_cut_off)?;
-        corpus.skipped.extend(training.skipped);
         training_ids.extend(training.recordings.iter().map(|it| it.id.clone()));
-        replay.split.training = training.recordings.into_iter().map(|it| it.trajectory).collect();
+        replay.split.training = training.runs().collect::<Result<_, _>>()?;
+        corpus.skipped.extend(training.skipped);
     }
     if let MacroSource::Given(library) = &replay.macros
-        && let count @ 1.. = corpus
-            .recordings
-            .iter()
-            .filter(|it| library.tasks().contains(&it.trajectory.task))
-            .count()
+        && let count @ 1.. =
+            corpus.recordings.iter().filter(|it| library.tasks().contains(&it.task)).count()
     {
         eprintln!(
             "the macro library was mined from the tasks of {count} of these runs; each goes without its own task's counts"

@@ -98,8 +98,6 @@ fn agent(arguments: &Arguments) -> Result<Agent> {
         [drafter_model.as_ref().map(|_| " with a model"), probes_itself.then_some(" with a probe")];
     let drafter = String::from(if is_serial { "none" } else { "default" })
         + &String::from_iter(advisers.into_iter().flatten());
-    let training =
-        (!method.train.is_empty()).then(|| logs::corpus(&method.train, false)).transpose()?;
     let first_words = || task.iter().flat_map(|it| it.chars()).take(200).collect();
     Ok(Agent {
         task: task.clone(),
@@ -110,11 +108,7 @@ fn agent(arguments: &Arguments) -> Result<Agent> {
         drafter_model: drafter_model.transpose().map_err(Error::msg)?,
         probes_itself,
         recipe: if is_serial { Recipe::None } else { Recipe::Learned(Source::DEFAULT.into()) },
-        training: training
-            .into_iter()
-            .flat_map(|it| it.recordings)
-            .map(|it| it.trajectory)
-            .collect(),
+        training: logs::training(&method.train)?,
         mcp: tools.mcp.clone(),
         tool_variables: tools.tool_env.iter().cloned().collect(),
         rules: policy.gate,

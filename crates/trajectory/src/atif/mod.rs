@@ -5,7 +5,7 @@ mod schema;
 mod write;
 
 pub(crate) use read::{read, recognises};
-pub use write::to_atif;
+pub use write::{to_atif, to_atif_text};
 
 /// The version of what runahead keeps under `extra`.
 const FORMAT: u64 = 1;

@@ -13,6 +13,15 @@ use crate::{Action, Call, Speaker, Trajectory, Turn};
 
 /// The trajectory as an ATIF-v1.7 document that reads back to an equal trajectory.
 pub fn to_atif(trajectory: &Trajectory) -> Value {
+    json!(document(trajectory))
+}
+
+/// The same as the text of a file.
+pub fn to_atif_text(trajectory: &Trajectory) -> String {
+    serde_json::to_string_pretty(&document(trajectory)).expect("a trajectory is plain data") + "\n"
+}
+
+fn document(trajectory: &Trajectory) -> Root {
     let run = Run {
         format: FORMAT,
         task: Some(trajectory.task.clone()),
@@ -24,7 +33,7 @@ pub fn to_atif(trajectory: &Trajectory) -> Value {
         setup: trajectory.setup.clone(),
         shell: trajectory.shell.clone(),
     };
-    json!(Root {
+    Root {
         schema_version: "ATIF-v1.7".into(),
         agent: Agent {
             name: "runahead".into(),
@@ -33,7 +42,7 @@ pub fn to_atif(trajectory: &Trajectory) -> Value {
         },
         steps: (1..).zip(&trajectory.turns).map(|(id, turn)| step(id, turn)).collect(),
         extra: Some(RootExtra { runahead: Some(run) }),
-    })
+    }
 }
 
 fn step(step_id: usize, turn: &Turn) -> Step {

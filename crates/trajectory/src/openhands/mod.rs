@@ -52,9 +52,12 @@ impl Stream for Runs {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> Vec<Recording> {
-        self.recordings.push(self.bare.finish(&Json::Null));
-        self.recordings
+    fn take_whole(&mut self) -> Vec<Recording> {
+        std::mem::take(&mut self.recordings)
+    }
+
+    fn finish(self: Box<Self>) -> Vec<Recording> {
+        vec![self.bare.finish(&Json::Null)]
     }
 }
 

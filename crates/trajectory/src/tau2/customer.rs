@@ -1,6 +1,5 @@
 //! Which customer a task is about. Tasks of one customer share ids, so folds must not split them.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -16,24 +15,7 @@ static USER_ID: LazyLock<Regex> =
 static PHONE_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b[0-9]{3}-[0-9]{3}-[0-9]{4}\b").expect("a valid pattern"));
 
-/// Gives all runs of a task the same `customer` label, if the task or any of them names one.
-pub(super) fn label(runs: &mut [Trajectory], tasks: &HashMap<&str, &Task>) {
-    let mut customers: HashMap<&str, String> =
-        tasks.iter().filter_map(|(id, task)| Some((*id, named_by_task(task)?))).collect();
-    for run in runs.iter() {
-        let id = tasks[run.task.as_str()].id.as_str();
-        if !customers.contains_key(id) {
-            customers.extend(named_by_calls(run).map(|customer| (id, customer)));
-        }
-    }
-    for run in runs {
-        if let Some(customer) = customers.get(run.task.as_str()) {
-            run.labels.insert("customer".into(), customer.clone());
-        }
-    }
-}
-
-fn named_by_task(task: &Task) -> Option<String> {
+pub(super) fn named_by_task(task: &Task) -> Option<String> {
     let instructions = &task.user_scenario["instructions"];
     let known = instructions["known_info"].as_str().or(instructions.as_str()).unwrap_or_default();
     let mut expected_calls = task.evaluation_criteria["actions"].as_array().into_iter().flatten();
@@ -44,7 +26,7 @@ fn named_by_task(task: &Task) -> Option<String> {
         .map(str::to_owned)
 }
 
-fn named_by_calls(run: &Trajectory) -> Option<String> {
+pub(super) fn named_by_calls(run: &Trajectory) -> Option<String> {
     run.turns.iter().flat_map(|turn| &turn.actions).find_map(named_by_action).map(str::to_owned)
 }
 

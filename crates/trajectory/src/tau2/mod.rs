@@ -5,11 +5,13 @@ mod customer;
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::error::Cause;
 use crate::json::{Json, decode, decode_known};
 use crate::message::{Text, Usage, harness_turn, system_turn};
+use crate::outline::Visit;
 use crate::task::Recording;
 use crate::timing::{IsoTime, estimate_missing, gap};
 use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
@@ -19,11 +21,19 @@ pub(crate) const FULL_REWARD: f64 = 1.0 - 1e-6;
 
 const ROLES: [&str; 4] = ["system", "assistant", "user", "tool"];
 
+const TASKS: &str = "tasks";
+pub(crate) const SIMULATIONS: &str = "simulations";
+
+/// The lists that grow with the number of runs.
+pub(crate) const LISTS: [&str; 2] = [TASKS, SIMULATIONS];
+
 #[derive(Deserialize)]
 struct Results {
     info: Info,
-    tasks: Vec<Task>,
-    simulations: Vec<Simulation>,
+    #[serde(rename = "tasks")]
+    _tasks: Vec<IgnoredAny>,
+    #[serde(rename = "simulations")]
+    _simulations: Vec<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +65,14 @@ struct Task {
     evaluation_criteria: Value,
 }
 
+/// What is kept of a task for its runs.
+struct Start {
+    ticket: Option<String>,
+    /// As JSON text, which takes a tenth of the memory.
+    initial_state: String,
+    customer: Option<String>,
+}
+
 #[derive(Deserialize)]
 struct Simulation {
     task_id: String,
@@ -62,8 +80,6 @@ struct Simulation {
     start_time: Option<IsoTime>,
     termination_reason: Option<String>,
     reward_info: Option<Reward>,
-    #[serde(skip)]
-    messages: Vec<(usize, Message)>,
 }
 
 #[derive(Deserialize)]
@@ -100,38 +116,66 @@ struct ToolCall {
 }
 
 pub(crate) fn recognises(document: &Json) -> bool {
-    document.has("simulations")
+    document.has(SIMULATIONS)
 }
 
 pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
-    let Results { info, tasks, simulations } = decode(document)?;
-    let tasks: HashMap<&str, &Task> = tasks.iter().map(|task| (task.id.as_str(), task)).collect();
     let mut runs = Vec::new();
-    for (index, mut simulation) in simulations.into_iter().enumerate() {
-        let path = format!("simulations[{index}]");
-        let messages = &document["simulations"][index]["messages"];
-        simulation.messages = decode_known(messages, &format!("{path}.messages"), "role", &ROLES)?;
-        let task = tasks.get(simulation.task_id.as_str()).ok_or_else(|| {
-            let problem = format!("no task has the id {:?}", simulation.task_id);
-            Cause::invalid(format!("{path}.task_id"), problem)
+    read_lists(document, &|list, visit| document[list].each(list, visit), |run| runs.push(run))?;
+    Ok(runs)
+}
+
+/// Visits the items of one of the [`LISTS`].
+type Each<'a> = &'a dyn Fn(&str, Visit<'_>) -> Result<(), Cause>;
+
+/// Holds one simulation at a time. `head` is the document, whose lists may have been emptied.
+pub(crate) fn read_lists(
+    head: &Json,
+    each: Each<'_>,
+    mut add: impl FnMut(Recording),
+) -> Result<(), Cause> {
+    let Results { info, .. } = decode(head)?;
+    let mut tasks = HashMap::new();
+    each(TASKS, &mut |task| {
+        let task: Task = decode(task)?;
+        let (customer, initial_state) =
+            (customer::named_by_task(&task), task.initial_state.to_string());
+        tasks.insert(task.id, Start { ticket: task.ticket, initial_state, customer });
+        Ok(())
+    })?;
+    // All runs of a task get the same customer, even one that only a later run names.
+    if tasks.values().any(|task| task.customer.is_none()) {
+        each(SIMULATIONS, &mut |simulation| {
+            let id = simulation["task_id"].text();
+            if tasks.get(id).is_some_and(|task| task.customer.is_none()) {
+                let found = customer::named_by_calls(&read_simulation(simulation, &tasks, &info)?);
+                tasks.entry(id.into()).and_modify(|task| task.customer = found);
+            }
+            Ok(())
         })?;
-        runs.push(read_simulation(simulation, task, &info, &path)?);
     }
-    customer::label(&mut runs, &tasks);
-    let named = |run: Trajectory| Recording { task: Some(run.task.clone()), trajectory: run };
-    Ok(runs.into_iter().map(named).collect())
+    each(SIMULATIONS, &mut |simulation| {
+        let trajectory = read_simulation(simulation, &tasks, &info)?;
+        add(Recording { task: Some(trajectory.task.clone()), trajectory });
+        Ok(())
+    })
 }
 
 fn read_simulation(
-    simulation: Simulation,
-    task: &Task,
+    record: &Json,
+    tasks: &HashMap<String, Start>,
     info: &Info,
-    path: &str,
 ) -> Result<Trajectory, Cause> {
+    let simulation: Simulation = decode(record)?;
+    let messages: Vec<(_, Message)> =
+        decode_known(&record["messages"], "messages", "role", &ROLES)?;
+    let task = tasks.get(&simulation.task_id).ok_or_else(|| {
+        Cause::invalid("task_id", format!("no task has the id {:?}", simulation.task_id))
+    })?;
+    let initial_state: Value = serde_json::from_str(&task.initial_state)?;
     let domain = &info.environment_info.domain_name;
     let solo = info.agent_info.implementation.contains("solo");
-    let messages = simulation.messages;
-    let given = given_messages(task, messages.first().map(|(_, first)| first), solo);
+    let given = given_messages(&initial_state, messages.first().map(|(_, first)| first), solo);
 
     let mut dialogue = Dialogue {
         turns: task.ticket.iter().filter(|_| solo).cloned().map(harness_turn).collect(),
@@ -142,7 +186,7 @@ fn read_simulation(
         if position < given {
             dialogue.add_given(message);
         } else {
-            let invalid = |problem| Cause::invalid(format!("{path}.messages[{index}]"), problem);
+            let invalid = |problem| Cause::invalid(format!("messages[{index}]"), problem);
             dialogue.add(message).map_err(invalid)?;
         }
     }
@@ -154,18 +198,19 @@ fn read_simulation(
         trial: simulation.trial,
         model: info.agent_info.llm.clone(),
         domain: Some(if solo { format!("{domain}-solo") } else { domain.clone() }),
+        labels: task.customer.iter().map(|it| ("customer".into(), it.clone())).collect(),
         success: simulation.reward_info.and_then(|info| info.reward).map(|r| r >= FULL_REWARD),
         ended_at_limit: matches!(reason, Some("max_steps" | "too_many_errors")),
-        setup: json!({ "domain": domain, "solo": solo, "initial_state": task.initial_state }),
+        setup: json!({ "domain": domain, "solo": solo, "initial_state": initial_state }),
         turns: dialogue.turns,
         ..Trajectory::default()
     })
 }
 
 /// How many opening messages no model wrote: the task's own history, or else the greeting.
-fn given_messages(task: &Task, first: Option<&Message>, solo: bool) -> usize {
+fn given_messages(initial_state: &Value, first: Option<&Message>, solo: bool) -> usize {
     let is_greeting = |first: &Message| first.role == Role::Assistant && first.tool_calls.is_none();
-    match task.initial_state["message_history"].as_array() {
+    match initial_state["message_history"].as_array() {
         Some(history) if !history.is_empty() => history.len(),
         _ => usize::from(!solo && first.is_some_and(is_greeting)),
     }

@@ -1,0 +1,74 @@
+//! Takes up a run folder again, after an ending or a crash.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::Path;
+
+use runahead_analysis::{Line, Note, Record, Setup};
+
+use super::lines::{LOG, Lines};
+use super::{FolderError, RunFolder, UNFINISHED, at, lock};
+use crate::recount::differences;
+
+impl RunFolder {
+    /// Keeps the runs that an earlier replay with the same settings has finished, if there was one.
+    pub fn resume(path: &Path, setup: Setup) -> Result<Self, FolderError> {
+        let tasks = path.join("tasks");
+        if !path.join(LOG).metadata().is_ok_and(|it| it.len() > 0) {
+            // A crash may have come before the first line.
+            let _ = (fs::remove_file(path.join(LOG)), fs::remove_dir(&tasks));
+            return Self::create(path, setup);
+        }
+        let (earlier, _) = Lines::open(path)?;
+        let setup = Setup { jobs: earlier.jobs, ..setup };
+        if let Some(names) = differences(&earlier, &setup) {
+            return Err(at(path)(format!("its replay differs from this one in {names}")));
+        }
+        let mut open: HashMap<String, Vec<Line>> = HashMap::new();
+        let folder = Self::rewrite(path, setup, |line| {
+            let (id, is_end) =
+                (line.run.clone(), matches!(line.record, Record::Note(Note::End { .. })));
+            open.entry(id.clone()).or_default().push(line);
+            let whole = is_end.then(|| open.remove(&id)).flatten();
+            whole.filter(|_| tasks.join(&id).is_dir()).unwrap_or_default()
+        })?;
+        let whole = folder.finished_runs();
+        for entry in fs::read_dir(&tasks).map_err(at(path))?.flatten() {
+            if !whole.contains(&*entry.file_name().to_string_lossy()) {
+                fs::remove_dir_all(entry.path()).map_err(at(&entry.path()))?;
+            }
+        }
+        Ok(folder)
+    }
+
+    /// Takes up a folder again, with those lines of its log that are whole and that `keeps` chooses.
+    pub fn reopen(
+        path: &Path,
+        setup: Setup,
+        mut keeps: impl FnMut(&Line) -> bool,
+    ) -> Result<Self, FolderError> {
+        Self::rewrite(path, setup, |line| Vec::from_iter(keeps(&line).then_some(line)))
+    }
+
+    /// `kept` gives the lines that take each line's place. The old log stays until the new is whole.
+    fn rewrite(
+        path: &Path,
+        setup: Setup,
+        mut kept: impl FnMut(Line) -> Vec<Line>,
+    ) -> Result<Self, FolderError> {
+        let (lock, (_, mut lines)) = (lock(path)?, Lines::open(path)?);
+        let unfinished = path.join(UNFINISHED);
+        let _ = fs::remove_dir_all(&unfinished).or_else(|_| fs::remove_file(&unfinished));
+        let log = File::create_new(&unfinished).map_err(at(&unfinished))?;
+        let copied = Self::start(path, setup, log, lock).and_then(|mut folder| {
+            while let Some(line) = lines.read()? {
+                folder.append(&kept(line))?;
+            }
+            Ok(folder)
+        });
+        let folder = copied.inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
+        let _ = ["summary.json", "tasks.csv"].map(|name| fs::remove_file(path.join(name)));
+        fs::rename(&unfinished, path.join(LOG)).map_err(at(path))?;
+        Ok(folder)
+    }
+}

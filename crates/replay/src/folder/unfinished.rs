@@ -1,0 +1,74 @@
+//! The files of the run in progress. They are removed unless the folder adopts them.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use runahead_analysis::{Line, Record};
+use runahead_engine::{Event, Failure, Timed};
+use runahead_trajectory::{Trajectory, to_atif_text};
+
+use super::lines::{LOG, write_line};
+use super::{FolderError, RunFolder, UNFINISHED, at};
+
+pub(crate) struct Unfinished {
+    id: String,
+    path: PathBuf,
+    lines: Vec<Line>,
+    /// The same lines as they will be stored, and how many bytes of that are in a file already.
+    text: Vec<u8>,
+    stored: usize,
+    file: Option<File>,
+}
+
+impl RunFolder {
+    pub(crate) fn begin(&self, id: &str) -> Result<Unfinished, FolderError> {
+        let path = self.path.join(UNFINISHED);
+        fs::create_dir(&path).map_err(at(&path))?;
+        let (lines, text) = Default::default();
+        Ok(Unfinished { id: id.into(), path, lines, text, stored: 0, file: None })
+    }
+
+    pub(crate) fn adopt(&mut self, run: Unfinished, turns: &Trajectory) -> Result<(), FolderError> {
+        let file = run.path.join("trajectory.json");
+        fs::write(&file, to_atif_text(turns)).map_err(at(&file))?;
+        if run.file.is_some() {
+            fs::remove_file(run.path.join(LOG)).map_err(at(&run.path))?;
+        }
+        let target = self.run_path(&run.id);
+        fs::rename(&run.path, &target).map_err(at(&target))?;
+        self.append_text(&run.text, &run.lines)
+    }
+}
+
+impl Unfinished {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A decision is in a file before its commit takes effect.
+    pub(crate) fn log(&mut self, record: Record) -> Result<(), Failure> {
+        let is_decision =
+            matches!(record, Record::Engine(Timed { event: Event::Accept { .. }, .. }));
+        let line = Line { run: self.id.clone(), record };
+        write_line(&mut self.text, &line);
+        self.lines.push(line);
+        if is_decision {
+            self.store().map_err(|error| Failure::new(at(&self.path)(error)))?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self) -> io::Result<()> {
+        let file = self.file.take().map_or_else(|| File::create(self.path.join(LOG)), Ok)?;
+        self.file.insert(file).write_all(&self.text[self.stored..])?;
+        self.stored = self.text.len();
+        Ok(())
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.path);
+    }
+}

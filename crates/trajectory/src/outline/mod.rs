@@ -1,0 +1,128 @@
+//! Where the records of a large log lie, so that they can be read one at a time.
+//!
+//! Only a sound log of several records has an outline. Any other is read whole, which also finds
+//! the words for what is wrong with it.
+
+mod scanner;
+
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use self::scanner::{Scanner, irregular};
+use crate::error::Cause;
+use crate::json::Json;
+use crate::{load, tau2};
+
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Json) -> Result<(), Cause>;
+
+/// The name of the list that a log is as a whole, in JSON or in JSONL.
+pub(crate) const RECORDS: &str = "";
+
+pub(crate) struct Outline<'a> {
+    path: &'a Path,
+    /// For τ²-bench results: the document, with its long lists empty.
+    pub(crate) head: Option<String>,
+    pieces: Vec<Piece>,
+}
+
+struct Piece {
+    list: &'static str,
+    place: Place,
+    bytes: Range<u64>,
+}
+
+enum Place {
+    Line(usize),
+    Index(usize),
+}
+
+impl<'a> Outline<'a> {
+    pub(crate) fn of(path: &'a Path) -> Option<Self> {
+        let mut outline = Self { path, head: None, pieces: Vec::new() };
+        outline.scan(&mut Scanner::new(load::open_if_large(path)?)).ok()?;
+        Some(outline)
+    }
+
+    /// Visits the items of one list, and adds an item's place to its error.
+    pub(crate) fn each(&self, list: &str, visit: Visit<'_>) -> Result<(), Cause> {
+        let (mut source, mut offset) = (BufReader::new(load::open(self.path)?), 0);
+        let mut text = String::new();
+        for Piece { place, bytes, .. } in self.pieces.iter().filter(|piece| piece.list == list) {
+            io::copy(&mut source.by_ref().take(bytes.start - offset), &mut io::sink())?;
+            text.clear();
+            source.by_ref().take(bytes.end - bytes.start).read_to_string(&mut text)?;
+            offset = bytes.end;
+            let visited = Json::parse(&text).map_err(Cause::of_line).and_then(|it| visit(&it));
+            visited.map_err(|cause| match place {
+                Place::Line(number) => Cause::InLine(*number, Box::new(cause)),
+                Place::Index(index) => cause.within(&format!("{list}[{index}]")),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, scanner: &mut Scanner) -> io::Result<()> {
+        scanner.skip_marks()?;
+        let (line, start) = (scanner.line(), scanner.offset());
+        let has_runs = match scanner.peek()? {
+            Some(b'[') => self.scan_list(scanner, RECORDS)?,
+            _ => self.scan_fields(scanner)?,
+        };
+        let (is_one_line, bytes) = (scanner.line() == line, start..scanner.offset());
+        match scanner.skip_marks()? {
+            None if has_runs => Ok(()),
+            Some(_) if is_one_line => {
+                self.head = None;
+                self.pieces = vec![Piece { list: RECORDS, place: Place::Line(line), bytes }];
+                self.scan_lines(scanner, line)
+            }
+            _ => Err(irregular()),
+        }
+    }
+
+    /// Returns whether its items can be told apart from the list. Messages cannot.
+    fn scan_list(&mut self, scanner: &mut Scanner, list: &'static str) -> io::Result<bool> {
+        let (mut index, mut has_messages) = (0, false);
+        scanner.members(b'[', b']', |scanner| {
+            let (text, bytes) = scanner.value()?;
+            has_messages |= index == 0 && Json::parse(text)?.has("role");
+            self.pieces.push(Piece { list, place: Place::Index(index), bytes });
+            index += 1;
+            Ok(())
+        })?;
+        Ok(!has_messages)
+    }
+
+    /// Returns whether they are those of τ²-bench results.
+    fn scan_fields(&mut self, scanner: &mut Scanner) -> io::Result<bool> {
+        let (mut fields, mut has_runs) = (Vec::new(), false);
+        scanner.members(b'{', b'}', |scanner| {
+            let key = scanner.value()?.0.to_owned();
+            let name: String = serde_json::from_str(&key)?;
+            scanner.expect(b':')?;
+            let is_list = scanner.peek()? == Some(b'[');
+            let value = match tau2::LISTS.into_iter().find(|list| is_list && *list == name) {
+                Some(list) => self.scan_list(scanner, list).map(|_| "[]")?,
+                None => scanner.value()?.0,
+            };
+            fields.push(format!("{key}:{value}"));
+            has_runs |= name == tau2::SIMULATIONS;
+            Ok(())
+        })?;
+        self.head = has_runs.then(|| format!("{{{}}}", fields.join(",")));
+        Ok(has_runs)
+    }
+
+    fn scan_lines(&mut self, scanner: &mut Scanner, mut last_line: usize) -> io::Result<()> {
+        while let Some(first) = scanner.skip_marks()? {
+            let (line, (_, bytes)) = (scanner.line(), scanner.value()?);
+            if !matches!(first, b'{' | b'[') || line == last_line || line != scanner.line() {
+                return Err(irregular());
+            }
+            self.pieces.push(Piece { list: RECORDS, place: Place::Line(line), bytes });
+            last_line = line;
+        }
+        Ok(())
+    }
+}
