@@ -1,10 +1,10 @@
 //! The lines of audit.jsonl.
 
-use runahead_engine::{Fidelity, Settings, SpeculationId, Timed};
+use runahead_engine::{SpeculationId, Timed};
 use runahead_trajectory::{Call, Speaker};
 use serde::{Deserialize, Serialize};
 
-use crate::Verdict;
+use crate::{Setup, Verdict};
 
 /// The version of a run folder: of summary.json, tasks.csv and audit.jsonl together.
 pub const FORMAT: u32 = 1;
@@ -72,99 +72,6 @@ pub struct SerialTurn {
     pub tool_seconds: Vec<f64>,
 }
 
-/// The settings that a replay's figures depend on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Setup {
-    pub format: u32,
-    pub fidelity: Fidelity,
-    pub clock: String,
-    pub env: String,
-    /// Nothing really ran, so the speedup is an estimate and nothing is audited.
-    pub estimate: bool,
-    pub preset: Option<String>,
-    pub drafter: String,
-    pub validator: String,
-    pub history: String,
-    pub actor_slots: usize,
-    pub tool_slots: usize,
-    pub max_extra_requests: Option<f64>,
-    pub max_age: f64,
-    pub model_seconds: f64,
-    pub assumed_tool_seconds: f64,
-    pub contention: f64,
-    pub token_ms: Option<f64>,
-    pub folds: Option<usize>,
-    pub group_by: Option<String>,
-    /// A digest of the runs, the training and the files that the flags name.
-    pub inputs: String,
-    pub shard: Shard,
-    /// How many parts of it ran at once on one machine.
-    pub jobs: usize,
-}
-
-/// Every `count`th run, from the one at `index`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: usize,
-    pub count: usize,
-}
-
-impl Default for Shard {
-    fn default() -> Self {
-        Self { index: 0, count: 1 }
-    }
-}
-
-impl Setup {
-    /// For a live run. A replay has more to say.
-    pub fn new(settings: &Settings, env: &str, drafter: String) -> Self {
-        Self {
-            format: FORMAT,
-            fidelity: settings.fidelity,
-            clock: "real".into(),
-            env: env.into(),
-            estimate: false,
-            preset: None,
-            drafter,
-            validator: "traced".into(),
-            history: if settings.keeps_prose { "full" } else { "calls-only" }.into(),
-            actor_slots: settings.actor_slots,
-            tool_slots: settings.tool_slots,
-            max_extra_requests: settings.max_extra_requests,
-            max_age: settings.max_age.as_secs_f64(),
-            model_seconds: 0.0,
-            assumed_tool_seconds: 0.0,
-            contention: 0.0,
-            token_ms: None,
-            folds: None,
-            group_by: None,
-            inputs: String::new(),
-            shard: Shard::default(),
-            jobs: 1,
-        }
-    }
-
-    /// What a figure must be quoted with.
-    pub fn method(&self) -> String {
-        let preset =
-            self.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
-        let Self { drafter, actor_slots, tool_slots, .. } = self;
-        let fidelity = serde_json::json!(self.fidelity);
-        let fidelity = fidelity.as_str().unwrap_or_default();
-        let unusual = [
-            (self.validator != "traced").then(|| format!(", validator {}", self.validator)),
-            (self.history != "full").then(|| format!(", history {}", self.history)),
-            self.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
-            (self.contention > 0.0).then(|| format!(", contention {}", self.contention)),
-            self.token_ms.map(|it| format!(", {it} ms a token")),
-        ];
-        let unusual = String::from_iter(unusual.into_iter().flatten());
-        format!(
-            "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}{unusual}"
-        )
-    }
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub source: String,
@@ -223,7 +130,6 @@ pub struct Measures {
     /// Turns whose latency the log did not give.
     pub turns_estimated: u64,
     /// Calls that did not run, and whose duration the log did not give.
-    #[serde(default)]
     pub calls_estimated: u64,
     pub serial_tokens: u64,
     /// Each request counts as the recorded turn at its position, even if it was cancelled.

@@ -100,12 +100,7 @@ impl Summary {
         if self.ending.is_some() {
             caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, and tracing lengthens those that ran early, so a small gain may be a loss. Replay the run to measure it.".into());
         }
-        caveats.extend(match self.setup.fidelity {
-        Fidelity::Exact => None,
-        Fidelity::Actions => Some("Lookahead prompts may have lacked prose. Replay cannot show that the actor would choose the same calls.".into()),
-        Fidelity::Macro if self.setup.estimate => Some("A macro commits only steps that have really run, so none could be committed here.".into()),
-        Fidelity::Macro => Some("Macro steps were committed without the actor. Replay cannot tell whether the tasks would still succeed.".into()),
-    });
+        caveats.extend(self.fidelity_caveat().map(String::from));
         if let Shard { index, count: count @ 2.. } = self.setup.shard {
             caveats.push(format!("This is shard {index} of {count}; `runahead merge` joins them."));
         }
@@ -125,9 +120,24 @@ impl Summary {
         }
         caveats
     }
+
+    fn fidelity_caveat(&self) -> Option<&'static str> {
+        Some(match self.setup.fidelity {
+            Fidelity::Exact => return None,
+            Fidelity::Actions => {
+                "Lookahead prompts may have lacked prose. Replay cannot show that the actor would choose the same calls."
+            }
+            Fidelity::Macro if self.setup.estimate => {
+                "A macro commits only steps that have really run, so none could be committed here."
+            }
+            Fidelity::Macro => {
+                "Macro steps were committed without the actor. Replay cannot tell whether the tasks would still succeed."
+            }
+        })
+    }
 }
 
-pub(crate) fn ratio(part: f64, whole: f64) -> Option<f64> {
+fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 

@@ -23,7 +23,7 @@ pub(crate) struct Wording {
 
 pub(crate) struct Conversation {
     journal: Journal,
-    pub(crate) wording: Wording,
+    wording: Wording,
     pub(crate) turns: Vec<Turn>,
     pub(crate) spent: Tokens,
     /// It stands for `turns[1..until]`.
@@ -131,7 +131,7 @@ pub(crate) fn user_turn(text: String) -> Turn {
 }
 
 impl Wording {
-    pub(crate) fn message(self, turn: &Turn) -> Message {
+    fn message(self, turn: &Turn) -> Message {
         if turn.speaker != Speaker::Actor {
             return Message::User(turn.text.clone());
         }

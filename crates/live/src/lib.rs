@@ -7,16 +7,20 @@
 mod actor;
 mod advisers;
 mod agent;
+mod clock;
 mod conversation;
 mod gate;
 mod hook;
 mod journal;
+mod place;
+mod prompter;
 mod recorder;
 mod runtime;
 mod status;
 mod toolbox;
 
 pub use actor::{Limits, Typed};
-pub use agent::{Agent, Outcome, Place};
+pub use agent::{Agent, Outcome};
 pub use gate::Rules;
+pub use place::Place;
 pub use status::Status;

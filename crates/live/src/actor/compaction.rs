@@ -5,8 +5,8 @@ use runahead_models::{Message, Mode, Stop};
 use runahead_trajectory::Speaker;
 
 use super::LiveActor;
-use super::requests::tokens;
 use crate::journal::Entry;
+use crate::prompter::tokens;
 use crate::runtime::wait;
 use crate::status::Status;
 
@@ -23,7 +23,7 @@ const INSTRUCTION: &str = "This conversation is about to be cut to make room. Su
 impl LiveActor {
     /// Judged by the last answer's count, so never twice without an answer between.
     pub(super) fn is_context_full(&mut self) -> bool {
-        let used = std::mem::take(&mut self.context_used) as f64;
+        let used = std::mem::take(&mut self.progress.context_used) as f64;
         self.limits.context_tokens.is_some_and(|limit| used > limit as f64 * FULL)
     }
 

@@ -1,175 +1,76 @@
-//! The model as the engine sees it, and all that happens between its turns.
+//! The model as the engine sees it.
 
+mod between;
 mod compaction;
 mod limits;
 mod requests;
+mod user;
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use runahead_engine::{Actor, Failure, Input, Mailbox, Next, Poll, Reply, RequestId};
-use runahead_models::{Answer, Client, Error, Message, Mode, Prompt, Request, Stop, Tool};
-use runahead_trajectory::{Observation, Speaker, Turn};
+use runahead_models::{Answer, Error, Mode, Stop};
+use runahead_trajectory::{Observation, Turn};
 use tokio::runtime::Handle;
 use tracing::span::EnteredSpan;
 
 use crate::advisers::Advisers;
-use crate::conversation::{Conversation, user_turn};
+use crate::conversation::Conversation;
 use crate::gate::{Gate, Ruling};
-use crate::hook;
 use crate::journal::Entry;
-use crate::runtime::wait;
+use crate::prompter::{Prompter, tokens};
 use crate::status::{End, Status};
 pub use limits::Limits;
-use requests::Requests;
-pub(crate) use requests::tokens;
+pub(crate) use requests::Requests;
+pub use user::Typed;
+pub(crate) use user::User;
 
-/// A line that the user has typed during the run.
-pub enum Typed {
-    /// For the next turn.
-    Steer(String),
-    /// For when the agent would otherwise finish.
-    FollowUp(String),
-}
-
-/// A model, with the part of its prompts that never changes.
-#[derive(Clone)]
-pub(crate) struct Prompter {
-    pub(crate) client: Client,
-    pub(crate) system: Arc<str>,
-    pub(crate) tools: Arc<[Tool]>,
-}
-
-impl Prompter {
-    pub(crate) fn request(&self, messages: &[Message], mode: Mode) -> Request {
-        self.client.request(&Prompt { system: &self.system, tools: &self.tools, messages, mode })
-    }
-}
-
-pub(crate) struct Parts {
+pub(crate) struct LiveActor {
     pub(crate) conversation: Conversation,
     pub(crate) prompter: Prompter,
     pub(crate) advisers: Advisers,
+    pub(crate) requests: Requests,
     pub(crate) gate: Rc<Gate>,
     pub(crate) limits: Limits,
     pub(crate) hook: Option<String>,
-    pub(crate) typed: Receiver<Typed>,
-    /// What the user says first.
-    pub(crate) said: Option<String>,
+    pub(crate) user: User,
     /// Counts what may have written where an MCP server reads.
     pub(crate) writes: Rc<Cell<u64>>,
     pub(crate) is_exact: bool,
     pub(crate) runtime: Handle,
     pub(crate) mailbox: Mailbox,
+    pub(crate) progress: Progress,
 }
 
-pub(crate) struct LiveActor {
-    pub(crate) conversation: Conversation,
-    pub(crate) end: Option<End>,
-    prompter: Prompter,
-    advisers: Advisers,
-    requests: Requests,
-    gate: Rc<Gate>,
-    limits: Limits,
-    hook: Option<String>,
-    typed: Receiver<Typed>,
-    steering: VecDeque<String>,
-    follow_ups: VecDeque<String>,
-    is_exact: bool,
+#[derive(Default)]
+pub(crate) struct Progress {
+    end: Option<End>,
     /// The limits have yet to see it.
     has_new_turn: bool,
-    writes: Rc<Cell<u64>>,
     context_used: u64,
     /// How many turns the engine has committed. The conversation also has the one being served.
     committed: usize,
     /// The innermost last.
     spans: Vec<EnteredSpan>,
-    runtime: Handle,
-    mailbox: Mailbox,
 }
 
 impl LiveActor {
-    pub(crate) fn new(parts: Parts) -> Self {
-        let Parts {
-            conversation,
-            prompter,
-            advisers,
-            gate,
-            limits,
-            hook,
-            typed,
-            said,
-            writes,
-            is_exact,
-            runtime,
-            mailbox,
-        } = parts;
-        let (end, follow_ups, has_new_turn, context_used, committed, spans) = Default::default();
-        Self {
-            requests: Requests::new(prompter.client.clone(), runtime.clone(), mailbox.clone()),
-            conversation,
-            end,
-            prompter,
-            advisers,
-            gate,
-            limits,
-            hook,
-            typed,
-            steering: said.into_iter().collect(),
-            follow_ups,
-            is_exact,
-            has_new_turn,
-            writes,
-            context_used,
-            committed,
-            spans,
-            runtime,
-            mailbox,
-        }
+    /// Stops the advisers and counts their last tokens. Returns how the run ended, if it knows.
+    pub(crate) fn close(&mut self) -> Option<End> {
+        self.advisers.stop(&mut self.conversation.spent);
+        self.leave_spans();
+        self.progress.end.take()
     }
 
-    /// Stops the advisers and counts their last tokens.
-    pub(crate) fn close(&mut self) {
-        self.advisers.stop(&mut self.conversation.spent);
-        while self.spans.pop().is_some() {}
+    fn leave_spans(&mut self) {
+        while self.progress.spans.pop().is_some() {}
     }
 
     fn fail(&mut self, end: End) -> Failure {
-        Failure::new(&self.end.insert(end).1)
-    }
-
-    fn finish(&mut self, end: End) -> Result<Next, Failure> {
-        self.end = Some(end);
-        Ok(Next::End)
-    }
-
-    /// Returns whether the hook has replaced a result.
-    fn run_hook(&mut self) -> Result<bool, Failure> {
-        let Some((command, turn)) = self.hook.as_ref().zip(self.conversation.unreviewed()) else {
-            return Ok(false);
-        };
-        let number = self.conversation.actor_turns().count() - 1;
-        let amendments = wait(&self.runtime, hook::run(command, number, turn))?
-            .map_err(|cause| Failure::new(format!("the hook failed: {cause}")))?;
-        self.writes.set(self.writes.get() + 1);
-        let old = turn.actions.iter().map(|it| it.result.as_ref().map(|it| &*it.content));
-        let changes = amendments.results.into_iter().zip(old).enumerate().filter_map(
-            |(position, (new, old))| {
-                Some(Entry::Replace { position, content: new.filter(|new| Some(&new[..]) != old)? })
-            },
-        );
-        let changes = Vec::from_iter(changes);
-        let has_replaced = !changes.is_empty();
-        self.steering.extend(amendments.message.filter(|it| !it.is_empty()));
-        changes
-            .into_iter()
-            .chain([Entry::Reviewed])
-            .try_for_each(|entry| self.conversation.add(entry))
-            .map(|()| has_replaced)
+        Failure::new(&self.progress.end.insert(end).1)
     }
 
     /// The committed path's own request has failed.
@@ -185,61 +86,23 @@ impl LiveActor {
     }
 
     fn enter_next_call(&mut self) {
-        self.spans.truncate(1);
+        self.progress.spans.truncate(1);
         if let Some(action) = self.conversation.open_call() {
-            self.spans.push(tracing::info_span!("tool", name = action.call.name()).entered());
+            self.progress
+                .spans
+                .push(tracing::info_span!("tool", name = action.call.name()).entered());
         }
     }
 }
 
 impl Actor for LiveActor {
     fn next(&mut self) -> Result<Next, Failure> {
-        while self.spans.pop().is_some() {}
-        let has_replaced = self.run_hook()?;
-        if std::mem::take(&mut self.has_new_turn)
-            && let Some(end) = self.limits.after_turn(&self.conversation, &self.gate)
-        {
-            return self.finish(end);
-        }
-        if has_replaced {
-            return Ok(Next::Rewritten);
-        }
-        for line in self.typed.try_iter() {
-            match line {
-                Typed::Steer(text) => self.steering.push_back(text),
-                Typed::FollowUp(text) => self.follow_ups.push_back(text),
-            }
-        }
-        let last = self.conversation.turns.last();
-        let answer = last
-            .filter(|it| it.speaker == Speaker::Actor && it.actions.is_empty())
-            .map(|it| it.text.clone());
-        let said = self
-            .steering
-            .pop_front()
-            .or_else(|| answer.as_ref().and_then(|_| self.follow_ups.pop_front()));
-        if let Some(text) = said {
-            tracing::info!("user: {text}");
-            self.conversation.add(Entry::User { text: text.clone() })?;
-            return Ok(Next::Other(user_turn(text)));
-        }
-        if let Some(end) = answer
-            .map(|it| (Status::Finished, it))
-            .or_else(|| self.limits.before_turn(&self.conversation))
-        {
-            return self.finish(end);
-        }
-        if self.is_context_full() && self.compact()? {
-            return Ok(Next::Rewritten);
-        }
-        let number = self.conversation.actor_turns().count();
-        self.spans.push(tracing::info_span!("turn", number).entered());
-        self.committed = self.conversation.turns.len();
-        Ok(Next::Actor)
+        self.leave_spans();
+        self.between_turns()
     }
 
     fn ask(&mut self, id: RequestId, ahead: &[Arc<Turn>], _: Duration) {
-        let messages = self.conversation.messages(self.committed, ahead);
+        let messages = self.conversation.messages(self.progress.committed, ahead);
         let request = self.prompter.request(&messages, Mode::Free);
         let listener = ahead.is_empty().then(|| self.advisers.consult(id, messages));
         let on_text = move |text: &str| listener.iter().for_each(|it| it.hear(text));
@@ -277,8 +140,9 @@ impl Actor for LiveActor {
             .expect("only an answer is confirmed");
         // The engine has proved this already. It is checked again on the very bytes that were sent.
         if self.is_exact && sent.is_early {
-            let serial =
-                self.prompter.request(&self.conversation.messages(self.committed, &[]), Mode::Free);
+            let serial = self
+                .prompter
+                .request(&self.conversation.messages(self.progress.committed, &[]), Mode::Free);
             if serial.body() != sent.request.body() {
                 return Err(Failure::new(
                     "a lookahead's prompt was not the serial one; this is a bug in runahead",
@@ -288,7 +152,7 @@ impl Actor for LiveActor {
         if self.is_exact {
             self.requests.forget_before(&sent.request);
         }
-        self.context_used = tokens(&sent.request, Some(&answer));
+        self.progress.context_used = tokens(&sent.request, Some(&answer));
         flaw(&answer).map_or(Ok(()), |end| Err(self.fail(end)))?;
         let Answer { text, calls, reasoning, usage, .. } = answer;
         self.advisers.learn(&calls, &mut self.conversation.spent);
@@ -297,7 +161,7 @@ impl Actor for LiveActor {
                 return Err(self.fail((Status::Refused, cause)));
             }
         }
-        self.has_new_turn = true;
+        self.progress.has_new_turn = true;
         self.conversation.add(Entry::Reply {
             text,
             reasoning: reasoning.map(Arc::new),
@@ -312,7 +176,8 @@ impl Actor for LiveActor {
     }
 
     fn observe(&mut self, result: &Observation) -> Result<(), Failure> {
-        self.context_used += (result.content.len().min(self.limits.output_bytes) / 4) as u64;
+        self.progress.context_used +=
+            (result.content.len().min(self.limits.output_bytes) / 4) as u64;
         self.conversation.add(Entry::Result { result: result.clone() })?;
         self.enter_next_call();
         Ok(())

@@ -10,13 +10,11 @@ use runahead_models::{Answer, Client, Error, Progress, Request};
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
+use crate::prompter::tokens;
 use crate::runtime::Task;
 
 /// How long lookahead rests after a rate limit, beyond the wait that the provider names.
 const REST: Duration = Duration::from_secs(10);
-
-/// For requests whose usage the server never states.
-const BYTES_A_TOKEN: u64 = 4;
 
 pub(super) struct Sent {
     pub(super) request: Request,
@@ -29,7 +27,7 @@ pub(super) struct Sent {
 
 type Outcome = (RequestId, Result<Answer, Error>, f64);
 
-pub(super) struct Requests {
+pub(crate) struct Requests {
     client: Client,
     runtime: Handle,
     mailbox: Mailbox,
@@ -37,20 +35,8 @@ pub(super) struct Requests {
     outcomes: (Sender<Outcome>, Receiver<Outcome>),
 }
 
-/// An answer's tokens as its server counts them, or else as estimated.
-pub(crate) fn tokens(request: &Request, answer: Option<&Answer>) -> u64 {
-    let written = answer.map_or(0, |it| {
-        it.text.len() + it.calls.iter().map(|call| call.arguments_text().len()).sum::<usize>()
-    });
-    let estimate = (request.body().len() + written) as u64 / BYTES_A_TOKEN;
-    let usage = answer.and_then(|it| it.usage.as_ref());
-    usage.map_or(estimate, |it| {
-        it.prompt_tokens.saturating_add(it.completion_tokens).min(u32::MAX.into())
-    })
-}
-
 impl Requests {
-    pub(super) fn new(client: Client, runtime: Handle, mailbox: Mailbox) -> Self {
+    pub(crate) fn new(client: Client, runtime: Handle, mailbox: Mailbox) -> Self {
         Self { client, runtime, mailbox, sent: HashMap::new(), outcomes: mpsc::channel() }
     }
 

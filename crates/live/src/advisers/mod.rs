@@ -12,7 +12,7 @@ use runahead_trajectory::{Call, Turn};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::actor::{Prompter, tokens};
+use crate::prompter::{Prompter, tokens};
 use crate::runtime::Task;
 pub(crate) use small::SmallModel;
 

@@ -5,7 +5,7 @@ use runahead_models::{Message, Mode};
 use tokio::sync::watch;
 
 use super::Adviser;
-use crate::actor::Prompter;
+use crate::prompter::Prompter;
 
 const MOST_PROBES: usize = 5;
 /// About 50 tokens.

@@ -7,7 +7,7 @@ use runahead_models::{Message, Mode};
 use runahead_trajectory::Call;
 
 use super::Adviser;
-use crate::actor::Prompter;
+use crate::prompter::Prompter;
 
 /// It sees the task and so many of the newest messages.
 const RECENT: usize = 6;
