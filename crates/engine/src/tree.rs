@@ -1,11 +1,11 @@
 //! The guessed futures, rooted at the committed history.
 
-use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Duration;
 
 use runahead_trajectory::{Action, Call, Observation, Turn};
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::{Draft, Reply, RequestId, Settings, SpeculationId, Ticket};
@@ -81,16 +81,17 @@ pub(crate) struct Fallen {
 }
 
 pub(crate) struct Tree {
-    nodes: BTreeMap<NodeId, Node>,
+    nodes: FxHashMap<NodeId, Node>,
     pub(crate) root: NodeId,
     made: NodeId,
 }
 
 impl Tree {
     pub(crate) fn new() -> Self {
-        Self { nodes: [(0, Node::default())].into(), root: 0, made: 0 }
+        Self { nodes: FxHashMap::from_iter([(0, Node::default())]), root: 0, made: 0 }
     }
 
+    /// At most one node may fit.
     pub(crate) fn find(&self, is_it: impl Fn(&Node) -> bool) -> Option<NodeId> {
         self.nodes.iter().find(|(_, node)| is_it(node)).map(|(&id, _)| id)
     }

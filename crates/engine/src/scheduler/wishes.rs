@@ -91,24 +91,23 @@ impl Engine {
         for rank in 0..self.tree[id].children.len().min(self.settings.width) {
             let child = self.tree[id].children[rank];
             let node = &self.tree[child];
+            let (depth, chance) = (path.depth + 1, path.chance * node.chance);
+            if depth > self.settings.depth || chance < self.settings.min_tool_chance {
+                self.abandon(child);
+                continue;
+            }
             let silence = if self.settings.prose_matters() { node.silence } else { 1.0 };
             let trust = match (node.is_answer, self.settings.asks_about_drafts) {
                 (true, _) => 1.0,
                 (false, true) => self.budget.trust(),
                 (false, false) => 0.0,
             };
-            let (chance, prompt_chance) =
-                (path.chance * node.chance, path.prompt_chance * node.chance * silence * trust);
+            let prompt_chance = path.prompt_chance * node.chance * silence * trust;
             let last_answer = node.is_answer.then_some(child).or(path.last_answer);
-            let mut path =
-                Path { depth: path.depth + 1, chance, prompt_chance, last_answer, ..path.clone() };
+            let mut path = Path { depth, chance, prompt_chance, last_answer, ..path.clone() };
             path.is_prompt &= !node.is_streamed;
-            if path.depth <= self.settings.depth && chance >= self.settings.min_tool_chance {
-                self.bind(child, &mut path, wishes);
-                self.visit(child, &path, wishes);
-            } else {
-                self.abandon(child);
-            }
+            self.bind(child, &mut path, wishes);
+            self.visit(child, &path, wishes);
         }
         for rank in self.settings.width..self.tree[id].children.len() {
             self.abandon(self.tree[id].children[rank]);
