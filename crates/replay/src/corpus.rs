@@ -77,17 +77,19 @@ impl Corpus {
     }
 
     pub(crate) fn run(&self, Recording { bytes, .. }: &Recording) -> Result<Trajectory, Failure> {
-        let mut text = vec![0; (bytes.end - bytes.start) as usize];
+        let mut packed = vec![0; (bytes.end - bytes.start) as usize];
         let mut spool = self.spool.borrow_mut();
         spool.seek(SeekFrom::Start(bytes.start)).map_err(in_spool)?;
-        spool.read_exact(&mut text).map_err(in_spool)?;
-        serde_json::from_slice(&text).map_err(|error| in_spool(error.into()))
+        spool.read_exact(&mut packed).map_err(in_spool)?;
+        rmp_serde::from_slice(&packed).map_err(|error| in_spool(io::Error::other(error)))
     }
 
     fn write(&mut self, run: &Trajectory) -> io::Result<Range<u64>> {
-        let (text, spool) = (serde_json::to_vec(run)?, self.spool.get_mut());
+        // MessagePack, since escaping the outputs again would take a tenth of a serial replay.
+        let packed = rmp_serde::to_vec_named(run).map_err(io::Error::other)?;
+        let spool = self.spool.get_mut();
         let start = spool.seek(SeekFrom::End(0))?;
-        spool.write_all(&text).map(|()| start..start + text.len() as u64)
+        spool.write_all(&packed).map(|()| start..start + packed.len() as u64)
     }
 }
 

@@ -62,23 +62,6 @@ impl Serialize for Call {
     }
 }
 
-/// A call as two strings, so that the depth of its arguments is not added to a document's own.
-pub(crate) mod as_text {
-    use serde::de::{Deserialize, Deserializer, Error};
-    use serde::{Serialize, Serializer};
-
-    use super::Call;
-
-    pub(crate) fn serialize<S: Serializer>(call: &Call, to: S) -> Result<S::Ok, S::Error> {
-        (call.name(), call.arguments_text()).serialize(to)
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Call, D::Error> {
-        let (name, arguments) = <(String, String)>::deserialize(from)?;
-        Ok(Call::new(name, serde_json::from_str(&arguments).map_err(Error::custom)?))
-    }
-}
-
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
         self.name() == other.name() && self.arguments_text() == other.arguments_text()

@@ -102,7 +102,6 @@ impl Turn {
 /// A call and what became of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
-    #[serde(with = "crate::call::as_text")]
     pub call: Call,
     pub result: Option<Observation>,
     pub tool_seconds: Option<f64>,

@@ -1,5 +1,8 @@
 //! Bad files and bad flags.
 
+use runahead_trajectory::Call;
+use serde_json::json;
+
 use crate::support::{Site, logs};
 
 #[test]
@@ -72,4 +75,39 @@ fn logs_that_are_all_called_trajectory_take_their_folders_names() {
     site.write("logs/two/trajectory.json", log);
     site.replay("logs");
     assert_eq!(Vec::from_iter(site.events("end").iter().map(|it| &it["task"])), ["one", "two"]);
+}
+
+#[test]
+fn a_file_that_goes_bad_gives_no_run_and_takes_no_id() {
+    let site = Site::new();
+    site.write_log("logs/b.json", &logs::shell("a", &["ls"]));
+    site.replay("logs");
+    let (ids, run) = (site.list("out/tasks"), site.read("logs/b.json"));
+    site.write("logs/a.jsonl", format!("{run}\noops\n{run}\n"));
+    site.run("replay logs --out other").expect(1).complains("a.jsonl: line 2");
+    assert_eq!(site.list("other/tasks"), ids);
+}
+
+#[test]
+fn runs_that_do_not_fit_in_memory_wait_in_the_temporary_folder() {
+    let site = Site::new();
+    let output = |number: usize| number.to_string().repeat(1 << 20);
+    site.write_logs("logs", 5, |task, it| {
+        logs::with_results(task, [(Call::bash("ls"), output(it))])
+    });
+    site.replay("logs --drafter none");
+    assert!(site.outputs() == Vec::from_iter((0..5).map(output)));
+    assert_eq!(site.list("tmp"), [""; 0]);
+    site.bash(".", "rmdir tmp");
+    site.run("replay logs --out other").expect(2).complains("set TMPDIR");
+    assert!(!site.path("other").exists());
+}
+
+#[test]
+fn the_deepest_arguments_that_can_be_read_are_replayed() {
+    let site = Site::new();
+    let function = json!({"name": "f", "arguments": "[".repeat(127) + &"]".repeat(127)});
+    site.write("log.json", json!({"role": "assistant", "tool_calls": [{"function": function}]}));
+    site.run("replay log.json --out out --drafter none").expect(0);
+    assert_eq!(site.summary()["calls"], 1);
 }

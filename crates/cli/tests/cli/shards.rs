@@ -46,6 +46,8 @@ fn merged_shards_are_one_run_and_anything_else_is_refused() {
     };
     refuses("s0", "missing: 1, 2");
     refuses("s0 s1 s2 s1", "shard 1 is doubled");
+    site.bash(".", "cp -r s2 cut; truncate -s -9 cut/audit.jsonl");
+    refuses("s0 s1 cut", "cut short in line");
     site.run(&format!("replay {FLAGS} --shard 2/3 --out other --tool-slots 1")).expect(0);
     refuses("s0 s1 other", "differs from s0 in tool_slots");
     site.bash(".", "rm -r logs/0.json other s1/summary.json");
@@ -70,6 +72,10 @@ fn a_resumed_replay_keeps_whole_runs_and_redoes_the_rest() {
     site.run(&format!("replay {FLAGS} --resume --out cut")).expect(0);
     assert!(site.read("cut/audit.jsonl").starts_with(kept));
     assert_same_as_one_run(&site, "cut");
+    let damaged = log.replacen(r#""event":"end""#, "oops", 1);
+    site.write("cut/audit.jsonl", &damaged);
+    site.run(&format!("replay {FLAGS} --resume --out cut")).expect(2).complains("no audit record");
+    assert_eq!((site.read("cut/audit.jsonl"), site.list("cut")), (damaged, site.list("out")));
     site.run(&format!("replay {FLAGS} --resume --out logs")).expect(2).complains("not empty");
 }
 

@@ -7,12 +7,11 @@ use regex::{Regex, RegexBuilder};
 use super::schema::{Config, Message};
 use crate::error::Cause;
 
-// Shared, since a clone of a `Regex` has to warm up its own caches.
-static BASH: LazyLock<Arc<Regex>> = LazyLock::new(|| stock("bash"));
-static MSWEA: LazyLock<Arc<Regex>> = LazyLock::new(|| stock("mswea_bash_command"));
+static BASH: LazyLock<Regex> = LazyLock::new(|| stock("bash"));
+static MSWEA: LazyLock<Regex> = LazyLock::new(|| stock("mswea_bash_command"));
 
-fn stock(language: &str) -> Arc<Regex> {
-    Arc::new(Regex::new(&format!(r"(?s)```{language}\s*\n(.*?)\n```")).expect("a valid pattern"))
+fn stock(language: &str) -> Regex {
+    Regex::new(&format!(r"(?s)```{language}\s*\n.*?\n```")).expect("a valid pattern")
 }
 
 /// The logs of a batch share a pattern, which takes longer to compile than one of them to read.
@@ -26,7 +25,10 @@ fn compiled(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
     Ok(last.insert(regex).clone())
 }
 
-pub(super) struct Fence(Arc<Regex>);
+pub(super) enum Fence {
+    Stock(&'static Regex),
+    Configured(Arc<Regex>),
+}
 
 impl Fence {
     /// The configured pattern, or else the stock one that the run's messages use.
@@ -35,18 +37,32 @@ impl Fence {
             [("agent", &config.agent.action_regex), ("model", &config.model.action_regex)];
         if let Some((section, Some(pattern))) = configured.iter().find(|(_, set)| set.is_some()) {
             let path = format!("info.config.{section}.action_regex");
-            return compiled(pattern).map(Self).map_err(|error| Cause::invalid(path, error));
+            return compiled(pattern)
+                .map(Self::Configured)
+                .map_err(|error| Cause::invalid(path, error));
         }
         let is_mswea = messages.iter().any(|message| MSWEA.is_match(&message.content.0));
-        Ok(Self(if is_mswea { MSWEA.clone() } else { BASH.clone() }))
+        Ok(Self::Stock(if is_mswea { &MSWEA } else { &BASH }))
     }
 
     /// The prose and the command. The agent rejects a reply with no fence or several.
     pub(super) fn split<'a>(&self, reply: &'a str) -> Option<(String, &'a str)> {
-        let mut fences = self.0.captures_iter(reply);
-        let (Some(fence), None) = (fences.next(), fences.next()) else { return None };
-        let (whole, command) = (fence.get(0)?, fence.get(1)?);
+        let (whole, command) = match self {
+            // A group would double the time that a pattern takes.
+            Self::Stock(regex) => {
+                let whole = only(regex.find_iter(reply))?;
+                (whole, whole.as_str().split_once('\n')?.1.strip_suffix("```")?)
+            }
+            Self::Configured(regex) => {
+                let fence = only(regex.captures_iter(reply))?;
+                (fence.get(0)?, fence.get(1)?.as_str())
+            }
+        };
         let prose = [&reply[..whole.start()], &reply[whole.end()..]].concat();
-        Some((prose.trim().to_owned(), command.as_str().trim()))
+        Some((prose.trim().to_owned(), command.trim()))
     }
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
 }
