@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 mod drafting;
 mod folder;
+mod guides;
 mod hazards;
 mod headroom;
 mod inputs;
