@@ -23,4 +23,5 @@ pub use actor::{Limits, Typed};
 pub use agent::{Agent, Outcome};
 pub use gate::Rules;
 pub use place::Place;
+pub use recorder::Recorder;
 pub use status::Status;

@@ -20,6 +20,7 @@ mod outside;
 mod policy;
 mod report;
 mod rootfs;
+mod service;
 mod shards;
 mod support;
 mod tools;
