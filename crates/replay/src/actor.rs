@@ -24,7 +24,7 @@ pub struct RecordedActor<'a> {
     committed: usize,
     decoys: &'a Decoys,
     /// With no training, decoys come from the run's own past.
-    past: Decoys,
+    past: Vec<&'a Turn>,
     in_flight: Vec<Request>,
     updated_at: Duration,
     /// A history with other prose than the recording's is another history.
@@ -78,9 +78,12 @@ impl<'a> RecordedActor<'a> {
 
     /// Seeded by the request alone, so that one request's being right changes no other's decoy.
     fn decoy(&self, request: RequestId) -> (Duration, Reply) {
-        let pool = if self.decoys.0.is_empty() { &self.past } else { self.decoys };
         let mut random = SmallRng::seed_from_u64(self.seed.wrapping_add(request));
-        pool.0.choose(&mut random).cloned().unwrap_or((Duration::from_secs(1), Reply::default()))
+        let decoy = match &self.decoys.0[..] {
+            [] => self.past.choose(&mut random).copied().map(answer),
+            decoys => decoys.choose(&mut random).cloned(),
+        };
+        decoy.unwrap_or((Duration::from_secs(1), Reply::default()))
     }
 
     fn slowdown(&self) -> f64 {
@@ -141,9 +144,7 @@ impl Actor for RecordedActor<'_> {
     }
 
     fn commit(&mut self, _: &Arc<Turn>) {
-        if self.decoys.0.is_empty() {
-            self.past.0.extend(Decoys::new(self.turns.get(self.committed)).0);
-        }
+        self.past.extend(self.turns.get(self.committed).filter(|it| it.speaker == Speaker::Actor));
         self.committed += 1;
     }
 }

@@ -71,7 +71,9 @@ impl RunFolder {
     pub fn append(&mut self, lines: &[Line]) -> Result<(), FolderError> {
         let mut text = Vec::new();
         lines.iter().for_each(|line| write_line(&mut text, line));
-        self.append_text(&text, lines)
+        self.write(&text)?;
+        lines.iter().for_each(|line| self.tally.add(line));
+        Ok(())
     }
 
     /// Writes or replaces the trajectory of a run whose lines are appended as they come.
@@ -128,10 +130,8 @@ impl RunFolder {
         self.path.join("tasks").join(id)
     }
 
-    fn append_text(&mut self, text: &[u8], lines: &[Line]) -> Result<(), FolderError> {
-        self.log.write_all(text).map_err(|error| at(&self.path.join(LOG))(error))?;
-        lines.iter().for_each(|line| self.tally.add(line));
-        Ok(())
+    fn write(&mut self, lines: &[u8]) -> Result<(), FolderError> {
+        self.log.write_all(lines).map_err(|error| at(&self.path.join(LOG))(error))
     }
 }
 

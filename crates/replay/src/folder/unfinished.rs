@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use runahead_analysis::{Line, Record};
+use runahead_analysis::{Line, Record, Tally};
 use runahead_engine::{Event, Failure, Timed};
 use runahead_trajectory::{Trajectory, to_atif_text};
 
@@ -14,8 +14,8 @@ use super::{FolderError, RunFolder, UNFINISHED, at};
 pub(crate) struct Unfinished {
     id: String,
     path: PathBuf,
-    lines: Vec<Line>,
-    /// The same lines as they will be stored, and how many bytes of that are in a file already.
+    tally: Tally,
+    /// Its lines, and how many bytes of them are in a file already.
     text: Vec<u8>,
     stored: usize,
     file: Option<File>,
@@ -25,19 +25,25 @@ impl RunFolder {
     pub(crate) fn begin(&self, id: &str) -> Result<Unfinished, FolderError> {
         let path = self.path.join(UNFINISHED);
         fs::create_dir(&path).map_err(at(&path))?;
-        let (lines, text) = Default::default();
-        Ok(Unfinished { id: id.into(), path, lines, text, stored: 0, file: None })
+        let (tally, text) = Default::default();
+        Ok(Unfinished { id: id.into(), path, tally, text, stored: 0, file: None })
     }
 
-    pub(crate) fn adopt(&mut self, run: Unfinished, turns: &Trajectory) -> Result<(), FolderError> {
+    pub(crate) fn adopt(
+        &mut self,
+        mut run: Unfinished,
+        trajectory: &Trajectory,
+    ) -> Result<(), FolderError> {
         let file = run.path.join("trajectory.json");
-        fs::write(&file, to_atif_text(turns)).map_err(at(&file))?;
+        fs::write(&file, to_atif_text(trajectory)).map_err(at(&file))?;
         if run.file.is_some() {
             fs::remove_file(run.path.join(LOG)).map_err(at(&run.path))?;
         }
         let target = self.run_path(&run.id);
         fs::rename(&run.path, &target).map_err(at(&target))?;
-        self.append_text(&run.text, &run.lines)
+        self.write(&run.text)?;
+        self.tally.rows.append(&mut run.tally.rows);
+        Ok(())
     }
 }
 
@@ -52,7 +58,7 @@ impl Unfinished {
             matches!(record, Record::Engine(Timed { event: Event::Accept { .. }, .. }));
         let line = Line { run: self.id.clone(), record };
         write_line(&mut self.text, &line);
-        self.lines.push(line);
+        self.tally.add(&line);
         if is_decision {
             self.store().map_err(|error| Failure::new(at(&self.path)(error)))?;
         }

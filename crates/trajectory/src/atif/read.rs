@@ -21,7 +21,7 @@ pub(crate) fn recognises(document: &Json) -> bool {
 
 pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
     check_versions(document)?;
-    let Root { agent, extra, .. } = decode(document)?;
+    let Root::<()> { agent, extra, .. } = decode(document)?;
     let steps: Vec<(usize, Step)> = decode_known(&document["steps"], "steps", "source", &SOURCES)?;
     let run = extra.and_then(|extra| extra.runahead).unwrap_or_default();
     if let Some(limit) = run.shell.time_limit_seconds {

@@ -10,11 +10,11 @@ use crate::timing::Seconds;
 use crate::{ServedFrom, Shell};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Root {
+pub(super) struct Root<Steps> {
     pub schema_version: String,
     pub agent: Agent,
     #[serde(skip_deserializing)]
-    pub steps: Vec<Step>,
+    pub steps: Steps,
     pub extra: Option<RootExtra>,
 }
 

@@ -1,5 +1,6 @@
 //! Writes a trajectory as ATIF.
 
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::FORMAT;
@@ -21,7 +22,7 @@ pub fn to_atif_text(trajectory: &Trajectory) -> String {
     serde_json::to_string_pretty(&document(trajectory)).expect("a trajectory is plain data") + "\n"
 }
 
-fn document(trajectory: &Trajectory) -> Root {
+fn document(trajectory: &Trajectory) -> Root<Steps<'_>> {
     let run = Run {
         format: FORMAT,
         task: Some(trajectory.task.clone()),
@@ -40,8 +41,17 @@ fn document(trajectory: &Trajectory) -> Root {
             version: env!("CARGO_PKG_VERSION").into(),
             model_name: trajectory.model.clone(),
         },
-        steps: (1..).zip(&trajectory.turns).map(|(id, turn)| step(id, turn)).collect(),
+        steps: Steps(&trajectory.turns),
         extra: Some(RootExtra { runahead: Some(run) }),
+    }
+}
+
+/// Each step is made as it is written, so that a long run is not copied whole.
+struct Steps<'a>(&'a [Turn]);
+
+impl Serialize for Steps<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((1..).zip(self.0).map(|(id, turn)| step(id, turn)))
     }
 }
 

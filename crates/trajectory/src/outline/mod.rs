@@ -21,7 +21,7 @@ pub(crate) const RECORDS: &str = "";
 
 pub(crate) struct Outline<'a> {
     path: &'a Path,
-    /// For τ²-bench results: the document, with its long lists empty.
+    /// For τ²-bench results: the document, with its lists empty.
     pub(crate) head: Option<String>,
     pieces: Vec<Piece>,
 }
@@ -104,6 +104,10 @@ impl<'a> Outline<'a> {
             let is_list = scanner.peek()? == Some(b'[');
             let value = match tau2::LISTS.into_iter().find(|list| is_list && *list == name) {
                 Some(list) => self.scan_list(scanner, list).map(|_| "[]")?,
+                // Such as one long run's steps, which need not be in memory to be passed.
+                None if is_list => {
+                    scanner.members(b'[', b']', |it| it.value().map(drop)).map(|()| "[]")?
+                }
                 None => scanner.value()?.0,
             };
             fields.push(format!("{key}:{value}"));
