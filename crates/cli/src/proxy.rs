@@ -42,9 +42,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub(crate) fn run(arguments: Arguments) -> Result<Status> {
     let Arguments { upstream, listen, train, actor_slots, max_extra_requests, out } = arguments;
     let upstream = Upstream::new(&upstream).map_err(Error::msg).context("--upstream")?;
-    let corpus = (!train.is_empty()).then(|| logs::corpus(&train, false)).transpose()?;
-    let training =
-        corpus.into_iter().flat_map(|it| it.recordings).map(|it| it.trajectory).collect();
+    let training = logs::training(&train)?;
     ctrlc::set_handler(runahead_engine::interrupt)?;
     let listener =
         TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
