@@ -16,6 +16,9 @@ __all__ = ["Environment", "EnvironmentConfig"]
 # Stops the service once stdin closes, which it does however this process ends.
 _LIFELINE = '"$@" & exec >&-; read -r _; kill $! 2>/dev/null; wait'
 
+# Linux starts no program with a longer one, and quoting makes a command longer.
+_LONGEST_ARGUMENT = 128 << 10
+
 
 class EnvironmentConfig(LocalEnvironmentConfig):
     serve: list[str] = []  # noqa: RUF012 - pydantic copies a default
@@ -48,6 +51,8 @@ class Environment(LocalEnvironment):
         # The local environment runs /bin/sh. A terminal on stdin would keep every guess from use.
         client = shlex.join([self._binary, "sh", "--shell", "/bin/sh", "-c", command])
         wrapped = f"exec {client} </dev/null"
+        if len(wrapped.encode(errors="replace")) >= _LONGEST_ARGUMENT:
+            wrapped = command
         output: dict[str, Any] = super().execute({"command": wrapped}, cwd, timeout=timeout)
         if "extra" in output:
             for holder, key in (output, "exception_info"), (output["extra"], "exception"):

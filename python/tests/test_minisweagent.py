@@ -50,7 +50,8 @@ def test_odd_commands_give_what_the_local_environment_gives(tmp_path):
     (tmp_path / "work").mkdir()
     settings = {"cwd": str(tmp_path / "work"), "env": {"WORD": "é"}, "timeout": 1}
     theirs, ours = LocalEnvironment(**settings), Environment(**settings)
-    for command in ["", "echo \"$0 $WORD\" 'a  b' >&2", "-x", "kill $$", "echo so far; sleep 9"]:
+    odd = ["", "echo \"$0 $WORD\" 'a  b' >&2", "-x", "kill $$", "echo so far; sleep 9"]
+    for command in [*odd, "echo " + "''" * 40_000]:
         assert ours.execute({"command": command}) == theirs.execute({"command": command})
     ours.cleanup()
     assert len(list(tmp_path.glob("state/runahead/*/summary.json"))) == 1

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Config;
 
 /// The resource limits that [`Caller::limits`] lists.
-pub(crate) const RESOURCES: [Resource; 8] = [
+pub(crate) const RESOURCES: [Resource; 16] = [
     Resource::Cpu,
     Resource::Fsize,
     Resource::Data,
@@ -17,6 +17,14 @@ pub(crate) const RESOURCES: [Resource; 8] = [
     Resource::Nproc,
     Resource::Nofile,
     Resource::As,
+    Resource::Rss,
+    Resource::Memlock,
+    Resource::Locks,
+    Resource::Sigpending,
+    Resource::Msgqueue,
+    Resource::Nice,
+    Resource::Rtprio,
+    Resource::Rttime,
 ];
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +37,11 @@ pub struct Caller {
     pub umask: Option<u32>,
     /// The soft and hard limit of each resource. With none, the supervisor's stay.
     pub limits: Vec<(Option<u64>, Option<u64>)>,
+    /// Bit N - 1 stands for signal N.
+    pub ignored_signals: u64,
     pub input: Input,
+    /// As a speculation does. /dev/null counts as one.
+    pub writes_to_pipes: bool,
     /// stdout and stderr are one stream.
     pub merges_errors: bool,
 }
@@ -59,7 +71,9 @@ impl Caller {
             variables,
             umask: None,
             limits: Vec::new(),
+            ignored_signals: 0,
             input: Input::Null,
+            writes_to_pipes: true,
             merges_errors: true,
         }
     }

@@ -1,7 +1,6 @@
 //! The outside agent as the engine's actor: each of its commands and edits is a turn.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -20,7 +19,6 @@ pub(crate) const EDIT: &str = "edit";
 const BREATH: Duration = Duration::from_millis(25);
 
 pub(crate) struct Agent<'a> {
-    workspace: PathBuf,
     visits: Receiver<Visit>,
     edits: Edits,
     /// The visit whose turn it is, which the host serves.
@@ -36,14 +34,13 @@ pub(crate) struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub(crate) fn new(
-        workspace: PathBuf,
         visits: Receiver<Visit>,
         edits: Edits,
         current: &'a RefCell<Option<Visit>>,
     ) -> Self {
         let (waiting, request, turns, elapsed) = Default::default();
         let thinking = (Instant::now(), Duration::ZERO);
-        Self { workspace, visits, edits, current, waiting, request, thinking, turns, elapsed }
+        Self { visits, edits, current, waiting, request, thinking, turns, elapsed }
     }
 
     fn next_call(&mut self) -> Option<Call> {
@@ -52,7 +49,7 @@ impl<'a> Agent<'a> {
             Some(visit) => (visit.call.clone(), visit.since),
             None => {
                 let path = self.edits.next()?;
-                let path = path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy();
+                let path = path.to_string_lossy();
                 (Call::new(EDIT, json!({ "path": path })), Instant::now())
             }
         };

@@ -1,7 +1,7 @@
 //! Stands in for `bash -c`: gives a speculation's result, or becomes the shell.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::process::Command;
 
 use runahead_environments::is_secret;
 use runahead_sandbox::{Caller, Input, Output};
-use rustix::fs::{FileType, Mode, fstat};
+use rustix::fs::{FileType, Mode, Stat, fstat, makedev};
 use rustix::process::umask;
 
 use crate::address;
@@ -17,6 +17,8 @@ use crate::wire::{FORMAT, Reply, Request, Take, Wire};
 
 /// The exit status for a fault of our own, as `env` and `timeout` have it.
 const UNKNOWN: u8 = 125;
+
+const SIGPIPE: u8 = 13;
 
 /// A shorter value of a secret variable would be found in commands by chance.
 const SHORTEST_SECRET: usize = 8;
@@ -31,10 +33,14 @@ enum Outcome {
 pub fn stand_in_for(shell: &str, words: &[OsString]) -> u8 {
     match ask(shell, words) {
         Some(Outcome::Served(Output { text, errors, exit_code, .. })) => {
-            // A reader that has left does not undo what the command did.
-            let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
-            let _ = io::stderr().write_all(errors.as_bytes());
-            exit_code as u8
+            let written = (io::stdout().write_all(text.as_bytes()))
+                .and_then(|()| io::stdout().flush())
+                .and_then(|()| io::stderr().write_all(errors.as_bytes()));
+            match written {
+                Ok(()) => exit_code as u8,
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => 128 + SIGPIPE,
+                Err(_) => UNKNOWN,
+            }
         }
         Some(Outcome::Unknown) => {
             eprintln!(
@@ -89,23 +95,17 @@ fn request(shell: &str, words: &[OsString], directory: PathBuf, socket: RawFd) -
 
 /// What the shell would inherit from this process, if a speculation can be given the same.
 fn caller(shell: &str, directory: PathBuf) -> Option<Caller> {
-    if io::stdout().is_terminal() || io::stderr().is_terminal() {
-        return None;
-    }
     let [stdin, stdout, stderr] =
         [fstat(io::stdin()).ok()?, fstat(io::stdout()).ok()?, fstat(io::stderr()).ok()?];
-    let input = match FileType::from_raw_mode(stdin.st_mode) {
-        FileType::Fifo => Input::Pipe,
-        FileType::Socket => Input::Socket,
-        FileType::CharacterDevice if stdin.st_rdev == rustix::fs::makedev(1, 3) => Input::Null,
-        _ => return None,
-    };
+    let is_file = |it: &Stat| FileType::from_raw_mode(it.st_mode).is_file();
+    if [stdout, stderr].iter().any(|it| kind(it).is_none() && !is_file(it)) {
+        return None;
+    }
     let text =
         |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
     let mut variables: Vec<_> = std::env::vars_os().map(text).collect::<Option<_>>()?;
     // The shell works this out again. Given it, it would depend on the directory's mtime.
     variables.retain(|(name, value)| name != "PWD" || Path::new(value).as_os_str() != directory);
-    variables.sort_by(|a, b| a.0.cmp(&b.0));
     let mask = umask(Mode::empty());
     umask(mask);
     directory.to_str()?;
@@ -115,9 +115,29 @@ fn caller(shell: &str, directory: PathBuf) -> Option<Caller> {
         variables,
         umask: Some(mask.as_raw_mode()),
         limits: Caller::own_limits(),
-        input,
+        ignored_signals: ignored_signals()?,
+        input: kind(&stdin)?,
+        writes_to_pipes: [stdout, stderr]
+            .iter()
+            .all(|it| matches!(kind(it), Some(Input::Pipe | Input::Null))),
         merges_errors: (stdout.st_dev, stdout.st_ino) == (stderr.st_dev, stderr.st_ino),
     })
+}
+
+fn kind(stream: &Stat) -> Option<Input> {
+    match FileType::from_raw_mode(stream.st_mode) {
+        FileType::Fifo => Some(Input::Pipe),
+        FileType::Socket => Some(Input::Socket),
+        FileType::CharacterDevice if stream.st_rdev == makedev(1, 3) => Some(Input::Null),
+        _ => None,
+    }
+}
+
+/// Rust ignores SIGPIPE in its own process, and restores it for the shell.
+fn ignored_signals() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u64::from_str_radix(mask.trim(), 16).ok()? & !(1 << (SIGPIPE - 1)))
 }
 
 /// Whether the command may use a descriptor beyond the three streams: one that scripts can name, or

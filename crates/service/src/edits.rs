@@ -24,6 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const MOST_FOLDERS: usize = 20_000;
 
 pub(crate) struct Edits {
+    workspace: PathBuf,
     inotify: OwnedFd,
     folders: HashMap<i32, PathBuf>,
     /// When the first untold change was seen, and the path of the last.
@@ -35,25 +36,35 @@ pub(crate) struct Edits {
 impl Edits {
     pub(crate) fn watch(workspace: &Path) -> io::Result<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        let mut edits = Self { inotify, folders: HashMap::new(), untold: None, told: None };
+        let mut edits = Self {
+            workspace: workspace.into(),
+            inotify,
+            folders: HashMap::new(),
+            untold: None,
+            told: None,
+        };
         edits.add(workspace);
         Ok(edits)
     }
 
-    /// The path that the next edit ended on.
+    /// The path in the workspace that the next edit ended on.
     pub(crate) fn next(&mut self) -> Option<PathBuf> {
         self.read();
         let is_paused = self.told.is_some_and(|(time, pause)| time.elapsed() < pause);
         let (_, path) = self.untold.take_if(|it| !is_paused && it.0.elapsed() >= GATHERING)?;
         let pause = self.told.map_or(GATHERING, |it| (it.1 * 2).min(LONGEST_PAUSE));
         self.told = Some((Instant::now(), pause));
-        Some(path)
+        path.strip_prefix(&self.workspace).ok().map(Path::to_owned)
     }
 
     /// The changes so far were a command's.
     pub(crate) fn forget(&mut self) {
         self.read();
         (self.untold, self.told) = (None, None);
+        // The workspace may have been removed and made again.
+        if self.folders.is_empty() {
+            self.add(&self.workspace.clone());
+        }
     }
 
     fn read(&mut self) {

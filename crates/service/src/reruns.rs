@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, Guess};
+use runahead_engine::{Draft, DraftTurn, Drafter};
 use runahead_trajectory::{Call, Turn};
 
 use crate::agent::EDIT;
@@ -62,9 +62,5 @@ impl Drafter for Reruns {
             }
         }
         drafts
-    }
-
-    fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
-        self.drafter.guess(ahead, calls)
     }
 }

@@ -29,7 +29,8 @@ pub struct Service {
 impl Service {
     /// Serves until it is interrupted. `on_ready` gets the socket's path.
     pub fn run(mut self, on_ready: impl FnOnce(&Path)) -> Result<Summary, Failure> {
-        self.settings.tracks_dependencies = true;
+        // A guess that started beside a real command would mostly be stale at its end.
+        (self.settings.tracks_dependencies, self.settings.guess_after) = (true, None);
         let workspace = self.sandbox.mount_point.clone();
         let failed = |cause| Failure::new(format!("cannot serve {}: {cause}", workspace.display()));
         let (address, listener) = Address::bind(&workspace).map_err(failed)?;
@@ -44,7 +45,7 @@ impl Service {
         let folder = RunFolder::create(&self.out, setup).map_err(Failure::new)?;
         let mut recorder = Recorder::new(folder, Names::default().next(&run), mpsc::channel().1);
 
-        let mut agent = Agent::new(workspace.clone(), arrivals, edits, &current);
+        let mut agent = Agent::new(arrivals, edits, &current);
         let (guesses, mailbox) = (host.guesses.clone(), inbox.mailbox());
         Door { workspace, guesses, visits, mailbox, latest: Default::default() }.open(listener);
         on_ready(&address.socket);

@@ -140,7 +140,7 @@ impl Launcher {
             }
             drop(nothing);
             close_from(REPORT_FD + 1, RawFd::MAX);
-            reset_signals();
+            reset_signals(caller.ignored_signals);
             caller.umask.map(|mask| process::umask(Mode::from_raw_mode(mask)));
             for (resource, &(current, maximum)) in RESOURCES.into_iter().zip(&caller.limits) {
                 process::setrlimit(resource, Rlimit { current, maximum })?;
@@ -260,10 +260,11 @@ fn close_from(first: RawFd, last: RawFd) {
 }
 
 /// Ignored signals stay ignored across `execve`, and Rust ignores SIGPIPE.
-fn reset_signals() {
+fn reset_signals(ignored: u64) {
     for signal in 1..32 {
-        // SAFETY: the default action installs no handler.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        let action = if ignored >> (signal - 1) & 1 == 1 { libc::SIG_IGN } else { libc::SIG_DFL };
+        // SAFETY: neither action installs a handler.
+        unsafe { libc::signal(signal, action) };
     }
 }
 

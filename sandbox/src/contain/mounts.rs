@@ -21,7 +21,7 @@ pub(crate) struct Overlay<'a> {
 impl Overlay<'_> {
     pub(crate) fn mount(&self, at: &Path) -> io::Result<()> {
         // With metacopy or redirects, an upper would not hold whole files under their own names.
-        let mut options = b"index=off,metacopy=off,redirect_dir=nofollow,xino=off".to_vec();
+        let mut options = b"index=off,metacopy=off,redirect_dir=nofollow".to_vec();
         if !self.privileged {
             options.extend(b",userxattr");
         }
@@ -31,13 +31,19 @@ impl Overlay<'_> {
         let mut flags = MountFlags::NOATIME | MountFlags::NODEV;
         match self.writes {
             Some(folder) => {
+                // With layers on two filesystems, files would else seem to lie on another device
+                // than their directory, and `du -x` would skip them.
+                options.extend(b",xino=on");
                 // Without `volatile`, unmounting syncs the whole scratch filesystem.
                 options.extend(b",volatile,upperdir=");
                 options.extend(escape(&folder.join("upper")));
                 options.extend(b",workdir=");
                 options.extend(escape(&folder.join("work")));
             }
-            None => flags |= MountFlags::RDONLY,
+            None => {
+                options.extend(b",xino=off");
+                flags |= MountFlags::RDONLY;
+            }
         }
         // The kernel would cut longer options short without saying so.
         if options.len() >= 4096 {

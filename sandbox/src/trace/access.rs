@@ -22,7 +22,7 @@ use crate::clock::Stamp;
 use crate::dependency::Dependency;
 use crate::files::Stat;
 use crate::speculation::{Setting, Speculation};
-use crate::{Aspect, Miss, Reason, Validator};
+use crate::{Aspect, Caller, Miss, Reason, Validator};
 
 /// What a finished speculation relied on.
 pub(crate) struct Trace {
@@ -35,6 +35,7 @@ pub(crate) struct Trace {
 pub(crate) struct Tracer<'a> {
     setting: &'a Setting,
     base: &'a Base,
+    caller: &'a Caller,
     first_on_path: &'a Path,
     /// The folder of the speculation's own layer.
     folder: &'a Path,
@@ -62,6 +63,7 @@ impl<'a> Tracer<'a> {
         Ok(Self {
             setting,
             base,
+            caller,
             first_on_path: caller.search_path().next().unwrap_or_default().as_ref(),
             folder,
             started,
@@ -152,6 +154,7 @@ impl<'a> Tracer<'a> {
             _ if path.split(|&byte| byte == b'/').any(|part| part == b"..") => {
                 Err(Miss::new(Reason::IncompleteRecord, "a path that leaves /sys"))
             }
+            Resolved::Reading => Ok(Resolved::Reading),
             _ => Ok(Resolved::Nothing),
         }
     }
@@ -165,12 +168,22 @@ impl<'a> Tracer<'a> {
         })
     }
 
+    /// The same for a request that writes, or asks whether it may.
+    fn find_to_write(&mut self, trap: &Trap, name: Name) -> Result<Option<Id>, Miss> {
+        let Some(path) = Self::text(trap, name)? else { return Ok(None) };
+        match self.resolve(trap, name, &path)? {
+            Resolved::Path(id) => Ok(Some(id)),
+            untracked => self.write_as_on_host(&untracked, &path).map(|()| None),
+        }
+    }
+
     fn read(&mut self, trap: &Trap, name: Name, aspect: Aspect) -> Result<(), Miss> {
         self.find(trap, name)?.map_or(Ok(()), |id| self.observe(id, aspect))
     }
 
     fn look_up(&mut self, trap: &Trap, name: Name, mode: libc::c_int) -> Result<(), Miss> {
-        let Some(id) = self.find(trap, name)? else { return Ok(()) };
+        let find = if mode & libc::W_OK == 0 { Self::find } else { Self::find_to_write };
+        let Some(id) = find(self, trap, name)? else { return Ok(()) };
         self.access_as_on_host(id, mode)?;
         self.observe(id, Aspect::Lookup)
     }
@@ -215,6 +228,9 @@ impl<'a> Tracer<'a> {
             Resolved::MountTable(table) if !writes => {
                 let file = File::open(format!("/proc/{}/{table}", self.setting.mounted_as))?;
                 return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
+            }
+            untracked if writes => {
+                return self.write_as_on_host(&untracked, &path).map(|()| Answer::Continue);
             }
             _ => return Ok(Answer::Continue),
         };

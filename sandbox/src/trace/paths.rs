@@ -41,8 +41,12 @@ pub(super) struct Node {
 pub(super) enum Resolved {
     /// The path's last part, which need not exist.
     Path(Id),
-    /// The lookup fails on the way, or leads to something that is no file of ours.
+    /// The lookup fails on the way, or leads to a file that has no name any more.
     Nothing,
+    /// A pipe or a socket, by its descriptor.
+    Stream,
+    /// A reading of the kernel's in /proc or /sys, which is not tracked.
+    Reading,
     /// /proc itself, or a file in it.
     Processes,
     MountTable(&'static str),
@@ -94,7 +98,7 @@ impl<'a> Paths<'a> {
         };
         // Pipes and sockets have no path.
         let Some(path) = target.strip_prefix(self.base.layout.root.as_os_str().as_bytes()) else {
-            return Ok(Resolved::Nothing);
+            return Ok(Resolved::Stream);
         };
         if path.ends_with(b" (deleted)") && !Path::new(OsStr::from_bytes(&target)).exists() {
             // A removed directory still has a `..`, but no path to resolve that from.
@@ -125,7 +129,7 @@ impl<'a> Paths<'a> {
             let next = match part {
                 b".." => Resolved::Path(self[at].parent),
                 b"sys" if at == ROOT && !parts.clone().any(|part| part == b"..") => {
-                    return Ok(Resolved::Nothing);
+                    return Ok(Resolved::Reading);
                 }
                 b"proc" if at == ROOT => {
                     return self.walk_proc(&parts.collect::<Vec<_>>(), follow, tid, links);
@@ -164,7 +168,7 @@ impl<'a> Paths<'a> {
             return Ok(Resolved::Processes);
         }
         match procfs::classify(parts, tid, follow)? {
-            Proc::Harmless => Ok(Resolved::Nothing),
+            Proc::Harmless => Ok(Resolved::Reading),
             Proc::Status => Ok(Resolved::Status),
             Proc::MountTable(name) => Ok(Resolved::MountTable(name)),
             Proc::Link(link, rest) => match self.resolve_open(&link, tid)? {

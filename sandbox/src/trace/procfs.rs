@@ -73,7 +73,14 @@ pub(super) fn classify<'a>(
         | [b"self", b"fd" | b"task"]
         | [b"self", b"task", _, b"comm"] => Proc::Harmless,
         [b"self" | b"thread-self", name] if is_in(OF_THE_CALLER, name) => Proc::Harmless,
-        [name, ..] if is_in(OF_THE_MACHINE, name) && stays_inside => Proc::Harmless,
+        // Each network namespace has its own sys/net.
+        [name, rest @ ..]
+            if is_in(OF_THE_MACHINE, name)
+                && stays_inside
+                && rest.first() != Some(&&b"net"[..]) =>
+        {
+            Proc::Harmless
+        }
         _ => {
             return Err(Miss::new(
                 Reason::ProcessState,

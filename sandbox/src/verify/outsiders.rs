@@ -19,21 +19,24 @@ pub(crate) fn check_outsiders(record: &Record) -> Result<(), Miss> {
             return Err(Miss::at(Reason::OutsideLock, path));
         }
     }
-    // A commit replaces files by renaming, which would leave a writer writing to the old one.
+    // A commit replaces files by renaming, which would leave a writer writing to the old one. And
+    // where the command wrote in place, a reader such as `tail -f` would never see it.
     let replaced = record.trace.dependencies.iter().filter(|it| {
         it.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
             && record.layer.changes.contains_key(&it.path)
     });
     for dependency in replaced {
-        if is_open_for_writing(&dependency.real) {
+        let is_in_place = dependency.writes.opened && !dependency.writes.named;
+        if is_open(&dependency.real, if is_in_place { libc::F_WRLCK } else { libc::F_RDLCK }) {
             return Err(Miss::at(Reason::OutsideWriter, &dependency.path));
         }
     }
     Ok(())
 }
 
-/// The kernel grants a read lease only while nobody has the file open for writing.
-fn is_open_for_writing(path: &Path) -> bool {
+/// The kernel grants a read lease only while nobody has the file open for writing, and a write
+/// lease only while nobody else has it open at all.
+fn is_open(path: &Path, lease: libc::c_int) -> bool {
     // The path may have become a FIFO meanwhile.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) else { return false };
@@ -41,7 +44,7 @@ fn is_open_for_writing(path: &Path) -> bool {
     // kill us if someone opened the file before closing it ends the lease.
     let status = unsafe {
         libc::signal(libc::SIGIO, libc::SIG_IGN);
-        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK)
+        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, lease)
     };
     status != 0 && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
 }

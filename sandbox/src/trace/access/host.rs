@@ -8,7 +8,7 @@ use rustix::process::getrlimit;
 use super::Tracer;
 use crate::caller::RESOURCES;
 use crate::trace::listener::Trap;
-use crate::trace::paths::Id;
+use crate::trace::paths::{Id, Resolved};
 use crate::trace::syscalls::Outward;
 use crate::{Miss, Reason};
 
@@ -54,6 +54,23 @@ impl Tracer<'_> {
         let is_unlike =
             || mode & libc::W_OK != 0 && !node.is_writable && node.dependency.found.stat.is_some();
         self.refuse_if(is_unlike, self.path(id).display())
+    }
+
+    /// /proc and /sys are read-only here. Opening a pipe again works, as opening a socket does
+    /// not, and leaves alone what opening a file would truncate.
+    pub(super) fn write_as_on_host(&self, untracked: &Resolved, path: &[u8]) -> Result<(), Miss> {
+        let is_unlike = || match untracked {
+            Resolved::Path(_) | Resolved::Nothing => false,
+            Resolved::Stream => !self.caller.writes_to_pipes,
+            _ => true,
+        };
+        self.refuse_if(is_unlike, String::from_utf8_lossy(path))
+    }
+
+    /// The other kinds take privileges.
+    pub(super) fn set_xattr_as_on_host(&self, name: &[u8]) -> Result<(), Miss> {
+        let is_unlike = || !(name.starts_with(b"user.") || name.starts_with(b"system."));
+        self.refuse_if(is_unlike, String::from_utf8_lossy(name))
     }
 
     /// No program gains privileges here.

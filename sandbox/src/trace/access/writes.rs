@@ -27,7 +27,7 @@ impl Tracer<'_> {
     }
 
     pub(super) fn make(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
-        match self.find(trap, name)? {
+        match self.find_to_write(trap, name)? {
             Some(id) if self.paths.kind_now(id)?.is_none() => self.create(id),
             _ => Ok(()),
         }
@@ -46,7 +46,7 @@ impl Tracer<'_> {
     }
 
     pub(super) fn remove(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
-        match self.find(trap, name)? {
+        match self.find_to_write(trap, name)? {
             Some(id) if self.paths.kind_now(id)?.is_some() => self.replace(id),
             _ => Ok(()),
         }
@@ -59,7 +59,9 @@ impl Tracer<'_> {
         to: Name,
         exchange: bool,
     ) -> Result<(), Miss> {
-        let (Some(from), Some(to)) = (self.find(trap, from)?, self.find(trap, to)?) else {
+        let (Some(from), Some(to)) =
+            (self.find_to_write(trap, from)?, self.find_to_write(trap, to)?)
+        else {
             return Ok(());
         };
         if self.paths.kind_now(from)?.is_none() {
@@ -78,10 +80,10 @@ impl Tracer<'_> {
     }
 
     pub(super) fn link(&mut self, trap: &Trap, from: Name, to: Name) -> Result<(), Miss> {
-        if let Some(from) = self.find(trap, from)?
+        if let Some(from) = self.find_to_write(trap, from)?
             && self.paths.kind_now(from)?.is_some_and(|kind| kind != FileType::Directory)
         {
-            self.find(trap, to)?.map_or(Ok(()), |to| self.move_as_on_host(from, to))?;
+            self.find_to_write(trap, to)?.map_or(Ok(()), |to| self.move_as_on_host(from, to))?;
             self.begin_write(from)?;
             self.observe(from, Aspect::Content)?;
             self.paths[from].dependency.writes.attributes = true;
@@ -95,12 +97,15 @@ impl Tracer<'_> {
         name: Name,
         alteration: Alteration,
     ) -> Result<(), Miss> {
-        let Some(id) = self.find(trap, name)? else { return Ok(()) };
+        let Some(id) = self.find_to_write(trap, name)? else { return Ok(()) };
         let Some(kind) = self.paths.kind_now(id)? else { return Ok(()) };
         if let Alteration::Xattr(name) = alteration
-            && trap.read_string(name)?.is_some_and(|name| files::is_overlay_xattr(&name))
+            && let Some(name) = trap.read_string(name)?
         {
-            return Err(Miss::at(Reason::OverlayAttribute, self.path(id)));
+            if files::is_overlay_xattr(&name) {
+                return Err(Miss::at(Reason::OverlayAttribute, self.path(id)));
+            }
+            self.set_xattr_as_on_host(&name)?;
         }
         if matches!(alteration, Alteration::Size) {
             return self.open_for_writing(id, false);

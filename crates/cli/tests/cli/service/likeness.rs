@@ -13,6 +13,8 @@ fn what_could_tell_the_sandbox_from_the_host_runs_natively() {
     let commands = [
         &alive,
         "ls /dev",
+        "echo name > /proc/self/comm",
+        "[ -w /sys/kernel ]",
         "[ -e /dev/kmsg ]",
         "[ -w /usr ]",
         "git status",
@@ -88,4 +90,45 @@ fn a_client_in_a_sandbox_of_its_own_is_not_served() {
     served.wait_for("echo hi", "finish");
     assert_eq!(run(), "hi\n");
     assert_eq!(served.sources(2)[1], "caller");
+}
+
+#[test]
+fn files_lie_on_the_device_of_their_folder() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.write("start/file", "");
+    let served = Served::new(site);
+    let command = "stat -c %d . file | uniq | wc -l";
+    served.run(command);
+    served.wait_for(command, "finish");
+    assert_eq!(stdout(served.run(command)), "1\n");
+    assert_eq!(served.sources(2)[1], "speculation");
+}
+
+#[test]
+fn a_reader_that_holds_a_file_open_sees_what_is_appended() {
+    if lacks_sandbox() {
+        return;
+    }
+    let served = Served::new(Site::new());
+    served.run("echo line >> log");
+    let reader = std::fs::File::open(served.path("start/log")).unwrap();
+    served.wait_for("echo line >> log", "finish");
+    served.run("echo line >> log");
+    assert_eq!(std::io::read_to_string(reader).unwrap(), "line\nline\n");
+    assert_eq!(served.sources(2)[1], "outside_writer");
+}
+
+#[test]
+fn an_output_that_is_no_pipe_is_not_opened_again_early() {
+    if lacks_sandbox() {
+        return;
+    }
+    let served = Served::new(Site::new());
+    let (command, log) = ("echo > /dev/stderr", std::fs::File::create(served.path("log")).unwrap());
+    served.sh(command).stderr(log).output().unwrap();
+    served.wait_for(command, "reject");
+    assert_eq!(served.last_guess(command)["reason"], "unlike_host");
 }
