@@ -1,10 +1,14 @@
 //! Timing several things side by side, and printing the figures as CSV.
 
+mod sheet;
+
 use std::ffi::OsStr;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+
+pub use sheet::Sheet;
 
 pub const HEADER: &str = "benchmark,case,value,unit";
 

@@ -1,6 +1,7 @@
 //! What the sandbox costs: to launch, to trace, to commit, and to a real command beside it.
 //!
-//! It takes the folder that `benches/run` prepares, and to run only one part, that part's name.
+//! It takes the folder that `experiments/sandbox/run` prepares, the folder for its results, and to
+//! run only one part, that part's name.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,7 +9,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use runahead_benches::{HEADER, medians, milliseconds, row};
+use runahead_benches::{Sheet, medians, milliseconds};
 use runahead_sandbox::{Config, Event, Sandbox, Workspace};
 
 const PYTEST: &str = "cd toolz && python -m pytest -q toolz";
@@ -20,47 +21,85 @@ const COMMANDS: [(&str, &str); 4] = [
     ("compile", "cc -O2 -c -o /dev/null -I$PYTHON_INCLUDE markupsafe/src/markupsafe/_speedups.c"),
 ];
 
+/// The workspaces that are forked, each a git repository.
+const SIZES: [(&str, &str); 3] =
+    [("small", "10 files"), ("projects", "10000 files"), ("large", "100000 files")];
+
 fn main() -> Result<()> {
     runahead_sandbox::supervise_if_asked();
-    let folder = std::env::args_os().nth(1).context("usage: bench-sandbox FOLDER [PART]")?;
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let [folder, results, only @ ..] = &arguments[..] else {
+        bail!("usage: bench-sandbox FOLDER RESULTS [PART]");
+    };
     let folder = std::fs::canonicalize(folder)?;
-    println!("{HEADER}");
-    let only = std::env::args().nth(2);
+    let mut sheet = Sheet::new("bench-sandbox", &["bwrap", "strace", "git", "cp"])?;
+    // Copying comes last, since the disk stays busy after it.
     let parts = [
-        ("launch", launch as fn(&Path) -> _),
-        ("trace", trace),
+        ("trace", trace as fn(&Path, &mut Sheet) -> _),
         ("commit", commit),
         ("priority", priority),
+        ("launch", launch),
     ];
     parts
         .iter()
-        .filter(|part| only.as_ref().is_none_or(|it| it == part.0))
-        .try_for_each(|part| part.1(&folder))
+        .filter(|part| only.first().is_none_or(|it| it == part.0))
+        .try_for_each(|part| part.1(&folder, &mut sheet))?;
+    sheet.write(results.as_ref())
+}
+
+/// Each way makes a private view of a workspace, runs `true` in it, and throws it away.
+fn launch(folder: &Path, sheet: &mut Sheet) -> Result<()> {
+    let sites = SIZES.iter().map(|it| Site::new(folder, it.0));
+    let mut sites = sites.collect::<Result<Vec<_>>>()?;
+    let overlays = overlays(folder, &mut sites)?;
+    for (((_, size), site), &[ours, bubblewrap]) in SIZES.iter().zip(&sites).zip(&overlays) {
+        let [worktree, copy] = copies(site)?;
+        let times = [
+            ("runahead", ours),
+            ("bubblewrap", bubblewrap),
+            ("git worktree", worktree),
+            ("cp -a", copy),
+        ];
+        for (way, time) in times {
+            sheet.row("launch", &format!("{way} on {size}"), time, "ms");
+            sheet.bar("launch", "ms to fork, run `true` and discard", size, way, time);
+        }
+        for (way, time) in &times[1..] {
+            sheet.row("launch", &format!("runahead / {way} on {size}"), ours / time, "ratio");
+        }
+    }
+    sheet.row("launch", "100000 files / 10 files", overlays[2][0] / overlays[0][0], "ratio");
+    Ok(())
 }
 
 /// Launches follow each other at once, so that a teardown in the background is paid for too.
-fn launch(folder: &Path) -> Result<()> {
+fn overlays(folder: &Path, sites: &mut [Site]) -> Result<Vec<[f64; 2]>> {
     const BATCH: u32 = 20;
-    let (mut small, mut large) = (Site::new(folder, "small")?, Site::new(folder, "large")?);
     let batch = |once: &mut dyn FnMut() -> Result<()>| {
         let total = milliseconds(|| (0..BATCH).try_for_each(|_| once()))?;
         std::thread::sleep(Duration::from_millis(100));
         Ok::<_, anyhow::Error>(total / f64::from(BATCH))
     };
-    let mut bubblewrap = bubblewrap(folder, &large.config)?;
-    let [small, large, theirs] = medians(15, || {
-        Ok([
-            batch(&mut || small.try_out("true"))?,
-            batch(&mut || large.try_out("true"))?,
-            batch(&mut || succeed(&mut bubblewrap))?,
-        ])
+    let times: [f64; 2 * SIZES.len()] = medians(15, || {
+        let mut times = Vec::new();
+        for site in &mut *sites {
+            let mut theirs = bubblewrap(folder, &site.config)?;
+            times.push(batch(&mut || site.try_out("true"))?);
+            times.push(batch(&mut || succeed(&mut theirs))?);
+        }
+        Ok(times[..].try_into()?)
     })?;
-    row("launch", "10 files", small, "ms");
-    row("launch", "100000 files", large, "ms");
-    row("launch", "bubblewrap on 100000 files", theirs, "ms");
-    row("launch", "100000 files / 10 files", large / small, "ratio");
-    row("launch", "100000 files / bubblewrap", large / theirs, "ratio");
-    Ok(())
+    Ok(times.as_chunks().0.into())
+}
+
+/// Neither contains the command, and a worktree lacks whatever is not committed.
+fn copies(site: &Site) -> Result<[f64; 2]> {
+    let worktree = "git worktree add -q --detach ../fork && (cd ../fork && true) \
+        && git worktree remove --force ../fork";
+    let copy = "cp -a . ../fork && (cd ../fork && true) && rm -rf ../fork";
+    site.outside(&[], "rm -rf ../fork && git worktree prune")?;
+    let time = |command| milliseconds(|| site.outside(&[], command));
+    medians(3, || Ok([time(worktree)?, time(copy)?]))
 }
 
 /// The mounts that a speculation sees: a read-only root with its own /proc, /dev and /run, and
@@ -81,7 +120,7 @@ fn bubblewrap(folder: &Path, config: &Config) -> Result<Command> {
 }
 
 /// The traced time is a whole speculation's, with its launch and overlay.
-fn trace(folder: &Path) -> Result<()> {
+fn trace(folder: &Path, sheet: &mut Sheet) -> Result<()> {
     let mut site = Site::new(folder, "projects")?;
     let strace = ["strace", "-f", "--seccomp-bpf", "-o", "/dev/null"];
     let strace_files = [&strace[..], &["-e", "trace=%file"]].concat();
@@ -94,35 +133,38 @@ fn trace(folder: &Path) -> Result<()> {
                 milliseconds(|| site.outside(&strace_files, command))?,
             ])
         })?;
-        row(name, "bare", bare, "ms");
-        row(name, "traced", traced, "ms");
-        row(name, "strace", straced, "ms");
-        row(name, "strace of file calls", straced_files, "ms");
-        row(name, "traced / bare", traced / bare, "ratio");
-        row(name, "traced / strace", traced / straced, "ratio");
-        row(name, "traced / strace of file calls", traced / straced_files, "ratio");
+        let times =
+            [("traced", traced), ("strace", straced), ("strace of file calls", straced_files)];
+        sheet.row(name, "bare", bare, "ms");
+        for (way, time) in times {
+            sheet.row(name, way, time, "ms");
+            sheet.bar("trace", "time, as a multiple of the bare command's", name, way, time / bare);
+        }
+        sheet.row(name, "traced / bare", traced / bare, "ratio");
+        sheet.row(name, "traced / strace", traced / straced, "ratio");
+        sheet.row(name, "traced / strace of file calls", traced / straced_files, "ratio");
     }
     Ok(())
 }
 
-fn commit(folder: &Path) -> Result<()> {
+fn commit(folder: &Path, sheet: &mut Sheet) -> Result<()> {
     let (mut small, mut large) = (Site::new(folder, "projects")?, Site::new(folder, "large")?);
     let [small_time, large_time] =
         medians(11, || Ok([small.commit(PYTEST)?, large.commit(PYTEST)?]))?;
-    row("verify and commit", "pytest among 10000 files", small_time, "ms");
-    row("verify and commit", "pytest among 100000 files", large_time, "ms");
+    sheet.row("verify and commit", "pytest among 10000 files", small_time, "ms");
+    sheet.row("verify and commit", "pytest among 100000 files", large_time, "ms");
     for count in [10, 100, 1000] {
         let command = format!("mkdir -p out; for n in {{1..{count}}}; do echo >out/$n; done");
         let [time] = medians(7, || {
             large.outside(&[], "rm -rf out")?;
             Ok([large.commit(&command)?])
         })?;
-        row("verify and commit", &format!("{count} new files"), time, "ms");
+        sheet.row("verify and commit", &format!("{count} new files"), time, "ms");
     }
     large.outside(&[], "rm -rf out")
 }
 
-fn priority(folder: &Path) -> Result<()> {
+fn priority(folder: &Path, sheet: &mut Sheet) -> Result<()> {
     let mut site = Site::new(folder, "projects")?;
     let [alone, beside] = medians(11, || {
         let alone = milliseconds(|| site.run(PYTEST))?;
@@ -134,9 +176,9 @@ fn priority(folder: &Path) -> Result<()> {
         std::thread::sleep(Duration::from_millis(100));
         Ok([alone, beside])
     })?;
-    row("real pytest", "alone", alone, "ms");
-    row("real pytest", "beside four busy speculations", beside, "ms");
-    row("real pytest", "beside / alone", beside / alone, "ratio");
+    sheet.row("real pytest", "alone", alone, "ms");
+    sheet.row("real pytest", "beside four busy speculations", beside, "ms");
+    sheet.row("real pytest", "beside / alone", beside / alone, "ratio");
     Ok(())
 }
 

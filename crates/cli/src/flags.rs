@@ -61,7 +61,7 @@ pub(crate) fn with_file<T: Parser>(
 }
 
 /// A list repeats its flag, and a table gives it `name=value` pairs, or JSON where the flag is a body.
-fn spelt(table: &toml::Table) -> Vec<String> {
+pub(crate) fn spelt(table: &toml::Table) -> Vec<String> {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let words = |(key, value): (&String, &Value)| {
         let flag = format!("--{}", key.replace('_', "-"));
@@ -82,7 +82,7 @@ fn spelt(table: &toml::Table) -> Vec<String> {
 }
 
 /// clap's message, without its advice on usage.
-fn complaint(error: &clap::Error) -> anyhow::Error {
+pub(crate) fn complaint(error: &clap::Error) -> anyhow::Error {
     let text = error.to_string();
     anyhow!("{}", text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
 }

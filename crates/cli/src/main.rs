@@ -5,6 +5,7 @@ mod compare;
 mod convert;
 mod demo;
 mod doctor;
+mod experiment;
 mod flags;
 mod headroom;
 mod logs;
@@ -44,6 +45,8 @@ enum Command {
     Replay(Box<replay::Arguments>),
     /// Join the shards of a replay into one run folder
     Merge(merge::Arguments),
+    /// Replay every case of a grid, here or on Slurm, and write the figures as CSV and SVG
+    Experiment(experiment::Arguments),
     /// Recount a run folder from its audit log, and list each false accept or the decisions asked for
     Audit(audit::Arguments),
     /// Explain run folders in one HTML page, with timelines and every decision
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Experiment(arguments) => experiment::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Mine(arguments) => mine::run(&arguments),

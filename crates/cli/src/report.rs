@@ -24,14 +24,17 @@ pub(crate) struct Arguments {
     /// Also write the tables of figures; `runahead audit --markdown` gives the decisions
     #[arg(long, value_name = "FILE.md")]
     markdown: Option<PathBuf>,
+    /// Also write a row of settings and figures for each folder
+    #[arg(long, value_name = "FILE.csv")]
+    csv: Option<PathBuf>,
     /// Keep the timelines and decisions of this task or run alone (repeatable)
     #[arg(long, value_name = "NAME")]
     task: Vec<String>,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { dirs, out, perfetto, markdown, task } = arguments;
-    for path in [out].into_iter().chain(perfetto).chain(markdown) {
+    let Arguments { dirs, out, perfetto, markdown, csv, task } = arguments;
+    for path in [out].into_iter().chain(perfetto).chain(markdown).chain(csv) {
         let is_stored = ["audit.jsonl", "summary.json", "tasks.csv", "trajectory.json"]
             .iter()
             .any(|name| path.ends_with(name) && path.exists());
@@ -68,6 +71,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     perfetto.iter().try_for_each(|path| write(path, trace.to_json()))?;
     let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
     markdown.iter().try_for_each(|path| write(path, tables()))?;
+    csv.iter().try_for_each(|path| write(path, Table::of_replays(&replays).to_csv()))?;
     Ok(status)
 }
 

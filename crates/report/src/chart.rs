@@ -1,6 +1,8 @@
-//! Lines and points with their intervals, as SVG.
+//! Lines or bars with their intervals, as SVG.
 
+use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 /// Okabe and Ito's colours, which most colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 7] = [
@@ -18,11 +20,22 @@ const MOST_MARKERS: usize = 40;
 
 const SIZE: (u32, u32) = (560, 320);
 const LEGEND_ROW: u32 = 18;
+const BAR_ROW: u32 = 14;
+const FONT: (&str, u32) = ("sans-serif", 15);
+const SMALL_FONT: (&str, u32) = ("sans-serif", 13);
 
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+#[derive(Default)]
 pub struct Chart {
     pub x_label: String,
     pub y_label: String,
     pub series: Vec<Series>,
+    /// If there are any, each point is a bar, and its `x` is an index into these.
+    pub categories: Vec<String>,
+    /// Small print under the legend.
+    pub notes: Vec<String>,
 }
 
 pub struct Series {
@@ -45,24 +58,55 @@ impl Chart {
         svg
     }
 
-    fn draw(&self, svg: &mut String) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-        let height = SIZE.1 + LEGEND_ROW * self.series.len() as u32;
+    /// Adds a point to the series with this name. A new name is added.
+    pub fn add(&mut self, name: &str, point: Point) {
+        match self.series.iter_mut().find(|it| it.name == name) {
+            Some(Series { points, .. }) => {
+                points.insert(points.partition_point(|it| it.x <= point.x), point);
+            }
+            None => self.series.push(Series { name: name.into(), points: vec![point] }),
+        }
+    }
+
+    /// The `x` of the bars with this name. A new name is added.
+    pub fn category(&mut self, name: &str) -> f64 {
+        let known = self.categories.iter().position(|it| it == name);
+        known.unwrap_or_else(|| {
+            self.categories.push(name.into());
+            self.categories.len() - 1
+        }) as f64
+    }
+
+    fn draw(&self, svg: &mut String) -> Drawn {
+        let bar_rows = (self.categories.len() * (self.series.len() + 1)) as u32;
+        let plot_height = if bar_rows == 0 { SIZE.1 } else { BAR_ROW * bar_rows + 68 };
+        let named = Vec::from_iter(self.coloured().filter(|it| !it.0.name.is_empty()));
+        let height = plot_height + LEGEND_ROW * (named.len() + self.notes.len()) as u32;
         let canvas = SVGBackend::with_string(svg, (SIZE.0, height)).into_drawing_area();
         canvas.fill(&WHITE)?;
-        let (plot, legend) = canvas.split_vertically(SIZE.1);
-        let points = || self.series.iter().flat_map(|it| &it.points);
-        let heights = points().flat_map(|it| it.interval.unwrap_or([it.y; 2]));
-        let mut chart = ChartBuilder::on(&plot)
+        let (plot, legend) = canvas.split_vertically(plot_height);
+        if bar_rows == 0 { self.draw_lines(&plot) } else { self.draw_bars(&plot) }?;
+        let mut tops = (0..).step_by(LEGEND_ROW as usize);
+        for ((series, colour), top) in named.into_iter().zip(&mut tops) {
+            legend.draw(&Circle::new((72, top + 6), 4, colour.filled()))?;
+            legend.draw(&Text::new(&series.name[..], (84, top), FONT))?;
+        }
+        for (note, top) in self.notes.iter().zip(tops) {
+            legend.draw(&Text::new(&note[..], (12, top + 2), SMALL_FONT))?;
+        }
+        canvas.present()
+    }
+
+    fn draw_lines(&self, plot: &Area) -> Drawn {
+        let mut chart = ChartBuilder::on(plot)
             .margin(12)
             .x_label_area_size(44)
             .y_label_area_size(60)
-            .build_cartesian_2d(range(points().map(|it| it.x)), range(heights))?;
-        let font = ("sans-serif", 15);
+            .build_cartesian_2d(range(self.points().map(|it| it.x)), range(self.heights()))?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.x_label).y_desc(&self.y_label).x_labels(8).y_labels(6);
-        mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).label_style(font).draw()?;
-        for (number, Series { name, points }) in self.series.iter().enumerate() {
-            let colour = COLOURS[number % COLOURS.len()];
+        mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).label_style(FONT).draw()?;
+        for (Series { points, .. }, colour) in self.coloured() {
             let line = points.iter().map(|it| (it.x, it.y));
             let marker = if points.len() <= MOST_MARKERS { 4 } else { 0 };
             let style = colour.filled().stroke_width(2);
@@ -70,11 +114,57 @@ impl Chart {
             chart.draw_series(points.iter().filter_map(|&Point { x, y, interval }| {
                 interval.map(|[low, high]| ErrorBar::new_vertical(x, low, y, high, colour, 8))
             }))?;
-            let top = (number as u32 * LEGEND_ROW) as i32;
-            legend.draw(&Circle::new((72, top + 6), 4, colour.filled()))?;
-            legend.draw(&Text::new(&name[..], (84, top), font))?;
         }
-        canvas.present()
+        Ok(())
+    }
+
+    /// They lie on their side, which leaves room for names, and each ends in its value.
+    fn draw_bars(&self, plot: &Area) -> Drawn {
+        let widest = self.categories.iter().map(|it| it.chars().count()).max().unwrap_or(0);
+        let longest = self.heights().fold(1e-3, f64::max);
+        let shortest = self.heights().fold(0.0, f64::min);
+        let mut chart = ChartBuilder::on(plot)
+            .margin(12)
+            .margin_left(24 + 7 * widest.min(40) as u32)
+            .x_label_area_size(44)
+            .build_cartesian_2d(shortest..longest * 1.15, -(self.categories.len() as f64)..0.0)?;
+        let mut mesh = chart.configure_mesh();
+        mesh.x_desc(&self.y_label).x_labels(6).disable_y_mesh();
+        mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).label_style(FONT).draw()?;
+        let aligned = |font: (&'static str, u32), side| {
+            TextStyle::from(font).pos(Pos::new(side, VPos::Center))
+        };
+        for (number, name) in self.categories.iter().enumerate() {
+            let (left, middle) = chart.backend_coord(&(shortest, -0.5 - number as f64));
+            plot.draw_text(name, &aligned(FONT, HPos::Right), (left - 8, middle))?;
+        }
+        let row = 1.0 / (self.series.len() + 1) as f64;
+        for (number, (Series { points, .. }, colour)) in self.coloured().enumerate() {
+            for &Point { x, y, interval } in points {
+                let (middle, area) = (-x - row * (number + 1) as f64, chart.plotting_area());
+                let corners = [(0.0, middle + row * 0.42), (y, middle - row * 0.42)];
+                area.draw(&Rectangle::new(corners, colour.filled()))?;
+                let [low, high] = interval.unwrap_or([y; 2]);
+                area.draw(&PathElement::new([(low, middle), (high, middle)], BLACK))?;
+                let digits = if y.abs() < 100.0 && y.fract() != 0.0 { 2 } else { 0 };
+                let (end, middle) = chart.backend_coord(&(high.max(0.0), middle));
+                let style = aligned(SMALL_FONT, HPos::Left);
+                plot.draw_text(&format!("{y:.digits$}"), &style, (end + 5, middle))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn coloured(&self) -> impl Iterator<Item = (&Series, RGBColor)> {
+        self.series.iter().zip(COLOURS.into_iter().cycle())
+    }
+
+    fn points(&self) -> impl Iterator<Item = &Point> {
+        self.series.iter().flat_map(|it| &it.points)
+    }
+
+    fn heights(&self) -> impl Iterator<Item = f64> {
+        self.points().flat_map(|it| it.interval.unwrap_or([it.y; 2]))
     }
 }
 

@@ -67,7 +67,12 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
 pub(crate) fn charts(replays: &[Replayed]) -> [Chart; 2] {
     let chart = |x_label: &str, points: fn(&Replayed) -> Vec<Point>| {
         let series = replays.iter().map(|it| Series { name: it.name.clone(), points: points(it) });
-        Chart { x_label: x_label.into(), y_label: "speedup".into(), series: series.collect() }
+        Chart {
+            x_label: x_label.into(),
+            y_label: "speedup".into(),
+            series: series.collect(),
+            ..Chart::default()
+        }
     };
     let cost = chart("requests per turn", |Replayed { summary, .. }| {
         let point = summary.requests_per_turn.zip(summary.speedup);
@@ -92,7 +97,7 @@ impl Replayed {
 }
 
 /// Resampling one task shows nothing.
-fn interval(summary: &Summary) -> Option<[f64; 2]> {
+pub(crate) fn interval(summary: &Summary) -> Option<[f64; 2]> {
     summary.speedup_ci95.filter(|_| summary.tasks > 1)
 }
 

@@ -5,6 +5,7 @@ mod explorer;
 mod figures;
 mod page;
 mod perfetto;
+mod summaries;
 mod table;
 
 pub use chart::{Chart, Point, Series};

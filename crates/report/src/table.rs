@@ -8,13 +8,13 @@ type Column<T> = (&'static str, fn(&T) -> String);
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Table {
-    pub header: Vec<&'static str>,
+    pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
 impl Table {
-    pub(crate) fn new(header: &[&'static str]) -> Self {
-        Self { header: header.into(), rows: Vec::new() }
+    pub fn new(header: &[&str]) -> Self {
+        Self { header: header.iter().map(|&it| it.into()).collect(), rows: Vec::new() }
     }
 
     /// Each comes with its run's id and its task.
@@ -74,18 +74,15 @@ impl Table {
     fn of<T>(items: &[T], columns: &[Column<T>]) -> Self {
         let row = |item| columns.iter().map(|column| column.1(item)).collect();
         Self {
-            header: columns.iter().map(|it| it.0).collect(),
+            header: columns.iter().map(|it| it.0.into()).collect(),
             rows: items.iter().map(row).collect(),
         }
     }
 
     pub fn to_csv(&self) -> String {
         let mut writer = csv::Writer::from_writer(Vec::new());
-        let written = writer.write_record(&self.header).and_then(|()| {
-            self.rows
-                .iter()
-                .try_for_each(|row| writer.write_record(row.iter().map(|cell| inert(cell))))
-        });
+        let mut rows = [&self.header].into_iter().chain(&self.rows);
+        let written = rows.try_for_each(|row| writer.write_record(row.iter().map(|it| inert(it))));
         written.expect("each row is as long as the header");
         String::from_utf8_lossy(&writer.into_inner().expect("memory takes any write")).into()
     }

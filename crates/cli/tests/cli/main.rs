@@ -7,6 +7,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod drafting;
+mod experiment;
 mod folder;
 mod hazards;
 mod headroom;

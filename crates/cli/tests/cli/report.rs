@@ -73,7 +73,10 @@ fn the_trace_and_the_tables_agree_with_the_summary() {
         return;
     }
     let site = replayed();
-    site.run("report out --out page.html --perfetto trace.json --markdown table.md").expect(0);
+    site.run(
+        "report out --out page.html --perfetto trace.json --markdown table.md --csv table.csv",
+    )
+    .expect(0);
     let (summary, trace) = (site.summary(), site.read("trace.json"));
     let trace: Value = serde_json::from_str(&trace).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
@@ -88,6 +91,9 @@ fn the_trace_and_the_tables_agree_with_the_summary() {
     }
     let speedup = format!("| {:.3}× |", summary["speedup"].as_f64().unwrap());
     assert!(site.read("table.md").contains(&speedup) && site.read("table.md").contains("| p95 |"));
+    assert!(
+        site.read("table.csv").contains(&format!(",{},", speedup.trim_matches(['|', ' ', '×'])))
+    );
     site.run("report out --out out/summary.json").expect(2).complains("run folder");
     assert_eq!(site.summary(), summary);
 }

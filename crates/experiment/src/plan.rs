@@ -1,0 +1,170 @@
+//! Reads an experiment's file, and spreads its grids out into cases.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::Deserialize;
+use toml::{Spanned, Table, Value};
+
+use crate::results;
+
+const MOST_CASES: usize = 10_000;
+const LONGEST_NAME: usize = 200;
+
+/// Whoever runs the cases sets these.
+const RESERVED: [&str; 4] = ["out", "shard", "resume", "jobs"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error(transparent)]
+    Toml(#[from] toml::de::Error),
+    #[error("this runahead reads only format 1")]
+    Format,
+    #[error("it needs a [[grid]], and each grid an axis, and each axis a value")]
+    Empty,
+    #[error("it has more than {MOST_CASES} cases")]
+    TooLarge,
+    #[error("a table or a list among the values of `{0}` needs the form {{ name = \"…\", … }}")]
+    Nameless(String),
+    #[error(
+        "{0:?} cannot name a case's folder: use at most {LONGEST_NAME} letters, digits and `._+-`, with no dot first"
+    )]
+    BadName(String),
+    #[error("two cases are called {0}")]
+    Doubled(String),
+    #[error("`{0}` is not a setting: `runahead experiment` chooses it")]
+    Reserved(&'static str),
+    #[error("the chart's `{0}` is no column of the results")]
+    NoColumn(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default, rename = "format")]
+    _format: u32,
+    #[serde(default)]
+    settings: Table,
+    #[serde(default)]
+    grid: Vec<Grid>,
+    #[serde(default)]
+    chart: Charts,
+}
+
+type Grid = BTreeMap<String, Spanned<Vec<Value>>>;
+
+/// One chart for each `y`.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Charts {
+    pub(crate) x: String,
+    pub(crate) y: Vec<String>,
+}
+
+impl Default for Charts {
+    fn default() -> Self {
+        Self { x: "case".into(), y: vec!["speedup".into()] }
+    }
+}
+
+pub struct Plan {
+    pub cases: Vec<Case>,
+    /// Of all grids, in the order of the file.
+    pub(crate) axes: Vec<String>,
+    pub(crate) charts: Charts,
+}
+
+/// One replay.
+#[derive(Clone)]
+pub struct Case {
+    /// Each axis of its grid, with the name of its value there.
+    pub(crate) place: Vec<(String, String)>,
+    /// `logs`, and the flags of `runahead replay`.
+    pub settings: Table,
+}
+
+impl Plan {
+    pub fn parse(text: &str) -> Result<Self, PlanError> {
+        if text.parse::<Table>()?.get("format").is_some_and(|it| *it != 1.into()) {
+            return Err(PlanError::Format);
+        }
+        let File { settings, grid: grids, chart: charts, .. } = toml::from_str(text)?;
+        if grids.is_empty() || grids.iter().any(|grid| grid.is_empty() || size(grid) == 0) {
+            return Err(PlanError::Empty);
+        } else if grids.iter().map(size).fold(0, usize::saturating_add) > MOST_CASES {
+            return Err(PlanError::TooLarge);
+        }
+        let mut plan = Self { cases: Vec::new(), axes: Vec::new(), charts };
+        grids.iter().try_for_each(|grid| plan.add(grid, &settings))?;
+        plan.check().map(|()| plan)
+    }
+
+    fn add(&mut self, grid: &Grid, settings: &Table) -> Result<(), PlanError> {
+        let mut axes = Vec::from_iter(grid);
+        axes.sort_by_key(|(_, values)| values.span().start);
+        let mut cases = vec![Case { place: Vec::new(), settings: settings.clone() }];
+        for (axis, values) in axes {
+            let along =
+                |case: &Case| Vec::from_iter(values.get_ref().iter().map(|it| case.at(axis, it)));
+            cases = cases.iter().flat_map(along).collect::<Result<_, _>>()?;
+            if !self.axes.contains(axis) {
+                self.axes.push(axis.clone());
+            }
+        }
+        self.cases.extend(cases);
+        Ok(())
+    }
+
+    fn check(&self) -> Result<(), PlanError> {
+        let mut names = HashSet::new();
+        for case in &self.cases {
+            let name = case.name();
+            let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "._+-".contains(it));
+            if !is_plain || name.starts_with('.') || !(1..=LONGEST_NAME).contains(&name.len()) {
+                return Err(PlanError::BadName(name));
+            } else if let Some(key) = RESERVED.iter().find(|&&it| case.settings.contains_key(it)) {
+                return Err(PlanError::Reserved(key));
+            } else if let Some(name) = names.replace(name) {
+                return Err(PlanError::Doubled(name));
+            }
+        }
+        let (Charts { x, y }, figures) = (&self.charts, results::table(&[], &[]).header);
+        let x = [x].into_iter().filter(|x| !self.axes.contains(x));
+        match x.chain(y).find(|it| !figures.contains(it)) {
+            Some(column) => Err(PlanError::NoColumn(column.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+fn size(grid: &Grid) -> usize {
+    grid.values().map(|it| it.get_ref().len()).fold(1, usize::saturating_mul)
+}
+
+impl Case {
+    pub fn name(&self) -> String {
+        Vec::from_iter(self.place.iter().map(|it| &it.1[..])).join("-")
+    }
+
+    pub(crate) fn value_on(&self, axis: &str) -> Option<&str> {
+        self.place.iter().find(|it| it.0 == axis).map(|it| &it.1[..])
+    }
+
+    /// A plain value sets the flag that the axis is named after. A table sets any flags.
+    fn at(&self, axis: &str, value: &Value) -> Result<Self, PlanError> {
+        let mut settings = match value {
+            Value::Table(table) => table.clone(),
+            _ => Table::from_iter([axis, "name"].map(|key| (key.into(), value.clone()))),
+        };
+        let name = match settings.remove("name") {
+            Some(Value::String(name)) => name,
+            None | Some(Value::Array(_) | Value::Table(_)) => {
+                return Err(PlanError::Nameless(axis.into()));
+            }
+            Some(other) => other.to_string(),
+        };
+        let mut case = self.clone();
+        case.place.push((axis.into(), name));
+        case.settings.extend(settings);
+        Ok(case)
+    }
+}

@@ -1,0 +1,66 @@
+//! How long the actor waited for speculations to be verified, from the lines of an audit log.
+
+use std::collections::HashMap;
+
+use runahead_analysis::{Line, Note, Record};
+use runahead_engine::{Event, SpeculationId, Timed};
+use runahead_trajectory::ServedFrom;
+
+#[derive(Default)]
+pub(crate) struct Verifications {
+    finished_at: HashMap<SpeculationId, f64>,
+    /// When the last accepted speculation had finished, and when it was accepted.
+    accept: Option<(f64, f64)>,
+    seconds: Vec<f64>,
+}
+
+impl Verifications {
+    pub(crate) fn add(&mut self, line: &Line) {
+        match &line.record {
+            Record::Engine(event) => self.add_event(event),
+            Record::Note(Note::End { .. }) => self.finished_at.clear(),
+            Record::Note(_) => {}
+        }
+    }
+
+    /// Verifying starts once the actor has asked for the call and the speculation has finished.
+    fn add_event(&mut self, Timed { at, event }: &Timed) {
+        match event {
+            Event::Finish { id, .. } => drop(self.finished_at.insert(*id, *at)),
+            Event::Accept { id, .. } => self.accept = self.finished_at.get(id).map(|&it| (it, *at)),
+            Event::Serve { from: ServedFrom::Speculation, seconds, .. } => {
+                let since =
+                    |(finished, accepted): (f64, f64)| accepted - finished.max(at - seconds);
+                self.seconds.extend(self.accept.take().map(since));
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn median_ms(mut self) -> Option<f64> {
+        self.seconds.sort_by(f64::total_cmp);
+        self.seconds.get(self.seconds.len() / 2).map(|it| it * 1e3)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    #[test]
+    fn neither_the_wait_for_a_running_speculation_nor_its_commit_counts() {
+        let verified = |finished: f64| {
+            let call = runahead_trajectory::Call::bash("make");
+            let mut verifications = super::Verifications::default();
+            for line in [
+                json!({"at": finished, "event": "finish", "id": 1, "read_from": []}),
+                json!({"at": 5.0, "event": "accept", "id": 1, "step": 0, "call": call, "crossed": []}),
+                json!({"at": 6.0, "event": "serve", "turn": 0, "step": 0, "call": call, "from": "speculation", "seconds": 2.0}),
+            ] {
+                verifications.add(&from_value(line).unwrap());
+            }
+            verifications.median_ms()
+        };
+        assert_eq!([1.0, 4.75].map(verified), [Some(1000.0), Some(250.0)]);
+    }
+}

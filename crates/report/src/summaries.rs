@@ -1,0 +1,54 @@
+//! Whole replays as rows of a table, with their settings and figures.
+
+use runahead_analysis::{Row, Summary};
+use serde_json::{Value, json};
+
+use crate::figures::interval;
+use crate::{Replayed, Table};
+
+/// Fields of summary.json, and those that [`fields`] adds.
+const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_slots env estimate \
+    contention token_ms trajectories failures turns calls speedup speedup_low speedup_high \
+    speedup_of_worst_run ceiling requests_per_turn serial_tokens speculative_tokens top_1 top_3 \
+    calls_reused serial_seconds speculative_seconds tool_seconds tool_seconds_hidden \
+    tool_share_hidden wasted_tool_seconds macro_steps diverged speedup_without_diverged \
+    false_accepts unaudited results_matching results_recorded speedup_by_model speedup_by_outcome \
+    native_calls status tokens";
+
+impl Table {
+    pub fn of_replays<'a>(replays: impl IntoIterator<Item = &'a Replayed>) -> Self {
+        let mut table = Self::new(&Vec::from_iter(COLUMNS.split(' ')));
+        for fields in replays.into_iter().map(fields) {
+            table.rows.push(table.header.iter().map(|name| cell(&fields[name])).collect());
+        }
+        table
+    }
+}
+
+fn fields(Replayed { name, summary, rows, .. }: &Replayed) -> Value {
+    let Summary { setup, counts, .. } = summary;
+    let share = |hits: u64| json!(hits as f64 / counts.turns_with_calls as f64);
+    let mut fields = json!(summary);
+    fields["case"] = json!(name);
+    fields["speedup_low"] = json!(interval(summary).map(|it| it[0]));
+    fields["speedup_high"] = json!(interval(summary).map(|it| it[1]));
+    fields["speedup_of_worst_run"] = json!(rows.iter().map(Row::speedup).reduce(f64::min));
+    (fields["top_1"], fields["top_3"]) = (share(counts.top_1_hits), share(counts.top_3_hits));
+    // Where nothing is audited, a zero would claim too much.
+    fields["false_accepts"] = json!((!setup.estimate).then_some(counts.false_accepts));
+    fields
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Object(parts) => {
+            Vec::from_iter(parts.iter().map(|(name, it)| format!("{name} {}", cell(it)))).join("; ")
+        }
+        _ => match value.as_f64().filter(|_| value.is_f64()) {
+            Some(number) => format!("{number:.3}"),
+            None => value.to_string(),
+        },
+    }
+}
