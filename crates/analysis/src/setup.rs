@@ -26,6 +26,8 @@ pub struct Setup {
     pub assumed_tool_seconds: f64,
     pub contention: f64,
     pub token_ms: Option<f64>,
+    /// The line through the recorded latencies that `token_ms` tilts.
+    pub latency_fit: Option<String>,
     pub folds: Option<usize>,
     pub group_by: Option<String>,
     /// A digest of the runs, the training and the files that the flags name.
@@ -69,6 +71,7 @@ impl Setup {
             assumed_tool_seconds: 0.0,
             contention: 0.0,
             token_ms: None,
+            latency_fit: None,
             folds: None,
             group_by: None,
             inputs: String::new(),

@@ -10,6 +10,12 @@ use toml::Value;
 
 use crate::text;
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum History {
+    Full,
+    CallsOnly,
+}
+
 pub(crate) fn between(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
 }

@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "PATH")]
     train: Vec<PathBuf>,
     /// Speculations running at once
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = between(1, 256))]
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = between(1, 64))]
     tool_slots: usize,
     /// A result from a fork older than this is not served
     #[arg(long, value_name = "SECONDS", default_value_t = 600.0, value_parser = not_negative)]

@@ -9,6 +9,7 @@ use runahead_engine::Fidelity;
 pub(crate) fn closing(summary: &Summary) -> String {
     let Summary { setup, counts, measures, .. } = summary;
     let mut rows = vec![("method", setup.method())];
+    rows.extend(setup.latency_fit.clone().map(|fit| ("recorded latency", fit)));
     if let Some(Ending { status, status_detail, tokens }) = &summary.ending {
         let detail =
             if status == "finished" { String::new() } else { format!(": {status_detail:.400}") };

@@ -13,7 +13,6 @@ pub struct Finished<'a> {
     case: &'a Case,
     pub replayed: Replayed,
     verify_ms: Option<f64>,
-    pub latency_fit: Option<String>,
     /// One for each kind of machine that had a shard.
     pub origins: Vec<Origin>,
     pub flags: String,
@@ -27,7 +26,6 @@ impl<'a> Finished<'a> {
             case,
             verify_ms: verifications.median_ms().filter(|_| !summary.setup.estimate),
             replayed: Replayed { name: case.name(), summary, rows, fault },
-            latency_fit: None,
             origins: Vec::new(),
             flags: String::new(),
         })
@@ -49,7 +47,7 @@ pub(crate) fn table(axes: &[String], cases: &[Finished]) -> Table {
         }
     };
     add("verify_ms", &|it| it.verify_ms.map(|ms| format!("{ms:.3}")));
-    add("latency_fit", &|it| it.latency_fit.clone());
+    add("latency_fit", &|it| it.replayed.summary.setup.latency_fit.clone());
     add("commit", &|it| Some(it.origin(|it| &it.commit)));
     add("date", &|it| Some(it.origin(|it| &it.date)));
     add("machine", &|it| Some(it.origin(|it| &it.machine)));
@@ -130,7 +128,7 @@ impl<'a> Results<'a> {
     fn notes(&self) -> Vec<String> {
         let is_exact = (0..self.cases.len()).all(|row| self.cell(row, "fidelity") == "exact");
         let fidelity = format!("fidelity exact{}", if is_exact { "" } else { ", unless marked" });
-        let fits = self.cases.iter().flat_map(|it| &it.latency_fit);
+        let fits = self.cases.iter().flat_map(|it| &it.replayed.summary.setup.latency_fit);
         let fits = fits.map(|fit| format!("recorded latency: {fit}"));
         let origins = self.cases.iter().flat_map(|it| &it.origins).map(Origin::caption);
         distinct([fidelity].into_iter().chain(fits).chain(origins))

@@ -39,9 +39,9 @@ pub(crate) fn timed_turns(
 /// A least-squares line through latency against output tokens, and the slope to replay at instead.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Speed {
-    pub(crate) fixed_seconds: f64,
-    pub(crate) recorded_token_ms: f64,
-    pub(crate) r_squared: f64,
+    fixed_seconds: f64,
+    recorded_token_ms: f64,
+    r_squared: f64,
     token_ms: f64,
 }
 
@@ -71,6 +71,11 @@ impl Scatter {
 }
 
 impl Speed {
+    pub(crate) fn describe(self) -> String {
+        let Self { fixed_seconds, recorded_token_ms, r_squared, .. } = self;
+        format!("{fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})")
+    }
+
     pub(crate) fn fit(scatter: &Scatter, token_ms: f64) -> Result<Self, String> {
         let &Scatter { count, tokens, seconds, token_squares, second_squares, products } = scatter;
         let slope = products / token_squares;

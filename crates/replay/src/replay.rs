@@ -1,6 +1,6 @@
 //! The main job: every recording through both arms, into a run folder.
 
-use runahead_analysis::{Identity, Note, Record, Shard, Summary};
+use runahead_analysis::{Identity, Note, Record, Setup, Shard, Summary};
 use runahead_drafters::{Memory, Recipe};
 use runahead_engine::{Failure, Settings, check_interrupt};
 use runahead_environments::{Provider, without_secrets};
@@ -12,7 +12,7 @@ use crate::latency::{Scatter, Speed};
 use crate::lesson::{Lesson, Lessons};
 use crate::measures::{measure, serial_turns};
 use crate::shards::ids_of;
-use crate::{Corpus, MacroSource, Recording, RunFolder, Split};
+use crate::{Corpus, FolderError, MacroSource, Recording, RunFolder, Split};
 
 pub struct Replay {
     pub provider: Box<dyn Provider>,
@@ -49,7 +49,6 @@ pub enum Progress<'a> {
     Planned(usize),
     Started(&'a Recording),
     Failed(&'a Recording, &'a str),
-    Remark(String),
 }
 
 /// A memory is learned from again whenever it has grown by this factor, which keeps the total
@@ -57,18 +56,20 @@ pub enum Progress<'a> {
 const GROWTH: f64 = 1.1;
 
 impl Replay {
-    /// `create` makes the run folder, once the settings are known to fit the corpus.
+    /// `open` makes the run folder, once the settings are known to fit the corpus.
     pub fn run(
         mut self,
         corpus: &Corpus,
-        create: impl FnOnce() -> Result<RunFolder, Failure>,
+        setup: Setup,
+        open: impl FnOnce(Setup) -> Result<RunFolder, FolderError>,
         mut report: impl FnMut(Progress<'_>),
     ) -> Result<Summary, Failure> {
         let split = std::mem::take(&mut self.split);
         let learns = !matches!((&self.recipe, &self.macros), (Recipe::None, MacroSource::None));
         let replayed = Replayed::new(corpus, &split, learns)?;
-        let speed = self.speed(corpus, &mut report)?;
-        let mut folder = create()?;
+        let speed = self.speed(corpus)?;
+        let latency_fit = speed.map(Speed::describe);
+        let mut folder = open(Setup { latency_fit, ..setup }).map_err(Failure::new)?;
         // Every shard skips the same inputs, and one says so.
         for (path, cause) in corpus.skipped.iter().filter(|_| self.shard.index == 0) {
             folder.note_failure("", path, cause).map_err(Failure::new)?;
@@ -125,22 +126,13 @@ impl Replay {
         folder.finish().map_err(Failure::new)
     }
 
-    fn speed(
-        &self,
-        corpus: &Corpus,
-        report: &mut impl FnMut(Progress<'_>),
-    ) -> Result<Option<Speed>, Failure> {
+    fn speed(&self, corpus: &Corpus) -> Result<Option<Speed>, Failure> {
         let Some(token_ms) = self.timing.token_ms else { return Ok(None) };
         let mut scatter = Scatter::default();
         for run in corpus.runs() {
             run?.actor_turns().for_each(|turn| scatter.add(turn));
         }
-        let speed @ Speed { fixed_seconds, recorded_token_ms, r_squared, .. } =
-            Speed::fit(&scatter, token_ms).map_err(Failure::Failed)?;
-        let fit =
-            format!("{fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})");
-        report(Progress::Remark(format!("recorded latency is about {fit}")));
-        Ok(Some(speed))
+        Speed::fit(&scatter, token_ms).map(Some).map_err(Failure::Failed)
     }
 
     /// Returns the run as it went in the speculative arm.

@@ -107,7 +107,7 @@ fn show(
         examples.iter().map(Example::trajectory).for_each(each);
         true
     })?;
-    let summary = replay::execute(replay, &corpus, || RunFolder::create(out, setup))?;
+    let summary = replay::execute(replay, &corpus, setup, |setup| RunFolder::create(out, setup))?;
 
     let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let recount = recount(out, |line| {

@@ -1,9 +1,8 @@
 //! One case of an experiment: its `runahead replay`, its shards and its run folder.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,7 +27,6 @@ struct Receipt {
     /// Only a digest, since a command among them may hold a key.
     flags: String,
     origins: Vec<Origin>,
-    latency_fit: Option<String>,
 }
 
 pub(super) struct Runner<'a> {
@@ -66,8 +64,8 @@ impl<'a> Runner<'a> {
         let origins = vec![Origin::here(&std::path::absolute(file)?.with_file_name(""))];
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["replay", "--resume", "--out"]).arg(std::path::absolute(out)?);
-        let latency_fit = watch(command.args(self.all_words()))?;
-        write_receipt(out, &Receipt { origins, latency_fit, ..self.blank_receipt() })
+        see_through(command.args(self.all_words()))?;
+        write_receipt(out, &Receipt { origins, ..self.blank_receipt() })
     }
 
     /// Only a whole merge comes into view, and the shards go last.
@@ -80,13 +78,12 @@ impl<'a> Runner<'a> {
         ensure!(!parts.is_empty(), "it is not finished, and {} holds no shard", shards.display());
         parts.sort();
         for part in &parts {
-            let Some(Receipt { origins, latency_fit, .. }) = self.receipt(part)? else {
+            let Some(Receipt { origins, .. }) = self.receipt(part)? else {
                 bail!("{} is not finished; run or submit it again", part.display());
             };
             let new =
                 Vec::from_iter(origins.into_iter().filter(|it| !receipt.origins.contains(it)));
             receipt.origins.extend(new);
-            receipt.latency_fit = receipt.latency_fit.or(latency_fit);
         }
         merge(&parts, Shard::default(), |setup| RunFolder::create(&merged, setup))?;
         write_receipt(&merged, &receipt)?;
@@ -106,7 +103,7 @@ impl<'a> Runner<'a> {
                 "{folder} has no {RECEIPT}: its flags are taken on trust, and its commit and machine left blank"
             );
         }
-        (finished.origins, finished.latency_fit) = (receipt.origins, receipt.latency_fit);
+        finished.origins = receipt.origins;
         finished.flags = shlex::try_join(words(self.case)?.iter().map(String::as_str))?;
         Ok(Some(finished))
     }
@@ -123,7 +120,7 @@ impl<'a> Runner<'a> {
 
     fn blank_receipt(&self) -> Receipt {
         let flags = blake3::hash(json!(self.words).to_string().as_bytes()).to_hex()[..16].into();
-        Receipt { format: 1, flags, origins: Vec::new(), latency_fit: None }
+        Receipt { format: 1, flags, origins: Vec::new() }
     }
 
     /// `None` if the folder is not finished. One that other flags made is refused.
@@ -169,28 +166,21 @@ fn filled(word: &str, variables: &[(String, String)]) -> Result<String> {
     Ok(text)
 }
 
-/// Runs a replay to its end and passes a signal on to it. Returns the latency fit, if it tells one.
-fn watch(replay: &mut Command) -> Result<Option<String>> {
+/// Runs a replay to its end and passes a signal on to it.
+fn see_through(replay: &mut Command) -> Result<()> {
     static RUNNING: AtomicI32 = AtomicI32::new(0);
     let _ = ctrlc::set_handler(|| {
         runahead_engine::interrupt();
         let _ = Pid::from_raw(RUNNING.load(Relaxed)).map(|it| kill_process(it, Signal::TERM));
     });
     check_interrupt()?;
-    let mut child = replay.stderr(Stdio::piped()).spawn()?;
+    let mut child = replay.spawn()?;
     RUNNING.store(child.id().try_into()?, Relaxed);
-    let mut fit = None;
-    let lines = BufReader::new(child.stderr.take().expect("it is piped")).split(b'\n');
-    for line in lines.map_while(Result::ok) {
-        let line = String::from_utf8_lossy(&line);
-        eprintln!("{line}");
-        fit = fit.or(line.strip_prefix("recorded latency is about ").map(String::from));
-    }
-    RUNNING.store(0, Relaxed);
     let status = child.wait()?;
+    RUNNING.store(0, Relaxed);
     if !matches!(status.code(), Some(0 | 1)) {
         check_interrupt()?;
         bail!("its replay failed ({status}); the same command goes on from here");
     }
-    Ok(fit)
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use crate::flags::{assignment, between, not_negative, positive};
+use crate::flags::{History, assignment, between, not_negative, positive};
 
 #[derive(clap::Parser)]
 pub(crate) struct Arguments {
@@ -213,12 +213,6 @@ pub(super) enum FidelityName {
     Actions,
     /// A macro's later steps are committed without the actor
     Macro,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum History {
-    Full,
-    CallsOnly,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -9,8 +9,9 @@ use runahead_macros::Library;
 use runahead_replay::MacroSource;
 
 use super::arguments::{
-    self, DrafterName, FidelityName, History, PresetName, SourceName, ValidatorName, spelling,
+    self, DrafterName, FidelityName, PresetName, SourceName, ValidatorName, spelling,
 };
+use crate::flags::History;
 use crate::text;
 
 pub(super) struct Method {

@@ -13,7 +13,6 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use runahead_analysis::{Setup, Summary};
 use runahead_drafters::Memory;
-use runahead_engine::Failure;
 use runahead_replay::{
     Corpus, FolderError, MacroSource, Progress, Replay, RunFolder, Split, Timing,
 };
@@ -48,7 +47,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     }
     setup.inputs = digest(arguments, &corpus, training_ids)?;
     let open = if arguments.resume { RunFolder::resume } else { RunFolder::create };
-    let summary = execute(replay, &corpus, || open(&arguments.out, setup))?;
+    let summary = execute(replay, &corpus, setup, |setup| open(&arguments.out, setup))?;
     Ok(conclude(&summary, &arguments.out))
 }
 
@@ -66,6 +65,7 @@ fn digest(arguments: &Arguments, corpus: &Corpus, mut training_ids: Vec<String>)
         training_ids,
         files,
         environment.tool_timeout,
+        environment.tool_env,
         method.drafter_command
     ]);
     Ok(blake3::hash(all.to_string().as_bytes()).to_hex()[..16].into())
@@ -140,7 +140,8 @@ pub(crate) fn prepare(arguments: &Arguments) -> Result<(Replay, Setup)> {
 pub(crate) fn execute(
     replay: Replay,
     corpus: &Corpus,
-    open: impl FnOnce() -> Result<RunFolder, FolderError>,
+    setup: Setup,
+    open: impl FnOnce(Setup) -> Result<RunFolder, FolderError>,
 ) -> Result<Summary> {
     // It can be set only once, and `demo` comes here twice.
     let _ = ctrlc::set_handler(runahead_engine::interrupt);
@@ -149,8 +150,7 @@ pub(crate) fn execute(
         .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
     bar.enable_steady_tick(Duration::from_secs(1));
     let (mut started, mut last_line) = (0, Instant::now());
-    let create = || open().map_err(Failure::new);
-    let summary = replay.run(corpus, create, |progress| match progress {
+    let summary = replay.run(corpus, setup, open, |progress| match progress {
         Progress::Planned(runs) => {
             total = runs;
             bar.set_length(runs as u64);
@@ -176,7 +176,6 @@ pub(crate) fn execute(
                 )
             });
         }
-        Progress::Remark(remark) => bar.suspend(|| eprintln!("{}", printable(&remark))),
     });
     bar.finish_and_clear();
     Ok(summary?)

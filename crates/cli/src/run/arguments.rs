@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use serde_json::{Map, Value};
 
-use crate::flags::{assignment, between, not_negative, positive, share};
+use crate::flags::{History, assignment, between, not_negative, positive, share};
 
 #[derive(clap::Parser)]
 #[command(name = "runahead run", args_override_self = true)]
@@ -107,14 +107,14 @@ pub(super) struct Method {
     #[arg(long, value_name = "F", value_parser = not_negative)]
     pub(super) max_extra_requests: Option<f64>,
     /// What may differ from a serial run
-    #[arg(long, value_name = "NAME", default_value = "exact", value_parser = ["exact", "actions"])]
-    pub(super) fidelity: String,
+    #[arg(long, value_enum, value_name = "NAME", default_value_t = FidelityName::Exact)]
+    pub(super) fidelity: FidelityName,
     /// What of the model's turns returns to its context
-    #[arg(long, value_name = "NAME", default_value = "full", value_parser = ["full", "calls-only"])]
-    pub(super) history: String,
+    #[arg(long, value_enum, value_name = "NAME", default_value_t = History::Full)]
+    pub(super) history: History,
     /// `none` makes a serial run
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = ["default", "none"])]
-    pub(super) drafter: String,
+    #[arg(long, value_enum, value_name = "NAME", default_value_t = DrafterName::Default)]
+    pub(super) drafter: DrafterName,
     /// Logs for the drafter to learn from (repeatable)
     #[arg(long, value_name = "PATH")]
     pub(super) train: Vec<PathBuf>,
@@ -174,6 +174,18 @@ pub(super) enum ApiName {
     Responses,
     /// Anthropic Messages
     Messages,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum FidelityName {
+    Exact,
+    Actions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum DrafterName {
+    Default,
+    None,
 }
 
 fn object(text: &str) -> serde_json::Result<Map<String, Value>> {

@@ -19,8 +19,8 @@ use runahead_replay::Names;
 use crate::policy::Policy;
 use crate::text::{self, printable, say};
 use crate::{Status, doctor, flags, logs, out, table};
-use arguments::ApiName;
 pub(crate) use arguments::Arguments;
+use arguments::{ApiName, DrafterName, FidelityName};
 
 pub(crate) fn run(arguments: Arguments) -> Result<Status> {
     let arguments = match &arguments.config {
@@ -62,12 +62,14 @@ fn agent(arguments: &Arguments) -> Result<Agent> {
     let client = Client::new(endpoint.clone()).map_err(Error::msg)?;
     let out = arguments.out.clone().map_or_else(out::new_folder, Ok)?;
     let (place, can_speculate) = place(arguments, &policy, tool_seconds, &out)?;
-    let is_serial = !can_speculate || method.drafter == "none" || method.tool_slots == 0;
+    let is_serial = !can_speculate || method.drafter == DrafterName::None || method.tool_slots == 0;
 
     let mut settings = Settings::speculative();
-    settings.fidelity =
-        if method.fidelity == "exact" { Fidelity::Exact } else { Fidelity::Actions };
-    settings.keeps_prose = method.history == "full";
+    settings.fidelity = match method.fidelity {
+        FidelityName::Exact => Fidelity::Exact,
+        FidelityName::Actions => Fidelity::Actions,
+    };
+    settings.keeps_prose = method.history == flags::History::Full;
     (settings.actor_slots, settings.tool_slots) =
         if is_serial { (1, 0) } else { (method.actor_slots, method.tool_slots) };
     settings.max_extra_requests = method.max_extra_requests;

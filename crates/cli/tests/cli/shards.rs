@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Site, logs, skip};
+use crate::support::{Site, lacks_sandbox, logs, skip};
 
 const FLAGS: &str = "logs --folds 3 --actor-slots 3";
 
@@ -55,6 +55,20 @@ fn merged_shards_are_one_run_and_anything_else_is_refused() {
     refuses("s0 other", "in inputs");
     refuses("s0 s1 s2", "finish shard 1 with --resume");
     site.run("replay logs --shard 3/3 --out x").expect(2).complains("below N");
+}
+
+#[test]
+fn shards_with_other_variables_are_refused() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.write_logs("logs", 2, |task, _| logs::shell(task, &["true"]));
+    for index in 0..2 {
+        let flags = format!("--env shell --tool-env A={index} --shard {index}/2 --out s{index}");
+        site.run(&format!("replay logs {flags}")).expect(0);
+    }
+    site.run("merge s0 s1 --out refused").expect(2).complains("in inputs");
 }
 
 #[test]
