@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use runahead_trajectory::Call;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::derivation::Derivation;
 use super::model::{Example, Support};
 use super::templates::Template;
 use super::tokens::{self, Key, key};
-use super::values::{Derivation, Value, Values};
+use super::values::{Value, Values};
 
 const TEMPLATES: usize = 160;
 const DERIVATIONS: usize = 5;
@@ -36,9 +37,26 @@ struct Slot {
 
 /// A value that could fill a hole. It may be derived from several paths, and has each one's traits.
 struct Choice<'a> {
+    source: &'a Value<'a>,
+    derivation: Option<&'a Derivation>,
+}
+
+impl<'a> Choice<'a> {
+    fn text(&self) -> Cow<'a, str> {
+        let text = self.source.text;
+        self.derivation.and_then(|it| it.apply(text)).map_or(Cow::Borrowed(text), Cow::Owned)
+    }
+
+    fn traits(&self) -> impl Iterator<Item = usize> {
+        self.source.trait_numbers.iter().map(|&it| usize::from(it))
+    }
+}
+
+/// One of the likeliest for a hole.
+struct Filling<'a> {
     text: Cow<'a, str>,
     source: &'a Value<'a>,
-    derivation: Key,
+    chance: f32,
 }
 
 impl Dataflow {
@@ -89,7 +107,8 @@ impl Dataflow {
             {
                 let choices = dataflow.choices(hole.slot, &values);
                 lessons.add(choices.iter().map(|choice| {
-                    (choice.text == hole.filling, features(hole.slot, choice).flatten())
+                    let features = features(hole.slot, choice.derivation, &values);
+                    (choice.text() == hole.filling, choice.traits().flat_map(features))
                 }));
             }
         }
@@ -102,23 +121,20 @@ impl Dataflow {
         let ranked: Vec<_> =
             (0..template.holes()).map(|hole| self.rank(template.slot(hole), values)).collect();
         if template.is_for_each {
-            let each = |(choice, chance): &(Choice<'_>, f32)| {
-                let calls: Option<Vec<_>> = values
-                    .rest_of_list(choice.source)
-                    .iter()
-                    .map(|it| template.fill(&[it]))
-                    .collect();
+            let each = |Filling { source, chance, .. }: &Filling<'_>| {
+                let calls: Option<Vec<_>> =
+                    values.rest_of_list(source).iter().map(|it| template.fill(&[it])).collect();
                 calls.filter(|calls| (2..=12).contains(&calls.len())).map(|calls| (calls, *chance))
             };
             return ranked[0].iter().filter_map(each).take(1).collect();
         }
         let mut beam: Vec<(Vec<&str>, f32)> = vec![(Vec::new(), 1.0)];
-        for choices in &ranked {
+        for fillings in &ranked {
             let extend = |(so_far, chance): &(Vec<_>, f32)| {
-                let unused = choices.iter().filter(|(choice, _)| !so_far.contains(&&*choice.text));
-                Vec::from_iter(unused.map(|(choice, more)| {
-                    ([&so_far[..], &[&*choice.text]].concat(), chance * more)
-                }))
+                let unused = fillings.iter().filter(|it| !so_far.contains(&&*it.text));
+                Vec::from_iter(
+                    unused.map(|it| ([&so_far[..], &[&*it.text]].concat(), chance * it.chance)),
+                )
             };
             beam = beam.iter().flat_map(extend).collect();
             beam.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -129,60 +145,55 @@ impl Dataflow {
             .collect()
     }
 
-    fn rank<'a>(&self, slot: Key, values: &'a Values<'a>) -> Vec<(Choice<'a>, f32)> {
+    fn rank<'a>(&'a self, slot: Key, values: &'a Values<'a>) -> Vec<Filling<'a>> {
         let choices = self.choices(slot, values);
-        // Most traits are shared by many values, and a small table is far quicker than the weights.
-        let mut known = FxHashMap::with_capacity_and_hasher(1024, Default::default());
-        let score = |choice: &Choice<'_>| -> f32 {
-            let weigh = |[general, particular]: [Key; 2]| {
-                let weight = |feature| self.weights.get(&feature).copied().unwrap_or(0.0);
-                *known.entry(particular).or_insert_with(|| weight(general) + weight(particular))
+        let mut chances = Vec::with_capacity(choices.len());
+        for alike in choices.chunk_by(|a, b| a.derivation == b.derivation) {
+            // Most traits are shared by many values, and an array is far quicker than the weights.
+            let mut known = vec![None; values.traits.len()];
+            let features = features(slot, alike[0].derivation, values);
+            let weight = |feature| self.weights.get(&feature).copied().unwrap_or(0.0);
+            let mut weigh = |number: usize| -> f32 {
+                *known[number].get_or_insert_with(|| features(number).map(weight).iter().sum())
             };
-            features(slot, choice).map(weigh).sum()
-        };
-        let mut chances: Vec<f32> = choices.iter().map(score).collect();
+            chances.extend(alike.iter().map(|it| it.traits().map(&mut weigh).sum::<f32>()));
+        }
         softmax(&mut chances);
-        let mut ranked: Vec<_> =
-            choices.into_iter().zip(chances).filter(|it| it.1 > 0.004).collect();
+        let mut ranked = Vec::from_iter(choices.iter().zip(chances).filter(|it| it.1 > 0.004));
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let mut merged: Vec<(Choice<'_>, f32)> = Vec::new();
+        let mut merged: Vec<Filling<'_>> = Vec::new();
         for (choice, chance) in ranked {
-            match merged.iter_mut().find(|it| it.0.text == choice.text) {
-                Some(same) => same.1 += chance,
-                None => merged.push((choice, chance)),
+            let text = choice.text();
+            match merged.iter_mut().find(|it| it.text == text) {
+                Some(same) => same.chance += chance,
+                None => merged.push(Filling { text, source: choice.source, chance }),
             }
         }
-        merged.sort_by(|a, b| b.1.total_cmp(&a.1));
+        merged.sort_by(|a, b| b.chance.total_cmp(&a.chance));
         merged.truncate(FILLINGS);
         merged
     }
 
-    fn choices<'a>(&self, slot: Key, values: &'a Values<'a>) -> Vec<Choice<'a>> {
+    fn choices<'a>(&'a self, slot: Key, values: &'a Values<'a>) -> Vec<Choice<'a>> {
         let Some(slot) = self.slots.get(&slot) else { return Vec::new() };
         let fitting = values.all.iter().filter(|value| slot.forms.contains(&value.form));
-        let mut choices: Vec<_> = fitting
-            .take(80)
-            .map(|source| Choice { text: Cow::Borrowed(&source.text), source, derivation: 0 })
-            .collect();
-        for derivation in &slot.derivations {
-            let derive = |source: &'a Value<'a>| {
-                Some(Choice {
-                    text: derivation.apply(&source.text)?.into(),
-                    source,
-                    derivation: key(derivation),
-                })
-            };
-            choices.extend(values.paths().filter_map(derive));
-        }
-        choices
+        let plain = fitting.take(80).map(|source| Choice { source, derivation: None });
+        let derived = slot.derivations.iter().flat_map(|way| {
+            values.paths(way.depth()).map(move |source| Choice { source, derivation: Some(way) })
+        });
+        plain.chain(derived).collect()
     }
 }
 
-/// Each trait counts for holes in general, and for this one.
-fn features(slot: Key, choice: &Choice<'_>) -> impl Iterator<Item = [Key; 2]> {
-    let (general, particular) = (key(choice.derivation.min(1)), key((slot, choice.derivation)));
-    let traits = choice.source.traits.iter().chain(&[0]);
-    traits.map(move |&it| [general.wrapping_add(it), particular.wrapping_add(it)])
+/// From a trait's number to its two features: it counts for holes in general, and for this one.
+fn features(
+    slot: Key,
+    derivation: Option<&Derivation>,
+    values: &Values<'_>,
+) -> impl Fn(usize) -> [Key; 2] {
+    let derivation = derivation.map_or(0, key);
+    let offsets = [key(derivation.min(1)), key((slot, derivation))];
+    move |number| offsets.map(|it| it.wrapping_add(values.traits[number]))
 }
 
 /// The templates that several groups of runs have filled in several ways.

@@ -8,6 +8,7 @@
 mod candidates;
 mod context;
 mod dataflow;
+mod derivation;
 mod digest;
 mod episodes;
 mod facts;

@@ -7,6 +7,7 @@ use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 use rustc_hash::FxHashMap;
 
 use super::candidates::{Sources, kinds_key, repeat_key};
+use super::derivation::Derivation;
 use super::digest::Digest;
 use super::facts::{Facts, facts};
 use super::history::History;
@@ -14,7 +15,7 @@ use super::ranker::{Lesson, Ranker};
 use super::results::Results;
 use super::templates::{self, Template};
 use super::tokens::{Key, key};
-use super::values::{Derivation, Values};
+use super::values::Values;
 use super::variations::variations;
 
 /// The ranker learns from sources that have not seen the runs that they are asked about. So training
@@ -180,8 +181,8 @@ impl Example {
         for fit in &fits {
             for (number, filling) in fit.fillings.iter().enumerate().take(fit.template.holes()) {
                 let mut derivations: Vec<_> = values
-                    .paths()
-                    .flat_map(|path| Derivation::between(&path.text, filling))
+                    .paths(0)
+                    .flat_map(|path| Derivation::between(path.text, filling))
                     .collect();
                 derivations.sort();
                 derivations.dedup();

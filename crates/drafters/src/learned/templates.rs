@@ -3,8 +3,9 @@
 use runahead_trajectory::Call;
 use serde_json::Value;
 
+use super::derivation::Derivation;
 use super::tokens::{self, Key, key};
-use super::values::{Derivation, Values};
+use super::values::Values;
 
 /// Marks a hole while a call is taken apart. It is from Unicode's private use area.
 const HOLE: char = '\u{e000}';
@@ -76,7 +77,7 @@ fn fits_of_call(call: &Call, values: &Values<'_>) -> Vec<Fit> {
     }
     let is_known = |text: &str| {
         values.has(text)
-            || values.paths().any(|path| !Derivation::between(&path.text, text).is_empty())
+            || values.paths(0).any(|path| !Derivation::between(path.text, text).is_empty())
     };
     let mut known: Vec<String> = Vec::new();
     rewrite(&mut call.arguments().clone(), &mut |text| {

@@ -43,6 +43,12 @@ pub(super) fn extension(word: &str) -> Option<&str> {
     (is_plain && !name.is_empty() && !word.contains('@')).then_some(extension)
 }
 
+/// A path's last part, without its extension.
+pub(super) fn name_of(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    extension(name).map_or(name, |it| &name[..name.len() - it.len() - 1])
+}
+
 pub(super) fn is_path(word: &str) -> bool {
     word.contains('/') || extension(word).is_some()
 }

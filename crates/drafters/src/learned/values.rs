@@ -1,13 +1,11 @@
 //! The values that a history has mentioned, and the traits by which an argument picks among them.
 
-use std::borrow::Cow;
-
 use runahead_trajectory::Speaker;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::digest::{Digest, Mention, Origin};
 use super::history::History;
-use super::tokens::{self, Key, key};
+use super::tokens::{self, Key, key, name_of};
 
 /// How many values are kept, the most recent first, and how many paths others are derived from.
 const VALUES: usize = 260;
@@ -15,9 +13,11 @@ const PATHS: usize = 28;
 const TRAITS: usize = 12;
 
 pub(super) struct Value<'a> {
-    pub(super) text: Cow<'a, str>,
+    pub(super) text: &'a str,
     pub(super) form: Key,
-    pub(super) traits: Vec<Key>,
+    traits: Vec<Key>,
+    /// Where its traits stand among [`Values::traits`].
+    pub(super) trait_numbers: Vec<u16>,
     /// It has been an argument before.
     pub(super) is_used: bool,
     /// The list in which it was last given: the turn's age, and the place.
@@ -26,6 +26,10 @@ pub(super) struct Value<'a> {
 
 pub(super) struct Values<'a> {
     pub(super) all: Vec<Value<'a>>,
+    /// Each trait that any of them has, once.
+    pub(super) traits: Vec<Key>,
+    /// Those that others may be derived from, with the number of folders in each.
+    paths: Vec<(usize, usize)>,
     index: FxHashMap<Key, usize>,
     turns: Vec<&'a Digest>,
 }
@@ -41,7 +45,8 @@ impl<'a> Values<'a> {
             .chain(history.task.iter().filter(is_forgotten))
             .map(|it| &**it)
             .collect();
-        let mut values = Self { all: Vec::new(), index: FxHashMap::default(), turns };
+        let (all, traits, paths, index) = Default::default();
+        let mut values = Self { all, traits, paths, index, turns };
         let said = history.last_said(Speaker::User).map_or(&[][..], |it| &it.stems);
         let is_said = |stems: &[Key], label: &[Key]| {
             !label.is_empty() && label.iter().all(|it| stems.binary_search(it).is_ok())
@@ -78,6 +83,8 @@ impl<'a> Values<'a> {
             }
         }
         values.add_relations(&origins);
+        values.number_traits();
+        values.choose_paths();
         values
     }
 
@@ -90,11 +97,11 @@ impl<'a> Values<'a> {
             if mention.origin == Origin::Result && age > 3 { VALUES * 3 / 4 } else { VALUES };
         (self.all.len() < limit).then(|| {
             self.index.insert(mention.id, self.all.len());
-            let text = Cow::Borrowed(&*mention.text);
             self.all.push(Value {
-                text,
+                text: &mention.text,
                 form: mention.form,
                 traits: Vec::with_capacity(TRAITS + 8),
+                trait_numbers: Vec::new(),
                 is_used: false,
                 list: None,
             });
@@ -106,7 +113,7 @@ impl<'a> Values<'a> {
     fn add_relations(&mut self, origins: &[u8]) {
         let worked_on = self.all.iter().filter(|it| it.is_used && it.text.contains('/')).take(6);
         let worked_on: Vec<(Key, Key)> = worked_on
-            .filter_map(|it| Some((tokens::stems(name_of(&it.text)).last()?, key(&it.text))))
+            .filter_map(|it| Some((tokens::stems(name_of(it.text)).last()?, key(it.text))))
             .collect();
         let mut unused_before: FxHashMap<(usize, Key), usize> = FxHashMap::default();
         for (value, origins) in self.all.iter_mut().zip(origins) {
@@ -119,13 +126,12 @@ impl<'a> Values<'a> {
                 key(("origins", origins)),
                 value.form,
             ]);
-            if tokens::is_path(&value.text) {
-                let (own, name) = (key(&value.text), name_of(&value.text));
+            if tokens::is_path(value.text) {
+                let (own, name) = (key(value.text), name_of(value.text));
                 let is_akin = tokens::stems(name)
                     .any(|stem| worked_on.iter().any(|it| it.0 == stem && it.1 != own));
                 let top = value.text.trim_start_matches("./").split_once('/').map(|it| it.0);
-                let shape =
-                    (tokens::extension(&value.text), value.text.matches('/').count().min(3));
+                let shape = (tokens::extension(value.text), value.text.matches('/').count().min(3));
                 value.traits.extend([
                     key(("akin", is_akin)),
                     key(("top", top)),
@@ -136,16 +142,38 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// All values share the trait 0, whose weight is a bias.
+    fn number_traits(&mut self) {
+        let mut numbers = FxHashMap::with_capacity_and_hasher(VALUES * 2, Default::default());
+        for value in &mut self.all {
+            let mut number = |it: Key| {
+                *numbers.entry(it).or_insert_with(|| {
+                    self.traits.push(it);
+                    self.traits.len() as u16 - 1
+                })
+            };
+            value.trait_numbers = value.traits.iter().chain(&[0]).map(|&it| number(it)).collect();
+        }
+    }
+
+    /// Those worked on come first.
+    fn choose_paths(&mut self) {
+        let paths = |is_used| {
+            let all = self.all.iter().enumerate();
+            all.filter(move |(_, it)| it.is_used == is_used && it.text.contains('/'))
+        };
+        let chosen = paths(true).take(PATHS / 2).chain(paths(false)).take(PATHS);
+        let depth = |path: &str| path.trim_start_matches("./").matches('/').count();
+        self.paths = chosen.map(|(number, it)| (number, depth(it.text))).collect();
+    }
+
     pub(super) fn has(&self, text: &str) -> bool {
         self.index.contains_key(&key(text))
     }
 
-    /// The paths that other values may be derived from: those worked on first.
-    pub(super) fn paths(&self) -> impl Iterator<Item = &Value<'a>> {
-        let paths = |is_used| {
-            self.all.iter().filter(move |it| it.is_used == is_used && it.text.contains('/'))
-        };
-        paths(true).take(PATHS / 2).chain(paths(false)).take(PATHS)
+    /// The paths that other values may be derived from, of those with at least `depth` folders.
+    pub(super) fn paths(&self, depth: usize) -> impl Iterator<Item = &Value<'a>> {
+        self.paths.iter().filter(move |it| it.1 >= depth).map(|it| &self.all[it.0])
     }
 
     /// The values that were given in one list with this one and are not used yet, in their order.
@@ -167,90 +195,6 @@ impl<'a> Values<'a> {
     }
 }
 
-/// A path's last part, without its extension.
-fn name_of(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    tokens::extension(name).map_or(name, |it| &name[..name.len() - it.len() - 1])
-}
-
 fn bucket(count: usize) -> usize {
     if count < 4 { count } else { 2 + count.ilog2() as usize }
-}
-
-/// A way of making a value out of a path.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Derivation {
-    /// Its parts without the first and last so many, joined by dots: a module's name.
-    Dotted { skip: usize, cut: usize },
-    /// Its directory, or with `cut` above 1 one further up, and then this text.
-    Beside { cut: usize, text: String },
-    /// Its directory, this text, and its name.
-    Around(String),
-}
-
-impl Derivation {
-    pub(super) fn apply(&self, path: &str) -> Option<String> {
-        let plain = path.trim_start_matches("./");
-        match self {
-            Self::Dotted { skip, cut } => {
-                let end = plain.len() - plain.rsplit('/').next()?.len() + name_of(plain).len();
-                let above = plain[..end].rsplitn(cut + 1, '/').nth(*cut)?;
-                Some(above.splitn(skip + 1, '/').nth(*skip)?.replace('/', "."))
-            }
-            Self::Beside { cut, text } => {
-                Some([plain.rsplitn(cut + 1, '/').nth(*cut)?, text].concat())
-            }
-            Self::Around(text) => {
-                let (directory, name) = plain.rsplit_once('/').unwrap_or(("", plain));
-                Some([directory, text, name].concat())
-            }
-        }
-    }
-
-    /// The ways in which `word` follows from `path`.
-    pub(super) fn between(path: &str, word: &str) -> Vec<Self> {
-        let mut ways: Vec<_> =
-            (0..3).flat_map(|skip| (0..3).map(move |cut| Self::Dotted { skip, cut })).collect();
-        if let Some((directory, name)) = path.trim_start_matches("./").rsplit_once('/')
-            && let Some(rest) =
-                word.strip_prefix(directory).filter(|rest| rest.is_empty() || rest.starts_with('/'))
-        {
-            ways.extend(
-                rest.strip_suffix(name)
-                    .filter(|text| text.len() > 1)
-                    .map(|text| Self::Around(text.into())),
-            );
-            ways.extend(
-                tokens::extension(rest)
-                    .is_none()
-                    .then(|| Self::Beside { cut: 1, text: rest.into() }),
-            );
-        }
-        let may_fit = |way: &Self| {
-            !matches!(way, Self::Dotted { .. })
-                || path.contains(word.split('.').next().unwrap_or(word))
-        };
-        ways.retain(|way| may_fit(way) && way.apply(path).as_deref() == Some(word));
-        ways
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Derivation::{Around, Beside, Dotted};
-
-    #[test]
-    fn a_value_is_derived_from_the_parts_of_a_path() {
-        let ways = [
-            (Dotted { skip: 0, cut: 0 }, Some("src.parts.one")),
-            (Dotted { skip: 1, cut: 1 }, Some("parts")),
-            (Dotted { skip: 2, cut: 1 }, None),
-            (Beside { cut: 1, text: "/tests".into() }, Some("src/parts/tests")),
-            (Beside { cut: 3, text: "/tests".into() }, None),
-            (Around("/test_".into()), Some("src/parts/test_one.py")),
-        ];
-        for (way, value) in ways {
-            assert_eq!(way.apply("./src/parts/one.py").as_deref(), value, "{way:?}");
-        }
-    }
 }
