@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, audit};
+use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, Verdict, audit};
 use runahead_engine::{
     Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session,
     Settings, State, Timed,
@@ -96,7 +96,8 @@ impl Arms<'_> {
             };
             let has_time = serial.len() < RUNS_FOR_RANDOM && started.elapsed() < TIME_FOR_RANDOM;
             let last = judgements.iter().enumerate().rposition(|(step, it)| {
-                it.is_unexplained && (serial.len() < SERIAL_RUNS || (has_time && is_random(step)))
+                let may_be_rare = it.verdict == Verdict::FalseAccept && is_random(step);
+                it.is_unexplained && (serial.len() < SERIAL_RUNS || (has_time && may_be_rare))
             });
             let Some(last) = last else { return Ok(judgements) };
             let starts = script

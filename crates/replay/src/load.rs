@@ -1,26 +1,80 @@
-//! Keeps every core busy, as speculations do.
+//! Makes a serial run meet what a speculation meets: busy cores, and processes that go at unlike speeds.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
+
+use rand::seq::IndexedRandom;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+const STALL: Duration = Duration::from_millis(100);
+const BETWEEN_STALLS: Duration = Duration::from_millis(20);
 
 /// Does `work` beside one spinning thread for each core.
 pub(crate) fn under_load<T>(work: impl FnOnce() -> T) -> T {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
+            self.0.store(true, Relaxed);
         }
     }
-    let is_done = AtomicBool::new(false);
+    let is_done = &AtomicBool::new(false);
     thread::scope(|scope| {
-        let _stop = Stop(&is_done);
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                while !is_done.load(Ordering::Relaxed) {
-                    std::hint::spin_loop();
+        let _stop = Stop(is_done);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let chores = vec![std::hint::spin_loop as fn(); cores];
+        for chore in chores.into_iter().chain([stall_a_racer as fn()]) {
+            scope.spawn(move || {
+                while !is_done.load(Relaxed) {
+                    chore();
                 }
             });
         }
         work()
     })
+}
+
+/// Load slows all processes alike, so the one that usually wins a race would still win it.
+fn stall_a_racer() {
+    thread::sleep(BETWEEN_STALLS);
+    let program = |pid: &str| fs::read_link(format!("/proc/{pid}/exe")).ok();
+    let mut racers = descendants("self");
+    racers.retain(|pid| is_running(pid) && program(pid) != program("self"));
+    let racer = racers.choose(&mut rand::rng()).filter(|_| racers.len() > 1);
+    let racer = racer.and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+    if let Some(Ok(racer)) = racer.map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
+        // It may end at any time.
+        let _ = pidfd_send_signal(&racer, Signal::STOP);
+        thread::sleep(STALL);
+        let _ = pidfd_send_signal(&racer, Signal::CONT);
+    }
+}
+
+fn descendants(pid: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children = threads.flat_map(|it| fs::read_to_string(it.path().join("children")));
+    let children = String::from_iter(children);
+    let with_its_own = |child: &str| descendants(child).into_iter().chain([child.into()]);
+    children.split_whitespace().flat_map(with_its_own).collect()
+}
+
+fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains("\nState:\tR"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    #[test]
+    fn each_of_two_busy_processes_is_stalled_in_time_and_goes_on() {
+        let script = r#"
+            race() { trap ": >$0.$1" CONT; until [[ -e $0.a && -e $0.b ]]; do :; done; }
+            race a & race b; wait"#;
+        let folder = tempfile::tempdir().unwrap();
+        let mut racers = Command::new("timeout");
+        racers.args(["60", "bash", "-c", script]).arg(folder.path().join("continued"));
+        assert!(super::under_load(|| racers.status()).unwrap().success());
+    }
 }
