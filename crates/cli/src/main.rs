@@ -37,7 +37,9 @@ struct Arguments {
     command: Command,
 }
 
+// `sh` starts once for each of an agent's commands, and should not build the others' flags.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Replay a few built-in examples, with no set-up
     Demo(demo::Arguments),
