@@ -12,7 +12,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use runahead_benches::{Sheet, medians, milliseconds};
 use runahead_sandbox::{Config, Event, Sandbox, Workspace};
 
-const PYTEST: &str = "cd toolz && python -m pytest -q toolz";
+/// Without `--rootdir`, pytest would keep its cache in the checkout that holds the inputs.
+const PYTEST: &str = "cd toolz && python -m pytest -q --rootdir . toolz";
 
 const COMMANDS: [(&str, &str); 4] = [
     ("pytest", PYTEST),
