@@ -1,6 +1,7 @@
 //! The `runahead` binary: arguments and wiring.
 
 mod audit;
+mod children;
 mod compare;
 mod convert;
 mod demo;

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
@@ -11,12 +10,11 @@ use runahead_analysis::Shard;
 use runahead_engine::check_interrupt;
 use runahead_experiment::{Case, Finished, Origin};
 use runahead_replay::{RunFolder, merge};
-use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Arguments;
-use crate::{flags, replay, text};
+use crate::{children, flags, replay, text};
 
 const RECEIPT: &str = "experiment.json";
 
@@ -166,18 +164,8 @@ fn filled(word: &str, variables: &[(String, String)]) -> Result<String> {
     Ok(text)
 }
 
-/// Runs a replay to its end and passes a signal on to it.
 fn see_through(replay: &mut Command) -> Result<()> {
-    static RUNNING: AtomicI32 = AtomicI32::new(0);
-    let _ = ctrlc::set_handler(|| {
-        runahead_engine::interrupt();
-        let _ = Pid::from_raw(RUNNING.load(Relaxed)).map(|it| kill_process(it, Signal::TERM));
-    });
-    check_interrupt()?;
-    let mut child = replay.spawn()?;
-    RUNNING.store(child.id().try_into()?, Relaxed);
-    let status = child.wait()?;
-    RUNNING.store(0, Relaxed);
+    let status = children::wait(children::start(replay)?)?;
     if !matches!(status.code(), Some(0 | 1)) {
         check_interrupt()?;
         bail!("its replay failed ({status}); the same command goes on from here");

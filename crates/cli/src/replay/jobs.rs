@@ -10,6 +10,7 @@ use runahead_replay::{RunFolder, create_empty, merge};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::Arguments;
+use crate::children;
 
 /// Where the jobs' folders lie until they are merged.
 const PARTS: &str = ".jobs";
@@ -26,24 +27,20 @@ pub(super) fn run(arguments: &Arguments) -> Result<Summary> {
     } else if !resume || !parts.exists() {
         create_empty(out)?;
     }
-    let _ = ctrlc::set_handler(runahead_engine::interrupt);
     let folders = Vec::from_iter((0..*jobs).map(|job| parts.join(job.to_string())));
-    let mut children = Vec::new();
+    let mut started = Vec::new();
     for (job, (folder, own)) in folders.iter().zip(cores.chunks(cores.len() / jobs)).enumerate() {
         let mut set = CpuSet::new();
         own.iter().for_each(|&core| set.set(core));
         sched_setaffinity(None, &set)?;
         let part = format!("{}/{}", shard.index + shard.count * job, shard.count * jobs);
-        children.push(again_with(&part, folder)?.stdout(Stdio::null()).spawn()?);
+        started.push(children::start(again_with(&part, folder)?.stdout(Stdio::null()))?);
     }
     sched_setaffinity(None, &allowed)?;
-    let codes = children
-        .iter_mut()
-        .map(|it| it.wait().map(|it| it.code()))
-        .collect::<Result<Vec<_>, _>>()?;
+    let statuses = started.into_iter().map(children::wait).collect::<Result<Vec<_>, _>>()?;
     check_interrupt()?;
     ensure!(
-        codes.iter().all(|it| matches!(it, Some(0 | 1))),
+        statuses.iter().all(|it| matches!(it.code(), Some(0 | 1))),
         "a job failed; --resume goes on from here"
     );
     // Only a whole merge comes into view, and the parts go last.

@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::support::{Site, lacks_sandbox, logs, wait_until};
+use crate::support::{Site, lacks_sandbox, logs, skip, wait_until};
 
 #[test]
 fn ctrl_c_keeps_the_finished_runs_and_nothing_else() {
@@ -38,6 +38,20 @@ fn ctrl_c_ends_a_worker_that_does_not_listen() {
     assert_eq!(site.list("out/tasks"), [""; 0]);
 }
 
+#[test]
+fn a_signal_to_the_replay_alone_reaches_its_jobs() {
+    if std::thread::available_parallelism().unwrap().get() < 2 && skip("it has one core") {
+        return;
+    }
+    let site = Site::new();
+    site.write_log("logs/1.json", &logs::shell("one", &["ls"]));
+    site.write_log("logs/2.json", &logs::shell("two", &["ls"]));
+    let mut replay = site.command("replay logs --out out --jobs 2 --env worker --worker");
+    replay.arg(format!("bash -c '{}'", sleeper(&site)));
+    let terminate = |replay| kill_process(replay, Signal::TERM);
+    assert_eq!(stop_with(&site, &mut replay, 2, terminate).code(), Some(130));
+}
+
 /// Stops it in its second run, amid a daemon, a real command and a speculation.
 fn stop_a_shell_replay(site: &Site, signal: Signal) -> ExitStatus {
     let sleep = sleeper(site);
@@ -59,11 +73,21 @@ fn stop_a_shell_replay(site: &Site, signal: Signal) -> ExitStatus {
     status
 }
 
-/// Signals the whole process group, as a terminal does, once that many sleepers are there.
+/// Signals the whole process group, as a terminal does.
 fn stop(site: &Site, command: &mut Command, count: usize, signal: Signal) -> ExitStatus {
+    stop_with(site, command, count, |group| kill_process_group(group, signal))
+}
+
+/// Sends the signal once that many sleepers are there.
+fn stop_with(
+    site: &Site,
+    command: &mut Command,
+    count: usize,
+    send: impl FnOnce(Pid) -> rustix::io::Result<()>,
+) -> ExitStatus {
     let mut replay = command.process_group(0).stderr(Stdio::null()).spawn().unwrap();
     wait_until("the commands run", || sleepers(site) >= count);
-    kill_process_group(Pid::from_child(&replay), signal).unwrap();
+    send(Pid::from_child(&replay)).unwrap();
     wait_until("the replay ends", || replay.try_wait().unwrap().is_some());
     wait_until("the commands are gone", || sleepers(site) == 0);
     replay.wait().unwrap()
