@@ -118,7 +118,10 @@ fn a_reader_that_holds_a_file_open_sees_what_is_appended() {
     served.wait_for("echo line >> log", "finish");
     served.run("echo line >> log");
     assert_eq!(std::io::read_to_string(reader).unwrap(), "line\nline\n");
-    assert_eq!(served.sources(2)[1], "outside_writer");
+    // The command's own reason may be that of a later guess, which was started on top of this one.
+    assert_ne!(served.sources(2)[1], "speculation");
+    let first_reject = served.log().into_iter().find(|it| it["event"] == "reject").unwrap();
+    assert_eq!(first_reject["reason"], "outside_writer");
 }
 
 #[test]
