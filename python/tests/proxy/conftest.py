@@ -12,12 +12,12 @@ def upstream():
 
 
 @pytest.fixture
-def start(upstream):
+def start(upstream, tmp_path):
     """Starts a proxy with these flags."""
     started = []
 
-    def start(*flags, url=upstream.url):
-        started.append(Proxy(url, *flags))
+    def start(*flags):
+        started.append(Proxy(upstream.url, tmp_path / "out", *flags))
         return started[-1]
 
     yield start
@@ -29,4 +29,4 @@ def start(upstream):
 @pytest.fixture
 def proxy(start, tmp_path):
     """One that has learned the script."""
-    return start("--train", write_logs(tmp_path / "logs"), "--out", tmp_path / "out")
+    return start("--train", write_logs(tmp_path / "logs"))

@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 from upstream import STEPS, arguments, fingerprint
 
 RUNAHEAD = Path(__file__).parents[3] / "target/debug/runahead"
@@ -57,8 +59,9 @@ def eventually(is_so):
 
 
 class Proxy:
-    def __init__(self, upstream, *flags):
-        command = [RUNAHEAD, "proxy", "--upstream", upstream, "--listen", "127.0.0.1:0", *flags]
+    def __init__(self, upstream, out, *flags):
+        self.out, flags = out, ["--listen", "127.0.0.1:0", "--out", out, *flags]
+        command = [RUNAHEAD, "proxy", "--upstream", upstream, *flags]
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
@@ -78,6 +81,20 @@ class Proxy:
 
     def sockets(self):
         return sum(it.is_socket() for it in Path(f"/proc/{self.process.pid}/fd").iterdir())
+
+
+def teach(upstream, proxy, converse, error=http.client.HTTPException):
+    """Has the proxy's first conversation, and waits until the proxy has taken all of it in.
+
+    It learns in the background, so a client can be done before it is. Only a stored conversation
+    shows that it has caught up, and so this one ends with an error.
+    """
+    before = upstream.before
+    upstream.before = lambda it: it.send(400, "{}") if it.turn == STEPS else before(it)
+    with pytest.raises(error, match="400"):
+        converse()
+    eventually(lambda: '"event":"end"' in (proxy.out / "audit.jsonl").read_text())
+    upstream.before = before
 
 
 class Agent:
@@ -101,6 +118,8 @@ class Agent:
     def step(self):
         """Returns whether the answer had been asked for early."""
         response = self.send().getresponse()
+        if response.status != 200:
+            raise http.client.HTTPException(response.status)
         answer = json.load(response)
         assert answer["id"] == fingerprint(self.body, self.key)
         if self.path == CHAT:

@@ -7,12 +7,12 @@ import anthropic
 import openai
 import pytest
 
-from harness import CHAT, MESSAGES, TOOLS, new_task
+from harness import CHAT, MESSAGES, TOOLS, new_task, teach
 from upstream import STEPS
 
 
-def openai_loop(url, stream=False, retries=0):
-    client = openai.OpenAI(base_url=url, api_key="key", max_retries=retries)
+def openai_loop(url, stream=False, retries=0, key="key"):
+    client = openai.OpenAI(base_url=url, api_key=key, max_retries=retries)
     messages = new_task()
     while True:
         request = {"model": "m", "tools": TOOLS[CHAT], "messages": messages}
@@ -29,8 +29,8 @@ def openai_loop(url, stream=False, retries=0):
         messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
 
-def anthropic_loop(url, stream=False, retries=0):
-    client = anthropic.Anthropic(base_url=url, api_key="key", max_retries=retries)
+def anthropic_loop(url, stream=False, retries=0, key="key"):
+    client = anthropic.Anthropic(base_url=url, api_key=key, max_retries=retries)
     messages = new_task()
     while True:
         request = {"model": "m", "max_tokens": 99, "tools": TOOLS[MESSAGES], "messages": messages}
@@ -62,11 +62,12 @@ both = pytest.mark.parametrize(
 def test_a_client_is_served_early_with_the_same_transcript(upstream, proxy, loop, sdk, stream):
     direct = loop(upstream.url, stream)
     upstream.before = upstream.await_lookahead
-    # The first conversation shows how this client sends a turn back.
-    assert without_ids(loop(proxy.url, stream)) == without_ids(direct)
+    teach(upstream, proxy, lambda: loop(proxy.url, stream), sdk.BadRequestError)
     known = len(upstream.received)
     assert without_ids(loop(proxy.url, stream)) == without_ids(direct)
     assert [it.turn for it in upstream.received[known:] if not it.is_early] == [0]
+    # Under a new key, nothing is known of how the client sends a turn back.
+    assert without_ids(loop(proxy.url, stream, key="another")) == without_ids(direct)
     assert proxy.stop().served >= STEPS
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import CHAT, MESSAGES, TOOLS, Agent, new_task, write_logs
+from harness import CHAT, MESSAGES, TOOLS, Agent, new_task, teach, write_logs
 from upstream import STEPS
 
 
@@ -81,7 +81,7 @@ def test_it_learns_how_a_client_sends_turns_back(upstream, start, tmp_path, styl
     path, reword, script = STYLES[style]
     vars(upstream).update(script, before=upstream.await_lookahead)
     proxy = start("--train", write_logs(tmp_path / "logs", upstream.copies))
-    Agent(proxy, path).run(reword=reword)
+    teach(upstream, proxy, lambda: Agent(proxy, path).run(reword=reword))
     assert Agent(proxy, path).run(reword=reword) == STEPS
 
 
@@ -159,10 +159,12 @@ def test_an_early_request_that_fails_is_sent_again_unnoticed(upstream, proxy, fa
 
 
 def test_after_a_rate_limit_nothing_more_is_sent_early(upstream, proxy):
-    upstream.before = lambda it: it.send(429, "{}") if it.is_early else time.sleep(0.05)
-    tasks = [new_task() for _ in range(3)]
-    assert [Agent(proxy, task=task).run() for task in tasks] == [0, 0, 0]
-    assert {it.task for it in upstream.early()} == {tasks[0][0]["content"]}
+    wait = upstream.await_lookahead
+    upstream.before = lambda it: it.send(429, "{}") if it.is_early else wait(it)
+    teach(upstream, proxy, Agent(proxy).run)
+    upstream.before = lambda _: time.sleep(0.05)
+    assert [Agent(proxy).run() for _ in range(2)] == [0, 0]
+    assert {it.task for it in upstream.early()} == {upstream.received[0].task}
 
 
 def test_nothing_that_can_act_at_the_provider_is_sent_early_or_changed(upstream, proxy):
