@@ -5,7 +5,7 @@
 mod state;
 
 use std::ops::Range;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use runahead_engine::State;
 use runahead_trajectory::Observation;
@@ -104,6 +104,16 @@ pub fn audit(
         Judgement { verdict, evidence, is_unexplained }
     };
     speculative.iter().enumerate().map(judge).collect()
+}
+
+/// Waits before a further serial run, where `left` counts that one too. The last two each begin in
+/// a new second, or quick runs would agree on whatever follows from the clock, such as a commit's name.
+pub fn space_out(left: usize) {
+    if matches!(left, 1 | 2) {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        // `time` and mtimes lag by a tick of the kernel.
+        std::thread::sleep(Duration::from_millis((1020 - now.subsec_millis()).into()));
+    }
 }
 
 /// Why no number of serial runs could settle a difference at this step.

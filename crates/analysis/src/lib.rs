@@ -10,7 +10,7 @@ mod story;
 mod summary;
 mod tally;
 
-pub use audit::{Judgement, Step, TIMED_OUT, Verdict, audit};
+pub use audit::{Judgement, Step, TIMED_OUT, Verdict, audit, space_out};
 pub use ceiling::{Leg, ceiling_seconds, overlapped_seconds};
 pub use log::{Ending, FORMAT, Identity, Line, Measures, Note, Record, SerialTurn, Tokens};
 pub use noise::{OutputContext, explain_output};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, Verdict, audit};
+use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, Verdict, audit, space_out};
 use runahead_engine::{
     Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session,
     Settings, State, Timed,
@@ -104,6 +104,7 @@ impl Arms<'_> {
                 .iter()
                 .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
             let needed = starts.take_while(|&start| start <= last).count();
+            space_out(SERIAL_RUNS.saturating_sub(serial.len()));
             let mut run = || self.serial(&script[..needed]).map(|arm| arm.steps);
             // A race may go one way whenever the machine is idle, and a speculation's never is.
             let steps = match serial.len() % 2 {

@@ -104,6 +104,24 @@ fn a_random_name_is_noise() {
     assert_eq!(site.summary()["noise"], 1);
 }
 
+/// The second log's serial runs all follow its speculation, and are quick enough to share a second.
+#[test]
+fn what_follows_from_the_clocks_second_is_noise() {
+    if lacks_sandbox() {
+        return;
+    }
+    let (site, step) = (Site::new(), "printf '%(%s)T' | cksum".to_string());
+    let into_next_second = "was=$EPOCHSECONDS; while ((EPOCHSECONDS == was)); do :; done".into();
+    site.write("start/f", "");
+    site.write_log("logs/a.json", &logs::shell("a", &[&step]));
+    site.write_log("logs/b.json", &logs::shell("b", &[&step]));
+    site.write("drafts.json", logs::drafts(0, &[[step, into_next_second]]));
+    let flags = "--env shell --workspace start --drafter scripted --drafts drafts.json";
+    site.run(&format!("replay logs --out out {flags}")).expect(0);
+    assert_eq!(site.summary()["calls_reused"], 2);
+    assert_eq!(site.events("verdict")[1]["verdict"], "noise");
+}
+
 #[test]
 fn a_stale_count_is_caught_beside_a_duration_that_varies() {
     if lacks_sandbox() {

@@ -11,7 +11,7 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-use runahead_analysis::{Judgement, Note, Step, Verdict, audit};
+use runahead_analysis::{Judgement, Note, Step, Verdict, audit, space_out};
 use runahead_engine::{Environment, Failure, Inbox, Input, Item, SpeculationId, State};
 use runahead_environments::{Provider, Shell, Workspaces};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
@@ -182,6 +182,7 @@ impl Rerun {
         self.shell.workspaces = Workspaces::One(folder.path().join("copy"));
         let (found, mut serial) = ([found], Vec::new());
         loop {
+            space_out(RERUNS - serial.len());
             serial.push(vec![self.run(call)?]);
             let judgement = audit(&found, &serial, began..SystemTime::now()).remove(0);
             if !judgement.is_unexplained || serial.len() == RERUNS {
