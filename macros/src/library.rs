@@ -23,7 +23,7 @@ pub struct Library {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Macro {
-    tools: Vec<String>,
+    pub(crate) tools: Vec<String>,
     /// These four are for the reader. They are worked out again from `by_task`.
     support: u64,
     tasks: usize,

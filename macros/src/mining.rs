@@ -1,76 +1,101 @@
 //! Finds the macros in a set of runs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use runahead_trajectory::{Call, Speaker, Trajectory};
+use indexmap::IndexSet;
+use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 
 use crate::library::{FORMAT, Library, Macro, TaskCounts};
 
 const LONGEST: usize = 4;
 const KEPT: usize = 200;
 
+/// Turns in a row in which the actor made one call. Tools and calls are known by their numbers.
+struct Stretch {
+    task: usize,
+    tools: Vec<usize>,
+    calls: Vec<usize>,
+}
+
+/// One time that a sequence of tools came. A list of these is in the order of tasks.
+struct Occurrence<'a> {
+    task: usize,
+    /// The calls after the first.
+    tail: &'a [usize],
+}
+
 impl Library {
     /// Learns from the runs that are not known to have failed.
     pub fn mine<'a>(runs: impl IntoIterator<Item = &'a Trajectory>) -> Self {
-        let runs: Vec<_> = runs.into_iter().filter(|run| run.success != Some(false)).collect();
-        let tasks =
-            Vec::from_iter(runs.iter().map(|run| run.task.clone()).collect::<BTreeSet<_>>());
-        // For each sequence of tools, and each task: the calls that it occurred with.
-        let mut seen: BTreeMap<Vec<&str>, BTreeMap<usize, Vec<Vec<&Call>>>> = BTreeMap::new();
+        let mut runs = Vec::from_iter(runs.into_iter().filter(|run| run.success != Some(false)));
+        runs.sort_by_key(|run| &run.task);
+        let (mut tasks, mut tools, mut calls) = (IndexSet::new(), IndexSet::new(), IndexSet::new());
+        let mut stretches = Vec::new();
         for run in runs {
-            let task = tasks.binary_search(&run.task).expect("every task is listed");
-            let single = |turn: &'a runahead_trajectory::Turn| {
-                turn.calls()
-                    .next()
-                    .filter(|_| turn.speaker == Speaker::Actor && turn.actions.len() == 1)
-            };
-            let calls: Vec<Option<&Call>> = run.turns.iter().map(single).collect();
-            for start in 0..calls.len() {
-                let stretch: Vec<&Call> =
-                    calls[start..].iter().take(LONGEST).map_while(|call| *call).collect();
-                for length in 1..=stretch.len() {
-                    let tools = stretch[..length].iter().map(|call| call.name()).collect();
-                    seen.entry(tools)
-                        .or_default()
-                        .entry(task)
-                        .or_default()
-                        .push(stretch[1..length].into());
-                }
+            let task = tasks.insert_full(&run.task).0;
+            for turns in run.turns.split(|turn| !has_one_call(turn)) {
+                let number =
+                    |call: &'a Call| (tools.insert_full(call.name()).0, calls.insert_full(call).0);
+                let (tools, calls) = turns.iter().flat_map(Turn::calls).map(number).unzip();
+                stretches.push(Stretch { task, tools, calls });
             }
         }
-        let found = seen.iter().filter(|(tools, _)| tools.len() > 1).map(|(tools, tails)| {
-            let usual = usual_tail(tails);
-            let counts = |(&task, starts): (&usize, &Vec<Vec<&Call>>)| {
-                let tails = tails.get(&task).map_or(&[][..], Vec::as_slice);
-                let exact = tails.iter().filter(|tail| Some(*tail) == usual).count();
-                TaskCounts(
-                    task,
-                    tails.len() as u32,
-                    (starts.len() - tails.len()) as u32,
-                    exact as u32,
+        let seen = occurrences(&stretches);
+        let found =
+            seen.iter().filter(|(sequence, _)| sequence.len() > 1).map(|(sequence, all)| {
+                let usual = usual_tail(all);
+                Macro::new(
+                    sequence.iter().map(|&it| tools[it].into()).collect(),
+                    usual.into_iter().flatten().map(|&it| calls[it].clone()).collect(),
+                    by_task(&seen[&sequence[..1]], all, usual),
                 )
-            };
-            let by_task = seen[&tools[..1]].iter().map(counts).collect();
-            Macro::new(
-                tools.iter().map(|&it| it.into()).collect(),
-                usual.into_iter().flatten().copied().cloned().collect(),
-                by_task,
-            )
-        });
-        let mut macros: Vec<Macro> = found.filter(|it| it.evidence().is_enough()).collect();
-        macros.sort_by(|a, b| b.score.total_cmp(&a.score));
+            });
+        let mut macros = Vec::from_iter(found.filter(|it| it.evidence().is_enough()));
+        macros.sort_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.tools.cmp(&b.tools)));
         macros.truncate(KEPT);
-        Self { format: FORMAT, tasks, macros }
+        Self { format: FORMAT, tasks: tasks.into_iter().cloned().collect(), macros }
     }
+}
+
+fn has_one_call(turn: &Turn) -> bool {
+    turn.speaker == Speaker::Actor && turn.actions.len() == 1
+}
+
+/// By sequence of tools.
+fn occurrences(stretches: &[Stretch]) -> HashMap<&[usize], Vec<Occurrence<'_>>> {
+    let mut seen: HashMap<_, Vec<_>> = HashMap::new();
+    for Stretch { task, tools, calls } in stretches {
+        for length in 1..=LONGEST {
+            for (tools, calls) in tools.windows(length).zip(calls.windows(length)) {
+                seen.entry(tools).or_default().push(Occurrence { task: *task, tail: &calls[1..] });
+            }
+        }
+    }
+    seen
+}
+
+/// `starts` are the occurrences of the sequence's first tool.
+fn by_task(
+    starts: &[Occurrence<'_>],
+    mut all: &[Occurrence<'_>],
+    usual: Option<&[usize]>,
+) -> Vec<TaskCounts> {
+    let counts = |starts: &[Occurrence<'_>]| {
+        let task = starts[0].task;
+        let (own, later) = all.split_at(all.iter().take_while(|it| it.task == task).count());
+        all = later;
+        let exact = own.iter().filter(|it| Some(it.tail) == usual).count();
+        TaskCounts(task, own.len() as u32, (starts.len() - own.len()) as u32, exact as u32)
+    };
+    starts.chunk_by(|a, b| a.task == b.task).map(counts).collect()
 }
 
 /// The calls after the first that the most tasks made, if two or more did. Arguments that belong to
 /// one task do not get into a library.
-fn usual_tail<'a, 'b>(tails: &'a BTreeMap<usize, Vec<Vec<&'b Call>>>) -> Option<&'a Vec<&'b Call>> {
+fn usual_tail<'a>(all: &[Occurrence<'a>]) -> Option<&'a [usize]> {
     // Each tail's number of tasks, the last of them, and its last place, which settles a tie.
-    let mut counts: HashMap<&Vec<&Call>, (usize, Option<usize>, usize)> = HashMap::new();
-    let all = tails.iter().flat_map(|(&task, tails)| tails.iter().map(move |tail| (task, tail)));
-    for (place, (task, tail)) in all.enumerate() {
+    let mut counts: HashMap<&[usize], (usize, Option<usize>, usize)> = HashMap::new();
+    for (place, &Occurrence { task, tail }) in all.iter().enumerate() {
         let count = counts.entry(tail).or_default();
         *count = (count.0 + usize::from(count.1 != Some(task)), Some(task), place);
     }
