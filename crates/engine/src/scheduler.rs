@@ -15,9 +15,9 @@ pub(crate) use tool_slots::PinnedChain;
 /// Work in progress gives way only to work that is this many times likelier.
 const PREEMPT: f64 = 3.0;
 
-/// While the actor is on a turn that nothing foresaw, a lookahead can save a whole latency, and
-/// waiting will not make it any likelier. So it then needs only this share of the least chance,
-/// unless the drafter has lost half its trust.
+/// While the actor is on a turn that nothing foresaw, or in a run of mostly such turns, a lookahead
+/// can save about a whole latency, and waiting will not make it any likelier. So it then needs only
+/// this share of the least chance, unless the drafter has lost half its trust.
 const AFTER_A_MISS: f64 = 0.1;
 
 impl Engine {

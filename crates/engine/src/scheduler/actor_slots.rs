@@ -24,6 +24,11 @@ impl Budget {
         self.foreseen += f64::from(u8::from(answer.was_foreseen));
     }
 
+    /// Chains are then short, so even an early request has most of its latency before it.
+    fn mostly_misses(&self) -> bool {
+        self.foreseen * 2.0 < self.confirmed as f64
+    }
+
     /// Falls below 1 where guesses do not come true as often as they claim.
     pub(super) fn trust(&self) -> f64 {
         ((self.foreseen + BENEFIT_OF_DOUBT) / (self.promised + BENEFIT_OF_DOUBT)).min(1.0)
@@ -70,14 +75,18 @@ impl Engine {
     }
 
     fn may_look_ahead(&self, node: NodeId, chance: f64) -> bool {
+        let (is_own, is_long_wait) = match self.tree[self.tree.root].request {
+            Request::InFlight { is_early, .. } => {
+                (!is_early, !is_early || self.budget.mostly_misses())
+            }
+            _ => (false, false),
+        };
         // Any lookahead may yet be wasted, even one that the committed path has reached: it can fail.
         // Counting them all so keeps the cap true whenever the run ends.
-        let is_own =
-            matches!(self.tree[self.tree.root].request, Request::InFlight { is_early: false, .. });
         let extra =
             (self.budget.requests + 1).saturating_sub(self.budget.confirmed + usize::from(is_own));
         let due = self.budget.confirmed + usize::from(self.verifier.is_none());
-        let is_generous = is_own && self.budget.trust() > 0.5;
+        let is_generous = is_long_wait && self.budget.trust() > 0.5;
         matches!(self.tree[node].request, Request::Unasked)
             && self.settings.actor_slots > 1
             && !self.is_in_macro()

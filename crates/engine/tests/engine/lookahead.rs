@@ -65,6 +65,24 @@ fn the_end_gives_up_everything() {
 }
 
 #[test]
+fn beside_an_early_request_a_long_shot_is_asked_about_only_where_most_turns_go_unforeseen() {
+    let long_shot_after = |misses: usize| {
+        let (mut run, mut history) = (Puppet::new(|it| it.actor_slots = 2), Vec::new());
+        for _ in 0..misses {
+            run.answer(&history.join(" "), "x");
+            history.push("x");
+        }
+        run.draft(&history.join(" "), &[("a", 0.9)]);
+        run.finish("a", &[]);
+        assert_eq!(run.answer(&history.join(" "), "a"), "reuse a");
+        history.push("a");
+        run.draft(&history.join(" "), &[("b", 0.05)]);
+        run.finish("b", &[])
+    };
+    assert_eq!([long_shot_after(1), long_shot_after(2)], ["", "ask [x x a b]"]);
+}
+
+#[test]
 fn lookahead_backs_off_from_a_drafter_that_is_always_wrong() {
     let mut run = Puppet::new(|it| it.actor_slots = 2);
     let mut history = Vec::new();
