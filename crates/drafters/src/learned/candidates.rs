@@ -9,6 +9,7 @@ use super::digest::calls_key;
 use super::episodes::Episodes;
 use super::facts::Facts;
 use super::features::{Candidate, FEATURES, Feature, describe_past, followed, set_priors};
+use super::filling::Filler;
 use super::history::History;
 use super::model::{Example, Source, Support};
 use super::tokens::{self, Key, key};
@@ -132,8 +133,9 @@ impl Sources {
         let chance = |number: usize| odds.of(templates[number].0).map_or(0.0, sigmoid);
         let likely = best((0..templates.len()).map(|number| (number as Key, chance(number))));
         let Some(values) = likely.first().map(|_| Values::new(history)) else { return };
+        let mut filler = Filler::new(&self.dataflow, &values);
         for number in likely.into_iter().map(|it| it as usize) {
-            for (calls, filling) in self.dataflow.fill(&templates[number].1, &values) {
+            for (calls, filling) in filler.fill(&templates[number].1) {
                 let candidate = proposals.entry(calls);
                 if chance(number) * filling > candidate.get(Feature::DataflowChance) {
                     candidate.set(Feature::DataflowChance, chance(number) * filling);

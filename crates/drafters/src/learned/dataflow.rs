@@ -5,7 +5,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use runahead_trajectory::Call;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::derivation::Derivation;
@@ -18,9 +17,6 @@ const TEMPLATES: usize = 160;
 const DERIVATIONS: usize = 5;
 const EPOCHS: usize = 8;
 const RATE: f32 = 0.25;
-
-/// How many ways of filling one template are proposed.
-const FILLINGS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Dataflow {
@@ -36,27 +32,20 @@ struct Slot {
 }
 
 /// A value that could fill a hole. It may be derived from several paths, and has each one's traits.
-struct Choice<'a> {
-    source: &'a Value<'a>,
-    derivation: Option<&'a Derivation>,
+pub(super) struct Choice<'a> {
+    pub(super) source: &'a Value<'a>,
+    pub(super) derivation: Option<&'a Derivation>,
 }
 
 impl<'a> Choice<'a> {
-    fn text(&self) -> Cow<'a, str> {
+    pub(super) fn text(&self) -> Cow<'a, str> {
         let text = self.source.text;
         self.derivation.and_then(|it| it.apply(text)).map_or(Cow::Borrowed(text), Cow::Owned)
     }
 
-    fn traits(&self) -> impl Iterator<Item = usize> {
-        self.source.trait_numbers.iter().map(|&it| usize::from(it))
+    pub(super) fn traits(&self) -> impl Iterator<Item = usize> {
+        self.source.traits.iter().map(|&it| usize::from(it))
     }
-}
-
-/// One of the likeliest for a hole.
-struct Filling<'a> {
-    text: Cow<'a, str>,
-    source: &'a Value<'a>,
-    chance: f32,
 }
 
 impl Dataflow {
@@ -116,65 +105,11 @@ impl Dataflow {
         dataflow
     }
 
-    /// The likeliest turns that fit a template, each with its chance given that one does.
-    pub(super) fn fill(&self, template: &Template, values: &Values<'_>) -> Vec<(Vec<Call>, f32)> {
-        let ranked: Vec<_> =
-            (0..template.holes()).map(|hole| self.rank(template.slot(hole), values)).collect();
-        if template.is_for_each {
-            let each = |Filling { source, chance, .. }: &Filling<'_>| {
-                let calls: Option<Vec<_>> =
-                    values.rest_of_list(source).iter().map(|it| template.fill(&[it])).collect();
-                calls.filter(|calls| (2..=12).contains(&calls.len())).map(|calls| (calls, *chance))
-            };
-            return ranked[0].iter().filter_map(each).take(1).collect();
-        }
-        let mut beam: Vec<(Vec<&str>, f32)> = vec![(Vec::new(), 1.0)];
-        for fillings in &ranked {
-            let extend = |(so_far, chance): &(Vec<_>, f32)| {
-                let unused = fillings.iter().filter(|it| !so_far.contains(&&*it.text));
-                Vec::from_iter(
-                    unused.map(|it| ([&so_far[..], &[&*it.text]].concat(), chance * it.chance)),
-                )
-            };
-            beam = beam.iter().flat_map(extend).collect();
-            beam.sort_by(|a, b| b.1.total_cmp(&a.1));
-            beam.truncate(FILLINGS);
-        }
-        beam.into_iter()
-            .filter_map(|(fillings, chance)| Some((vec![template.fill(&fillings)?], chance)))
-            .collect()
+    pub(super) fn weight(&self, feature: Key) -> f32 {
+        self.weights.get(&feature).copied().unwrap_or(0.0)
     }
 
-    fn rank<'a>(&'a self, slot: Key, values: &'a Values<'a>) -> Vec<Filling<'a>> {
-        let choices = self.choices(slot, values);
-        let mut chances = Vec::with_capacity(choices.len());
-        for alike in choices.chunk_by(|a, b| a.derivation == b.derivation) {
-            // Most traits are shared by many values, and an array is far quicker than the weights.
-            let mut known = vec![None; values.traits.len()];
-            let features = features(slot, alike[0].derivation, values);
-            let weight = |feature| self.weights.get(&feature).copied().unwrap_or(0.0);
-            let mut weigh = |number: usize| -> f32 {
-                *known[number].get_or_insert_with(|| features(number).map(weight).iter().sum())
-            };
-            chances.extend(alike.iter().map(|it| it.traits().map(&mut weigh).sum::<f32>()));
-        }
-        softmax(&mut chances);
-        let mut ranked = Vec::from_iter(choices.iter().zip(chances).filter(|it| it.1 > 0.004));
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let mut merged: Vec<Filling<'_>> = Vec::new();
-        for (choice, chance) in ranked {
-            let text = choice.text();
-            match merged.iter_mut().find(|it| it.text == text) {
-                Some(same) => same.chance += chance,
-                None => merged.push(Filling { text, source: choice.source, chance }),
-            }
-        }
-        merged.sort_by(|a, b| b.chance.total_cmp(&a.chance));
-        merged.truncate(FILLINGS);
-        merged
-    }
-
-    fn choices<'a>(&'a self, slot: Key, values: &'a Values<'a>) -> Vec<Choice<'a>> {
+    pub(super) fn choices<'a>(&'a self, slot: Key, values: &'a Values<'a>) -> Vec<Choice<'a>> {
         let Some(slot) = self.slots.get(&slot) else { return Vec::new() };
         let fitting = values.all.iter().filter(|value| slot.forms.contains(&value.form));
         let plain = fitting.take(80).map(|source| Choice { source, derivation: None });
@@ -186,14 +121,13 @@ impl Dataflow {
 }
 
 /// From a trait's number to its two features: it counts for holes in general, and for this one.
-fn features(
+pub(super) fn features(
     slot: Key,
     derivation: Option<&Derivation>,
     values: &Values<'_>,
 ) -> impl Fn(usize) -> [Key; 2] {
-    let derivation = derivation.map_or(0, key);
-    let offsets = [key(derivation.min(1)), key((slot, derivation))];
-    move |number| offsets.map(|it| it.wrapping_add(values.traits[number]))
+    let offsets = [key(derivation.is_some()), key((slot, derivation))];
+    move |number| offsets.map(|it| it.wrapping_add(values.traits.keys[number]))
 }
 
 /// The templates that several groups of runs have filled in several ways.
@@ -275,4 +209,23 @@ pub(super) fn softmax(scores: &mut [f32]) {
     scores.iter_mut().for_each(|score| *score = (*score - top).exp());
     let total: f32 = scores.iter().sum();
     scores.iter_mut().for_each(|score| *score /= total);
+}
+
+#[cfg(test)]
+mod tests {
+    use runahead_trajectory::Turn;
+
+    use super::super::{Digest, History};
+    use super::*;
+
+    #[test]
+    fn a_module_name_shares_no_weight_with_the_path_that_it_comes_from() {
+        let mut history = History::new(None);
+        let turn = Turn { text: "I will mend src/one.py".into(), ..Turn::default() };
+        history.push(Digest::new(turn.into()).into());
+        let values = Values::new(&history);
+        let whole = Derivation::Dotted { skip: 0, cut: 0 };
+        let [plain, derived] = [None, Some(&whole)].map(|way| features(7, way, &values)(0));
+        assert!(plain.iter().all(|it| !derived.contains(it)));
+    }
 }

@@ -13,6 +13,7 @@ mod digest;
 mod episodes;
 mod facts;
 mod features;
+mod filling;
 mod history;
 mod model;
 mod ranker;

@@ -1,5 +1,6 @@
 //! The values that a history has mentioned, and the traits by which an argument picks among them.
 
+use arrayvec::ArrayVec;
 use runahead_trajectory::Speaker;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,14 +11,18 @@ use super::tokens::{self, Key, key, name_of};
 /// How many values are kept, the most recent first, and how many paths others are derived from.
 const VALUES: usize = 260;
 const PATHS: usize = 28;
+
+/// A value with this many traits gains no more for the places where it stood.
 const TRAITS: usize = 12;
+
+/// It may still gain four for each origin, seven for its relations, and the bias.
+const MOST_TRAITS: usize = TRAITS + 4 * 4 + 7 + 1;
 
 pub(super) struct Value<'a> {
     pub(super) text: &'a str,
     pub(super) form: Key,
-    traits: Vec<Key>,
-    /// Where its traits stand among [`Values::traits`].
-    pub(super) trait_numbers: Vec<u16>,
+    /// Its traits, by where they stand among [`Values::traits`].
+    pub(super) traits: ArrayVec<u16, MOST_TRAITS>,
     /// It has been an argument before.
     pub(super) is_used: bool,
     /// The list in which it was last given: the turn's age, and the place.
@@ -26,12 +31,27 @@ pub(super) struct Value<'a> {
 
 pub(super) struct Values<'a> {
     pub(super) all: Vec<Value<'a>>,
-    /// Each trait that any of them has, once.
-    pub(super) traits: Vec<Key>,
+    pub(super) traits: Traits,
     /// Those that others may be derived from, with the number of folders in each.
     paths: Vec<(usize, usize)>,
     index: FxHashMap<Key, usize>,
     turns: Vec<&'a Digest>,
+}
+
+/// Each trait that any value has, once.
+#[derive(Default)]
+pub(super) struct Traits {
+    pub(super) keys: Vec<Key>,
+    numbers: FxHashMap<Key, u16>,
+}
+
+impl Traits {
+    fn number(&mut self, key: Key) -> u16 {
+        *self.numbers.entry(key).or_insert_with(|| {
+            self.keys.push(key);
+            self.keys.len() as u16 - 1
+        })
+    }
 }
 
 impl<'a> Values<'a> {
@@ -45,8 +65,10 @@ impl<'a> Values<'a> {
             .chain(history.task.iter().filter(is_forgotten))
             .map(|it| &**it)
             .collect();
-        let (all, traits, paths, index) = Default::default();
-        let mut values = Self { all, traits, paths, index, turns };
+        let (traits, paths, index) = Default::default();
+        let mut values = Self { all: Vec::with_capacity(VALUES), traits, paths, index, turns };
+        values.index.reserve(VALUES);
+        values.traits.numbers.reserve(2 * VALUES);
         let said = history.last_said(Speaker::User).map_or(&[][..], |it| &it.stems);
         let is_said = |stems: &[Key], label: &[Key]| {
             !label.is_empty() && label.iter().all(|it| stems.binary_search(it).is_ok())
@@ -61,20 +83,25 @@ impl<'a> Values<'a> {
                 let (seen, value) = (&mut origins[value], &mut values.all[value]);
                 value.is_used |= mention.origin == Origin::Argument;
                 let place = key((mention.origin, mention.place));
-                if value.traits.len() < TRAITS && !value.traits.contains(&place) {
-                    value.traits.push(place);
+                let mut number = |it| values.traits.number(it);
+                if value.traits.len() < TRAITS {
+                    let place = number(place);
+                    if !value.traits.contains(&place) {
+                        value.traits.push(place);
+                    }
                 }
                 if *seen & 1 << mention.origin as u8 == 0 {
                     *seen |= 1 << mention.origin as u8;
                     let rank = ranks.entry((mention.form, mention.origin)).or_default();
-                    value.traits.extend([
+                    let traits = [
                         key(("age", mention.origin, bucket(age))),
                         key(("rank", mention.origin, bucket(*rank))),
-                    ]);
-                    value.traits.push(key((place, bucket(age).min(2))));
+                        key((place, bucket(age).min(2))),
+                    ];
+                    value.traits.extend(traits.map(&mut number));
                     *rank += 1;
                     if users.iter().any(|user| is_said(&user.stems, &mention.label)) {
-                        value.traits.push(key(("named", is_said(said, &mention.label))));
+                        value.traits.push(number(key(("named", is_said(said, &mention.label)))));
                     }
                 }
                 if mention.origin != Origin::Argument {
@@ -83,7 +110,6 @@ impl<'a> Values<'a> {
             }
         }
         values.add_relations(&origins);
-        values.number_traits();
         values.choose_paths();
         values
     }
@@ -100,8 +126,7 @@ impl<'a> Values<'a> {
             self.all.push(Value {
                 text: &mention.text,
                 form: mention.form,
-                traits: Vec::with_capacity(TRAITS + 8),
-                trait_numbers: Vec::new(),
+                traits: ArrayVec::new(),
                 is_used: false,
                 list: None,
             });
@@ -121,38 +146,26 @@ impl<'a> Values<'a> {
                 let count = unused_before.entry(list).or_default();
                 std::mem::replace(count, *count + 1).min(3)
             });
-            value.traits.extend([
-                key(("next", position, value.is_used)),
-                key(("origins", origins)),
-                value.form,
-            ]);
+            let mut number = |it| self.traits.number(it);
+            let traits =
+                [key(("next", position, value.is_used)), key(("origins", origins)), value.form];
+            value.traits.extend(traits.map(&mut number));
             if tokens::is_path(value.text) {
                 let (own, name) = (key(value.text), name_of(value.text));
                 let is_akin = tokens::stems(name)
                     .any(|stem| worked_on.iter().any(|it| it.0 == stem && it.1 != own));
                 let top = value.text.trim_start_matches("./").split_once('/').map(|it| it.0);
                 let shape = (tokens::extension(value.text), value.text.matches('/').count().min(3));
-                value.traits.extend([
+                let traits = [
                     key(("akin", is_akin)),
                     key(("top", top)),
                     key(shape),
                     key(("name", tokens::stems(name).next())),
-                ]);
+                ];
+                value.traits.extend(traits.map(&mut number));
             }
-        }
-    }
-
-    /// All values share the trait 0, whose weight is a bias.
-    fn number_traits(&mut self) {
-        let mut numbers = FxHashMap::with_capacity_and_hasher(VALUES * 2, Default::default());
-        for value in &mut self.all {
-            let mut number = |it: Key| {
-                *numbers.entry(it).or_insert_with(|| {
-                    self.traits.push(it);
-                    self.traits.len() as u16 - 1
-                })
-            };
-            value.trait_numbers = value.traits.iter().chain(&[0]).map(|&it| number(it)).collect();
+            // The weight of a trait that all values share is a bias.
+            value.traits.push(number(0));
         }
     }
 
