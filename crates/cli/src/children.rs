@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use runahead_engine::{check_interrupt, interrupt};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -20,7 +20,8 @@ pub(crate) fn start(command: &mut Command) -> Result<Child> {
     // The lock is held from before the check, so that no child misses the signal.
     let mut running = running();
     check_interrupt()?;
-    let child = command.spawn()?;
+    let program = command.get_program().display().to_string();
+    let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
     running.push(Pid::from_child(&child));
     Ok(child)
 }
