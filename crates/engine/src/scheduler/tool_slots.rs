@@ -39,7 +39,10 @@ impl Engine {
             let is_twin = |id: &SpeculationId| {
                 self.pool.get(*id).is_some_and(|it| it.call == call && it.parents == parents)
             };
-            if !self.pool.may_try(&call) || started.iter().any(is_twin) {
+            if !self.pool.may_try(&call)
+                || started.iter().any(is_twin)
+                || self.has_forerunner(&call, &parents, chance, in_use)
+            {
                 continue;
             }
             if !self.make_room(chance, in_use) {
@@ -51,6 +54,22 @@ impl Engine {
             in_use.push((id, chance));
             started.push(id);
         }
+    }
+
+    /// Whether a likelier guess of this call is running on an earlier fork. That one serves unless
+    /// it reads what the steps between write, and a second run beside it would only slow it.
+    fn has_forerunner(
+        &self,
+        call: &Call,
+        parents: &[SpeculationId],
+        chance: f64,
+        in_use: &[(SpeculationId, f64)],
+    ) -> bool {
+        let likelier = in_use.iter().filter(|used| used.1 > chance);
+        self.settings.tracks_dependencies
+            && likelier.filter_map(|used| self.pool.get(used.0)).any(|it| {
+                it.call == *call && it.finished.is_none() && parents.starts_with(&it.parents)
+            })
     }
 
     /// Whether a tool slot is free, if need be after stopping a far less likely speculation.

@@ -122,3 +122,15 @@ fn only_a_likely_guess_is_favoured() {
     run.draft("", &[("a", 0.5), ("b", 0.05)]);
     assert_eq!(run.favoured, ["a"]);
 }
+
+#[test]
+fn a_call_waits_for_a_likelier_run_of_itself_on_an_earlier_fork() {
+    let mut run = Puppet::new(|_| {});
+    run.draft("", &[("b", 0.6), ("a b", 0.3)]);
+    assert_eq!(run.finish("a", &[]), "");
+    assert_eq!(run.finish("b", &[]), "speculate b on a");
+
+    let mut run = Puppet::new(|_| {});
+    run.draft("", &[("a b", 0.6), ("b", 0.3)]);
+    assert_eq!(run.finish("a", &[]), "speculate b on a");
+}
