@@ -127,7 +127,7 @@ pub(super) fn features(
     values: &Values<'_>,
 ) -> impl Fn(usize) -> [Key; 2] {
     let offsets = [key(derivation.is_some()), key((slot, derivation))];
-    move |number| offsets.map(|it| it.wrapping_add(values.traits.keys[number]))
+    move |number| offsets.map(|it| it.wrapping_add(values.traits[number]))
 }
 
 /// The templates that several groups of runs have filled in several ways.

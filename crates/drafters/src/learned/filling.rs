@@ -32,7 +32,7 @@ struct Filling<'a> {
 
 impl<'a> Filler<'a> {
     pub(super) fn new(dataflow: &'a Dataflow, values: &'a Values<'a>) -> Self {
-        let general = [(); 2].map(|()| vec![None; values.traits.keys.len()]);
+        let general = [(); 2].map(|()| vec![None; values.traits.len()]);
         Self { dataflow, values, ranked: FxHashMap::default(), general }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Filler<'a> {
         let mut chances = Vec::with_capacity(choices.len());
         for alike in choices.chunk_by(|a, b| a.derivation == b.derivation) {
             // Most traits are shared by many values, and an array is far quicker than the weights.
-            let mut known = vec![None; values.traits.keys.len()];
+            let mut known = vec![None; values.traits.len()];
             let features = features(slot, alike[0].derivation, values);
             let general = &mut self.general[usize::from(alike[0].derivation.is_some())];
             let mut weigh = |number: usize| -> f32 {

@@ -1,8 +1,9 @@
 //! The values that a history has mentioned, and the traits by which an argument picks among them.
 
 use arrayvec::ArrayVec;
+use indexmap::IndexSet;
 use runahead_trajectory::Speaker;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::digest::{Digest, Mention, Origin};
 use super::history::History;
@@ -31,27 +32,12 @@ pub(super) struct Value<'a> {
 
 pub(super) struct Values<'a> {
     pub(super) all: Vec<Value<'a>>,
-    pub(super) traits: Traits,
+    /// Each trait that any of them has, once.
+    pub(super) traits: IndexSet<Key, FxBuildHasher>,
     /// Those that others may be derived from, with the number of folders in each.
     paths: Vec<(usize, usize)>,
     index: FxHashMap<Key, usize>,
     turns: Vec<&'a Digest>,
-}
-
-/// Each trait that any value has, once.
-#[derive(Default)]
-pub(super) struct Traits {
-    pub(super) keys: Vec<Key>,
-    numbers: FxHashMap<Key, u16>,
-}
-
-impl Traits {
-    fn number(&mut self, key: Key) -> u16 {
-        *self.numbers.entry(key).or_insert_with(|| {
-            self.keys.push(key);
-            self.keys.len() as u16 - 1
-        })
-    }
 }
 
 impl<'a> Values<'a> {
@@ -68,7 +54,7 @@ impl<'a> Values<'a> {
         let (traits, paths, index) = Default::default();
         let mut values = Self { all: Vec::with_capacity(VALUES), traits, paths, index, turns };
         values.index.reserve(VALUES);
-        values.traits.numbers.reserve(2 * VALUES);
+        values.traits.reserve(2 * VALUES);
         let said = history.last_said(Speaker::User).map_or(&[][..], |it| &it.stems);
         let is_said = |stems: &[Key], label: &[Key]| {
             !label.is_empty() && label.iter().all(|it| stems.binary_search(it).is_ok())
@@ -83,7 +69,7 @@ impl<'a> Values<'a> {
                 let (seen, value) = (&mut origins[value], &mut values.all[value]);
                 value.is_used |= mention.origin == Origin::Argument;
                 let place = key((mention.origin, mention.place));
-                let mut number = |it| values.traits.number(it);
+                let mut number = |it| values.traits.insert_full(it).0 as u16;
                 if value.traits.len() < TRAITS {
                     let place = number(place);
                     if !value.traits.contains(&place) {
@@ -146,7 +132,7 @@ impl<'a> Values<'a> {
                 let count = unused_before.entry(list).or_default();
                 std::mem::replace(count, *count + 1).min(3)
             });
-            let mut number = |it| self.traits.number(it);
+            let mut number = |it| self.traits.insert_full(it).0 as u16;
             let traits =
                 [key(("next", position, value.is_used)), key(("origins", origins)), value.form];
             value.traits.extend(traits.map(&mut number));
