@@ -16,6 +16,7 @@ mod mini_swe_agent;
 mod openhands;
 mod outline;
 mod read;
+mod reasoning;
 mod records;
 mod swe_agent;
 mod task;

@@ -37,6 +37,8 @@ pub(crate) struct Usage {
     pub prompt_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_tokens: Option<u64>,
+    #[serde(skip)]
+    pub reasoning_tokens: Option<u64>,
 }
 
 /// Context that nobody waited for.

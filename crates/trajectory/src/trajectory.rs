@@ -80,7 +80,8 @@ pub struct Turn {
     pub speaker: Speaker,
     /// Prose that returns to the context.
     pub text: String,
-    /// What a provider needs back with the turn, such as signed reasoning. No log holds it.
+    /// Present if the model reasoned. In a live run it is what the provider needs back with the
+    /// turn. In a turn from a log it is [`Turn::unstored_reasoning`].
     pub reasoning: Option<Arc<Value>>,
     pub actions: Vec<Action>,
     /// The model's latency, or the wait for a user. Finite and not negative.
@@ -94,6 +95,11 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// The `reasoning` of a turn of which only the fact that it reasoned is kept.
+    pub fn unstored_reasoning(has_reasoned: bool) -> Option<Arc<Value>> {
+        has_reasoned.then(|| Arc::new(Value::Bool(true)))
+    }
+
     pub fn calls(&self) -> impl ExactSizeIterator<Item = &Call> + Clone {
         self.actions.iter().map(|action| &action.call)
     }

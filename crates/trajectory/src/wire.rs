@@ -5,10 +5,10 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use crate::Call;
 use crate::error::Cause;
 use crate::json::Json;
 use crate::message::{Usage, is_text_part};
+use crate::{Call, reasoning};
 
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub(crate) enum Role {
@@ -23,6 +23,7 @@ pub(crate) struct Message<'a> {
     /// A Responses item, of which several in a row make one reply.
     pub is_item: bool,
     pub text: Cow<'a, str>,
+    pub has_reasoning: bool,
     pub calls: Vec<ToolCall<'a>>,
     pub results: Vec<ToolResult<'a>>,
 }
@@ -62,7 +63,8 @@ pub(crate) fn role(message: &Json) -> Option<Role> {
 
 impl<'a> Message<'a> {
     pub(crate) fn new(role: Role, text: &'a str) -> Self {
-        Self { role, is_item: false, text: text.into(), calls: Vec::new(), results: Vec::new() }
+        let (calls, results) = Default::default();
+        Self { role, is_item: false, text: text.into(), has_reasoning: false, calls, results }
     }
 
     /// None for a message of an unknown kind.
@@ -86,6 +88,10 @@ impl<'a> Message<'a> {
             }
             _ => read.add_parts(message)?,
         }
+        // A live run must send `reasoning_content` back beside calls even if it is empty.
+        let is_sent_back =
+            !read.calls.is_empty() && message["reasoning_content"].as_str().is_some();
+        read.has_reasoning = role == Role::Assistant && (is_sent_back || reasoning::is_in(message));
         Ok(read)
     }
 
@@ -190,5 +196,6 @@ pub(crate) fn usage(usage: &Json) -> Usage {
     Usage {
         prompt_tokens: count("prompt_tokens").or_else(|| count("input_tokens").map(with_cached)),
         completion_tokens: count("completion_tokens").or_else(|| count("output_tokens")),
+        reasoning_tokens: reasoning::tokens(usage),
     }
 }

@@ -11,7 +11,7 @@ use crate::json::{Json, decode, decode_known};
 use crate::message::{Usage, harness_turn, system_turn};
 use crate::task::Recording;
 use crate::timing::{IsoTime, SHORTEST_LATENCY, Seconds, estimate_missing, gap, median_latency};
-use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
+use crate::{Action, Call, Observation, Speaker, Trajectory, Turn, reasoning};
 
 const SOURCES: [&str; 3] = ["system", "user", "agent"];
 
@@ -40,7 +40,7 @@ pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, 
         ended_at_limit: run.ended_at_limit,
         setup: run.setup,
         shell: run.shell,
-        turns: turns(steps)?,
+        turns: turns(steps, &document["steps"])?,
     };
     Ok(vec![Recording { task: run.task, trajectory }])
 }
@@ -61,16 +61,17 @@ fn check_versions(document: &Json) -> Result<(), Cause> {
     }
 }
 
-fn turns(steps: Vec<(usize, Step)>) -> Result<Vec<Turn>, Cause> {
+/// Each of `steps` comes with its index in `list`, from which it was decoded.
+fn turns(steps: Vec<(usize, Step)>, list: &Json) -> Result<Vec<Turn>, Cause> {
     let gaps = gaps_to_next_step(&steps)?;
     let mut turns = Vec::new();
     let mut actor_gaps = Vec::new();
-    for ((_, step), gap) in steps.into_iter().zip(gaps) {
+    for ((index, step), gap) in steps.into_iter().zip(gaps) {
         if step.is_copied_context == Some(true) {
             turns.push(system_turn(step.message.0));
             continue;
         }
-        let (turn, unclaimed) = turn(step);
+        let (turn, unclaimed) = turn(step, reasoning::is_in(&list[index]));
         if turn.speaker == Speaker::Actor {
             actor_gaps.push(gap);
         }
@@ -113,13 +114,13 @@ fn time_by_gaps(turns: &mut [Turn], gaps: &[Option<f64>]) {
 }
 
 /// The step's turn, and those of its results that belong to no call.
-fn turn(step: Step) -> (Turn, Vec<ToolResult>) {
+fn turn(step: Step, shows_reasoning: bool) -> (Turn, Vec<ToolResult>) {
     let extra = step.extra.unwrap_or_default();
     let (actions, unclaimed) = pair(
         step.tool_calls.or(extra.user_calls).unwrap_or_default(),
         step.observation.or(extra.user_observation),
     );
-    let Usage { prompt_tokens, completion_tokens } =
+    let Usage { prompt_tokens, completion_tokens, .. } =
         step.metrics.or(extra.user_metrics).unwrap_or_default();
     let turn = Turn {
         speaker: match step.source {
@@ -128,7 +129,9 @@ fn turn(step: Step) -> (Turn, Vec<ToolResult>) {
             Source::System => Speaker::System,
         },
         text: step.message.0,
-        reasoning: None,
+        reasoning: Turn::unstored_reasoning(
+            step.source == Source::Agent && (shows_reasoning || extra.reasoned),
+        ),
         actions,
         seconds: extra.model_seconds.or(extra.wait_seconds).map(f64::from),
         seconds_include_tools: extra.seconds_include_tools,

@@ -87,6 +87,9 @@ pub(super) struct StepExtra {
     pub seconds_include_tools: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub seconds_estimated: bool,
+    /// The model reasoned. ATIF's own `reasoning_content` cannot say so without the text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reasoned: bool,
     /// ATIF allows calls and metrics on the agent's steps only, so a user's are kept here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_calls: Option<Vec<ToolCall>>,

@@ -59,8 +59,8 @@ fn step(step_id: usize, turn: &Turn) -> Step {
     let actions = || (1..).zip(&turn.actions).map(|(n, a)| (format!("call_{step_id}_{n}"), a));
     let calls: Vec<_> = actions().map(|(id, action)| tool_call(id, &action.call)).collect();
     let results: Vec<_> = actions().filter_map(|(id, action)| tool_result(id, action)).collect();
-    let usage =
-        Usage { prompt_tokens: turn.prompt_tokens, completion_tokens: turn.completion_tokens };
+    let &Turn { prompt_tokens, completion_tokens, .. } = turn;
+    let usage = Usage { prompt_tokens, completion_tokens, reasoning_tokens: None };
 
     let mut tool_calls = (!calls.is_empty()).then_some(calls);
     let mut observation = (!results.is_empty()).then_some(Results { results });
@@ -68,6 +68,7 @@ fn step(step_id: usize, turn: &Turn) -> Step {
     let mut extra = StepExtra {
         seconds_include_tools: turn.seconds_include_tools,
         seconds_estimated: turn.seconds_estimated,
+        reasoned: turn.reasoning.is_some(),
         ..StepExtra::default()
     };
     if turn.speaker == Speaker::Actor {

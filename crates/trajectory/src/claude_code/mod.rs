@@ -152,6 +152,7 @@ impl Thread {
         // Some versions write the message so far in each row, instead of its newest part.
         let is_said = conversation.last_turn().is_some_and(|turn| turn.text == message.text);
         conversation.say(if is_said { "" } else { &message.text }, at);
+        conversation.note_reasoning(message.has_reasoning);
         for call in &message.calls {
             if !conversation.knows(call.id) {
                 conversation.call(call.id, call.to_call());

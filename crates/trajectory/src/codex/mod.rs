@@ -106,6 +106,7 @@ impl Session {
             }
             Role::Assistant => {
                 self.reply(text, at);
+                self.conversation.note_reasoning(message.has_reasoning);
                 for call in &message.calls {
                     self.conversation.call(call.id, call.to_call());
                 }
@@ -158,6 +159,10 @@ impl Session {
         let kind = item["type"].or(&item["item_type"]).text();
         let (call, output) = match kind {
             "agent_message" | "assistant_message" => return self.reply(item["text"].text(), None),
+            "reasoning" => {
+                self.reply("", None);
+                return self.conversation.note_reasoning(true);
+            }
             "command_execution" => {
                 let call = Call::new(kind, json!({ "command": item["command"].text() }));
                 (call, &item["aggregated_output"])

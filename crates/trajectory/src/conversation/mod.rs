@@ -111,6 +111,13 @@ impl Conversation {
         entry.turn.text.push_str(text);
     }
 
+    /// Notes that the model reasoned in the latest reply, if `has_reasoned`.
+    pub(crate) fn note_reasoning(&mut self, has_reasoned: bool) {
+        if let Some(entry) = self.reply_entry().filter(|_| has_reasoned) {
+            entry.turn.reasoning = Turn::unstored_reasoning(true);
+        }
+    }
+
     /// Adds a call to the latest reply.
     pub(crate) fn call(&mut self, id: Option<&str>, call: Call) {
         let Some(reply) = &self.reply else { return };
@@ -132,6 +139,7 @@ impl Conversation {
 
     /// Gives the latest reply its tokens. Of several counts, the last is the complete one.
     pub(crate) fn count(&mut self, usage: Usage) {
+        self.note_reasoning(usage.reasoning_tokens > Some(0));
         if let Some(Entry { turn, .. }) = self.reply_entry() {
             turn.prompt_tokens = usage.prompt_tokens.or(turn.prompt_tokens);
             turn.completion_tokens = usage.completion_tokens.or(turn.completion_tokens);

@@ -42,6 +42,7 @@ impl Chat {
         let (prose, written) = written.unwrap_or((&message.text, Vec::new()));
         self.text_calls = written.len();
         self.conversation.say(prose, at);
+        self.conversation.note_reasoning(message.has_reasoning);
         written.into_iter().for_each(|call| self.conversation.call(None, call));
         message.calls.iter().for_each(|call| self.conversation.call(call.id, call.to_call()));
     }

@@ -27,7 +27,7 @@ impl Dialogue {
         self.clock = extra.timestamp;
         match message.role {
             Role::System => self.turns.push(system_turn(text)),
-            Role::Assistant => self.add_reply(text, extra, seconds),
+            Role::Assistant => self.add_reply(text, message.has_reasoning, extra, seconds),
             Role::Exit if extra.exit_status.as_deref() == Some("Submitted") => self.submit(&text),
             Role::Exit => {}
             Role::User | Role::Tool => match output::result(&text, &extra) {
@@ -43,7 +43,13 @@ impl Dialogue {
         self.turns
     }
 
-    fn add_reply(&mut self, reply: String, extra: Extra, seconds: Option<f64>) {
+    fn add_reply(
+        &mut self,
+        reply: String,
+        has_reasoning: bool,
+        extra: Extra,
+        seconds: Option<f64>,
+    ) {
         let listed: Option<Vec<_>> =
             extra.actions.map(|actions| actions.iter().map(|a| Call::bash(&a.command)).collect());
         let fenced = self.fence.split(&reply).map(|(prose, text)| (prose, vec![Call::bash(text)]));
@@ -58,11 +64,11 @@ impl Dialogue {
         }
         self.last_request = requested.map(|time| (self.turns.len(), time));
 
-        let Usage { prompt_tokens, completion_tokens } = response.usage.unwrap_or_default();
+        let Usage { prompt_tokens, completion_tokens, .. } = response.usage.unwrap_or_default();
         self.turns.push(Turn {
             speaker: Speaker::Actor,
             text,
-            reasoning: None,
+            reasoning: Turn::unstored_reasoning(has_reasoning),
             actions: calls.into_iter().map(|call| Action::new(call, None)).collect(),
             seconds,
             seconds_include_tools: requested.is_some(),

@@ -14,7 +14,7 @@ use crate::error::Cause;
 use crate::json::{Json, decode, decode_known};
 use crate::task::{Recording, repository_label};
 use crate::wire::text_of;
-use crate::{Shell, Trajectory};
+use crate::{Shell, Trajectory, reasoning};
 
 const FORMATS: [&str; 2] = ["mini-swe-agent-1", "mini-swe-agent-1.1"];
 
@@ -45,7 +45,10 @@ pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, C
         }
     };
     let messages = decode_known(list, path, "role", &ROLES)?;
-    let messages: Vec<Message> = messages.into_iter().map(|(_, message)| message).collect();
+    let messages = Vec::from_iter(messages.into_iter().map(|(index, message)| Message {
+        has_reasoning: reasoning::is_in(&list[index]),
+        ..message
+    }));
 
     let mut dialogue = Dialogue::new(Fence::of_run(&info.config, &messages)?);
     let count = messages.len();

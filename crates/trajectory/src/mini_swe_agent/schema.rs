@@ -56,6 +56,8 @@ pub(super) struct Message {
     #[serde(default)]
     pub content: Text,
     pub extra: Option<Extra>,
+    #[serde(skip)]
+    pub has_reasoning: bool,
 }
 
 pub(super) const ROLES: [&str; 5] = ["system", "user", "assistant", "tool", "exit"];

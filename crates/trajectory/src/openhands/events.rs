@@ -5,6 +5,7 @@ use super::{Run, action};
 use crate::conversation::{Outcome, Time};
 use crate::error::Cause;
 use crate::json::Json;
+use crate::reasoning;
 use crate::timing::timestamp;
 use crate::wire::{self, text_of};
 
@@ -68,6 +69,7 @@ fn add_action(run: &mut Run, event: &Json, at: Time) -> Result<(), Cause> {
         conversation.begin_reply(reply, at);
         let said = &response["choices"][0]["message"]["content"];
         conversation.say(&text_of(said.or(&event["args"].or(event)["thought"])), None);
+        conversation.note_reasoning(reasoning::is_in(response));
         conversation.count(wire::usage(&response["usage"]));
         run.model = run.model.take().or_else(|| response["model"].name());
     } else if conversation.knows(id.as_deref()) {

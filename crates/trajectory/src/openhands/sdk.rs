@@ -1,13 +1,13 @@
 //! The events of OpenHands' software-agent-sdk, each named by its `kind`.
 
 use super::Run;
-use crate::Call;
 use crate::conversation::{Outcome, Time};
 use crate::error::Cause;
 use crate::json::Json;
 use crate::message::Usage;
 use crate::timing::timestamp;
 use crate::wire::{self, ToolCall, text_of};
+use crate::{Call, reasoning};
 
 pub(super) fn recognises(event: &Json) -> bool {
     event["kind"].text().ends_with("Event") && event.has("source")
@@ -66,6 +66,7 @@ fn reply(run: &mut Run, event: &Json, text: &str, at: Time) {
         run.conversation.count(std::mem::take(&mut run.next_usage));
     }
     run.conversation.say(text, None);
+    run.conversation.note_reasoning(reasoning::is_in(event));
 }
 
 fn call(event: &Json) -> Result<Call, Cause> {
@@ -94,6 +95,7 @@ fn add_stats(run: &mut Run, models: &Json) {
     // Otherwise the log lacks an update, and the difference is that of several requests.
     let sum = prompt_tokens.zip(completion_tokens).map(|(a, b)| a.saturating_add(b));
     if sum == tokens["per_turn_token"].as_integer() {
-        run.next_usage = Usage { prompt_tokens, completion_tokens };
+        let reasoning_tokens = added(total.reasoning_tokens, before.reasoning_tokens);
+        run.next_usage = Usage { prompt_tokens, completion_tokens, reasoning_tokens };
     }
 }

@@ -10,7 +10,7 @@ use crate::messages::without_template;
 use crate::task::{Recording, repository_label};
 use crate::timing::duration;
 use crate::wire::text_of;
-use crate::{Remembers, Shell, Trajectory};
+use crate::{Remembers, Shell, Trajectory, reasoning};
 
 const LIMITS: [&str; 5] = [
     "exit_cost",
@@ -43,6 +43,7 @@ pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, C
         }
     }
     let native = NativeCalls::of(dialogue);
+    let mut replies = dialogue.iter().filter(|message| message["role"].text() == "assistant");
     // The steps have the raw outputs and their times, and the requests that the history leaves out.
     document["trajectory"].each("trajectory", |step| {
         if !step.has("action") && step.is_object() {
@@ -51,6 +52,12 @@ pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, C
         let action =
             step["action"].as_str().ok_or_else(|| Cause::invalid("action", "expected text"))?;
         if add_reply(&mut conversation, step, action, &native) {
+            // Reasoning may be only in the history, whose replies are in the order of the steps.
+            let mut rest = replies.clone();
+            if let Some(reply) = rest.find(|it| it["action"].text().trim() == action.trim()) {
+                conversation.note_reasoning(reasoning::is_in(reply));
+                replies = rest;
+            }
             let seconds = step["execution_time"].as_f64().and_then(duration);
             let outcome = Outcome { seconds, ..Outcome::new(step["observation"].text(), None) };
             conversation.answer(None, None, |_| outcome);
@@ -92,6 +99,7 @@ fn add_reply(
     }
     conversation.begin_reply(None, None);
     conversation.say(thought, None);
+    conversation.note_reasoning(reasoning::is_in(step));
     if !action.is_empty() {
         conversation.call(None, native.call(action));
     }

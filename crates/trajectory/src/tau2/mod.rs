@@ -14,7 +14,7 @@ use crate::message::{Text, Usage, harness_turn, system_turn};
 use crate::outline::Visit;
 use crate::task::Recording;
 use crate::timing::{IsoTime, estimate_missing, gap};
-use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
+use crate::{Action, Call, Observation, Speaker, Trajectory, Turn, reasoning};
 
 /// τ²-bench's own threshold for a success.
 pub(crate) const FULL_REWARD: f64 = 1.0 - 1e-6;
@@ -97,6 +97,8 @@ struct Message {
     usage: Option<Usage>,
     id: Option<String>,
     error: Option<bool>,
+    #[serde(skip)]
+    has_reasoning: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -182,7 +184,9 @@ fn read_simulation(
         call_ids: Vec::new(),
         clock: simulation.start_time.map(|time| time.0),
     };
-    for (position, (index, message)) in messages.into_iter().enumerate() {
+    for (position, (index, mut message)) in messages.into_iter().enumerate() {
+        message.has_reasoning =
+            message.role == Role::Assistant && reasoning::is_in(&record["messages"][index]);
         if position < given {
             dialogue.add_given(message);
         } else {
@@ -244,7 +248,7 @@ impl Dialogue {
     }
 
     fn add_turn(&mut self, speaker: Speaker, message: Message, seconds: Option<f64>) {
-        let Usage { prompt_tokens, completion_tokens } = message.usage.unwrap_or_default();
+        let Usage { prompt_tokens, completion_tokens, .. } = message.usage.unwrap_or_default();
         let calls = message.tool_calls.into_iter().flatten();
         let (call_ids, actions) = calls
             .map(|call| (call.id, Action::new(Call::new(call.name, call.arguments.into()), None)))
@@ -253,6 +257,7 @@ impl Dialogue {
         self.turns.push(Turn {
             speaker,
             text: message.content.0,
+            reasoning: Turn::unstored_reasoning(message.has_reasoning),
             actions,
             seconds,
             prompt_tokens,
