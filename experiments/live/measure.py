@@ -1,6 +1,6 @@
 """Run a fifth of the recorded tasks live, serially and with lookahead, and replay the same runs.
 
-Usage: measure.py RUNAHEAD LOGS FOLDER. Prints CSV.
+Usage: measure.py RUNAHEAD LOGS FOLDER. Prints CSV, with a row for each kind of model.
 """
 
 import json
@@ -11,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from recorded_server import Server, serving
-from recordings import Json, about, read, split
+from recordings import Json, about, read, rewrite, split
 
 WORKER = f"{shlex.quote(sys.executable)} -m runahead.tau2"
 SLOTS = ("--actor-slots", "4")
 # The runs mostly wait, so several share the machine.
 AT_ONCE = 4
+KINDS = ("silent", "prose", "reasoning")
 
 
 def live(runahead: str, folder: Path, server: Server, arm: str, path: Path) -> Json:
@@ -43,17 +44,18 @@ def live(runahead: str, folder: Path, server: Server, arm: str, path: Path) -> J
     return read(out / "summary.json")
 
 
-def main(runahead: str, logs: str, folder: Path) -> None:
+def measure(runahead: str, logs: str, kind: str, folder: Path) -> dict[str, float]:
     split(runahead, logs, folder)
+    rewrite(folder, kind)
     replay = [runahead, "replay", str(folder / "test"), "--train", str(folder / "train"), *SLOTS]
     replay += ["--env", "worker", "--worker", WORKER, "--out", str(folder / "replay")]
     subprocess.run(replay, stdout=sys.stderr, check=True)
     replayed = read(folder / "replay/summary.json")
 
     paths = sorted((folder / "test").iterdir())
-    decoys = [read(path) for path in (folder / "train").iterdir()]
+    training = [read(path) for path in sorted((folder / "train").iterdir())]
     with (
-        serving({path.stem: read(path) for path in paths}, decoys) as server,
+        serving({path.stem: read(path) for path in paths}, training) as server,
         ThreadPoolExecutor(AT_ONCE) as pool,
     ):
         jobs = [
@@ -66,7 +68,7 @@ def main(runahead: str, logs: str, folder: Path) -> None:
         return float(sum(summary[field] for summary in summaries))
 
     sent = [(server.received["serial", it.stem], server.received["ahead", it.stem]) for it in paths]
-    figures = {
+    return {
         "runs": len(paths),
         "serial_requests": sum(len(bodies) for bodies, _ in sent),
         "of_those_sent_byte_for_byte_with_lookahead": sum(len(a & b) for a, b in sent),
@@ -76,8 +78,14 @@ def main(runahead: str, logs: str, folder: Path) -> None:
         "live_requests_per_turn": total(ahead, "actor_requests") / total(ahead, "turns"),
         "replay_requests_per_turn": replayed["requests_per_turn"],
     }
-    print(",".join(figures))
-    print(",".join(f"{value:.4g}" for value in figures.values()))
+
+
+def main(runahead: str, logs: str, folder: Path) -> None:
+    for kind in KINDS:
+        figures = measure(runahead, logs, kind, folder / kind)
+        if kind == KINDS[0]:
+            print(",".join(["model", *figures]))
+        print(",".join([kind, *(f"{value:.4g}" for value in figures.values())]), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """A Chat Completions server on loopback that answers by prompt from recorded runs.
 
-Each run has a base URL of its own. A history with its calls gets the next recorded turn after
-its recorded latency. Any other history gets a turn drawn from the decoys, as in a replay.
+Each run has a base URL of its own. A history with the run's calls, prose and reasoning gets the
+next recorded turn after its recorded latency. Any other history gets a decoy, which is a turn
+drawn from the same training runs as in a replay.
 """
 
 import hashlib
@@ -15,37 +16,49 @@ from random import Random
 from threading import Thread
 from typing import Any
 
-from recordings import Json
+from recordings import Json, agent_steps
 
 
-def agent_steps(log: Json) -> list[Json]:
-    return [step for step in log["steps"] if step["source"] == "agent"]
+def recorded(step: Json) -> tuple[Any, ...]:
+    """What of a recorded turn returns to the prompt: its prose, its reasoning and its calls."""
+    return step["message"], step.get("reasoning_content"), calls_of(step)
+
+
+def sent(message: Json) -> tuple[Any, ...]:
+    """The same for an assistant's message in a request."""
+    functions = [call["function"] for call in message.get("tool_calls", [])]
+    calls = [(it["name"], json.loads(it["arguments"])) for it in functions]
+    return message.get("content") or "", message.get("reasoning_content"), calls
 
 
 def calls_of(step: Json) -> list[tuple[str, Any]]:
     return [(call["function_name"], call["arguments"]) for call in step.get("tool_calls", [])]
 
 
+def decoys_for(run: Json, training: list[Json]) -> list[Json]:
+    """Models differ in speed, so decoys are turns of the run's own model, if training has any."""
+    same = [log for log in training if log["agent"] == run["agent"]]
+    return [step for log in same or training for step in agent_steps(log)]
+
+
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, runs: dict[str, Json], decoys: list[Json]):
+    def __init__(self, runs: dict[str, Json], training: list[Json]):
         super().__init__(("127.0.0.1", 0), Handler)
         self.runs = {name: agent_steps(log) for name, log in runs.items()}
-        self.decoys = [step for log in decoys for step in agent_steps(log)]
+        self.decoys = {name: decoys_for(log, training) for name, log in runs.items()}
         self.received: defaultdict[tuple[str, str], set[bytes]] = defaultdict(set)
 
     def url(self, arm: str, run: str) -> str:
         return f"http://127.0.0.1:{self.server_port}/{arm}/{run}/v1"
 
     def answer(self, run: str, body: bytes) -> Json:
-        turns = [it for it in json.loads(body)["messages"] if it["role"] == "assistant"]
-        functions = [[call["function"] for call in it.get("tool_calls", [])] for it in turns]
-        history = [[(it["name"], json.loads(it["arguments"])) for it in turn] for turn in functions]
+        history = [sent(it) for it in json.loads(body)["messages"] if it["role"] == "assistant"]
         steps = self.runs[run]
-        if len(history) < len(steps) and history == [calls_of(it) for it in steps[: len(history)]]:
+        if len(history) < len(steps) and history == [recorded(it) for it in steps[: len(history)]]:
             return steps[len(history)]
-        return Random(body).choice(self.decoys)
+        return Random(body).choice(self.decoys[run])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -67,6 +80,8 @@ class Handler(BaseHTTPRequestHandler):
         ]
         message = {"role": "assistant", "content": step["message"] or None}
         message |= {"tool_calls": calls} if calls else {}
+        if "reasoning_content" in step:
+            message["reasoning_content"] = step["reasoning_content"]
         choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
         if json.loads(body).get("stream"):
             for index, call in enumerate(calls):
@@ -91,8 +106,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(runs: dict[str, Json], decoys: list[Json]) -> Iterator[Server]:
-    with Server(runs, decoys) as server:
+def serving(runs: dict[str, Json], training: list[Json]) -> Iterator[Server]:
+    with Server(runs, training) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 from typing import Any
 
 Json = dict[str, Any]
@@ -17,6 +18,26 @@ def read(path: Path) -> Json:
 def about(log: Json) -> Json:
     fields: Json = log["extra"]["runahead"]
     return fields
+
+
+def agent_steps(log: Json) -> list[Json]:
+    return [step for step in log["steps"] if step["source"] == "agent"]
+
+
+def rewrite(folder: Path, kind: str) -> None:
+    """Turns the silent recordings under `folder` into those of a kind of model.
+
+    The kind "prose" says something beside about half of its calls, and the kind "reasoning"
+    reasons before every turn. The calls and the latencies stay as recorded.
+    """
+    for path in folder.glob("*/*.json"):
+        log, random = read(path), Random(path.stem)
+        for number, step in enumerate(agent_steps(log)):
+            if kind == "prose" and random.random() < 0.5:
+                step["message"] = step["message"] or f"I will now take step {number}."
+            elif kind == "reasoning":
+                step["reasoning_content"] = f"Step {number} comes next."
+        path.write_text(json.dumps(log), encoding="utf-8")
 
 
 def split(runahead: str, source: str, folder: Path) -> None:

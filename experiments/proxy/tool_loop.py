@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from openai import OpenAI
-from recorded_server import agent_steps, serving
-from recordings import Json, about, read, split
+from recorded_server import serving
+from recordings import Json, about, agent_steps, read, split
 
 from runahead.tau2.__main__ import make_environment
 from runahead.worker import Call
