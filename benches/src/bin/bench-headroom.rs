@@ -59,7 +59,12 @@ fn multiply(logs: &Path, small: &Path, large: &Path) -> Result<u64> {
 }
 
 fn child(folder: &Path) -> Result<()> {
-    let assumptions = Assumptions { model_seconds: 5.0, tool_seconds: None, actor_slots: 4 };
+    let assumptions = Assumptions {
+        model_seconds: 5.0,
+        tool_seconds: None,
+        actor_slots: 4,
+        drop_reasoning: false,
+    };
     let read = |file: &Path| read_file(file).expect("every log is sound");
     report_to_parent(milliseconds(|| {
         headroom(&find_files(folder)?, read, assumptions).context("no run")

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
+use runahead_engine::{LookaheadRule, Settings};
 use runahead_trajectory::{Speaker, Turn};
 
 /// One turn.
@@ -16,21 +17,21 @@ pub struct Leg {
 }
 
 impl Leg {
-    /// With a perfect guess. With `prose_matters`, nothing can be asked ahead of a turn with prose.
-    pub fn of(turn: &Turn, prose_matters: bool) -> Self {
+    /// With a perfect guess. Nothing can be asked ahead of a turn that `rule` does not allow.
+    pub fn of(turn: &Turn, rule: LookaheadRule) -> Self {
         Self {
             seconds: turn.seconds.unwrap_or(0.0),
             is_actors: turn.speaker == Speaker::Actor,
-            is_foreseen: !turn.actions.is_empty() && (turn.text.is_empty() || !prose_matters),
+            is_foreseen: !turn.actions.is_empty() && rule.allows(turn),
         }
     }
 }
 
 /// With every guess right. `turns` carry their latencies.
-pub fn ceiling_seconds(turns: &[Turn], actor_slots: usize, prose_matters: bool) -> f64 {
+pub fn ceiling_seconds(turns: &[Turn], settings: &Settings) -> f64 {
     overlapped_seconds(
-        &Vec::from_iter(turns.iter().map(|it| Leg::of(it, prose_matters))),
-        actor_slots,
+        &Vec::from_iter(turns.iter().map(|it| Leg::of(it, settings.lookahead_rule()))),
+        settings.actor_slots,
     )
 }
 
@@ -69,16 +70,25 @@ mod tests {
         Turn { text: text.into(), actions, seconds: Some(seconds), ..Turn::default() }
     }
 
+    fn seconds(turns: &[Turn], actor_slots: usize, adjust: fn(&mut Settings)) -> f64 {
+        let mut settings = Settings::default();
+        settings.actor_slots = actor_slots;
+        adjust(&mut settings);
+        ceiling_seconds(turns, &settings)
+    }
+
     #[test]
-    fn slots_overlap_turns_until_prose_or_a_user_comes_between() {
+    fn slots_overlap_turns_until_prose_reasoning_or_a_user_comes_between() {
         let silent = [turn(4.0, ""), turn(1.0, ""), turn(1.0, ""), turn(3.0, "")];
-        assert_eq!([1, 2, 4].map(|slots| ceiling_seconds(&silent, slots, true)), [9.0, 5.0, 4.0]);
+        assert_eq!([1, 2, 4].map(|slots| seconds(&silent, slots, |_| {})), [9.0, 5.0, 4.0]);
         let talkative = [turn(2.0, "hm"), turn(3.0, "")];
-        assert_eq!(
-            [true, false].map(|matters| ceiling_seconds(&talkative, 4, matters)),
-            [5.0, 3.0]
-        );
+        assert_eq!(seconds(&talkative, 4, |_| {}), 5.0);
+        assert_eq!(seconds(&talkative, 4, |it| it.keeps_prose = false), 3.0);
+        let reasoning = Turn::unstored_reasoning(true);
+        let thoughtful = [Turn { reasoning, ..turn(2.0, "") }, turn(3.0, "")];
+        assert_eq!(seconds(&thoughtful, 4, |it| it.keeps_prose = false), 5.0);
+        assert_eq!(seconds(&thoughtful, 4, |it| it.keeps_reasoning = false), 3.0);
         let user = Turn { speaker: Speaker::User, seconds: Some(10.0), ..Turn::default() };
-        assert_eq!(ceiling_seconds(&[turn(2.0, ""), user, turn(3.0, "")], 4, true), 15.0);
+        assert_eq!(seconds(&[turn(2.0, ""), user, turn(3.0, "")], 4, |_| {}), 15.0);
     }
 }

@@ -1,10 +1,10 @@
 //! The lines of audit.jsonl.
 
-use runahead_engine::{SpeculationId, Timed};
+use runahead_engine::{Settings, SpeculationId, Timed};
 use runahead_trajectory::{Call, Speaker, Turn};
 use serde::{Deserialize, Serialize};
 
-use crate::{Setup, Verdict};
+use crate::{Setup, Verdict, ceiling_seconds};
 
 /// The version of a run folder: of summary.json, tasks.csv and audit.jsonl together.
 pub const FORMAT: u32 = 1;
@@ -151,6 +151,26 @@ pub struct Measures {
     pub serial_tokens: u64,
     /// Each request counts as the recorded turn at its position, even if it was cancelled.
     pub speculative_tokens: u64,
+    /// Turns with calls whose prose voids any lookahead on them.
+    #[serde(default)]
+    pub turns_ruled_out_by_prose: u64,
+    /// The same for reasoning. A turn with both counts under each.
+    #[serde(default)]
+    pub turns_ruled_out_by_reasoning: u64,
+}
+
+impl Measures {
+    /// The measures of what lookahead can do on these turns, which carry their latencies. The other
+    /// fields are zero.
+    pub fn of_lookahead(turns: &[Turn], settings: &Settings) -> Self {
+        let ruled_out = settings.lookahead_rule().ruled_out(turns);
+        Self {
+            ceiling_seconds: ceiling_seconds(turns, settings),
+            turns_ruled_out_by_prose: ruled_out.by_prose,
+            turns_ruled_out_by_reasoning: ruled_out.by_reasoning,
+            ..Self::default()
+        }
+    }
 }
 
 impl std::ops::AddAssign for Measures {
@@ -168,5 +188,7 @@ impl std::ops::AddAssign for Measures {
         self.calls_estimated += other.calls_estimated;
         self.serial_tokens += other.serial_tokens;
         self.speculative_tokens += other.speculative_tokens;
+        self.turns_ruled_out_by_prose += other.turns_ruled_out_by_prose;
+        self.turns_ruled_out_by_reasoning += other.turns_ruled_out_by_reasoning;
     }
 }

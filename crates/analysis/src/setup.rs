@@ -18,6 +18,9 @@ pub struct Setup {
     pub drafter: String,
     pub validator: String,
     pub history: String,
+    /// The agent is taken to keep its model's reasoning out of the context.
+    #[serde(default)]
+    pub drop_reasoning: bool,
     pub actor_slots: usize,
     pub tool_slots: usize,
     pub max_extra_requests: Option<f64>,
@@ -63,6 +66,7 @@ impl Setup {
             drafter,
             validator: "traced".into(),
             history: if settings.keeps_prose { "full" } else { "calls-only" }.into(),
+            drop_reasoning: !settings.keeps_reasoning,
             actor_slots: settings.actor_slots,
             tool_slots: settings.tool_slots,
             max_extra_requests: settings.max_extra_requests,
@@ -90,6 +94,7 @@ impl Setup {
         let unusual = [
             (self.validator != "traced").then(|| format!(", validator {}", self.validator)),
             (self.history != "full").then(|| format!(", history {}", self.history)),
+            self.drop_reasoning.then(|| ", reasoning dropped".into()),
             self.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
             (self.contention > 0.0).then(|| format!(", contention {}", self.contention)),
             self.token_ms.map(|it| format!(", {it} ms a token")),

@@ -102,6 +102,11 @@ impl Summary {
         } else if self.ending.is_some() {
             caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, and tracing lengthens those that ran early, so a small gain may be a loss. Replay the run to measure it.".into());
         }
+        let is_replay = self.ending.is_none();
+        if is_replay && self.setup.actor_slots > 1 && self.measures.turns_ruled_out_by_reasoning > 0
+        {
+            caveats.push("Reasoning returns to the prompt, so no lookahead runs ahead of a turn that has it. If the agent drops reasoning from its context, pass --drop-reasoning.".into());
+        }
         caveats.extend(self.fidelity_caveat().map(String::from));
         if let Shard { index, count: count @ 2.. } = self.setup.shard {
             caveats.push(format!("This is shard {index} of {count}; `runahead merge` joins them."));
@@ -127,7 +132,7 @@ impl Summary {
         Some(match self.setup.fidelity {
             Fidelity::Exact => return None,
             Fidelity::Actions => {
-                "Lookahead prompts may have lacked prose. Replay cannot show that the actor would choose the same calls."
+                "Lookahead prompts may have lacked prose or reasoning. Replay cannot show that the actor would choose the same calls."
             }
             Fidelity::Macro if self.setup.estimate => {
                 "A macro commits only steps that have really run, so none could be committed here."

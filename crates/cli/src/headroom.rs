@@ -31,12 +31,15 @@ pub(crate) struct Arguments {
     /// The duration of a call for which the log has none [default: unknown]
     #[arg(long, value_name = "SECONDS", value_parser = not_negative)]
     tool_seconds: Option<f64>,
+    /// The agent drops its model's reasoning from the context, so reasoning voids no lookahead
+    #[arg(long)]
+    drop_reasoning: bool,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let &Arguments { actor_slots, model_seconds, tool_seconds, .. } = arguments;
+    let &Arguments { actor_slots, model_seconds, tool_seconds, drop_reasoning, .. } = arguments;
     let logs = Logs::find(&arguments.paths);
-    let assumptions = Assumptions { model_seconds, tool_seconds, actor_slots };
+    let assumptions = Assumptions { model_seconds, tool_seconds, actor_slots, drop_reasoning };
     let found = headroom(&logs.files, |file| logs.read(file), assumptions);
     let found = found.with_context(|| logs.unusable())?;
     let measure =
@@ -103,6 +106,8 @@ fn split(found: &Headroom) -> String {
         "people".into(),
         format!("{people_seconds:.1} s, which nothing hides and no speedup below counts"),
     ]);
+    let (prose, reasoning) = (found.turns_ruled_out_by_prose, found.turns_ruled_out_by_reasoning);
+    rows.push(["no lookahead".into(), table::ruled_out(prose, reasoning, found.turns_with_calls)]);
     table::plain(rows)
 }
 
@@ -165,6 +170,10 @@ fn assumed(found: &Headroom) -> String {
                 "turns had no usable latency, and were given their run's median or --model-seconds {}.",
                 assumptions.model_seconds
             ),
+        ),
+        (
+            &found.turns_ruled_out_by_reasoning,
+            "turns have reasoning, which is taken to return to the prompt. If the agent drops it, pass --drop-reasoning.".into(),
         ),
         (turns_merged, "turns have one time for the model and its tools.".into()),
         (calls_untimed, format!("calls had no time of their own, and {given}.")),

@@ -70,6 +70,11 @@ pub(crate) fn closing(summary: &Summary) -> String {
             format!("{} with every guess right and every tool free", times(summary.ceiling)),
         ));
     }
+    let (prose, reasoning) =
+        (measures.turns_ruled_out_by_prose, measures.turns_ruled_out_by_reasoning);
+    if prose + reasoning > 0 {
+        rows.push(("no lookahead", ruled_out(prose, reasoning, counts.turns_with_calls)));
+    }
     let extra = counts.actor_requests as i64 - counts.turns as i64;
     rows.push((
         "requests",
@@ -150,6 +155,12 @@ pub(crate) fn closing(summary: &Summary) -> String {
         "{}{}",
         plain(rows.into_iter().map(|(label, value)| [label.into(), value])),
         String::from_iter(notes)
+    )
+}
+
+pub(crate) fn ruled_out(by_prose: u64, by_reasoning: u64, turns_with_calls: u64) -> String {
+    format!(
+        "of {turns_with_calls} turns with calls, prose ruled out {by_prose} and reasoning {by_reasoning}"
     )
 }
 

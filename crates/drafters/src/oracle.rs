@@ -35,6 +35,7 @@ impl Drafter for Oracle {
         let turns = self.coming(ahead).take(CHAIN).map(|turn| {
             let mut draft = DraftTurn::new(turn.calls().cloned().collect(), 1.0);
             draft.silence = if turn.text.is_empty() { 1.0 } else { 0.0 };
+            draft.no_reasoning = Some(if turn.reasoning.is_none() { 1.0 } else { 0.0 });
             draft
         });
         vec![Draft::new(turns.collect())]

@@ -36,6 +36,9 @@ pub struct DraftTurn {
     pub chance: f64,
     /// The chance that it makes them without prose.
     pub silence: f64,
+    /// The chance that it makes them without reasoning. If the drafter has no view, the engine takes
+    /// the share of such turns in the run so far.
+    pub no_reasoning: Option<f64>,
 }
 
 impl Draft {
@@ -46,7 +49,7 @@ impl Draft {
 
 impl DraftTurn {
     pub fn new(calls: Vec<Call>, chance: f64) -> Self {
-        Self { calls, chance, silence: 1.0 }
+        Self { calls, chance, silence: 1.0, no_reasoning: None }
     }
 }
 

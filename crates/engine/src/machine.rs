@@ -8,7 +8,7 @@ use runahead_trajectory::{Call, Turn};
 
 use crate::pool::{Pool, Speculation};
 use crate::scheduler::{Budget, PinnedChain};
-use crate::tree::{Fallen, Question, Request, Tree};
+use crate::tree::{Fallen, NodeId, Question, Request, Tree};
 use crate::verifier::Verifier;
 use crate::{
     Command, Draft, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings, SpeculationId,
@@ -98,7 +98,7 @@ impl Engine {
             }
             (Input::Hinted(request, drafts), _) => {
                 if let Some(node) = self.tree.asked_by(request) {
-                    drafts.iter().for_each(|draft| self.tree.graft(node, draft));
+                    self.graft(node, &drafts);
                 }
             }
             (Input::Throttled(pause), _) => {
@@ -197,7 +197,9 @@ impl Engine {
             _ => self.log(Event::Answer { request }),
         }
         match reply {
-            Ok(reply) => self.tree.answer(node, reply, &self.settings, &mut self.fallen),
+            Ok(reply) => {
+                self.tree.answer(node, reply, self.settings.lookahead_rule(), &mut self.fallen)
+            }
             Err(cause)
                 if matches!(self.tree[node].request, Request::InFlight { is_early: false, .. }) =>
             {
@@ -217,7 +219,17 @@ impl Engine {
         self.pinned.extend(drafts.iter().filter(|draft| draft.is_pinned).map(PinnedChain::new));
         if let Some(node) = self.tree.find(|node| node.draft == Question::Pending(ticket)) {
             self.tree[node].draft = Question::Settled;
-            drafts.iter().for_each(|draft| self.tree.graft(node, draft));
+            self.graft(node, drafts);
+        }
+    }
+
+    fn graft(&mut self, node: NodeId, drafts: &[Draft]) {
+        let (rule, so_far) =
+            (self.settings.lookahead_rule(), self.budget.share_without_reasoning());
+        for draft in drafts {
+            self.tree.graft(node, draft, |turn| {
+                rule.chance_of_allowing(turn.silence, turn.no_reasoning.unwrap_or(so_far))
+            });
         }
     }
 

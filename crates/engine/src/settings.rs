@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Macros, Reply};
+use crate::{LookaheadRule, Macros};
 
 /// What may differ from a serial run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,7 +13,7 @@ use crate::{Macros, Reply};
 pub enum Fidelity {
     /// Every committed turn answered the very prompt that a serial run would have sent.
     Exact,
-    /// A lookahead's prompt may lack the prose of the turns that it ran ahead of.
+    /// A lookahead's prompt may lack the prose and reasoning of the turns that it ran ahead of.
     Actions,
     /// A macro's later steps are committed without asking the actor.
     Macro,
@@ -25,6 +25,8 @@ pub struct Settings {
     pub fidelity: Fidelity,
     /// Whether the actor's prose returns to its context.
     pub keeps_prose: bool,
+    /// Whether the actor's reasoning returns to its context, in the clear or encrypted.
+    pub keeps_reasoning: bool,
     /// Requests in flight at once, the committed path's own included.
     pub actor_slots: usize,
     /// Speculations running at once. The call that the actor waits for takes none.
@@ -70,6 +72,7 @@ impl Default for Settings {
         Self {
             fidelity: Fidelity::Exact,
             keeps_prose: true,
+            keeps_reasoning: true,
             actor_slots: 1,
             tool_slots: 0,
             depth: 16,
@@ -95,14 +98,12 @@ impl Settings {
         Self { tool_slots: 4, guess_after: Some(Duration::from_millis(150)), ..Self::default() }
     }
 
-    /// Whether prose that a guess did not foresee voids the lookahead built on that guess.
-    pub fn prose_matters(&self) -> bool {
-        self.fidelity == Fidelity::Exact && self.keeps_prose
-    }
-
-    /// Whether a guess of a reply's calls can stand in for the reply in a prompt.
-    pub(crate) fn may_be_drafted(&self, reply: &Reply) -> bool {
-        (reply.text.is_empty() || !self.prose_matters())
-            && (reply.reasoning.is_none() || self.fidelity != Fidelity::Exact)
+    /// Says which turns void the lookahead that was built on a draft of their calls.
+    pub fn lookahead_rule(&self) -> LookaheadRule {
+        let is_exact = self.fidelity == Fidelity::Exact;
+        LookaheadRule {
+            prose_matters: is_exact && self.keeps_prose,
+            reasoning_matters: is_exact && self.keeps_reasoning,
+        }
     }
 }

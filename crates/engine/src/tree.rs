@@ -8,7 +8,7 @@ use runahead_trajectory::{Action, Call, Observation, Turn};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::{Draft, Reply, RequestId, Settings, SpeculationId, Ticket};
+use crate::{Draft, DraftTurn, LookaheadRule, Reply, RequestId, SpeculationId, Ticket};
 
 pub(crate) type NodeId = u64;
 
@@ -21,8 +21,8 @@ pub(crate) struct Node {
     pub(crate) text: String,
     reasoning: Option<Arc<Value>>,
     pub(crate) calls: Vec<Call>,
-    /// The chances of its calls given its parent, and of there being no prose. Both are 1 once the
-    /// actor has answered the parent.
+    /// The chances of its calls given its parent, and of there being no prose or reasoning that voids
+    /// a lookahead on it. Both are 1 once the actor has answered the parent.
     pub(crate) chance: f64,
     pub(crate) silence: f64,
     pub(crate) is_answer: bool,
@@ -129,7 +129,13 @@ impl Tree {
     }
 
     /// Adds a chain beneath `at`, sharing the nodes that are there. An answer outranks any draft.
-    pub(crate) fn graft(&mut self, mut at: NodeId, draft: &Draft) {
+    /// `silence` gives the chance that a lookahead on a turn is not voided by prose or reasoning.
+    pub(crate) fn graft(
+        &mut self,
+        mut at: NodeId,
+        draft: &Draft,
+        silence: impl Fn(&DraftTurn) -> f64,
+    ) {
         for turn in draft.turns.iter().take_while(|turn| !turn.calls.is_empty()) {
             let chance = if turn.chance > 0.0 { turn.chance.min(1.0) } else { 0.0 };
             let is_it =
@@ -141,7 +147,7 @@ impl Tree {
                 None => self.add_child(at, turn.calls.clone()),
             };
             if chance > self[child].chance {
-                (self[child].chance, self[child].silence) = (chance, turn.silence.clamp(0.0, 1.0));
+                (self[child].chance, self[child].silence) = (chance, silence(turn));
             }
             let mut children = std::mem::take(&mut self[at].children);
             children.sort_by(|&a, &b| self[b].chance.total_cmp(&self[a].chance));
@@ -155,16 +161,16 @@ impl Tree {
         &mut self,
         at: NodeId,
         reply: Reply,
-        settings: &Settings,
+        rule: LookaheadRule,
         fallen: &mut Fallen,
     ) {
         let Request::InFlight { id, is_early } = self[at].request else { return };
-        let prose_matters = settings.prose_matters();
         self.drop_streamed(at, fallen);
         let drafts = std::mem::take(&mut self[at].children);
         let rank = drafts.iter().position(|&child| self[child].calls == reply.calls);
-        let kept = rank.map(|rank| drafts[rank]).filter(|_| settings.may_be_drafted(&reply));
-        let usable = |node: &Node| node.chance * if prose_matters { node.silence } else { 1.0 };
+        let is_allowed = rule.allows_reply(&reply.text, reply.reasoning.is_some());
+        let kept = rank.map(|rank| drafts[rank]).filter(|_| is_allowed);
+        let usable = |node: &Node| node.chance * node.silence;
         let promised = drafts.iter().map(|&child| usable(&self[child])).sum::<f64>().min(1.0);
         drafts
             .into_iter()

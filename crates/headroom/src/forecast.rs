@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use runahead_analysis::Leg;
 use runahead_drafters::{Recipe, Source, TrainingRun};
-use runahead_engine::{DraftTurn, Drafter, Settings};
+use runahead_engine::{DraftTurn, Drafter, LookaheadRule, Settings};
 use runahead_trajectory::{Speaker, Trajectory, Turn};
 use serde::Serialize;
 
@@ -136,12 +136,11 @@ impl Sums {
         {
             self.speculate(turn, guesses, &timing);
         }
-        let plans = [true, false].map(|prose_matters| {
-            look_ahead(run, guesses, &timing, assumptions.actor_slots, prose_matters)
-        });
+        let plans = assumptions
+            .lookahead_rules()
+            .map(|rule| look_ahead(run, guesses, &timing, assumptions.actor_slots, rule));
         self.wasted_requests.iter_mut().zip(&plans).for_each(|(sum, plan)| *sum += plan.1);
-        let legs = |prose_matters: bool| plans[usize::from(!prose_matters)].0.clone();
-        self.saved.look_ahead(assumptions.actor_slots, legs);
+        self.saved.look_ahead(assumptions.actor_slots, plans.map(|(legs, _)| legs));
     }
 
     /// A call that is among the guesses runs while the model thinks.
@@ -170,14 +169,21 @@ fn look_ahead(
     guesses: &[Vec<DraftTurn>],
     timing: &Timing,
     actor_slots: usize,
-    prose_matters: bool,
+    rule: LookaheadRule,
 ) -> (Vec<Leg>, f64) {
     let (least_chance, mut wasted) = (Settings::default().min_request_chance, 0.0);
-    let mut legs = Vec::new();
+    let (mut legs, mut acted, mut reasoned) = (Vec::new(), 0_u32, 0_u32);
     for (turn, guesses) in run.turns.iter().zip(guesses) {
-        let chance = |it: &DraftTurn| it.chance * if prose_matters { it.silence } else { 1.0 };
+        // As in the engine, the run so far stands in where the drafter has no view on reasoning.
+        let so_far = 1.0 - f64::from(reasoned) / f64::from(acted.max(1));
+        if turn.speaker == Speaker::Actor && !turn.actions.is_empty() {
+            (acted, reasoned) = (acted + 1, reasoned + u32::from(turn.reasoning.is_some()));
+        }
+        let chance = |it: &DraftTurn| {
+            it.chance * rule.chance_of_allowing(it.silence, it.no_reasoning.unwrap_or(so_far))
+        };
         let guess = guesses.first().filter(|it| chance(it) > least_chance && actor_slots > 1);
-        let leg = Leg::of(turn, prose_matters);
+        let leg = Leg::of(turn, rule);
         let is_right = leg.is_foreseen && guess.is_some_and(|it| turn.calls().eq(&it.calls));
         if let Some(guess) = guess.filter(|_| !is_right) {
             // The chain beyond a wrong guess is taken to be as likely, link for link.

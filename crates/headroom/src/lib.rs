@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
+use runahead_engine::{LookaheadRule, Settings};
 use runahead_trajectory::Trajectory;
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
@@ -34,6 +35,19 @@ pub struct Assumptions {
     pub model_seconds: f64,
     pub tool_seconds: Option<f64>,
     pub actor_slots: usize,
+    /// The agent keeps its model's reasoning out of the context.
+    pub drop_reasoning: bool,
+}
+
+impl Assumptions {
+    /// The rule of a run at the fidelity `exact`: with prose in the context, and without.
+    fn lookahead_rules(self) -> [LookaheadRule; 2] {
+        [true, false].map(|keeps_prose| {
+            let mut settings = Settings::default();
+            (settings.keeps_prose, settings.keeps_reasoning) = (keeps_prose, !self.drop_reasoning);
+            settings.lookahead_rule()
+        })
+    }
 }
 
 /// docs/headroom.md explains each field.
@@ -46,6 +60,9 @@ pub struct Headroom {
     pub turns_assumed: u64,
     pub turns_merged: u64,
     pub calls_untimed: u64,
+    pub turns_with_calls: u64,
+    pub turns_ruled_out_by_prose: u64,
+    pub turns_ruled_out_by_reasoning: u64,
     pub assumptions: Assumptions,
     pub model_seconds: f64,
     pub tool_seconds: f64,
@@ -104,6 +121,9 @@ pub fn headroom(
             turns_assumed: survey.turns_assumed,
             turns_merged: survey.turns_merged,
             calls_untimed: survey.calls_untimed,
+            turns_with_calls: survey.turns_with_calls,
+            turns_ruled_out_by_prose: survey.ruled_out.by_prose,
+            turns_ruled_out_by_reasoning: survey.ruled_out.by_reasoning,
             assumptions,
             model_seconds: survey.model_seconds,
             tool_seconds: survey.tool_seconds,

@@ -1,6 +1,7 @@
 //! Sums over all runs.
 
 use runahead_analysis::{Leg, overlapped_seconds};
+use runahead_engine::RuledOut;
 use runahead_trajectory::{Speaker, Trajectory};
 use serde::Serialize;
 
@@ -31,9 +32,9 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
-    /// `legs` gives a run's turns, told whether prose matters.
-    pub(crate) fn look_ahead(&mut self, actor_slots: usize, legs: impl Fn(bool) -> Vec<Leg>) {
-        for (saved, legs) in self.by_lookahead.iter_mut().zip([true, false].map(legs)) {
+    /// `legs` holds a run's turns with prose in the context, and without.
+    pub(crate) fn look_ahead(&mut self, actor_slots: usize, legs: [Vec<Leg>; 2]) {
+        for (saved, legs) in self.by_lookahead.iter_mut().zip(legs) {
             *saved += overlapped_seconds(&legs, 1) - overlapped_seconds(&legs, actor_slots);
         }
     }
@@ -57,6 +58,8 @@ pub(crate) struct Survey {
     pub(crate) turns_assumed: u64,
     pub(crate) turns_merged: u64,
     pub(crate) calls_untimed: u64,
+    pub(crate) turns_with_calls: u64,
+    pub(crate) ruled_out: RuledOut,
     pub(crate) model_seconds: f64,
     pub(crate) tool_seconds: f64,
     pub(crate) people_seconds: f64,
@@ -92,6 +95,7 @@ impl Survey {
                 self.kinds.add(&action.call, most);
             }
             self.turns += 1;
+            self.turns_with_calls += u64::from(!turn.actions.is_empty());
             self.turns_assumed += u64::from(turn.seconds.is_none() || turn.seconds_estimated);
             self.turns_merged += u64::from(turn.seconds_include_tools);
             self.model_seconds += seconds;
@@ -107,10 +111,15 @@ impl Survey {
         }
         self.saved.of = self.model_seconds + self.tool_seconds;
         self.saved.by_speculation = self.tool_seconds;
-        self.saved.look_ahead(assumptions.actor_slots, |prose_matters| {
-            let leg = |turn| Leg { seconds: timing.seconds(turn), ..Leg::of(turn, prose_matters) };
+        let rules = assumptions.lookahead_rules();
+        let ruled_out = rules[0].ruled_out(&run.turns);
+        self.ruled_out.by_prose += ruled_out.by_prose;
+        self.ruled_out.by_reasoning += ruled_out.by_reasoning;
+        let legs = rules.map(|rule| {
+            let leg = |turn| Leg { seconds: timing.seconds(turn), ..Leg::of(turn, rule) };
             run.turns.iter().map(leg).collect()
         });
+        self.saved.look_ahead(assumptions.actor_slots, legs);
     }
 
     pub(crate) fn tool_share(&self) -> Option<f64> {

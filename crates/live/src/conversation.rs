@@ -16,6 +16,7 @@ const SIGKILLED: i32 = 128 + 9;
 #[derive(Clone, Copy)]
 pub(crate) struct Wording {
     pub(crate) keeps_prose: bool,
+    pub(crate) keeps_reasoning: bool,
     pub(crate) output_bytes: usize,
     /// Exit codes are a shell's, and not mere flags of an error.
     pub(crate) is_shell: bool,
@@ -140,7 +141,7 @@ impl Wording {
             |it: &Action| (it.call.clone(), self.result(&it.result.clone().unwrap_or_default()));
         Message::Assistant {
             text: if has_text { turn.text.clone() } else { String::new() },
-            reasoning: turn.reasoning.as_deref().cloned(),
+            reasoning: turn.reasoning.as_deref().filter(|_| self.keeps_reasoning).cloned(),
             actions: turn.actions.iter().map(action).collect(),
         }
     }

@@ -6,7 +6,6 @@ use std::sync::mpsc::Receiver;
 
 use runahead_analysis::{
     Ending, Identity, Line, Measures, Note, Record, SerialTurn, Setup, Summary, Verdict,
-    ceiling_seconds,
 };
 use runahead_engine::{Environment, Event, Failure, Observer, Settings, SpeculationId, Timed};
 use runahead_replay::RunFolder;
@@ -97,15 +96,10 @@ impl Recorder {
         let measures = Measures {
             serial_seconds: tool_seconds + turns.iter().map(|turn| turn.seconds).sum::<f64>(),
             speculative_seconds: seconds,
-            ceiling_seconds: ceiling_seconds(
-                &run.turns,
-                settings.actor_slots,
-                settings.prose_matters(),
-            ),
             tool_seconds,
             serial_tokens: ending.tokens.turns + ending.tokens.compaction,
             speculative_tokens: ending.tokens.total(),
-            ..Measures::default()
+            ..Measures::of_lookahead(&run.turns, settings)
         };
         let (task, model) = (run.task.clone(), run.model.clone());
         let identity = Identity {

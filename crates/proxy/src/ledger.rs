@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_analysis::{Ending, Identity, Measures, Note, Record, SerialTurn, ceiling_seconds};
-use runahead_engine::{Event, Timed};
+use runahead_analysis::{Ending, Identity, Measures, Note, Record, SerialTurn};
+use runahead_engine::{Event, Settings, Timed};
 use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 
 use crate::books::{Books, Totals};
@@ -81,7 +81,7 @@ impl Ledger {
     }
 
     /// A conversation that was never answered is not stored.
-    pub(crate) fn store(self, books: &mut Books, actor_slots: usize) {
+    pub(crate) fn store(self, books: &mut Books, settings: &Settings) {
         let Self {
             mut run, totals, events: Some(mut events), answered: Some(answered), keys, ..
         } = self
@@ -93,11 +93,10 @@ impl Ledger {
         let measures = Measures {
             serial_seconds: answered.as_secs_f64() + totals.seconds_saved,
             speculative_seconds: answered.as_secs_f64(),
-            ceiling_seconds: ceiling_seconds(&run.turns, actor_slots, true),
             tool_seconds: turns.iter().flat_map(|it| &it.tool_seconds).sum(),
             serial_tokens: totals.tokens.turns,
             speculative_tokens: totals.tokens.total(),
-            ..Measures::default()
+            ..Measures::of_lookahead(&run.turns, settings)
         };
         let ending = Ending {
             status: "closed".into(),

@@ -25,6 +25,12 @@ pub(crate) fn place(newest_first: impl Iterator<Item = Value>) -> Place {
     hasher.finalize()
 }
 
+pub(crate) fn has_reasoning(message: &Value) -> bool {
+    ["thinking", "redacted_thinking"].iter().any(|kind| blocks(message, kind).next().is_some())
+        || ["reasoning_content", "reasoning_details"].iter().any(|&it| !message[it].is_null())
+        || calls(message).any(|it| !it["extra_content"].is_null())
+}
+
 pub(crate) fn turns(messages: impl Iterator<Item = Value>) -> Vec<Turn> {
     let (mut turns, mut ids): (Vec<Turn>, Vec<Value>) = Default::default();
     for message in messages {
@@ -41,7 +47,8 @@ pub(crate) fn turns(messages: impl Iterator<Item = Value>) -> Vec<Turn> {
             Some("assistant") => {
                 ids = calls(&message).map(|it| it["id"].clone()).collect();
                 let actions = calls(&message).map(|it| Action::new(call(it), None)).collect();
-                turns.push(Turn { text, actions, ..Turn::default() });
+                let reasoning = Turn::unstored_reasoning(has_reasoning(&message));
+                turns.push(Turn { text, reasoning, actions, ..Turn::default() });
             }
             Some("tool") => {}
             _ if text.is_empty() => {}

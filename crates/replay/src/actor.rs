@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use runahead_engine::{Actor, Failure, Next, Poll, Reply, RequestId};
+use runahead_engine::{Actor, Failure, LookaheadRule, Next, Poll, Reply, RequestId, Settings};
 use runahead_trajectory::{Call, Speaker, Turn};
 
 /// The answers that a request about a history that never happened is given, with their latencies.
@@ -27,9 +27,9 @@ pub struct RecordedActor<'a> {
     past: Vec<&'a Turn>,
     in_flight: Vec<Request>,
     updated_at: Duration,
-    /// A history with other prose than the recording's is another history.
-    pub prose_matters: bool,
-    /// So is one with other results. Where tools really run, theirs stand for the recorded ones.
+    /// Says whether other prose or reasoning than the recording's makes another history.
+    pub rule: LookaheadRule,
+    /// Whether other results do. Where tools really run, theirs stand for the recorded ones.
     pub results_matter: bool,
     /// The fraction by which each further request in flight slows all of them.
     pub contention: f64,
@@ -54,7 +54,7 @@ impl<'a> RecordedActor<'a> {
             past,
             in_flight,
             updated_at,
-            prose_matters: true,
+            rule: Settings::default().lookahead_rule(),
             results_matter: false,
             contention: 0.0,
             seed: 0,
@@ -70,7 +70,7 @@ impl<'a> RecordedActor<'a> {
         let happened = |(guessed, recorded): (&Arc<Turn>, &Turn)| {
             recorded.speaker == Speaker::Actor
                 && guessed.calls().eq(recorded.calls())
-                && (!self.prose_matters || guessed.text == recorded.text)
+                && self.rule.reads_alike(guessed, recorded)
                 && (!self.results_matter || results(guessed) == results(recorded))
         };
         (next.speaker == Speaker::Actor && ahead.iter().zip(passed).all(happened)).then_some(next)
@@ -150,7 +150,10 @@ impl Actor for RecordedActor<'_> {
 }
 
 fn answer(turn: &Turn) -> (Duration, Reply) {
-    let reply =
-        Reply { text: turn.text.clone(), reasoning: None, calls: turn.calls().cloned().collect() };
+    let reply = Reply {
+        text: turn.text.clone(),
+        reasoning: turn.reasoning.clone(),
+        calls: turn.calls().cloned().collect(),
+    };
     (Duration::from_secs_f64(turn.seconds.unwrap_or(0.0)), reply)
 }

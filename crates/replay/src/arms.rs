@@ -130,8 +130,7 @@ impl Arms<'_> {
         let inbox = Inbox::default();
         let mut environment = self.provider.open(self.trajectory, inbox.mailbox())?;
         let mut actor = RecordedActor::new(script, self.decoys);
-        (actor.prose_matters, actor.results_matter) =
-            (settings.prose_matters(), !self.provider.is_real());
+        (actor.rule, actor.results_matter) = (settings.lookahead_rule(), !self.provider.is_real());
         (actor.contention, actor.seed) = (self.timing.contention, self.seed);
         let mut watcher = Watcher {
             log,

@@ -1,6 +1,6 @@
 //! The figures of one run that come from setting its arms beside each other and the recording.
 
-use runahead_analysis::{Measures, SerialTurn, TIMED_OUT, ceiling_seconds};
+use runahead_analysis::{Measures, SerialTurn, TIMED_OUT};
 use runahead_engine::{Event, Settings};
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
@@ -19,10 +19,9 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings, tools_ran: bool) -
     let mut measures = Measures {
         serial_seconds: serial.seconds,
         speculative_seconds: speculative.seconds,
-        ceiling_seconds: ceiling_seconds(script, settings.actor_slots, settings.prose_matters()),
         turns_estimated: recorded.iter().filter(|turn| turn.seconds_estimated).count() as u64,
         serial_tokens: recorded.iter().map(|turn| tokens(turn)).sum(),
-        ..Measures::default()
+        ..Measures::of_lookahead(script, settings)
     };
     for event in &speculative.events {
         match *event {

@@ -108,6 +108,9 @@ pub(super) struct Method {
     /// What of the actor's turns returns to its context, in both arms
     #[arg(long, value_enum, default_value_t = History::Full)]
     pub(super) history: History,
+    /// The agent drops its model's reasoning from the context, so reasoning voids no lookahead
+    #[arg(long)]
+    pub(super) drop_reasoning: bool,
     /// When a shell speculation counts as fresh; only `traced` is sound [default: traced]
     #[arg(long, value_enum, value_name = "NAME")]
     pub(super) validator: Option<ValidatorName>,

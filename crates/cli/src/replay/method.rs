@@ -74,6 +74,7 @@ impl Method {
             FidelityName::Macro => Fidelity::Macro,
         });
         settings.keeps_prose = flags.history == History::Full;
+        settings.keeps_reasoning = !flags.drop_reasoning;
         settings.actor_slots = flags.actor_slots.unwrap_or(settings.actor_slots);
         settings.tool_slots = if drafter == DrafterName::None {
             0

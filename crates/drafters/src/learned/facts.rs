@@ -45,7 +45,7 @@ pub(super) fn facts(history: &History) -> Facts {
         key((acted_kinds, kinds(0))),
         kinds(1),
         kinds(2),
-        Key::from(history.acted.min(3) + history.acted.min(48) / 4),
+        Key::from(history.habits.turns.min(3) + history.habits.turns.min(48) / 4),
     ];
     let mut facts: Facts =
         recent.iter().enumerate().map(|(number, fact)| (key((number, fact)), 1.0)).collect();

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use runahead_trajectory::Speaker;
+use runahead_trajectory::{Speaker, Turn};
 
 use super::digest::Digest;
 use super::tokens::{Key, key};
@@ -19,14 +19,29 @@ pub(super) struct History {
     pub(super) task: Option<Arc<Digest>>,
     /// Newest first.
     pub(super) turns: VecDeque<Arc<Digest>>,
-    /// Of the actor's turns with calls: how many there were, and how many had no prose.
-    pub(super) acted: u32,
-    pub(super) acted_silently: u32,
+    /// Of the actor's turns with calls: how many there were, and what came beside the calls.
+    pub(super) habits: Habits,
+}
+
+/// Counts of an actor's turns with calls.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Habits {
+    pub(super) turns: u32,
+    pub(super) without_prose: u32,
+    pub(super) without_reasoning: u32,
+}
+
+impl Habits {
+    pub(super) fn add(&mut self, turn: &Turn) {
+        self.turns += 1;
+        self.without_prose += u32::from(turn.text.is_empty());
+        self.without_reasoning += u32::from(turn.reasoning.is_none());
+    }
 }
 
 impl History {
     pub(super) fn new(actor: Option<&str>) -> Self {
-        Self { actor: key(actor), task: None, turns: VecDeque::new(), acted: 0, acted_silently: 0 }
+        Self { actor: key(actor), task: None, turns: VecDeque::new(), habits: Habits::default() }
     }
 
     pub(super) fn push(&mut self, digest: Arc<Digest>) {
@@ -34,10 +49,7 @@ impl History {
             Speaker::System => return,
             Speaker::User => drop(self.task.get_or_insert_with(|| digest.clone())),
             Speaker::Actor if digest.each_call.is_empty() => {}
-            Speaker::Actor => {
-                self.acted += 1;
-                self.acted_silently += u32::from(digest.turn.text.is_empty());
-            }
+            Speaker::Actor => self.habits.add(&digest.turn),
         }
         self.turns.truncate(WINDOW - 1);
         self.turns.push_front(digest);

@@ -79,10 +79,11 @@ impl Drafter for Learned {
 
     fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
         let (history, silence) = (self.after(ahead), self.model.silence(&self.history));
+        let no_reasoning = self.model.no_reasoning(&self.history);
         let guesses = self.model.rank(&history).into_iter().filter(|(calls, _)| !calls.is_empty());
         let draft = |(calls, chance)| {
             let mut turn = DraftTurn::new(calls, chance);
-            turn.silence = silence;
+            (turn.silence, turn.no_reasoning) = (silence, no_reasoning);
             Draft::new(vec![turn])
         };
         let mut guesses = Vec::from_iter(guesses.take(BEAM));

@@ -10,7 +10,7 @@ use super::candidates::{Sources, kinds_key, repeat_key};
 use super::derivation::Derivation;
 use super::digest::Digest;
 use super::facts::{Facts, facts};
-use super::history::History;
+use super::history::{Habits, History};
 use super::ranker::{Lesson, Ranker};
 use super::results::Results;
 use super::templates::{self, Template};
@@ -52,12 +52,15 @@ pub struct TrainingRun<'a> {
     pub group: String,
 }
 
+/// How many turns of the present run weigh as much as the actor's habits in training.
+const WEIGHT_OF_TRAINING: f64 = 3.0;
+
 pub(crate) struct Model {
     sources: Sources,
     ranker: Ranker,
     pub(super) results: Results,
-    /// By actor, and for all under 0: its turns with calls, and those of them without prose.
-    silences: FxHashMap<Key, (f64, f64)>,
+    /// By actor, and for all actors under 0.
+    habits: FxHashMap<Key, Habits>,
 }
 
 /// One of the actor's turns in training, and the history before it.
@@ -102,19 +105,17 @@ impl Model {
                 }));
             }
         }
-        let mut silences: FxHashMap<Key, (f64, f64)> = FxHashMap::default();
+        let mut habits: FxHashMap<Key, Habits> = FxHashMap::default();
         for example in all.iter().filter(|it| !it.turn.actions.is_empty()) {
-            for counts in [0, example.history.actor] {
-                let counts = silences.entry(counts).or_default();
-                *counts =
-                    (counts.0 + 1.0, counts.1 + f64::from(u8::from(example.turn.text.is_empty())));
+            for actor in [0, example.history.actor] {
+                habits.entry(actor).or_default().add(&example.turn);
             }
         }
         Self {
             ranker: Ranker::train(&lessons),
             sources: Sources::train(&all, enabled),
             results: Results::train(&all),
-            silences,
+            habits,
         }
     }
 
@@ -133,17 +134,29 @@ impl Model {
 
     /// The chance that the actor's next calls come without prose.
     pub(super) fn silence(&self, committed: &History) -> f64 {
-        const WEIGHT_OF_TRAINING: f64 = 3.0;
-        let (all, silent) = self
-            .silences
-            .get(&committed.actor)
-            .or(self.silences.get(&0))
-            .copied()
-            .unwrap_or_default();
-        let expected = (silent + 0.5) / (all + 1.0);
-        (f64::from(committed.acted_silently) + expected * WEIGHT_OF_TRAINING)
-            / (f64::from(committed.acted) + WEIGHT_OF_TRAINING)
+        let (trained, run) = (self.habits(committed), committed.habits);
+        let expected = (f64::from(trained.without_prose) + 0.5) / (f64::from(trained.turns) + 1.0);
+        blend(expected, run.without_prose, run.turns)
     }
+
+    /// The chance that the actor's next calls come without reasoning. There is none to give if the
+    /// actor never reasoned in training, since reasoning is a setting that this run may have turned on.
+    pub(super) fn no_reasoning(&self, committed: &History) -> Option<f64> {
+        let (trained, run) = (self.habits(committed), committed.habits);
+        (trained.without_reasoning < trained.turns).then(|| {
+            let expected = f64::from(trained.without_reasoning) / f64::from(trained.turns);
+            blend(expected, run.without_reasoning, run.turns)
+        })
+    }
+
+    fn habits(&self, history: &History) -> Habits {
+        self.habits.get(&history.actor).or(self.habits.get(&0)).copied().unwrap_or_default()
+    }
+}
+
+/// Joins the share that training leads one to expect with `count` of the run's `turns` so far.
+fn blend(expected: f64, count: u32, turns: u32) -> f64 {
+    (f64::from(count) + expected * WEIGHT_OF_TRAINING) / (f64::from(turns) + WEIGHT_OF_TRAINING)
 }
 
 /// In the order of their groups.

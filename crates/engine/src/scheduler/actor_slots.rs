@@ -15,6 +15,9 @@ pub(crate) struct Budget {
     confirmed: usize,
     promised: f64,
     foreseen: f64,
+    /// The confirmed turns with calls, and those of them with reasoning.
+    acted: usize,
+    reasoned: usize,
 }
 
 impl Budget {
@@ -22,6 +25,15 @@ impl Budget {
         self.confirmed += 1;
         self.promised += answer.promised;
         self.foreseen += f64::from(u8::from(answer.was_foreseen));
+        if !answer.reply.calls.is_empty() {
+            self.acted += 1;
+            self.reasoned += usize::from(answer.reply.reasoning.is_some());
+        }
+    }
+
+    /// The share of the turns with calls that had no reasoning, or 1 before the first.
+    pub(crate) fn share_without_reasoning(&self) -> f64 {
+        1.0 - self.reasoned as f64 / self.acted.max(1) as f64
     }
 
     /// Chains are then short, so even an early request has most of its latency before it.

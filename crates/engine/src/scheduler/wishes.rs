@@ -96,13 +96,12 @@ impl Engine {
                 self.abandon(child);
                 continue;
             }
-            let silence = if self.settings.prose_matters() { node.silence } else { 1.0 };
             let trust = match (node.is_answer, self.settings.asks_about_drafts) {
                 (true, _) => 1.0,
                 (false, true) => self.budget.trust(),
                 (false, false) => 0.0,
             };
-            let prompt_chance = path.prompt_chance * node.chance * silence * trust;
+            let prompt_chance = path.prompt_chance * node.chance * node.silence * trust;
             let last_answer = node.is_answer.then_some(child).or(path.last_answer);
             let mut path = Path { depth, chance, prompt_chance, last_answer, ..path.clone() };
             path.is_prompt &= !node.is_streamed;

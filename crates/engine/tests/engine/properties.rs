@@ -126,7 +126,7 @@ fn random_world(random: &mut SmallRng) -> World {
     World {
         agent: Agent {
             seed: random.random(),
-            reads_prose: settings.prose_matters(),
+            reads_prose: settings.fidelity == Fidelity::Exact && settings.keeps_prose,
             length: random.random_range(1..25),
         },
         settings,

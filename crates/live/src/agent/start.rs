@@ -100,6 +100,7 @@ impl Agent {
         let workspace = self.place.workspace().map(Path::to_owned);
         let wording = Wording {
             keeps_prose: self.settings.keeps_prose,
+            keeps_reasoning: self.settings.keeps_reasoning,
             output_bytes: self.limits.output_bytes,
             is_shell: workspace.is_some(),
         };

@@ -327,7 +327,8 @@ impl Conversation {
     }
 
     fn end_turn(&mut self, turn: Turn) {
-        self.commit(Turn { reasoning: None, ..turn });
+        let reasoning = Turn::unstored_reasoning(turn.reasoning.is_some());
+        self.commit(Turn { reasoning, ..turn });
         self.time_last_turn();
         (self.awaited, self.is_between_turns) = (None, true);
     }
@@ -362,12 +363,13 @@ impl Conversation {
         // Many agents end on a call, whose result no request brings.
         let answer = self.latest.outcome.as_ref().and_then(|it| it.answer.clone());
         if let Some(answer) = answer.filter(|_| !self.is_between_turns) {
+            let reasoning = self.echo.reply(&answer).reasoning;
             let actions = answer.calls.into_iter().map(|call| Action::new(call, None)).collect();
-            self.end_turn(Turn { text: answer.text, actions, ..Turn::default() });
+            self.end_turn(Turn { text: answer.text, reasoning, actions, ..Turn::default() });
             self.teach();
         }
         let mut books = lock(&self.shared.books);
         books.close(self.number, self.ledger.totals);
-        self.ledger.store(&mut books, self.shared.settings.actor_slots);
+        self.ledger.store(&mut books, &self.shared.settings);
     }
 }

@@ -78,7 +78,7 @@ impl Echo {
                 self.keeps_prose = has_text;
             }
             if answer.reasoning.is_some() {
-                self.keeps_reasoning = has_reasoning(message);
+                self.keeps_reasoning = messages::has_reasoning(message);
             }
             self.needs_reasoning = answer.reasoning.is_some() && self.keeps_reasoning;
         }
@@ -197,12 +197,6 @@ impl Echo {
         }
         (call, result)
     }
-}
-
-fn has_reasoning(message: &Value) -> bool {
-    ["thinking", "redacted_thinking"].iter().any(|kind| blocks(message, kind).next().is_some())
-        || ["reasoning_content", "reasoning_details"].iter().any(|&it| !message[it].is_null())
-        || messages::calls(message).any(|it| !it["extra_content"].is_null())
 }
 
 /// Only a field that the client fills in.
