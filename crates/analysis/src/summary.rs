@@ -102,6 +102,10 @@ impl Summary {
         } else if self.ending.is_some() {
             caveats.push("No serial arm ran. Its time is estimated as the sum of the committed requests and calls, and tracing lengthens those that ran early, so a small gain may be a loss. Replay the run to measure it.".into());
         }
+        if let failures @ 1.. = self.counts.drafter_failures {
+            let requests = self.counts.drafter_requests;
+            caveats.push(format!("Warning: the drafter failed in {failures} of {requests} requests, so the speedup may be too low. The drafter_failure lines of audit.jsonl give the causes."));
+        }
         let is_replay = self.ending.is_none();
         if is_replay && self.setup.actor_slots > 1 && self.measures.turns_ruled_out_by_reasoning > 0
         {

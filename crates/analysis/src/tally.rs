@@ -19,6 +19,10 @@ pub struct Counts {
     pub calls: u64,
     pub calls_reused: u64,
     pub actor_requests: u64,
+    #[serde(default)]
+    pub drafter_requests: u64,
+    #[serde(default)]
+    pub drafter_failures: u64,
     pub speculations: u64,
     pub turns_with_calls: u64,
     pub top_1_hits: u64,
@@ -114,6 +118,8 @@ impl OpenRun {
         let counts = &mut self.counts;
         match event {
             Event::Ask { .. } => counts.actor_requests += 1,
+            Event::DrafterRequest => counts.drafter_requests += 1,
+            Event::DrafterFailure { .. } => counts.drafter_failures += 1,
             Event::Confirm { calls, rank, .. } => {
                 counts.turns += 1;
                 counts.turns_with_calls += u64::from(*calls > 0);
@@ -154,6 +160,7 @@ impl std::ops::AddAssign<&Self> for Counts {
         macro_rules! add {
             ($($field:ident)*) => { $(self.$field += other.$field;)* };
         }
+        add!(drafter_requests drafter_failures);
         add!(turns calls calls_reused actor_requests speculations turns_with_calls top_1_hits top_3_hits);
         add!(macro_steps audited noise false_accepts unaudited diverged);
         add!(accepts_audited accepts_crossing_writes tool_wait_seconds wasted_tool_seconds);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, Guess};
+use runahead_engine::{Draft, DraftTurn, Drafter, DrafterReport, Guess};
 use runahead_macros::Library;
 use runahead_trajectory::{Call, Turn};
 
@@ -56,5 +56,9 @@ impl Drafter for Chains {
 
     fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
         self.beside.as_mut()?.guess(ahead, calls)
+    }
+
+    fn take_reports(&mut self) -> Vec<DrafterReport> {
+        self.beside.as_mut().map(|drafter| drafter.take_reports()).unwrap_or_default()
     }
 }

@@ -1,154 +1,162 @@
 //! A drafter in any language, behind the line protocol of docs/drafters.md.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
-use std::thread;
-use std::time::{Duration, Instant};
+mod process;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, Guess, check_interrupt};
-use runahead_trajectory::{Call, Observation, Turn, to_atif};
-use rustix::process::{Pid, Signal, kill_process_group};
-use serde::Deserialize;
+use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use runahead_engine::{Draft, DraftTurn, Drafter, DrafterReport, Guess};
+use runahead_trajectory::{Call, Turn, to_atif};
 use serde_json::{Value, json};
 
 use crate::TrainingRun;
+use process::{Fault, Process, Reply, ReplyTurn};
 
 const PROTOCOL: u32 = 1;
 const TRAINING_LIMIT: Duration = Duration::from_secs(3600);
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
-const LINE_LIMIT: u64 = 16 << 20;
 
-/// One process, trained once, that serves run after run.
-pub(crate) struct Process {
-    pid: Pid,
-    line: Mutex<Line>,
+/// A restart repeats the training. After so many without an answer, each run gets only one more.
+const MOST_FRUITLESS_RESTARTS: u32 = 3;
+
+/// Later failures are only logged and counted.
+const MOST_WARNINGS: u32 = 3;
+
+/// A trained program that serves run after run, and is started again whenever its process breaks.
+pub(crate) struct Program {
+    command: String,
+    /// The `train` request.
+    training: Arc<str>,
+    state: Mutex<State>,
+    /// They are kept here so that a failure that outlasts its run is counted in the next.
+    reports: Mutex<Vec<DrafterReport>>,
     runs_started: AtomicU64,
 }
 
-struct Line {
-    child: Child,
-    requests: Sender<Value>,
-    replies: Receiver<Result<Reply, String>>,
-    has_failed: bool,
+#[derive(Default)]
+struct State {
+    /// It is absent from a break until the next question.
+    process: Option<Process>,
+    /// The restarts since a question was last answered, and the run in which the latest was made.
+    fruitless_restarts: u32,
+    restarted_in_run: u64,
+    failures: u32,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reply {
-    error: Option<String>,
-    drafts: Option<Vec<Vec<ReplyTurn>>>,
-    results: Option<Vec<Observation>>,
-    chance: Option<f64>,
-}
-
-#[derive(Deserialize)]
-struct ReplyTurn {
-    calls: Vec<Call>,
-    chance: Option<f64>,
-    silence: Option<f64>,
-}
-
-impl Process {
-    /// The command is the user's own and may need their API keys, so it gets the whole environment.
+impl Program {
     pub(crate) fn train(command: &str, runs: &[TrainingRun<'_>]) -> Result<Self, String> {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-        let mut child =
-            shell.spawn().map_err(|error| format!("cannot start the drafter: {error}"))?;
-        let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-            unreachable!("both are piped")
-        };
-        let ((requests, outgoing), (incoming, replies)) =
-            (mpsc::channel::<Value>(), mpsc::channel());
-        thread::spawn(move || {
-            outgoing
-                .into_iter()
-                .try_for_each(|request| stdin.write_all(format!("{request}\n").as_bytes()))
-        });
-        thread::spawn(move || {
-            let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-            while stdout
-                .by_ref()
-                .take(LINE_LIMIT)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|length| length > 0)
-            {
-                let reply = serde_json::from_slice(&std::mem::take(&mut line));
-                let _ = incoming
-                    .send(reply.map_err(|error| format!("its reply is malformed: {error}")));
-            }
-        });
-        let (pid, line) =
-            (Pid::from_child(&child), Line { child, requests, replies, has_failed: false });
-        let process = Self { pid, line: line.into(), runs_started: AtomicU64::new(0) };
         let runs: Vec<_> = runs.iter().map(|run| to_atif(run.trajectory)).collect();
-        let mut line = process.line.lock().expect("no holder panics");
-        let trained =
-            line.ask(json!({"op": "train", "protocol": PROTOCOL, "runs": runs}), TRAINING_LIMIT);
-        drop(line);
-        trained
-            .map(|_| process)
-            .map_err(|cause| format!("the drafter `{command}` failed to train: {cause}"))
+        let program = Self {
+            command: command.into(),
+            training: json!({"op": "train", "protocol": PROTOCOL, "runs": runs}).to_string().into(),
+            state: Mutex::default(),
+            reports: Mutex::default(),
+            runs_started: AtomicU64::new(0),
+        };
+        let process = program.trained_process().map_err(|fault| {
+            format!("the drafter `{command}` failed to train: {}", fault.into_cause())
+        })?;
+        lock(&program.state).process = Some(process);
+        Ok(program)
     }
-}
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = kill_process_group(self.pid, Signal::KILL);
-        let _ = self.line.get_mut().map(|line| line.child.wait());
+    fn trained_process(&self) -> Result<Process, Fault> {
+        let process = Process::start(&self.command)?;
+        process.ask(self.training.clone(), TRAINING_LIMIT).map(|_| process)
     }
-}
 
-impl Line {
-    fn ask(&mut self, request: Value, limit: Duration) -> Result<Reply, String> {
-        let is_for_drafts = request["op"] == "draft";
-        let (_, asked) = (self.requests.send(request), Instant::now());
-        loop {
-            match self.replies.recv_timeout(Duration::from_millis(50)) {
-                Ok(Ok(Reply { error: Some(cause), .. }) | Err(cause)) => return Err(cause),
-                Ok(Ok(reply)) if is_for_drafts && reply.drafts.is_none() => {
-                    return Err("its reply to a draft request has no `drafts`".into());
-                }
-                Ok(Ok(reply)) => return Ok(reply),
-                Err(RecvTimeoutError::Disconnected) => return Err("it exited".into()),
-                Err(_) if asked.elapsed() > limit => {
-                    return Err(format!("it did not answer within {limit:?}"));
-                }
-                Err(_) => check_interrupt().map_err(|it| it.to_string())?,
+    /// The running process, or else a new one that knows only its training.
+    fn process<'a>(&self, state: &'a mut State, run: u64) -> Result<&'a Process, Fault> {
+        let process = match state.process.take() {
+            Some(process) => process,
+            None if state.fruitless_restarts >= MOST_FRUITLESS_RESTARTS
+                && state.restarted_in_run == run =>
+            {
+                return Err(Fault::Broken("it keeps failing, and rests until the next run".into()));
             }
+            None => {
+                state.fruitless_restarts += 1;
+                state.restarted_in_run = run;
+                self.trained_process()?
+            }
+        };
+        Ok(state.process.insert(process))
+    }
+
+    fn report(&self, report: DrafterReport) {
+        lock(&self.reports).push(report);
+    }
+
+    fn note_failure(&self, state: &mut State, fault: Fault) {
+        state.process.take_if(|_| matches!(fault, Fault::Broken(_)));
+        state.failures += 1;
+        let cause = fault.into_cause();
+        if state.failures <= MOST_WARNINGS {
+            let cause = cause.escape_debug();
+            let _ = writeln!(std::io::stderr(), "warning: the drafter failed: {cause}");
         }
+        self.report(DrafterReport::Failed(cause));
     }
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}
+
+/// The program's drafter for one run.
 pub(crate) struct Outside {
-    process: Arc<Process>,
+    program: Arc<Program>,
     run: u64,
-    /// It goes out with the first request, on the drafter's own thread.
-    start: Option<Value>,
+    /// The requests that bring a trained process up to date: `start`, and then each `commit`.
+    history: Vec<Arc<str>>,
+    /// How many of them the process has taken in.
+    told: usize,
 }
 
 impl Outside {
-    pub(crate) fn new(process: Arc<Process>, actor: Option<&str>) -> Self {
-        let run = process.runs_started.fetch_add(1, Ordering::Relaxed) + 1;
-        Self { process, run, start: Some(json!({"op": "start", "model": actor})) }
+    pub(crate) fn new(program: Arc<Program>, actor: Option<&str>) -> Self {
+        let run = program.runs_started.fetch_add(1, Ordering::Relaxed) + 1;
+        let start = json!({"op": "start", "model": actor}).to_string().into();
+        Self { program, run, history: vec![start], told: 0 }
     }
 
-    /// A drafter that has failed guesses nothing more, and the runs go on without it.
-    fn ask(&mut self, request: Value) -> Reply {
-        let mut line = self.process.line.lock().expect("no holder panics");
-        // A slow drafter's questions may outlast their run, and must not mix with the next one's.
-        if line.has_failed || self.process.runs_started.load(Ordering::Relaxed) != self.run {
+    /// A slow drafter's questions may outlast their run, and must not mix with the next one's.
+    fn is_over(&self) -> bool {
+        self.program.runs_started.load(Ordering::Relaxed) != self.run
+    }
+
+    /// Sends what the process lacks of the run. After a failure, the next attempt starts the run anew.
+    fn catch_up(&mut self, process: &Process) -> Result<(), Fault> {
+        for request in &self.history[std::mem::take(&mut self.told)..] {
+            process.ask(request.clone(), ANSWER_LIMIT)?;
+        }
+        self.told = self.history.len();
+        Ok(())
+    }
+
+    /// A failure gives an empty reply.
+    fn ask(&mut self, question: Value) -> Reply {
+        let program = self.program.clone();
+        let mut state = lock(&program.state);
+        if self.is_over() {
             return Reply::default();
         }
-        let started =
-            self.start.take().map_or(Ok(Reply::default()), |start| line.ask(start, ANSWER_LIMIT));
-        started.and_then(|_| line.ask(request, ANSWER_LIMIT)).unwrap_or_else(|cause| {
-            line.has_failed = true;
-            eprintln!("warning: the drafter makes no more guesses: {}", cause.escape_debug());
+        if state.process.is_none() {
+            self.told = 0;
+        }
+        program.report(DrafterReport::Asked);
+        let outcome = program.process(&mut state, self.run).and_then(|process| {
+            self.catch_up(process)?;
+            let reply = process.ask(question.to_string().into(), ANSWER_LIMIT)?;
+            if question["op"] == "draft" && reply.drafts.is_none() {
+                return Err(Fault::Broken("its reply to a draft request has no `drafts`".into()));
+            }
+            Ok(reply)
+        });
+        outcome.inspect(|_| state.fruitless_restarts = 0).unwrap_or_else(|fault| {
+            program.note_failure(&mut state, fault);
             Reply::default()
         })
     }
@@ -156,7 +164,18 @@ impl Outside {
 
 impl Drafter for Outside {
     fn commit(&mut self, turn: &Arc<Turn>) {
-        self.ask(json!({"op": "commit", "turn": spelt(turn)}));
+        self.history.push(json!({"op": "commit", "turn": spelt(turn)}).to_string().into());
+        let program = self.program.clone();
+        let mut state = lock(&program.state);
+        // A process that is broken or out of step is brought up to date by the next question.
+        let is_in_step = self.told > 0 || self.history.len() == 2;
+        let Some(process) = state.process.as_ref().filter(|_| is_in_step && !self.is_over()) else {
+            return;
+        };
+        if let Err(fault) = self.catch_up(process) {
+            program.report(DrafterReport::Asked);
+            program.note_failure(&mut state, fault);
+        }
     }
 
     fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
@@ -179,6 +198,10 @@ impl Drafter for Outside {
     fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
         let reply = self.ask(json!({"op": "guess", "ahead": Vec::from_iter(ahead.iter().map(spelt)), "calls": calls}));
         Some(Guess { results: reply.results?, chance: reply.chance.unwrap_or(0.5) })
+    }
+
+    fn take_reports(&mut self) -> Vec<DrafterReport> {
+        if self.is_over() { Vec::new() } else { std::mem::take(&mut lock(&self.program.reports)) }
     }
 }
 

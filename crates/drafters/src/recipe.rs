@@ -10,7 +10,7 @@ use runahead_trajectory::Trajectory;
 use crate::chains::Chains;
 use crate::learned::{Learned, Model};
 use crate::oracle::Oracle;
-use crate::outside::{Outside, Process};
+use crate::outside::{Outside, Program};
 use crate::scripted::Scripted;
 use crate::{Script, Source, TrainingRun};
 
@@ -34,14 +34,14 @@ pub struct Trained(Kind);
 enum Kind {
     Untrained(Recipe),
     Learned(Arc<Model>),
-    Outside(Arc<Process>),
+    Outside(Arc<Program>),
 }
 
 impl Recipe {
     pub fn train(&self, runs: &[TrainingRun<'_>]) -> Result<Trained, String> {
         Ok(Trained(match self {
             Self::Learned(sources) => Kind::Learned(Model::train(runs, sources).into()),
-            Self::Command(command) => Kind::Outside(Process::train(command, runs)?.into()),
+            Self::Command(command) => Kind::Outside(Program::train(command, runs)?.into()),
             other => Kind::Untrained(other.clone()),
         }))
     }
@@ -58,7 +58,7 @@ impl Trained {
         let actor = recording.model.as_deref();
         let drafter: Option<Box<dyn Drafter>> = match &self.0 {
             Kind::Learned(model) => Some(Box::new(Learned::new(model.clone(), actor))),
-            Kind::Outside(process) => Some(Box::new(Outside::new(process.clone(), actor))),
+            Kind::Outside(program) => Some(Box::new(Outside::new(program.clone(), actor))),
             Kind::Untrained(Recipe::Oracle) => Some(Box::new(Oracle::new(recording))),
             Kind::Untrained(Recipe::Scripted(script)) => Some(Box::new(Scripted::new(script))),
             Kind::Untrained(Recipe::ScriptedByTask(scripts)) => {

@@ -17,6 +17,20 @@ pub trait Drafter: Send {
     fn guess(&mut self, _ahead: &[Arc<Turn>], _calls: &[Call]) -> Option<Guess> {
         None
     }
+
+    /// Hands over what has happened since the last time, for a drafter that asks a model or a program.
+    fn take_reports(&mut self) -> Vec<DrafterReport> {
+        Vec::new()
+    }
+}
+
+/// News of a model or a program that drafts. It is logged and counted, and changes no decision.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DrafterReport {
+    Asked,
+    /// A request gave nothing, for this cause.
+    Failed(String),
 }
 
 /// A chain of guessed turns.

@@ -63,6 +63,12 @@ pub enum Event {
         reason: String,
         evidence: String,
     },
+    /// A model or a program that drafts is asked.
+    DrafterRequest,
+    /// Such a request gave nothing.
+    DrafterFailure {
+        cause: String,
+    },
     /// A recorded user takes this long over their turn, from now.
     Wait {
         seconds: f64,

@@ -26,7 +26,7 @@ mod tree;
 mod verifier;
 
 pub use clock::{Clock, FastClock, RealClock};
-pub use draft::{Draft, DraftTurn, Drafter, Guess, Macros};
+pub use draft::{Draft, DraftTurn, Drafter, DrafterReport, Guess, Macros};
 pub use event::{Event, Timed};
 pub use interrupt::{check_interrupt, interrupt};
 pub use lookahead_rule::{LookaheadRule, RuledOut};

@@ -11,8 +11,8 @@ use crate::scheduler::{Budget, PinnedChain};
 use crate::tree::{Fallen, NodeId, Question, Request, Tree};
 use crate::verifier::Verifier;
 use crate::{
-    Command, Draft, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings, SpeculationId,
-    Ticket,
+    Command, Draft, DrafterReport, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings,
+    SpeculationId, Ticket,
 };
 
 pub struct Engine {
@@ -107,6 +107,10 @@ impl Engine {
             }
             (Input::Drafted(ticket, drafts), _) => self.drafted(ticket, &drafts),
             (Input::Guessed(ticket, guess), _) => self.guessed(ticket, guess),
+            (Input::DrafterReported(report), _) => self.log(match report {
+                DrafterReport::Asked => Event::DrafterRequest,
+                DrafterReport::Failed(cause) => Event::DrafterFailure { cause },
+            }),
             (Input::Speculated(id, Ok(finished)), _) => pool.finish(id, finished, out),
             (Input::Speculated(id, Err(miss)), _) => pool.miss(id, miss, out),
             (Input::Checked(id, outcome), _) => self.checked(id, outcome),

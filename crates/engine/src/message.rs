@@ -6,7 +6,7 @@ use std::time::Duration;
 use runahead_trajectory::{Call, Observation, Turn};
 use serde_json::Value;
 
-use crate::{Draft, Event, Guess, Verified};
+use crate::{Draft, DrafterReport, Event, Guess, Verified};
 
 pub type RequestId = u64;
 pub type SpeculationId = u64;
@@ -69,6 +69,7 @@ pub enum Input {
     Throttled(Duration),
     Drafted(Ticket, Vec<Draft>),
     Guessed(Ticket, Option<Guess>),
+    DrafterReported(DrafterReport),
     Speculated(SpeculationId, Result<Finished, Miss>),
     Checked(SpeculationId, Result<(), Miss>),
     Validated(Result<(), Miss>),

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use runahead_trajectory::{Call, Turn};
 
-use crate::{Drafter, Input, Mailbox, Ticket};
+use crate::{Drafter, DrafterReport, Input, Mailbox, Ticket};
 
 enum Job {
     Commit(Arc<Turn>),
@@ -32,25 +32,23 @@ impl Desk {
         let backlog = Arc::<AtomicUsize>::default();
         let unheard = backlog.clone();
         thread::spawn(move || {
-            let mut drafter = Some(drafter);
+            let mut drafter = Guarded { drafter: Some(drafter), mailbox: mailbox.clone() };
             for job in queue {
                 // A drafter that has fallen two turns behind skips to the present.
                 let is_wanted = unheard.load(Ordering::Relaxed) < 2;
                 match job {
                     Job::Commit(turn) => {
                         unheard.fetch_sub(1, Ordering::Relaxed);
-                        attempt(&mut drafter, |it| it.commit(&turn));
+                        drafter.commit(&turn);
                     }
                     Job::Draft(ticket, ahead) => {
-                        let drafts = attempt(&mut drafter, |it| {
-                            if is_wanted { it.draft(&ahead) } else { Vec::new() }
-                        });
+                        let drafts = drafter
+                            .attempt(|it| if is_wanted { it.draft(&ahead) } else { Vec::new() });
                         mailbox.send(Input::Drafted(ticket, drafts));
                     }
                     Job::Guess(ticket, ahead, calls) => {
-                        let guess = attempt(&mut drafter, |it| {
-                            is_wanted.then(|| it.guess(&ahead, &calls))?
-                        });
+                        let guess =
+                            drafter.attempt(|it| is_wanted.then(|| it.guess(&ahead, &calls))?);
                         mailbox.send(Input::Guessed(ticket, guess));
                     }
                 }
@@ -91,18 +89,31 @@ impl Desk {
     }
 }
 
-/// A drafter that panics is not asked again.
-fn attempt<T: Default>(
-    drafter: &mut Option<Box<dyn Drafter>>,
-    job: impl FnOnce(&mut dyn Drafter) -> T,
-) -> T {
-    let outcome =
-        drafter.as_mut().map(|drafter| catch_unwind(AssertUnwindSafe(|| job(drafter.as_mut()))));
-    match outcome {
-        Some(Ok(value)) => value,
-        _ => {
-            *drafter = None;
-            T::default()
+/// A drafter whose panics are caught, and whose reports are passed on.
+struct Guarded {
+    /// After a panic its state is unknown, so it is not asked again.
+    drafter: Option<Box<dyn Drafter>>,
+    mailbox: Mailbox,
+}
+
+impl Guarded {
+    fn commit(&mut self, turn: &Arc<Turn>) {
+        if self.drafter.is_some() {
+            self.attempt(|it| it.commit(turn));
         }
+    }
+
+    /// Every job from a panic on is reported as a failed request.
+    fn attempt<T: Default>(&mut self, job: impl FnOnce(&mut dyn Drafter) -> T) -> T {
+        let outcome = self.drafter.as_mut().and_then(|drafter| {
+            catch_unwind(AssertUnwindSafe(|| (job(drafter.as_mut()), drafter.take_reports()))).ok()
+        });
+        let (value, reports) = outcome.unwrap_or_else(|| {
+            self.drafter = None;
+            let failure = DrafterReport::Failed("the drafter has panicked".into());
+            (T::default(), vec![DrafterReport::Asked, failure])
+        });
+        reports.into_iter().for_each(|report| self.mailbox.send(Input::DrafterReported(report)));
+        value
     }
 }

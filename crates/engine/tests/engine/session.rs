@@ -4,9 +4,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use runahead_engine::{
-    Actor, Draft, DraftTurn, Drafter, Environment, Failure, FastClock, Inbox, Input, Mailbox, Miss,
-    Next, Observer, Poll, Reply, RequestId, Session, Settings, SpeculationId, State, Timed,
-    Verified,
+    Actor, Draft, DraftTurn, Drafter, Environment, Event, Failure, FastClock, Inbox, Input,
+    Mailbox, Miss, Next, Observer, Poll, Reply, RequestId, Session, Settings, SpeculationId, State,
+    Timed, Verified,
 };
 use runahead_trajectory::{Call, Observation, ServedFrom, Speaker, Turn};
 use serde_json::json;
@@ -19,36 +19,42 @@ const TURNS: usize = 3;
 fn a_drafter_that_works_has_its_guesses_served() {
     let drafter = Drafting(|| vec![Draft::new(vec![DraftTurn::new(vec![call()], 1.0)])]);
     // The fast clock skips this latency only once the drafter has answered.
-    assert_eq!(run(drafter, Duration::from_secs(60)), [ServedFrom::Speculation; TURNS]);
+    assert_eq!(run(drafter, Duration::from_secs(60)).0, [ServedFrom::Speculation; TURNS]);
 }
 
 #[test]
 fn a_drafter_that_never_answers_does_not_hold_up_the_actor() {
     let (_release, wait) = mpsc::channel();
     let drafter = Drafting(move || wait.recv().unwrap_or_default());
-    assert_eq!(run(drafter, Duration::from_millis(1)), [ServedFrom::Native; TURNS]);
+    assert_eq!(run(drafter, Duration::from_millis(1)).0, [ServedFrom::Native; TURNS]);
 }
 
 #[test]
-fn a_drafter_that_panics_is_not_asked_again() {
+fn a_drafter_that_panics_is_not_asked_again_and_each_lost_draft_is_logged() {
     let (asked, questions) = mpsc::channel();
     let drafter = Drafting(move || {
         asked.send(()).unwrap();
         panic!("a drafter's own fault")
     });
-    assert_eq!(run(drafter, Duration::from_secs(60)), [ServedFrom::Native; TURNS]);
+    let (sources, events) = run(drafter, Duration::from_secs(60));
+    assert_eq!(sources, [ServedFrom::Native; TURNS]);
+    assert_eq!(
+        events.iter().filter(|it| matches!(it, Event::DrafterFailure { .. })).count(),
+        TURNS
+    );
     assert_eq!(questions.iter().count(), 1);
 }
 
-/// Checks the results, and returns where each came from.
-fn run(drafter: impl Drafter + 'static, latency: Duration) -> Vec<ServedFrom> {
+/// Checks the results, and returns where each came from, and the events.
+fn run(drafter: impl Drafter + 'static, latency: Duration) -> (Vec<ServedFrom>, Vec<Event>) {
+    let mut events = Events(Vec::new());
     let inbox = Inbox::default();
     let session = Session {
         actor: &mut Repeater { mailbox: inbox.mailbox(), latency, turns: 0 },
         environment: &mut Constant(inbox.mailbox()),
         drafter: Some(Box::new(drafter)),
         clock: &mut FastClock::default(),
-        observer: &mut Nobody,
+        observer: &mut events,
         inbox,
     };
     let mut settings = Settings::default();
@@ -56,7 +62,7 @@ fn run(drafter: impl Drafter + 'static, latency: Duration) -> Vec<ServedFrom> {
     let (turns, _) = session.run(settings).unwrap();
     let actions = || turns.iter().flat_map(|turn| &turn.actions);
     assert!(actions().all(|it| it.result == Some(Store::default().run(&call()))));
-    actions().flat_map(|it| it.served_from).collect()
+    (actions().flat_map(|it| it.served_from).collect(), events.0)
 }
 
 fn call() -> Call {
@@ -137,10 +143,11 @@ impl Environment for Constant {
     }
 }
 
-struct Nobody;
+struct Events(Vec<Event>);
 
-impl Observer for Nobody {
-    fn event(&mut self, _: Timed) -> Result<(), Failure> {
+impl Observer for Events {
+    fn event(&mut self, timed: Timed) -> Result<(), Failure> {
+        self.0.push(timed.event);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ mod small;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use runahead_analysis::Tokens;
-use runahead_engine::{Draft, DraftTurn, Input, Mailbox, RequestId};
+use runahead_engine::{Draft, DraftTurn, DrafterReport, Input, Mailbox, RequestId};
 use runahead_models::{Answer, Message, Request};
 use runahead_trajectory::{Call, Turn};
 use tokio::runtime::Handle;
@@ -120,10 +120,11 @@ impl Adviser {
         self.record.lock().expect("no holder panics")
     }
 
-    /// A failure costs the run nothing, and is told once.
+    /// A failure costs the run nothing, and is counted. Only the first is told.
     async fn ask(&self, prompter: &Prompter, request: Request) -> Option<Answer> {
         let estimate = tokens(&request, None);
         self.record().tokens += estimate;
+        self.mailbox.send(Input::DrafterReported(DrafterReport::Asked));
         let outcome = prompter.client.send(&request, false, |_| {}).await;
         let actual = outcome.as_ref().map_or(0, |answer| tokens(&request, Some(answer)));
         let mut record = self.record();
@@ -133,6 +134,7 @@ impl Adviser {
     }
 
     fn complain(&self, cause: &str) {
+        self.mailbox.send(Input::DrafterReported(DrafterReport::Failed(cause.into())));
         if !std::mem::replace(&mut self.record().has_complained, true) {
             tracing::info!("{} gave no guess: {cause}", self.name);
         }

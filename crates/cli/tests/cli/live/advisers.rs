@@ -26,6 +26,7 @@ fn a_small_model_drafts_a_chain_with_the_memories_in_its_prompt() {
         String::from_utf8_lossy(&first).contains("echo remembered") && !head.contains("the-actors")
     );
     assert!(site.summary()["tokens"]["drafters"].as_u64() >= Some(110));
+    assert!(site.summary()["drafter_requests"].as_u64() >= Some(1));
 }
 
 #[test]
