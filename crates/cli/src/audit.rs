@@ -9,7 +9,7 @@ use runahead_replay::recount;
 use runahead_report::{Table, call_text};
 use serde_json::{Value, json};
 
-use crate::text::{print, say};
+use crate::text::{print, say, warn};
 use crate::{Status, table};
 
 const VERDICTS: [&str; 10] = [
@@ -106,7 +106,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         say(table::closing(&recount.summary));
         false_accepts.iter().for_each(|entry| say(format_args!("\n{}", as_text(entry))));
     }
-    recount.fault.iter().for_each(|fault| eprintln!("{fault}"));
+    recount.fault.iter().for_each(warn);
     let is_clean =
         false_accepts.is_empty() && recount.fault.is_none() && recount.summary.failures == 0;
     Ok(if is_clean { Status::Done } else { Status::Flawed })

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::Status;
 use crate::table::{self, share, times};
-use crate::text::say;
+use crate::text::{say, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -32,7 +32,7 @@ impl Side {
     fn read(folder: &Path) -> Result<Self> {
         let Recount { summary, rows, fault } = recount(folder, |_| {})?;
         ensure!(!rows.is_empty(), "{}: it holds no finished run", folder.display());
-        fault.iter().for_each(|fault| eprintln!("warning: {fault}"));
+        fault.iter().for_each(|fault| warn(format_args!("warning: {fault}")));
         Ok(Self { summary, rows: rows.into_iter().map(|row| (row.id.clone(), row)).collect() })
     }
 }

@@ -9,7 +9,7 @@ use runahead_trajectory::to_atif_text;
 
 use crate::Status;
 use crate::logs::Logs;
-use crate::text::{self, say};
+use crate::text::{self, Readers, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -32,7 +32,7 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
         calls += trajectory.actor_turns().map(|turn| turn.actions.len()).sum::<usize>();
         untimed += usize::from(trajectory.actor_turns().all(|turn| turn.seconds.is_none()));
         let file = out.join(names.next(&trajectory) + ".json");
-        text::write(&file, &to_atif_text(&without_secrets(trajectory)))?;
+        text::write(&file, &to_atif_text(&without_secrets(trajectory)), Readers::Owner)?;
     }
     ensure!(runs > 0, logs.unusable());
     say(format_args!("Wrote {runs} runs with {calls} calls to {}", out.display()));

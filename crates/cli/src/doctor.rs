@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Result, bail};
 use runahead_environments::{Diagnosis, diagnose};
 
-use crate::text::say;
+use crate::text::{say, warn};
 use crate::{Status, table};
 
 pub(crate) fn run() -> Result<Status> {
@@ -47,12 +47,10 @@ pub(crate) fn run() -> Result<Status> {
 pub(crate) fn can_speculate() -> Result<bool> {
     match diagnose() {
         Diagnosis::Sound => return Ok(true),
-        Diagnosis::SerialOnly(cause) => {
-            eprintln!(
-                "warning: speculation cannot work here, so commands run serially: {cause}\n{}",
-                remedy()
-            )
-        }
+        Diagnosis::SerialOnly(cause) => warn(format_args!(
+            "warning: speculation cannot work here, so commands run serially: {cause}\n{}",
+            remedy()
+        )),
         Diagnosis::Uncontained(cause) => bail!(
             "commands cannot be contained here: {cause}\n{}\n--env recorded needs no containment.",
             remedy()

@@ -10,7 +10,7 @@ use runahead_replay::Corpus;
 use runahead_trajectory::{ReadError, Trajectory, find_files, read_log};
 
 use crate::Status;
-use crate::text::printable;
+use crate::text::warn;
 
 pub(crate) struct Logs<'a> {
     paths: &'a [PathBuf],
@@ -47,7 +47,7 @@ impl<'a> Logs<'a> {
     fn read_each(&self, file: &Path, each: impl FnMut(Trajectory)) -> bool {
         let log = read_log(file, each).inspect(|log| {
             self.hide_approvals.fetch_or(matches!(log.format, "claude-code" | "codex"), Relaxed);
-            log.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+            log.warnings.iter().for_each(|warning| warn(format_args!("warning: {warning}")));
         });
         log.inspect_err(|error| self.skip(file, error)).is_ok()
     }
@@ -69,7 +69,7 @@ impl<'a> Logs<'a> {
     }
 
     fn skip(&self, path: &Path, error: &ReadError) {
-        eprintln!("skipped {}", printable(&error.to_string()));
+        warn(format_args!("skipped {error}"));
         self.skipped.lock().expect("no holder panics").push((path.into(), error.to_string()));
     }
 }
@@ -80,7 +80,7 @@ pub(crate) fn corpus(paths: &[PathBuf], skip_cut_off: bool) -> Result<Corpus> {
         corpus.add(file, |each| logs.read_each(file, each))?;
     }
     if skip_cut_off && let count @ 1.. = corpus.leave_out_cut_off() {
-        eprintln!("left out {count} runs that ended at a limit");
+        warn(format_args!("left out {count} runs that ended at a limit"));
     }
     ensure!(!corpus.recordings.is_empty(), logs.unusable());
     corpus.skipped = logs.skipped.into_inner().expect("no holder panics");

@@ -22,6 +22,7 @@ mod serve;
 mod table;
 mod text;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -31,7 +32,7 @@ use runahead_engine::Failure;
 #[command(
     version,
     about,
-    after_help = "Exit status: 0 done; 1 a false accept, a failed run or a skipped input; 2 bad usage or no usable input."
+    after_help = "Exit status: 0 done; 1 a false accept, a failed run or drafter, or a skipped input; 2 bad usage, no usable input, or output that could not be written."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -87,7 +88,15 @@ enum Status {
 
 fn main() -> ExitCode {
     runahead_sandbox::supervise_if_asked();
-    let outcome = match Arguments::parse().command {
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(complaint) if complaint.use_stderr() => complaint.exit(),
+        Err(help) => {
+            text::check_stdout(help.print().and_then(|()| std::io::stdout().flush()));
+            return exit_code(Ok(Status::Done));
+        }
+    };
+    let outcome = match command {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Experiment(arguments) => experiment::run(&arguments),
@@ -110,14 +119,19 @@ fn main() -> ExitCode {
         Command::Proxy(arguments) => proxy::run(arguments),
         Command::Doctor => doctor::run(),
     };
+    exit_code(outcome)
+}
+
+fn exit_code(outcome: anyhow::Result<Status>) -> ExitCode {
     ExitCode::from(match outcome {
+        Ok(_) if text::has_lost_output() => 2,
         Ok(status) => status as u8,
         Err(error) if error.downcast_ref() == Some(&Failure::Interrupted) => {
-            eprintln!("interrupted; what had finished is kept");
+            text::warn("interrupted; what had finished is kept");
             130
         }
         Err(error) => {
-            eprintln!("error: {}", text::printable(&format!("{error:#}")));
+            text::warn(format_args!("error: {error:#}"));
             2
         }
     })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use runahead_macros::Library;
 
-use crate::text::{self, say};
+use crate::text::{self, Readers, say};
 use crate::{Status, logs, table};
 
 /// How many of the best macros are shown.
@@ -32,7 +32,7 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
     );
     let corpus = logs::corpus(paths, true)?;
     let library = Library::mine(&corpus.runs().collect::<Result<Vec<_>, _>>()?);
-    text::write(out, &library.to_json())?;
+    text::write(out, &library.to_json(), Readers::Owner)?;
     let rows = library.rows().take(SHOWN).map(|(tools, support, tasks, reliability)| {
         [support.to_string(), tasks.to_string(), format!("{reliability:.3}"), tools.join(" → ")]
     });

@@ -9,7 +9,7 @@ use runahead_proxy::{Notice, Proxy, Upstream};
 use runahead_replay::RunFolder;
 
 use crate::flags::{between, not_negative};
-use crate::text::say;
+use crate::text::{say, warn};
 use crate::{Status, logs};
 
 #[derive(clap::Args)]
@@ -48,9 +48,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status> {
         TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
     let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
-        eprintln!(
+        warn(format_args!(
             "warning: other machines can reach {address}, and their keys travel to it unencrypted"
-        );
+        ));
     }
     let mut settings = Proxy::settings(actor_slots);
     settings.max_extra_requests = max_extra_requests;

@@ -8,7 +8,7 @@ use runahead_replay::{Recount, recount};
 use runahead_report::{Explorer, Replayed, Table, Trace, figures, page};
 
 use crate::Status;
-use crate::text::{self, say};
+use crate::text::{self, Readers, say, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -57,21 +57,22 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
             perfetto.iter().for_each(|_| trace.add(&name, &story));
         })?;
         ensure!(!rows.is_empty(), "{}: it holds no finished run", dir.display());
-        fault.iter().for_each(|fault| eprintln!("{fault}"));
+        fault.iter().for_each(warn);
         if fault.is_some() || summary.counts.false_accepts > 0 {
             status = Status::Flawed;
         }
         replays.push(Replayed { name, summary, rows, fault });
     }
     ensure!(told > 0, "no run or task is called {}; see tasks.csv", task.join(" or "));
-    let write = |path: &PathBuf, text: String| {
-        text::write(path, &text).map(|()| say(format_args!("Wrote {}", path.display())))
+    let write = |path: &PathBuf, text: String, readers| {
+        text::write(path, &text, readers).map(|()| say(format_args!("Wrote {}", path.display())))
     };
-    write(out, page(&replays, &explorer))?;
-    perfetto.iter().try_for_each(|path| write(path, trace.to_json()))?;
+    write(out, page(&replays, &explorer), Readers::Owner)?;
+    perfetto.iter().try_for_each(|path| write(path, trace.to_json(), Readers::Owner))?;
     let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
-    markdown.iter().try_for_each(|path| write(path, tables()))?;
-    csv.iter().try_for_each(|path| write(path, Table::of_replays(&replays).to_csv()))?;
+    markdown.iter().try_for_each(|path| write(path, tables(), Readers::Anyone))?;
+    csv.iter()
+        .try_for_each(|path| write(path, Table::of_replays(&replays).to_csv(), Readers::Anyone))?;
     Ok(status)
 }
 

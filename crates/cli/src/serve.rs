@@ -15,7 +15,7 @@ use runahead_trajectory::Trajectory;
 
 use crate::flags::{between, not_negative};
 use crate::policy::Policy;
-use crate::text::{printable, say};
+use crate::text::{say, warn};
 use crate::{Status, doctor, logs, out, table};
 
 #[derive(clap::Args)]
@@ -81,7 +81,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let service =
         Service { sandbox, settings, drafter: drafter.context("no drafter")?, out: out.clone() };
     let summary = service.run(|socket| say(format_args!("Listening on {}", socket.display())))?;
-    eprintln!("{}\nThe run is in {}", printable(&table::closing(&summary)), out.display());
+    warn(format_args!("{}\nThe run is in {}", table::closing(&summary), out.display()));
     Ok(Status::Done)
 }
 

@@ -3,9 +3,9 @@
 //! It keeps the runs rather than what was learned from them, so that a task can be left out again,
 //! and so that a better drafter profits from an old memory. Writers only append, under a lock.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use runahead_trajectory::{Trajectory, read_str, to_atif};
@@ -36,6 +36,10 @@ impl Memory {
     pub fn open(path: &Path) -> Result<Self, String> {
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(path);
         let file = file.map_err(|error| format!("{}: {error}", path.display()))?;
+        // An empty file that someone else made, as `touch` does, is taken to be new.
+        if file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
+            let _ = file.set_permissions(Permissions::from_mode(0o600));
+        }
         let mut memory = Self {
             path: path.into(),
             file,

@@ -94,7 +94,11 @@ impl Journal {
 
     pub(crate) fn write(&mut self, entry: &Entry) -> Result<(), Failure> {
         let line = format!("{}\n", serde_json::json!(entry));
-        let written = self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data());
+        let written = self.file.metadata().and_then(|before| {
+            let written = self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data());
+            // No later entry may follow half of this one.
+            written.inspect_err(|_| drop(self.file.set_len(before.len())))
+        });
         written.map_err(|error| Failure::new(format!("{}: {error}", self.path.display())))
     }
 }

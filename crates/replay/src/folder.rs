@@ -1,13 +1,14 @@
 //! Writes a run folder. A run's files appear together, or not at all.
 
 mod lines;
+mod private;
 mod reopen;
 mod unfinished;
 
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use runahead_analysis::{Line, Note, Record, Setup, Summary, Tally};
@@ -32,20 +33,39 @@ pub(crate) fn at<E: Display>(path: &Path) -> impl Fn(E) -> FolderError {
     move |cause| FolderError { path: path.to_owned(), cause: cause.to_string() }
 }
 
-/// Refuses a folder that holds anything.
+/// The error of a write to the folder.
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> FolderError {
+    move |error| {
+        let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        let remedy = "; make room, and go on with --resume if the command has that flag";
+        at(path)(format!(
+            "cannot write the run folder: {error}{}",
+            if is_full { remedy } else { "" }
+        ))
+    }
+}
+
+/// Makes a folder that only its owner can open, or makes an empty one so. Refuses one that holds anything.
 pub fn create_empty(path: &Path) -> Result<(), FolderError> {
-    fs::create_dir_all(path).map_err(at(path))?;
+    private::create_folder(path).map_err(at(path))?;
     match fs::read_dir(path).map_err(at(path))?.next() {
         Some(_) => {
             Err(at(path)("the folder is not empty; name a new one with --out, or remove it first"))
         }
-        None => Ok(()),
+        None => {
+            private::restrict(path);
+            Ok(())
+        }
     }
 }
 
 pub struct RunFolder {
     path: PathBuf,
     log: File,
+    /// The length of the log's whole lines.
+    log_length: u64,
+    /// A failed write has left part of a line after them.
+    is_torn: bool,
     tally: Tally,
     setup: Setup,
     /// Keeps a second writer out.
@@ -56,14 +76,23 @@ impl RunFolder {
     pub fn create(path: &Path, setup: Setup) -> Result<Self, FolderError> {
         create_empty(path)?;
         let (lock, log) = (lock(path)?, path.join(LOG));
-        Self::start(path, setup, File::create_new(&log).map_err(at(&log))?, lock)
+        let log = private::create_file(&log).map_err(unwritable(&log))?;
+        Self::start(path, setup, log, lock).inspect_err(|_| remove_contents(path))
     }
 
     /// `log` is empty.
     fn start(path: &Path, setup: Setup, log: File, _lock: File) -> Result<Self, FolderError> {
-        fs::create_dir_all(path.join("tasks")).map_err(at(path))?;
+        private::create_folder(&path.join("tasks")).map_err(unwritable(path))?;
         let record = Record::Note(Note::Settings(setup.clone().into()));
-        let mut folder = Self { path: path.to_owned(), log, tally: Tally::default(), setup, _lock };
+        let mut folder = Self {
+            path: path.to_owned(),
+            log,
+            log_length: 0,
+            is_torn: false,
+            tally: Tally::default(),
+            setup,
+            _lock,
+        };
         folder.append(&[Line { run: String::new(), record }])?;
         Ok(folder)
     }
@@ -79,7 +108,7 @@ impl RunFolder {
     /// Writes or replaces the trajectory of a run whose lines are appended as they come.
     pub fn store(&self, id: &str, trajectory: &Trajectory) -> Result<(), FolderError> {
         let folder = self.run_path(id);
-        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        private::create_folder(&folder).map_err(unwritable(&folder))?;
         write_whole(&folder.join("trajectory.json"), &to_atif_text(trajectory))
     }
 
@@ -92,10 +121,8 @@ impl RunFolder {
         Ok(summary)
     }
 
-    /// Removes a folder that holds only copies.
-    pub(crate) fn discard(self) {
-        let _ = fs::remove_dir_all(self.path.join("tasks"));
-        let _ = fs::remove_file(self.path.join(LOG)).and_then(|()| fs::remove_dir(&self.path));
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn finished_runs(&self) -> HashSet<String> {
@@ -121,7 +148,9 @@ impl RunFolder {
             if !is_a_name || target.exists() {
                 return Err(at(&source)("the run's id is doubled, or is no name"));
             }
-            copy_files(&source, &target).map_err(at(&source))?;
+            copy_files(&source, &target).map_err(|error| {
+                at(&source)(format!("cannot copy it to {}: {error}", target.display()))
+            })?;
         }
         self.append(lines)
     }
@@ -130,9 +159,26 @@ impl RunFolder {
         self.path.join("tasks").join(id)
     }
 
+    /// Appends all of `lines` or none, so that no later line can follow half of one.
     fn write(&mut self, lines: &[u8]) -> Result<(), FolderError> {
-        self.log.write_all(lines).map_err(|error| at(&self.path.join(LOG))(error))
+        let mended = if self.is_torn { self.log.set_len(self.log_length) } else { Ok(()) };
+        match mended.and_then(|()| self.log.write_all(lines)) {
+            Ok(()) => {
+                (self.log_length, self.is_torn) = (self.log_length + lines.len() as u64, false);
+                Ok(())
+            }
+            Err(error) => {
+                self.is_torn = self.log.set_len(self.log_length).is_err();
+                Err(unwritable(&self.path.join(LOG))(error))
+            }
+        }
     }
+}
+
+/// Removes what a [`RunFolder`] that was never finished has put in a folder.
+pub(crate) fn remove_contents(folder: &Path) {
+    let _ = fs::remove_dir_all(folder.join("tasks"));
+    let _ = [LOG, "tasks.csv"].map(|name| fs::remove_file(folder.join(name)));
 }
 
 fn lock(folder: &Path) -> Result<File, FolderError> {
@@ -146,8 +192,11 @@ fn lock(folder: &Path) -> Result<File, FolderError> {
 
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     if !from.join("workspace").exists() {
-        fs::create_dir(to)?;
-        return fs::copy(from.join("trajectory.json"), to.join("trajectory.json")).map(drop);
+        private::create_folder(to)?;
+        return private::write(
+            &to.join("trajectory.json"),
+            fs::read(from.join("trajectory.json"))?,
+        );
     }
     // A kept workspace has links, owners and stamps.
     let status = std::process::Command::new("cp").args(["-aT", "--"]).args([from, to]).status()?;
@@ -156,5 +205,10 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
 
 fn write_whole(path: &Path, text: &str) -> Result<(), FolderError> {
     let unfinished = path.with_file_name(UNFINISHED);
-    fs::write(&unfinished, text).and_then(|()| fs::rename(&unfinished, path)).map_err(at(path))
+    // A crash may have left one.
+    let _ = fs::remove_file(&unfinished);
+    private::write(&unfinished, text)
+        .and_then(|()| fs::rename(&unfinished, path))
+        .inspect_err(|_| drop(fs::remove_file(&unfinished)))
+        .map_err(unwritable(path))
 }

@@ -7,6 +7,7 @@ use runahead_environments::{Provider, without_secrets};
 use runahead_trajectory::{Trajectory, Turn};
 
 use crate::arms::{Arms, Outcome};
+use crate::folder::Unfinished;
 use crate::folds::{Folds, Replayed};
 use crate::latency::{Scatter, Speed};
 use crate::lesson::{Lesson, Lessons};
@@ -99,14 +100,18 @@ impl Replay {
                     .map_err(|it| check_interrupt().err().unwrap_or(Failure::Failed(it)))?;
                 // The arms take turns at going first, so that neither always finds the caches warmer.
                 let serial_first = number % 2 == 0;
-                match self.replay_one(recording, trajectory, lesson, serial_first, &mut folder) {
-                    Ok(ran) => self
-                        .memory
-                        .iter_mut()
-                        .try_for_each(|it| it.remember(&recording.id, &ran))
-                        .map_err(Failure::Failed)?,
+                // A run that fails is noted and passed over. A folder that fails ends the replay.
+                let mut run = folder.begin(&recording.id).map_err(Failure::new)?;
+                match self.replay_one(recording, trajectory, lesson, serial_first, &mut run) {
+                    Ok(ran) => {
+                        folder.adopt(run, &ran).map_err(Failure::new)?;
+                        if let Some(memory) = &mut self.memory {
+                            memory.remember(&recording.id, &ran).map_err(Failure::Failed)?;
+                        }
+                    }
                     Err(failure) => {
                         check_interrupt()?;
+                        run.check_room().map_err(Failure::new)?;
                         let cause = failure.to_string();
                         report(Progress::Failed(recording, &cause));
                         folder
@@ -142,7 +147,7 @@ impl Replay {
         trajectory: Trajectory,
         Lesson { drafter, macros, decoys, speed, fold }: Lesson<'_>,
         serial_first: bool,
-        folder: &mut RunFolder,
+        run: &mut Unfinished,
     ) -> Result<Trajectory, Failure> {
         let mut settings = self.settings.clone();
         self.provider.adapt(&mut settings);
@@ -156,8 +161,7 @@ impl Replay {
             (&mut *self.provider, &self.timing, self.keep_workspace);
         let mut arms =
             Arms { trajectory: &trajectory, provider, timing, speed, decoys, seed, keep_workspace };
-        let mut run = folder.begin(&recording.id).map_err(Failure::new)?;
-        let outcome = arms.run(settings.clone(), drafter, serial_first, &mut run)?;
+        let outcome = arms.run(settings.clone(), drafter, serial_first, run)?;
         let identity = Identity {
             source: recording.source.display().to_string(),
             model: trajectory.model.clone(),
@@ -173,9 +177,7 @@ impl Replay {
             identity: identity.into(),
             measures: measure(&outcome, &settings, self.provider.is_real()),
         }))?;
-        let replayed = as_replayed(trajectory, outcome);
-        folder.adopt(run, &replayed).map_err(Failure::new)?;
-        Ok(replayed)
+        Ok(as_replayed(trajectory, outcome))
     }
 }
 

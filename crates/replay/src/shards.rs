@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use runahead_analysis::{Note, Record, Setup, Shard, Summary};
 
 use crate::Recording;
-use crate::folder::{FolderError, Lines, RunFolder, at};
+use crate::folder::{FolderError, Lines, RunFolder, at, remove_contents};
 use crate::recount::{NO_SUMMARY, differences, recount_into};
 
 /// Dealt out in the order of their ids, so that the order of the files does not matter.
@@ -24,13 +24,13 @@ pub fn merge(
 ) -> Result<Summary, FolderError> {
     let (setup, parts) = parts_of(whole, folders)?;
     let mut merged = open(Setup { shard: whole, ..setup })?;
-    match parts.into_iter().try_for_each(|(index, folder)| copy(index, folder, &mut merged)) {
-        Ok(()) => merged.finish(),
-        Err(error) => {
-            merged.discard();
-            Err(error)
-        }
-    }
+    let path = merged.path().to_owned();
+    let copied = parts.into_iter().try_for_each(|(index, folder)| copy(index, folder, &mut merged));
+    // The folder holds only copies, and would stand in the way of the next attempt.
+    copied.and_then(|()| merged.finish()).inspect_err(|_| {
+        remove_contents(&path);
+        let _ = std::fs::remove_dir(&path);
+    })
 }
 
 /// The settings that the folders share, and each folder by the index of its shard.

@@ -39,21 +39,27 @@ pub fn stand_in_for(shell: &str, words: &[OsString]) -> u8 {
             match written {
                 Ok(()) => exit_code as u8,
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => 128 + SIGPIPE,
-                Err(_) => UNKNOWN,
+                Err(error) => {
+                    complain(&format!("cannot write the command's output: {error}"));
+                    UNKNOWN
+                }
             }
         }
         Some(Outcome::Unknown) => {
-            eprintln!(
-                "runahead: the service died while it committed this command, so it is not run again"
-            );
+            complain("the service died while it committed this command, so it is not run again");
             UNKNOWN
         }
         None => {
             let error = Command::new(shell).arg("-c").args(words).exec();
-            eprintln!("runahead: {shell}: {error}");
+            complain(&format!("{shell}: {error}"));
             if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
         }
     }
+}
+
+/// If stderr fails too, only the exit status is left to tell.
+fn complain(cause: &str) {
+    let _ = writeln!(io::stderr(), "runahead: {cause}");
 }
 
 /// `None` where nothing has been committed.

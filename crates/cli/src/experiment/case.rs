@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Arguments;
-use crate::{children, flags, replay, text};
+use crate::text::{self, Readers, warn};
+use crate::{children, flags, replay};
 
 const RECEIPT: &str = "experiment.json";
 
@@ -97,9 +98,9 @@ impl<'a> Runner<'a> {
         }
         if receipt.origins.is_empty() {
             let folder = self.folder.display();
-            eprintln!(
+            warn(format_args!(
                 "{folder} has no {RECEIPT}: its flags are taken on trust, and its commit and machine left blank"
-            );
+            ));
         }
         finished.origins = receipt.origins;
         finished.flags = shlex::try_join(words(self.case)?.iter().map(String::as_str))?;
@@ -140,7 +141,7 @@ impl<'a> Runner<'a> {
 }
 
 fn write_receipt(folder: &Path, receipt: &Receipt) -> Result<()> {
-    text::write(&folder.join(RECEIPT), &format!("{:#}\n", json!(receipt)))
+    text::write(&folder.join(RECEIPT), &format!("{:#}\n", json!(receipt)), Readers::Owner)
 }
 
 fn words(case: &Case) -> Result<Vec<String>> {

@@ -11,7 +11,7 @@ use runahead_experiment::{Plan, Results};
 
 use crate::Status;
 use crate::flags::{assignment, between};
-use crate::text::{self, say};
+use crate::text::{self, Readers, say, warn};
 use case::Runner;
 
 #[derive(clap::Args)]
@@ -90,19 +90,22 @@ fn conclude(plan: &Plan, runners: &[Runner], arguments: &Arguments) -> Result<St
     let (mut finished, mut status) = (Vec::new(), Status::Done);
     for runner in runners {
         let Some(case) = runner.result()? else {
-            eprintln!("the results lack {}, which is not finished", runner.name);
+            warn(format_args!("the results lack {}, which is not finished", runner.name));
             continue;
         };
         if let count @ 1.. = case.replayed.summary.failures {
             let summary = runner.folder.join("summary.json");
-            eprintln!("{count} runs failed; to try them again, remove {}", summary.display());
+            warn(format_args!(
+                "{count} runs failed; to try them again, remove {}",
+                summary.display()
+            ));
             status = Status::Flawed;
         }
         finished.push(case);
     }
     for (name, contents) in Results::new(plan, &finished).files(&arguments.name()) {
         let path = arguments.results.join(name);
-        text::write(&path, &contents)?;
+        text::write(&path, &contents, Readers::Anyone)?;
         say(format_args!("Wrote {}", path.display()));
     }
     Ok(status)

@@ -2,6 +2,8 @@
 
 use std::process::{Command, Stdio};
 
+use std::os::unix::fs::DirBuilderExt;
+
 use anyhow::{Context, Result, ensure};
 
 use super::Arguments;
@@ -9,7 +11,9 @@ use crate::text::say;
 
 pub(super) fn submit(arguments: &Arguments, shards: usize) -> Result<()> {
     let (folder, command) = (arguments.folder(), again(arguments)?);
-    std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+    // The jobs' logs go here, and can quote what a command printed.
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    created.with_context(|| folder.display().to_string())?;
     let array = sbatch(
         arguments,
         "slurm-%A_%a.log",

@@ -18,7 +18,7 @@ use runahead_replay::{
 };
 
 use crate::policy::Policy;
-use crate::text::{printable, say};
+use crate::text::{say, warn};
 use crate::{Status, logs, table};
 pub(crate) use arguments::Arguments;
 use arguments::{ClockName, spelling};
@@ -41,9 +41,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         && let count @ 1.. =
             corpus.recordings.iter().filter(|it| library.tasks().contains(&it.task)).count()
     {
-        eprintln!(
+        warn(format_args!(
             "the macro library was mined from the tasks of {count} of these runs; each goes without its own task's counts"
-        );
+        ));
     }
     setup.inputs = digest(arguments, &corpus, training_ids)?;
     let open = if arguments.resume { RunFolder::resume } else { RunFolder::create };
@@ -80,7 +80,11 @@ pub(crate) fn conclude(summary: &Summary, out: &Path) -> Status {
 }
 
 pub(crate) fn status(summary: &Summary) -> Status {
-    if summary.counts.false_accepts + summary.failures > 0 { Status::Flawed } else { Status::Done }
+    let counts = &summary.counts;
+    // The figures then say more about the drafter's failures than about its guesses.
+    let is_drafter_broken = counts.drafter_failures * 2 > counts.drafter_requests;
+    let is_flawed = counts.false_accepts + summary.failures > 0 || is_drafter_broken;
+    if is_flawed { Status::Flawed } else { Status::Done }
 }
 
 /// Turns the flags into a replay, and into the settings that its figures are labelled with.
@@ -160,20 +164,17 @@ pub(crate) fn execute(
             bar.set_message(recording.id.clone());
             started += 1;
             if !std::io::stderr().is_terminal() && last_line.elapsed() > Duration::from_secs(5) {
-                eprintln!("[{started}/{total}] {}", recording.id);
+                warn(format_args!("[{started}/{total}] {}", recording.id));
                 last_line = Instant::now();
             }
         }
         Progress::Failed(recording, cause) => {
             bar.suspend(|| {
-                eprintln!(
-                    "{}",
-                    printable(&format!(
-                        "failed {} of {}: {cause}",
-                        recording.id,
-                        recording.source.display()
-                    ))
-                )
+                warn(format_args!(
+                    "failed {} of {}: {cause}",
+                    recording.id,
+                    recording.source.display()
+                ))
             });
         }
     });

@@ -17,7 +17,7 @@ use runahead_models::{Api, Client, Endpoint};
 use runahead_replay::Names;
 
 use crate::policy::Policy;
-use crate::text::{self, printable, say};
+use crate::text::{self, say, warn};
 use crate::{Status, doctor, flags, logs, out, table};
 pub(crate) use arguments::Arguments;
 use arguments::{ApiName, DrafterName, FidelityName};
@@ -40,7 +40,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status> {
     }
     let is_finished = status == runahead_live::Status::Finished;
     summary.ending.iter().filter(|_| is_finished).for_each(|it| say(&it.status_detail));
-    eprintln!("{}\nThe run is in {}", printable(&table::closing(&summary)), out.display());
+    warn(format_args!("{}\nThe run is in {}", table::closing(&summary), out.display()));
     check_interrupt()?;
     Ok(if is_finished && summary.counts.false_accepts == 0 { Status::Done } else { Status::Flawed })
 }

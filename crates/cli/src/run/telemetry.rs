@@ -1,7 +1,6 @@
 //! Where a live run's events and spans go: to stderr, and to an OTLP collector.
 
 use std::fmt::Debug;
-use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
@@ -14,7 +13,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::text::printable;
+use crate::text::warn;
 
 /// Sends the last spans when it is dropped.
 pub(super) struct Telemetry(Option<SdkTracerProvider>);
@@ -49,7 +48,7 @@ pub(super) fn start(is_quiet: bool, otlp: Option<&str>) -> Result<Telemetry> {
 impl Drop for Telemetry {
     fn drop(&mut self) {
         if let Some(Err(error)) = self.0.take().map(|it| it.force_flush()) {
-            eprintln!("warning: the spans were not exported: {}", printable(&error.to_string()));
+            warn(format_args!("warning: the spans were not exported: {error}"));
         }
     }
 }
@@ -59,9 +58,7 @@ struct LiveLog(Instant);
 impl<S: Subscriber> Layer<S> for LiveLog {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         event.record(&mut |_: &Field, message: &dyn Debug| {
-            let line =
-                printable(&format!("[{:7.2} s] {message:?}", self.0.elapsed().as_secs_f64()));
-            let _ = writeln!(std::io::stderr(), "{line}");
+            warn(format_args!("[{:7.2} s] {message:?}", self.0.elapsed().as_secs_f64()));
         });
     }
 }

@@ -2,20 +2,20 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use runahead_analysis::{Line, Note, Record, Setup};
 
 use super::lines::{LOG, Lines};
-use super::{FolderError, RunFolder, UNFINISHED, at, lock};
+use super::{FolderError, RunFolder, UNFINISHED, at, lock, private, unwritable};
 use crate::recount::differences;
 
 impl RunFolder {
     /// Keeps the runs that an earlier replay with the same settings has finished, if there was one.
     pub fn resume(path: &Path, setup: Setup) -> Result<Self, FolderError> {
         let tasks = path.join("tasks");
-        if !path.join(LOG).metadata().is_ok_and(|it| it.len() > 0) {
-            // A crash may have come before the first line.
+        if lacks_settings(path) {
             let _ = (fs::remove_file(path.join(LOG)), fs::remove_dir(&tasks));
             return Self::create(path, setup);
         }
@@ -57,9 +57,10 @@ impl RunFolder {
         mut kept: impl FnMut(Line) -> Vec<Line>,
     ) -> Result<Self, FolderError> {
         let (lock, (_, mut lines)) = (lock(path)?, Lines::open(path)?);
+        private::restrict(path);
         let unfinished = path.join(UNFINISHED);
         let _ = fs::remove_dir_all(&unfinished).or_else(|_| fs::remove_file(&unfinished));
-        let log = File::create_new(&unfinished).map_err(at(&unfinished))?;
+        let log = private::create_file(&unfinished).map_err(unwritable(&unfinished))?;
         let copied = Self::start(path, setup, log, lock).and_then(|mut folder| {
             while let Some(line) = lines.read()? {
                 folder.append(&kept(line))?;
@@ -68,7 +69,16 @@ impl RunFolder {
         });
         let folder = copied.inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
         let _ = ["summary.json", "tasks.csv"].map(|name| fs::remove_file(path.join(name)));
-        fs::rename(&unfinished, path.join(LOG)).map_err(at(path))?;
+        fs::rename(&unfinished, path.join(LOG)).map_err(unwritable(path))?;
         Ok(folder)
     }
+}
+
+/// Whether there is no log, or only the start of its first line, as a crash can leave it.
+fn lacks_settings(folder: &Path) -> bool {
+    let Ok(log) = File::open(folder.join(LOG)) else { return !folder.join(LOG).exists() };
+    let mut line = Vec::new();
+    BufReader::new(log).read_until(b'\n', &mut line).is_ok()
+        && !line.ends_with(b"\n")
+        && serde_json::from_slice::<serde_json::Value>(&line).is_err_and(|error| error.is_eof())
 }

@@ -9,7 +9,10 @@ use runahead_engine::{Event, Failure, Timed};
 use runahead_trajectory::{Trajectory, to_atif_text};
 
 use super::lines::{LOG, write_line};
-use super::{FolderError, RunFolder, UNFINISHED, at};
+use super::{FolderError, RunFolder, UNFINISHED, private, unwritable};
+
+/// More than a filesystem can store in a file's inode or in the rest of a block.
+const PROBE_BYTES: usize = 64 << 10;
 
 pub(crate) struct Unfinished {
     id: String,
@@ -24,7 +27,7 @@ pub(crate) struct Unfinished {
 impl RunFolder {
     pub(crate) fn begin(&self, id: &str) -> Result<Unfinished, FolderError> {
         let path = self.path.join(UNFINISHED);
-        fs::create_dir(&path).map_err(at(&path))?;
+        private::create_folder(&path).map_err(unwritable(&path))?;
         let (tally, text) = Default::default();
         Ok(Unfinished { id: id.into(), path, tally, text, stored: 0, file: None })
     }
@@ -35,12 +38,12 @@ impl RunFolder {
         trajectory: &Trajectory,
     ) -> Result<(), FolderError> {
         let file = run.path.join("trajectory.json");
-        fs::write(&file, to_atif_text(trajectory)).map_err(at(&file))?;
+        private::write(&file, to_atif_text(trajectory)).map_err(unwritable(&file))?;
         if run.file.is_some() {
-            fs::remove_file(run.path.join(LOG)).map_err(at(&run.path))?;
+            fs::remove_file(run.path.join(LOG)).map_err(unwritable(&run.path))?;
         }
         let target = self.run_path(&run.id);
-        fs::rename(&run.path, &target).map_err(at(&target))?;
+        fs::rename(&run.path, &target).map_err(unwritable(&target))?;
         self.write(&run.text)?;
         self.tally.rows.append(&mut run.tally.rows);
         Ok(())
@@ -52,6 +55,11 @@ impl Unfinished {
         &self.path
     }
 
+    /// Tells a run that failed by itself from one that failed because the folder takes no more.
+    pub(crate) fn check_room(&self) -> Result<(), FolderError> {
+        private::write(&self.path.join("probe"), [0; PROBE_BYTES]).map_err(unwritable(&self.path))
+    }
+
     /// A decision is in a file before its commit takes effect.
     pub(crate) fn log(&mut self, record: Record) -> Result<(), Failure> {
         let is_decision =
@@ -60,13 +68,14 @@ impl Unfinished {
         write_line(&mut self.text, &line);
         self.tally.add(&line);
         if is_decision {
-            self.store().map_err(|error| Failure::new(at(&self.path)(error)))?;
+            self.store().map_err(|error| Failure::new(unwritable(&self.path)(error)))?;
         }
         Ok(())
     }
 
     fn store(&mut self) -> io::Result<()> {
-        let file = self.file.take().map_or_else(|| File::create(self.path.join(LOG)), Ok)?;
+        let file =
+            self.file.take().map_or_else(|| private::create_file(&self.path.join(LOG)), Ok)?;
         self.file.insert(file).write_all(&self.text[self.stored..])?;
         self.stored = self.text.len();
         Ok(())
