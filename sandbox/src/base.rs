@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::clock::Stamp;
 use crate::contain::Layout;
 use crate::files::{self, Entries, Stat};
 use crate::layer::{Change, Layer};
@@ -76,6 +77,11 @@ impl Base {
             }
         }
         Ok(entries)
+    }
+
+    /// The newest mtime that a parent has given a file.
+    pub(crate) fn last_write(&self) -> Stamp {
+        self.chain.iter().filter_map(|layer| Some(*layer.stamps.as_ref()?.end())).max().unwrap_or(0)
     }
 
     /// Where the file that a lookup found can be read.

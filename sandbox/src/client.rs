@@ -33,7 +33,8 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// `on_event` is called on another thread.
+    /// `on_event` is called on another thread. If a crash cut a commit short in a shared workspace,
+    /// this deals with it first, and says on stderr what it did.
     pub fn start(config: Config, on_event: impl Fn(Event) + Send + 'static) -> Result<Self, Error> {
         let mut supervisor = Command::new(&config.supervisor)
             .arg(SUPERVISE)
@@ -77,7 +78,7 @@ impl Sandbox {
         self.tell(&Request::Speculate { id, command, parents, caller: Some(caller) })
     }
 
-    /// Says that the real files may have changed, so that running speculations look at theirs.
+    /// Says that a real command has run outside the sandbox, and may have written anywhere.
     pub fn note_outside_step(&self) -> Result<(), Error> {
         self.tell(&Request::NoteOutsideStep)
     }
@@ -115,12 +116,18 @@ impl Sandbox {
         Ok(matches!(self.ask(&Request::HasProcesses)?, Reply::HasProcesses(true)))
     }
 
-    /// How the writable folders differ from what the first survey found.
-    pub fn survey(&self) -> Result<Survey, Error> {
-        match self.ask(&Request::Survey)? {
+    /// How the writable folders differ from what the first survey found. The files that differ are
+    /// copied into the folder `copies`, which several sandboxes may share.
+    pub fn survey(&self, copies: &Path) -> Result<Survey, Error> {
+        match self.ask(&Request::Survey { copies: std::path::absolute(copies)? })? {
             Reply::Survey(survey) => Ok(survey),
             other => Err(Error::Failed(format!("the supervisor answered {other:?} to a survey"))),
         }
+    }
+
+    /// Brings a sandbox in which nothing has run to a [`Survey::snapshot`] of one that started alike.
+    pub fn restore(&self, snapshot: &Path) -> Result<(), Error> {
+        self.ask(&Request::Restore(snapshot.into())).map(drop)
     }
 
     /// Copies the workspace to a path that does not exist yet.

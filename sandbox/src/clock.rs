@@ -19,7 +19,7 @@ pub(crate) fn monotonic_now() -> Stamp {
 }
 
 /// The least stamp that the kernel could give a write now. It trails `now` by up to a tick.
-fn coarse_now() -> Stamp {
+pub(crate) fn coarse_now() -> Stamp {
     read(ClockId::RealtimeCoarse)
 }
 
@@ -37,9 +37,8 @@ pub(crate) fn wait_past_second(stamp: Stamp) {
     wait_past(second_of(stamp) * SECOND + SECOND - 1);
 }
 
-/// Whether a write now could be stamped in the same second.
-pub(crate) fn is_this_second(stamp: Stamp) -> bool {
-    (second_of(coarse_now())..=second_of(now())).contains(&second_of(stamp))
+pub(crate) fn wait_until(moment: Stamp) {
+    thread::sleep(Duration::from_nanos((moment - now()).max(0) as u64));
 }
 
 pub(crate) fn second_of(stamp: Stamp) -> Stamp {

@@ -29,11 +29,13 @@ pub struct Config {
     pub barred_programs: Vec<String>,
     /// Globs on paths that no speculation may look at. Relative ones start at the workspace.
     pub barred_paths: Vec<String>,
-    /// Keep a file's versions in different seconds, as a model's latency does in a serial run.
-    /// Python cannot tell two versions of one size and second apart.
+    /// Keep the writes of different turns in different seconds, as a model's latency does in a serial
+    /// run. Python and rsync cannot tell two versions of one size and second apart.
     pub pace_writes: bool,
     /// Real commands share the host's network. Speculations never do.
     pub has_network: bool,
+    /// Turn address randomisation off, so that a command prints the same addresses in every run.
+    pub fixes_addresses: bool,
 }
 
 impl Config {
@@ -52,6 +54,7 @@ impl Config {
             barred_paths: Vec::new(),
             pace_writes: true,
             has_network: false,
+            fixes_addresses: false,
         }
     }
 }

@@ -55,8 +55,6 @@ pub(crate) struct Writes {
     pub(crate) times: bool,
     /// A directory gained or lost a name.
     pub(crate) entries: bool,
-    /// It looked the file up again after writing it, and so may know its new stamp.
-    pub(crate) revisited: bool,
 }
 
 impl Writes {

@@ -18,6 +18,7 @@ use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, Stamp};
+use crate::storage;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stat {
@@ -155,14 +156,12 @@ pub(crate) fn set_modified(path: &Path, stamp: Stamp) -> io::Result<()> {
     Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
-/// Copies a regular file or a symlink with its attributes and mtime.
+/// Copies anything but a directory, with its attributes and mtime.
 pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    let metadata = fs::symlink_metadata(from)?;
-    match fs::read_link(from) {
-        Ok(target) => symlink(target, to)?,
-        // `fs::copy` would fill the holes in.
-        Err(_) if metadata.blocks() * 512 < metadata.size() => copy_tree(from, to)?,
-        Err(_) => drop(fs::copy(from, to)?),
+    match Stat::from(&fs::symlink_metadata(from)?).kind() {
+        FileType::Symlink => symlink(fs::read_link(from)?, to)?,
+        FileType::RegularFile => storage::copy_bytes(from, to)?,
+        kind => rustix::fs::mknodat(CWD, to, kind, Mode::empty(), 0)?,
     }
     copy_attributes(from, to)
 }
@@ -181,7 +180,7 @@ pub(crate) fn copy_attributes_but_owner(from: &Path, to: &Path) -> io::Result<()
     set_modified(to, Stat::from(&metadata).modified)
 }
 
-/// Copies a folder or a file to a path that does not exist yet, keeping all that `cp -a` keeps.
+/// Copies a user's folder to a path that does not exist yet, keeping all that `cp -a` can keep.
 pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     let done = Command::new("cp").args(["-aT", "--"]).args([from, to]).output().context("cp")?;
     match done.status.success() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io;
-use std::ops::Bound;
+use std::ops::{Bound, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::mpsc::Sender;
@@ -14,7 +14,7 @@ use rustix::fs::FileType;
 
 use crate::base::Base;
 use crate::clock::{self, Stamp};
-use crate::commit::stamps;
+use crate::commit::git_index;
 use crate::dependency::{Dependency, Writes};
 use crate::files::{self, Stat};
 use crate::speculation::Speculation;
@@ -30,6 +30,8 @@ pub(crate) struct Layer {
     pub(crate) volumes: Vec<usize>,
     started: Stamp,
     ended: Stamp,
+    /// From the oldest to the newest mtime that it gave a file, if it gave any.
+    pub(crate) stamps: Option<RangeInclusive<Stamp>>,
     /// Set by the commit: each changed path as it then stood in the real directory.
     pub(crate) placed: OnceLock<FxHashMap<PathBuf, Stat>>,
 }
@@ -106,8 +108,8 @@ impl Layer {
         started: Stamp,
     ) -> Result<Self, Miss> {
         let (base, id, folder) = (&*speculation.base, speculation.id, speculation.folder.clone());
-        let (changes, volumes, placed) = Default::default();
-        let mut layer = Self { id, folder, changes, volumes, started, ended: clock::now(), placed };
+        let (ended, (changes, volumes, stamps, placed)) = (clock::now(), Default::default());
+        let mut layer = Self { id, folder, changes, volumes, started, ended, stamps, placed };
         if !trace.dependencies.iter().any(|it| it.writes.any()) && layer.is_blank(base)? {
             return Ok(layer);
         }
@@ -116,12 +118,9 @@ impl Layer {
         for mount in base.layout.writable() {
             layer.collect(base, &mount.at, &by_path, false)?;
         }
-        stamps::check_git_indexes(&layer, base)?;
+        git_index::check_git_indexes(&layer, base)?;
         for dependency in trace.dependencies.iter().filter(|it| it.writes.any()) {
             layer.forget_if_unchanged(base, dependency)?;
-            if speculation.setting.config.pace_writes {
-                layer.check_second(dependency)?;
-            }
         }
         let written = layer.changes.iter().filter(|(_, change)| change.is_write());
         layer.volumes =
@@ -131,12 +130,29 @@ impl Layer {
         let volume =
             |path: &Path| base.layout.mount_of(path).and_then(|it| it.writable).map(|it| it.0);
         layer.changes.retain(|path, _| volume(path).is_some_and(|it| layer.volumes.contains(&it)));
+        let own = || layer.stamped().map(|(_, stat)| stat.modified).filter(|&it| layer.made(it));
+        layer.stamps = match trace.known_stamps.chosen {
+            // The chosen time may be any reading of the clock during the run.
+            Some(_) if !layer.changes.is_empty() => Some(trace.coarse_start..=ended),
+            _ => own().min().zip(own().max()).map(|(oldest, newest)| oldest..=newest),
+        };
         Ok(layer)
+    }
+
+    /// The paths whose mtimes a commit carries over.
+    pub(crate) fn stamped(&self) -> impl Iterator<Item = (&Path, &Stat)> {
+        let stamped = self.changes.iter().filter(|(_, change)| change.stamp().is_some());
+        stamped.filter_map(|(path, change)| Some((path.as_path(), change.stat()?)))
+    }
+
+    /// What an mtime becomes when a commit moves the layer's own by `shift`.
+    pub(crate) fn shifted(&self, stamp: Stamp, shift: Stamp) -> Stamp {
+        if self.made(stamp) { stamp + shift } else { stamp }
     }
 
     /// Whether the speculation's own writes made this stamp, as opposed to its being set on purpose
     /// or carried over from the base.
-    pub(crate) fn made(&self, stamp: Stamp) -> bool {
+    fn made(&self, stamp: Stamp) -> bool {
         self.started < stamp && stamp <= self.ended
     }
 
@@ -238,21 +254,6 @@ impl Layer {
             fs::remove_file(&upper)?;
             files::set_modified(directory, modified)?;
             self.changes.remove(path);
-        }
-        Ok(())
-    }
-
-    /// The tracer keeps a file's versions in different seconds, but a rename can still bring one
-    /// along that Python would mistake for the last.
-    fn check_second(&self, dependency: &Dependency) -> Result<(), Miss> {
-        if let (Some(Change::File(new)), Some(old)) =
-            (self.changes.get(&dependency.path), dependency.found.stat)
-            && (dependency.found.layer.is_some() || self.made(new.modified))
-            && (new.kind(), new.size) == (FileType::RegularFile, old.size)
-            && new.modified != old.modified
-            && clock::second_of(new.modified) == clock::second_of(old.modified)
-        {
-            return Err(Miss::at(Reason::SameSecond, &dependency.path));
         }
         Ok(())
     }

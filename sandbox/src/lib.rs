@@ -20,15 +20,18 @@ mod config;
 mod contain;
 mod dependency;
 mod files;
+mod last_write;
 mod layer;
 mod limits;
 mod miss;
 mod native;
 mod protocol;
 mod speculation;
+mod storage;
 mod supervisor;
 mod survey;
 mod trace;
+mod tree;
 mod verify;
 
 pub use caller::{Caller, Input};

@@ -86,7 +86,7 @@ impl<'a> Warden<'a> {
             return Err(Miss::new(Reason::TimeLimit, format!("over {} s", self.limits.seconds)));
         }
         if now >= self.next_count {
-            check_room(self.folder)?;
+            check_room(self.folder, 0, Reason::ScratchFull)?;
             if !is_promoted {
                 self.count_resources()?;
             }
@@ -119,13 +119,13 @@ pub(crate) fn within(used: u64, limit: u64, reason: Reason, unit: &str) -> Resul
     if used <= limit { Ok(()) } else { Err(Miss::new(reason, format!("over {limit} {unit}"))) }
 }
 
-pub(crate) fn check_room(folder: &Path) -> Result<(), Miss> {
-    let room = rustix::fs::statvfs(folder)?;
+/// Fails unless a folder's filesystem has room for `bytes`, and some to spare.
+pub(crate) fn check_room(folder: &Path, bytes: u64, reason: Reason) -> Result<(), Miss> {
+    let (room, needed) = (rustix::fs::statvfs(folder)?, bytes + SPARE_BYTES);
     let counts_inodes = room.f_files > 0;
-    match room.f_bavail * room.f_frsize < SPARE_BYTES
-        || (counts_inodes && room.f_favail < SPARE_INODES)
+    match room.f_bavail * room.f_frsize < needed || (counts_inodes && room.f_favail < SPARE_INODES)
     {
-        true => Err(Miss::new(Reason::ScratchFull, format!("under {} MB free", SPARE_BYTES >> 20))),
+        true => Err(Miss::new(reason, format!("under {} MB free", needed >> 20))),
         false => Ok(()),
     }
 }

@@ -24,6 +24,16 @@ impl Miss {
     pub(crate) fn at(reason: Reason, path: &Path) -> Self {
         Self::new(reason, path.display())
     }
+
+    /// A commit that fails before its first lasting change leaves the call to run natively.
+    pub(crate) fn of_commit(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Self::new(Reason::DiskFull, error)
+            }
+            _ => error.into(),
+        }
+    }
 }
 
 /// The sandbox's own failure is never served: the command runs natively instead.
@@ -59,6 +69,8 @@ pub enum Reason {
     WriteOutside,
     DirectoryRename,
     HardLink,
+    InodeFlags,
+    FileBlocks,
     OpenFile,
     ForeignOwner,
     SpecialFile,
@@ -78,6 +90,7 @@ pub enum Reason {
     ProcessLimit,
     OutputLimit,
     ScratchFull,
+    DiskFull,
     IncompleteRecord,
     SandboxFailure,
 }
@@ -107,6 +120,8 @@ impl Reason {
             Self::WriteOutside => "write_outside",
             Self::DirectoryRename => "directory_rename",
             Self::HardLink => "hard_link",
+            Self::InodeFlags => "inode_flags",
+            Self::FileBlocks => "file_blocks",
             Self::OpenFile => "open_file",
             Self::ForeignOwner => "foreign_owner",
             Self::SpecialFile => "special_file",
@@ -126,6 +141,7 @@ impl Reason {
             Self::ProcessLimit => "process_limit",
             Self::OutputLimit => "output_limit",
             Self::ScratchFull => "scratch_full",
+            Self::DiskFull => "disk_full",
             Self::IncompleteRecord => "incomplete_record",
             Self::SandboxFailure => "sandbox_failure",
         }

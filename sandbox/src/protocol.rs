@@ -24,7 +24,8 @@ pub(crate) enum Request {
     Verify(u64),
     Commit { id: u64, ahead: bool },
     HasProcesses,
-    Survey,
+    Survey { copies: PathBuf },
+    Restore(PathBuf),
     Export(PathBuf),
 }
 

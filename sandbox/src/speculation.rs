@@ -39,7 +39,10 @@ pub(crate) struct Setting {
 /// A speculation that ran to its end with nothing against it.
 pub(crate) struct Record {
     pub(crate) base: Arc<Base>,
+    pub(crate) command: String,
     pub(crate) started: Stamp,
+    /// When the actor began to wait for it, if it did before the end.
+    pub(crate) promoted_at: Option<Stamp>,
     pub(crate) trace: Trace,
     pub(crate) layer: Arc<Layer>,
     /// For the validators that hash the whole state.
@@ -85,10 +88,12 @@ impl Speculation {
         }
         let output = self.execute(tracer)?;
         self.control.check()?;
-        limits::check_room(self.folder.path())?;
+        limits::check_room(self.folder.path(), 0, Reason::ScratchFull)?;
         let trace = tracer.finish()?;
         let layer = Layer::read(self, &trace, started)?.into();
-        Ok((output, Record { base: self.base.clone(), started, trace, layer, state }))
+        let (base, command) = (self.base.clone(), self.command.clone());
+        let promoted_at = self.control.promoted_at();
+        Ok((output, Record { base, command, started, promoted_at, trace, layer, state }))
     }
 
     fn execute(&self, tracer: &mut Tracer<'_>) -> Result<Output, Miss> {
@@ -194,6 +199,7 @@ impl Speculation {
                     self.control.is_promoted(),
                     self.control.is_favoured() && !self.setting.awaited.is_set(),
                 )?;
+                tracer.check_stamps_so_far()?;
                 if !self.control.is_promoted() {
                     self.setting.awaited.leaves_room(limits)?;
                 }

@@ -2,24 +2,26 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::base::Base;
-use crate::clock::{self, Stamp};
+use crate::clock;
 use crate::commit::Commit;
+use crate::commit::stamps::{Plan, earliest_after};
 use crate::contain::{Containment, processes};
+use crate::last_write::{LastWrite, WriteWatch};
 use crate::layer::Folder;
 use crate::limits::Awaited;
 use crate::protocol::{self, Message, Reply, Request, SUPERVISE};
 use crate::speculation::{Control, Record, Setting, Speculation};
-use crate::survey::{self, Surveyor};
+use crate::survey::{self, Surveyor, snapshot};
 use crate::trace::{Filter, Policy};
 use crate::verify::{self, Baselines};
-use crate::{Caller, Config, Event, Finished, Miss, Output, Reason, Survey, files, native};
+use crate::{Caller, Config, Event, Finished, Miss, Output, Reason, Survey, native, tree};
 
 /// Call this first in `main`. If [`Sandbox::start`](crate::Sandbox::start) started this process,
 /// it serves as the supervisor and never returns.
@@ -84,7 +86,8 @@ struct Attempt {
     caller: Arc<Caller>,
     base: Arc<Base>,
     control: Arc<Control>,
-    is_second: bool,
+    /// An earlier attempt came to write too soon after another step.
+    is_repeated: bool,
 }
 
 struct Supervisor {
@@ -97,8 +100,8 @@ struct Supervisor {
     is_running_natively: bool,
     threads: Vec<JoinHandle<()>>,
     folders_made: u64,
-    /// No earlier than the newest stamp that any step has written.
-    last_write: Stamp,
+    last_write: LastWrite,
+    watch: WriteWatch,
     last_commit: Option<Record>,
     surveyor: Surveyor,
     mail: Sender<Mail>,
@@ -135,7 +138,8 @@ impl Supervisor {
             is_running_natively: false,
             threads: Vec::new(),
             folders_made: 0,
-            last_write: 0,
+            last_write: LastWrite::now("the start"),
+            watch: WriteWatch::start(&containment.layout)?,
             last_commit: None,
             surveyor: Surveyor::default(),
             mail,
@@ -148,6 +152,12 @@ impl Supervisor {
     fn handle(&mut self, request: Request) -> io::Result<Option<Reply>> {
         let judged =
             |outcome: Result<(), Miss>| outcome.map_or_else(Reply::Missed, |()| Reply::Done);
+        let done = |outcome: io::Result<()>| {
+            outcome.map_or_else(|error| Reply::Failed(error.to_string()), |()| Reply::Done)
+        };
+        if let Some(write) = self.watch.take() {
+            self.note_write(write);
+        }
         let layout = &self.containment.layout;
         let reply = match request {
             Request::Start(_) => Reply::Failed("the sandbox has started already".into()),
@@ -157,13 +167,19 @@ impl Supervisor {
                 return self.speculate(id, command, caller, &parents).map(|()| None);
             }
             Request::NoteOutsideStep => {
-                self.note_write(clock::now());
+                self.note_write(LastWrite::now("a real command"));
                 return Ok(None);
             }
             Request::Favour(id) | Request::Promote(id) => {
                 if let Some(Stage::Running(Attempt { control, .. })) = self.speculations.get(&id) {
                     let is_awaited = matches!(request, Request::Promote(_));
-                    if is_awaited { control.promote() } else { control.favour() }
+                    if is_awaited {
+                        control.promote()
+                    } else {
+                        control.favour()
+                    }
+                    // What it read may have been edited in a folder that is not watched.
+                    control.doubt(self.last_write.at);
                 }
                 return Ok(None);
             }
@@ -175,18 +191,13 @@ impl Supervisor {
                 }
                 return Ok(None);
             }
-            Request::Check(id) => judged(match self.speculations.get(&id) {
-                Some(Stage::Finished(record)) => {
-                    verify::validate(record, &self.setting.baselines).map(drop)
-                }
-                _ => Err(unfinished()),
-            }),
+            Request::Check(id) => judged(self.check(id)),
             Request::Verify(id) => judged(self.verify(id)),
             Request::Commit { id, ahead } => judged(self.commit(id, ahead)?),
             Request::HasProcesses => Reply::HasProcesses(!processes(&layout.root)?.is_empty()),
-            Request::Survey => Reply::Survey(self.survey()?),
-            Request::Export(to) => files::copy_tree(&layout.workspace.real, &to)
-                .map_or_else(|it| Reply::Failed(it.to_string()), |()| Reply::Done),
+            Request::Survey { copies } => Reply::Survey(self.survey(&copies)?),
+            Request::Restore(from) => done(snapshot::restore(layout, &from)),
+            Request::Export(to) => done(tree::copy(&layout.workspace.real, &to)),
         };
         Ok(Some(reply))
     }
@@ -199,8 +210,7 @@ impl Supervisor {
         let limit = Duration::try_from_secs_f64(self.setting.config.limits.seconds.min(1e9))
             .map_err(io::Error::other)?;
         (self.last_commit, self.verified, self.is_running_natively) = (None, None, true);
-        // A native command's own stamps are the kernel's, but a restamped commit's may be a tick ahead.
-        let (last_write, is_paced) = (self.last_write, ahead && self.setting.config.pace_writes);
+        let (last_write, is_paced) = (self.last_write.at, ahead && self.setting.config.pace_writes);
         thread::Builder::new().spawn(move || {
             if is_paced {
                 clock::wait_past_second(last_write);
@@ -219,7 +229,8 @@ impl Supervisor {
 
     fn ran(&mut self, output: io::Result<Output>) -> Event {
         self.is_running_natively = false;
-        self.note_write(clock::now());
+        let unwatched = self.watch.is_incomplete.then(|| LastWrite::now("a real command"));
+        self.watch.take().into_iter().chain(unwatched).for_each(|write| self.note_write(write));
         output.map_or_else(|error| Event::Failed(error.to_string()), Event::Ran)
     }
 
@@ -243,7 +254,7 @@ impl Supervisor {
                 caller,
                 base: Base { layout, chain }.into(),
                 control: Arc::default(),
-                is_second: false,
+                is_repeated: false,
             },
         )
     }
@@ -253,13 +264,18 @@ impl Supervisor {
         let path = self.containment.layout.store.join(format!("layer-{}", self.folders_made));
         let folder = Folder::new(path, self.janitor.clone()).into();
         let (setting, mail) = (self.setting.clone(), self.mail.clone());
-        let Attempt { command, caller, base, control, is_second } = attempt.clone();
+        let Attempt { command, caller, base, control, is_repeated } = attempt.clone();
+        control.doubt(self.last_write.at);
         self.speculations.insert(id, Stage::Running(attempt));
         self.threads.retain(|thread| !thread.is_finished());
-        let asked = clock::now();
         self.threads.push(thread::Builder::new().spawn(move || {
-            if is_second {
-                clock::wait_past_second(asked);
+            let is_too_soon = || {
+                let last_write = control.last_write().max(base.last_write());
+                clock::coarse_now()
+                    < earliest_after(last_write, control.promoted_at(), &setting.config)
+            };
+            while is_repeated && is_too_soon() && control.check().is_ok() {
+                thread::sleep(Duration::from_millis(2));
             }
             let speculation = Speculation {
                 id,
@@ -277,7 +293,7 @@ impl Supervisor {
     }
 
     /// `None` for one that was discarded, even if another has its id by now, and for one that came
-    /// too soon after a write and starts again in the next second.
+    /// too soon after a write and starts again when it may write.
     fn speculated(
         &mut self,
         id: u64,
@@ -289,9 +305,15 @@ impl Supervisor {
             _ => return Ok(None),
         };
         self.speculations.remove(&id);
-        if !attempt.is_second && outcome.as_ref().is_err_and(|it| it.reason == Reason::SameSecond) {
-            let again = Attempt { control: control.renewed().into(), is_second: true, ..attempt };
-            return self.launch(id, again).map(|()| None);
+        if outcome.as_ref().is_err_and(|miss| miss.reason == Reason::SameSecond) {
+            let Base { layout, chain } = &*attempt.base;
+            let chain =
+                chain.iter().filter(|parent| parent.placed.get().is_none()).cloned().collect();
+            let (base, control) =
+                (Base { layout: layout.clone(), chain }.into(), control.renewed().into());
+            return self
+                .launch(id, Attempt { base, control, is_repeated: true, ..attempt })
+                .map(|()| None);
         }
         let outcome = outcome.map(|(output, record)| {
             let finished = Finished {
@@ -303,6 +325,26 @@ impl Supervisor {
             finished
         });
         Ok(Some(Event::Speculated(id, outcome)))
+    }
+
+    fn check(&self, id: u64) -> Result<(), Miss> {
+        let Some(Stage::Finished(record)) = self.speculations.get(&id) else {
+            return Err(unfinished());
+        };
+        verify::validate(record, &self.setting.baselines)?;
+        self.plan_stamps(record, record.promoted_at.is_some()).map(drop)
+    }
+
+    fn plan_stamps(&self, record: &Record, is_asked: bool) -> Result<Plan, Miss> {
+        let is_unknown = self.watch.is_incomplete && self.containment.layout.in_place;
+        let unknown =
+            is_unknown.then(|| LastWrite::now("perhaps a write to a folder too many to watch"));
+        Plan::new(
+            record,
+            unknown.as_ref().unwrap_or(&self.last_write),
+            is_asked,
+            &self.setting.config,
+        )
     }
 
     fn verify(&mut self, id: u64) -> Result<(), Miss> {
@@ -317,7 +359,8 @@ impl Supervisor {
         if let Some(process) = processes(&self.containment.layout.root)?.first() {
             return Err(Miss::new(Reason::BackgroundProcess, &process.name));
         }
-        let commit = Commit::verify(record, &self.setting.baselines, self.last_write)?;
+        let commit = Commit::verify(record, &self.setting.baselines)?;
+        self.plan_stamps(record, true)?;
         self.verified = Some((id, commit));
         Ok(())
     }
@@ -329,22 +372,25 @@ impl Supervisor {
         let Some(Stage::Finished(record)) = self.speculations.remove(&id) else {
             return Ok(Err(unfinished()));
         };
-        if let Some(last_write) =
-            commit.restamp_after.filter(|_| ahead && self.setting.config.pace_writes)
-        {
-            clock::wait_past_second(last_write);
-        }
+        let shift = match self.plan_stamps(&record, !ahead).and_then(|plan| plan.shift(&record)) {
+            Ok(shift) => shift,
+            Err(miss) => return Ok(Err(miss)),
+        };
         let is_mounted = |stage: &Stage| matches!(stage, Stage::Running(it) if it.base.chain.iter().any(|it| it.id == id));
-        let outcome = commit.apply(&record, self.speculations.values().any(is_mounted))?;
-        Ok(outcome.map(|newest| {
-            self.note_write(newest.unwrap_or(0));
+        let outcome = commit.apply(&record, shift, self.speculations.values().any(is_mounted))?;
+        self.watch.take_after_commit().into_iter().for_each(|write| self.note_write(write));
+        Ok(outcome.map(|()| {
+            let at = record.layer.stamps.as_ref().map_or(0, |stamps| stamps.end() + shift);
+            self.note_write(LastWrite { at, what: "another step's write".into() });
             self.last_commit = Some(record);
         }))
     }
 
-    fn note_write(&mut self, newest: Stamp) {
-        self.last_write = self.last_write.max(newest);
-        self.running().for_each(Control::doubt);
+    fn note_write(&mut self, write: LastWrite) {
+        if write.at > self.last_write.at {
+            self.last_write = write;
+        }
+        self.running().for_each(|control| control.doubt(self.last_write.at));
     }
 
     fn running(&self) -> impl Iterator<Item = &Control> {
@@ -354,9 +400,9 @@ impl Supervisor {
         })
     }
 
-    fn survey(&mut self) -> io::Result<Survey> {
+    fn survey(&mut self, copies: &Path) -> io::Result<Survey> {
         let layout = &self.containment.layout;
-        let mut survey = Survey { changed: self.surveyor.survey(layout)?, ..Survey::default() };
+        let mut survey = self.surveyor.survey(layout, copies)?;
         if let Some(record) = &self.last_commit {
             let used = record.trace.dependencies.iter().filter(|it| {
                 (it.saw_stamp() || it.found.stat.is_none())

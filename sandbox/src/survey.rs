@@ -1,25 +1,35 @@
 //! Describes the writable folders for the audit. It looks only at the files themselves, and shares
 //! no reasoning with verification, whose work it is there to check.
 
+mod git_index;
+pub(crate) mod snapshot;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
-use crate::clock;
+use crate::clock::{self, Stamp};
 use crate::contain::{Layout, Mount};
 use crate::files::{self, Stat};
+use crate::storage::{self, Blocks};
+use crate::tree::{self, ShortPath};
+use snapshot::Snapshot;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Survey {
     /// The paths that differ from the first survey's; `None` for one that is gone.
     pub changed: BTreeMap<String, Option<Entry>>,
+    /// What [`Sandbox::restore`](crate::Sandbox::restore) takes, if every changed file was copied.
+    pub snapshot: Option<PathBuf>,
+    /// The latest mtime that is not in the future, in nanoseconds since 1970.
+    pub newest_stamp: i128,
     /// If the last step was a commit: the writable paths whose content, metadata or absence it saw.
     pub read: Vec<String>,
     /// If the last step was a commit: it listed a directory that it or its parents had changed.
@@ -29,13 +39,15 @@ pub struct Survey {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Kind, mode, owner, extended attributes, and the first name of a file with several.
+    /// Kind, mode, owner, extended attributes, inode flags, unusual blocks, and the number of names
+    /// of a file that has several.
     pub attributes: String,
-    /// A digest of the bytes, or of a symlink's target. A cache's stamps and inodes are left out.
+    /// A digest of the bytes, or of a symlink's target. For git's index it covers what is staged.
     pub content: String,
+    /// A file that holds those bytes.
+    pub copy: Option<PathBuf>,
     /// Nanoseconds since 1970, or `None` if the first survey found the same.
     pub modified: Option<i128>,
-    pub is_directory: bool,
 }
 
 /// Each path, as a command sees it, with the `Stat` that its entry was made from.
@@ -48,66 +60,58 @@ pub(crate) struct Surveyor {
 }
 
 impl Surveyor {
-    pub(crate) fn survey(
-        &mut self,
-        layout: &Layout,
-    ) -> io::Result<BTreeMap<String, Option<Entry>>> {
+    /// The changed files are copied into the folder `copies`.
+    pub(crate) fn survey(&mut self, layout: &Layout, copies: &Path) -> io::Result<Survey> {
         let mut tree = Tree::default();
         for mount in layout.writable() {
-            self.walk(layout, mount, &mount.at, &mount.real, &mut tree)?;
+            self.walk(layout, mount, &mut tree)?;
         }
         let first = self.first.get_or_insert_with(|| tree.clone());
-        let (links, first_links) = (first_names(&tree), first_names(first));
-        let mut changed: BTreeMap<_, _> =
-            first.keys().filter(|it| !tree.contains_key(*it)).map(|it| (text(it), None)).collect();
+        let (mut survey, mut snapshot) = (Survey::default(), Snapshot::new(layout, copies));
+        for path in first.keys().filter(|path| !tree.contains_key(*path)) {
+            survey.changed.insert(text(path), None);
+            snapshot.note_removed(path);
+        }
+        let now = clock::now();
         for (path, (stat, entry)) in &tree {
-            let (before, name) = (first.get(path), links.get(path));
-            if before.map(|(_, entry)| entry) != Some(entry) || name != first_links.get(path) {
-                let mut entry = entry.clone();
-                entry.attributes +=
-                    &name.map(|name| format!(" = {}", text(name))).unwrap_or_default();
-                entry.modified = entry
-                    .modified
-                    .filter(|_| before.is_none_or(|(it, _)| it.modified != stat.modified));
-                changed.insert(text(path), Some(entry));
+            let before = first.get(path);
+            // The sandbox has just made the temporary folders, and no turn has.
+            let is_made_by_sandbox = || layout.mounts.iter().any(|mount| mount.at == *path);
+            let is_touched = before.is_none_or(|(old, _)| old.modified != stat.modified);
+            if stat.modified <= now && (is_touched || !stat.is_dir() || !is_made_by_sandbox()) {
+                survey.newest_stamp = survey.newest_stamp.max(stat.modified);
+            }
+            if before.map(|(_, entry)| entry) != Some(entry) {
+                let copy = snapshot.note_present(path, stat, &entry.content, is_touched);
+                let modified = entry.modified.filter(|_| is_touched);
+                survey.changed.insert(text(path), Some(Entry { copy, modified, ..entry.clone() }));
             }
         }
+        survey.snapshot = snapshot.store();
         self.last = tree;
-        Ok(changed)
+        Ok(survey)
     }
 
-    fn walk(
-        &mut self,
-        layout: &Layout,
-        mount: &Mount,
-        path: &Path,
-        real: &Path,
-        tree: &mut Tree,
-    ) -> io::Result<()> {
-        let Some(stat) = Stat::of(real)? else { return Ok(()) };
-        // The home folder is too large to walk. Only what its overlay has copied up can have changed.
-        if let Some((upper, host)) = layout.overlay_parts(mount) {
-            let inside = path.strip_prefix(&mount.at).expect("the walk stays in its mount");
-            if Stat::of(&upper.join(inside))?.is_none() {
-                return Ok(());
+    fn walk(&mut self, layout: &Layout, mount: &Mount, tree: &mut Tree) -> io::Result<()> {
+        tree::walk(&mount.real, |found| {
+            let path = tree::join(&mount.at, found.relative);
+            let Some(stat) = Stat::of(found.path)? else { return Ok(false) };
+            // The home folder is too large to walk. Only what its overlay has copied up can have changed.
+            if let Some((upper, host)) = layout.overlay_parts(mount) {
+                if Stat::of(&ShortPath::new(&tree::join(upper, found.relative))?)?.is_none() {
+                    return Ok(false);
+                }
+                if let Ok(host) = ShortPath::new(&tree::join(host, found.relative)) {
+                    self.meet_host_file(&path, &host, found.path)?;
+                }
             }
-            self.meet_host_file(path, &host.join(inside), real)?;
-        }
-        let entry = match self.last.remove(path) {
-            Some((known, entry)) if known == stat => entry,
-            _ => match describe(path, real, stat) {
-                // A background process removed it.
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-                entry => entry?,
-            },
-        };
-        tree.insert(path.to_owned(), (stat, entry));
-        if stat.is_dir() {
-            for name in files::entries(real).unwrap_or_default().keys() {
-                self.walk(layout, mount, &path.join(name), &real.join(name), tree)?;
-            }
-        }
-        Ok(())
+            let entry = match self.last.remove(&path) {
+                Some((known, entry)) if known == stat => entry,
+                _ => describe(&path, found.path, stat)?,
+            };
+            tree.insert(path, (stat, entry));
+            Ok(true)
+        })
     }
 
     /// Adds to the first survey the host's version of a home file, and of any that are gone from it.
@@ -122,7 +126,10 @@ impl Surveyor {
         }
         for (path, host) in met {
             if let (false, Some(stat)) = (first.contains_key(&path), Stat::of(&host)?) {
-                first.insert(path.clone(), (stat, describe(&path, &host, stat)?));
+                match describe(&path, &host, stat) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    entry => drop(first.insert(path, (stat, entry?))),
+                }
             }
         }
         Ok(())
@@ -132,54 +139,38 @@ impl Surveyor {
 fn describe(path: &Path, real: &Path, stat: Stat) -> io::Result<Entry> {
     // After this, any write moves the ctime, and so cannot hide behind this description.
     clock::wait_past(stat.changed);
-    let xattrs = files::all_xattrs(real)?;
-    let xattrs = xattrs
-        .iter()
-        .map(|(name, value)| format!(" {}={}", name.escape_ascii(), value.escape_ascii()));
-    let attributes = format!(
-        "{:o} {}:{}{}",
-        stat.shape.mode,
-        stat.shape.uid,
-        stat.shape.gid,
-        String::from_iter(xattrs)
-    );
-    let short = |hash: blake3::Hash| hash.to_hex()[..16].to_owned();
-    let is_file = stat.kind() == FileType::RegularFile;
-    let is_git_index = is_file && path.ends_with(".git/index");
-    let content =
-        match is_git_index.then(|| fs::read(real)).transpose()?.and_then(|it| staged_files(&it)) {
-            Some(staged) => short(staged),
-            // Bytecode holds its source's mtime, and sets in the order of a random hash seed.
-            None if is_file && path.extension().is_some_and(|it| it == "pyc") => {
-                format!("{} bytes", stat.size)
-            }
-            None => short(files::digest(real, stat.kind())?),
-        };
+    let is_git_index = stat.kind().is_file() && path.ends_with(".git/index");
+    let staged = is_git_index.then(|| fs::read(real)).transpose()?;
+    let digest = match staged.and_then(|index| git_index::staged_files(&index)) {
+        Some(staged) => staged,
+        None => files::digest(real, stat.kind())?,
+    };
     // Whether git bothers to write its index again depends on the absolute stamps of the files.
-    let modified = Some(stat.modified).filter(|_| !is_git_index && !path.ends_with(".git"));
-    Ok(Entry { attributes, content, modified, is_directory: stat.is_dir() })
+    let modified: Option<Stamp> =
+        Some(stat.modified).filter(|_| !is_git_index && !path.ends_with(".git"));
+    Ok(Entry {
+        attributes: attributes(real, stat)?,
+        content: digest.to_hex()[..24].to_owned(),
+        copy: None,
+        modified,
+    })
 }
 
-/// A digest of the modes, object ids and names in a git index of version 2, without its `stat` data.
-fn staged_files(index: &[u8]) -> Option<blake3::Hash> {
-    let (count, mut rest) = index.strip_prefix(b"DIRC\0\0\0\x02")?.split_first_chunk()?;
-    let mut hasher = blake3::Hasher::new();
-    for _ in 0..u32::from_be_bytes(*count) {
-        let end = 62 + memchr::memchr(0, rest.get(62..)?)?;
-        hasher.update(&rest[24..28]).update(&rest[40..=end]);
-        rest = rest.get((end + 1).next_multiple_of(8)..)?;
+fn attributes(real: &Path, stat: Stat) -> io::Result<String> {
+    let mut words = vec![format!("{:o} {}:{}", stat.shape.mode, stat.shape.uid, stat.shape.gid)];
+    for (name, value) in files::all_xattrs(real)? {
+        words.push(format!("{}={}", name.escape_ascii(), value.escape_ascii()));
     }
-    Some(hasher.finalize())
-}
-
-/// For each file with several names, the first of them.
-fn first_names(tree: &Tree) -> FxHashMap<&PathBuf, &PathBuf> {
-    let linked = || tree.iter().filter(|(_, (stat, _))| !stat.is_dir() && stat.links > 1);
-    let mut first: FxHashMap<u64, &PathBuf> = FxHashMap::default();
-    for (path, (stat, _)) in linked() {
-        first.entry(stat.inode).and_modify(|it| *it = path.min(it)).or_insert(path);
+    if let flags @ 1.. = storage::flags(real, stat.kind()) {
+        words.push(format!("flags {flags:#x}"));
     }
-    linked().map(|(path, (stat, _))| (path, first[&stat.inode])).collect()
+    if stat.kind().is_file() && matches!(Blocks::of(real)?, Blocks::Sparse | Blocks::Irregular) {
+        words.push(format!("{} blocks", real.metadata()?.blocks()));
+    }
+    if !stat.is_dir() && stat.links > 1 {
+        words.push(format!("{} names", stat.links));
+    }
+    Ok(words.join(" "))
 }
 
 /// Keeps apart paths that lossy UTF-8 would not.

@@ -4,68 +4,65 @@ mod baselines;
 mod outsiders;
 
 use std::fs;
+use std::path::PathBuf;
 
-use crate::clock::{self, Stamp};
+use crate::commit::is_commit_folder;
 use crate::dependency::Dependency;
 use crate::files::{self, Stat};
 use crate::layer::{Change, Layer};
 use crate::speculation::Record;
-use crate::{Aspect, Miss, Reason, Validator};
+use crate::{Aspect, Miss, Reason, Validator, clock, storage};
 
 pub(crate) use baselines::Baselines;
 pub(crate) use outsiders::check_outsiders;
 
-/// For each mtime that the speculation saw, what it is now, sorted. A commit may have restamped
-/// what it read from a parent.
-pub(crate) type Moved = Vec<(Stamp, Stamp)>;
-
-pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<Moved, Miss> {
-    match baselines.validator {
-        Validator::Traced => traced(record, None),
-        Validator::TracedWithout(aspect) => traced(record, Some(aspect)),
-        _ => baselines.validate(record).map(|()| Moved::new()),
-    }
+pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<(), Miss> {
+    let ignored = match baselines.validator {
+        Validator::Traced => None,
+        Validator::TracedWithout(aspect) => Some(aspect),
+        _ => return baselines.validate(record),
+    };
+    let mut dependencies = record.trace.dependencies.iter().filter(|it| !it.is_moot);
+    dependencies.try_for_each(|it| check(record, it, Stat::of(&it.real)?, ignored))
 }
 
-/// A second, quicker look at the writable paths that the speculation relied on.
-pub(crate) fn check_workspace(record: &Record) -> Result<(), Miss> {
+/// A second, quicker look at the writable paths that the speculation relied on. The commit has made
+/// its own `folders` by now.
+pub(crate) fn check_workspace(record: &Record, folders: &[PathBuf]) -> Result<(), Miss> {
     let layout = &record.base.layout;
-    let dependencies = record.trace.dependencies.iter().filter(|it| !it.is_moot);
-    dependencies
-        .filter(|it| layout.mount_of(&it.path).is_some_and(|mount| mount.writable.is_some()))
-        .try_for_each(|dependency| check(record, dependency, None).map(drop))
+    let is_writable =
+        |it: &&Dependency| layout.mount_of(&it.path).is_some_and(|mount| mount.writable.is_some());
+    for dependency in record.trace.dependencies.iter().filter(|it| !it.is_moot).filter(is_writable)
+    {
+        let mut now = Stat::of(&dependency.real)?;
+        if folders.iter().any(|folder| folder.parent() == Some(&dependency.real))
+            && let (Some(now), Some(seen)) = (&mut now, dependency.found.stat)
+        {
+            (now.links, now.size) = (seen.links, seen.size);
+        }
+        check(record, dependency, now, None)?;
+    }
+    Ok(())
 }
 
-/// Returns the path's status now.
 fn check(
     record: &Record,
     dependency: &Dependency,
+    now: Option<Stat>,
     ignored: Option<Aspect>,
-) -> Result<Option<Stat>, Miss> {
-    let now = Stat::of(&dependency.real)?;
-    match broken_aspect(record, dependency, now, ignored)? {
-        Some(aspect) => Err(Miss::at(Reason::Stale(aspect), &dependency.path)),
-        None => Ok(now),
+) -> Result<(), Miss> {
+    let Dependency { path, real, found, writes, .. } = dependency;
+    if let Some(aspect) = broken_aspect(record, dependency, now, ignored)? {
+        return Err(Miss::at(Reason::Stale(aspect), path));
     }
-}
-
-fn traced(record: &Record, ignored: Option<Aspect>) -> Result<Moved, Miss> {
-    let mut stamps = Vec::new();
-    for dependency in record.trace.dependencies.iter().filter(|it| !it.is_moot) {
-        let now = check(record, dependency, ignored)?;
-        if let (Some(seen), Some(now), true) = (dependency.found.stat, now, dependency.saw_stamp())
-        {
-            stamps.push((seen.modified, now.modified, &dependency.path));
-        }
+    let (Some(seen), Some(now)) = (found.stat, now) else { return Ok(()) };
+    // The commit of the parent that wrote it has moved an mtime that this command could see.
+    if dependency.saw_stamp() && seen.modified != now.modified && ignored.is_none() {
+        return Err(Miss::at(Reason::StampOrder, path));
     }
-    if ignored.is_some() || stamps.iter().all(|(seen, now, _)| seen == now) {
-        return Ok(Moved::new());
-    }
-    // New stamps may have moved, but the command must have seen them in their true order.
-    stamps.sort_unstable();
-    match stamps.windows(2).find(|pair| pair[0].0.cmp(&pair[1].0) != pair[0].1.cmp(&pair[1].1)) {
-        Some(pair) => Err(Miss::at(Reason::StampOrder, pair[1].2)),
-        None => Ok(stamps.iter().map(|&(seen, now, _)| (seen, now)).collect()),
+    match writes.any() && storage::flags(real, now.kind()) != 0 {
+        true => Err(Miss::at(Reason::InodeFlags, path)),
+        false => Ok(()),
     }
 }
 
@@ -89,7 +86,11 @@ fn broken_aspect(
     if let Some(entries) = dependency.entries.as_ref().filter(|_| counts(Aspect::Entries)) {
         // Any change to a real directory's entries moves its ctime, so most need no second listing.
         let is_untouched = dependency.found.layer.is_none() && dependency.metadata && now == seen;
-        if !is_untouched && files::entries(real)? != *entries {
+        let differs = |mut now: files::Entries| {
+            now.retain(|name, _| !is_commit_folder(name));
+            now != *entries
+        };
+        if !is_untouched && differs(files::entries(real)?) {
             return Ok(Some(Aspect::Entries));
         }
     }

@@ -1,153 +1,203 @@
-//! The steps of a commit. Each can be done twice, so a commit that was cut short is finished by
-//! doing them all again.
+//! A commit's journal, which lies in its workspace while the commit is under way.
+//!
+//! After a crash, the next sandbox on that workspace finishes the commit, but only if nobody has
+//! changed the workspace since. Either way it says what it did.
 
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::folders;
+use super::steps::{Action, Step, Steps, is_same_inode};
 use crate::clock::Stamp;
-use crate::files::{self, Context, Shape, Stat, Xattrs};
+use crate::contain::Layout;
+use crate::files::{Context, Stat};
+use crate::tree;
 
-const FORMAT: u32 = 1;
-
-/// Paths are `OsString`s because JSON has no form for a path that is not UTF-8.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Step {
-    pub(super) path: OsString,
-    pub(super) action: Action,
-}
-
-/// `expected` is what the commit was planned against. Anything else at the path is this step's own
-/// result or someone's newer work, and stays.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Action {
-    Remove {
-        expected: Stat,
-    },
-    RemoveDirectory,
-    MakeDirectory,
-    /// Moves a staged file in.
-    Put {
-        staged: OsString,
-        expected: Option<Stat>,
-    },
-    /// Gives a file that an earlier step put in place another name.
-    Link {
-        first: OsString,
-        expected: Option<Stat>,
-    },
-    SetAttributes(Shape, Xattrs),
-    SetModified(Stamp),
-}
+const FORMAT: u32 = 2;
+const FILE: &str = "journal.json";
 
 #[derive(Serialize, Deserialize)]
 struct Journal {
     format: u32,
+    command: String,
+    workspace: OsString,
+    /// The inode of the journal's folder. A copy of the workspace has another, and is left alone.
+    folder_inode: u64,
     steps: Vec<Step>,
 }
 
-impl Step {
-    pub(super) fn apply(&self) -> io::Result<()> {
-        let path = Path::new(&self.path);
-        let is = |expected: Option<Stat>| Stat::of(path).map(|now| now == expected);
-        let is_directory = || Stat::of(path).map(|now| now.is_some_and(|it| it.is_dir()));
-        let done = match &self.action {
-            Action::Remove { expected } if is(Some(*expected))? => fs::remove_file(path),
-            Action::RemoveDirectory => fs::remove_dir(path),
-            Action::MakeDirectory => fs::create_dir(path),
-            Action::Put { staged, expected } if is(*expected)? => match fs::rename(staged, path) {
-                Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                    replace(path, |new| files::copy_file(staged.as_ref(), new))
-                        .and_then(|()| fs::remove_file(staged))
-                }
-                done => done,
-            },
-            Action::Link { first, expected } if is(*expected)? => {
-                replace(path, |new| fs::hard_link(first, new))
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+/// Lists the steps whose effects outlive the sandbox.
+pub(super) fn write(
+    folder: &Path,
+    layout: &Layout,
+    command: &str,
+    steps: &Steps,
+) -> io::Result<()> {
+    let is_lasting = |step: &&Step| !step.path().starts_with(&layout.scratch);
+    let journal = Journal {
+        format: FORMAT,
+        command: command.chars().take(200).collect(),
+        workspace: layout.workspace.real.clone().into(),
+        folder_inode: Stat::from(&folder.metadata()?).inode,
+        steps: steps.iter().filter(is_lasting).cloned().collect(),
+    };
+    let unfinished = folder.join("journal.new");
+    fs::write(&unfinished, serde_json::to_vec(&journal)?)?;
+    fs::rename(unfinished, folder.join(FILE))
+}
+
+/// Deals with the commit that a crash left in the workspace, if any, and says what was done.
+pub(crate) fn recover(layout: &Layout) -> io::Result<Option<String>> {
+    let is_there = |folder: &PathBuf| folder.symlink_metadata().is_ok_and(|it| it.is_dir());
+    let Some(folder) = folders::journal_folders(layout).into_iter().find(is_there) else {
+        return Ok(None);
+    };
+    // Whoever holds the lock is in the middle of this commit.
+    let Some(_lock) = layout.lock_workspace()? else { return Ok(None) };
+    let file = folder.join(FILE);
+    let report = match fs::read(&file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        text => Some(text.and_then(|text| finish(layout, &folder, &text)).context(file.display())?),
+    };
+    let others = layout.writable().map(|mount| folders::folder_in(mount, layout));
+    for folder in others.chain([folder]).filter(is_there) {
+        folders::remove(&folder).context(folder.display())?;
+    }
+    Ok(report)
+}
+
+fn finish(layout: &Layout, folder: &Path, text: &[u8]) -> io::Result<String> {
+    if serde_json::from_slice::<Version>(text).is_ok_and(|version| version.format > FORMAT) {
+        return Err(io::Error::other("a newer runahead must finish this commit"));
+    }
+    let workspace = &layout.workspace.real;
+    // The journal is not synced, so a power cut can leave it empty.
+    let Ok(mut journal) = serde_json::from_slice::<Journal>(text) else {
+        return Ok(format!(
+            "A commit was cut short in {}, and its journal is damaged. {CHECK}",
+            workspace.display()
+        ));
+    };
+    journal.move_to(workspace);
+    let mut progress = Vec::new();
+    for step in &journal.steps {
+        progress.extend(step.is_done()?);
+    }
+    let (done, total) = (progress.iter().filter(|&&is_done| is_done).count(), progress.len());
+    let start = format!(
+        "The commit of {:?} in {} was cut short after {done} of its {total} changes.",
+        journal.command,
+        workspace.display()
+    );
+    let (own, written) =
+        (Stat::from(&folder.metadata()?), Stat::from(&folder.join(FILE).metadata()?));
+    if own.inode != journal.folder_inode || !own.shape.is_ours() {
+        return Ok(format!(
+            "This workspace is a copy of one in which a commit was cut short. {CHECK}"
+        ));
+    }
+    if done == 0 {
+        return Ok(format!("{start} It is dropped, and the command has had no effect."));
+    }
+    match journal.disturbed_path(workspace, written.changed)? {
+        Some(_) if done == total => Ok(format!("{start} Nothing was left to do.")),
+        Some(path) => Ok(format!("{start} {} has changed since. {CHECK}", path.display())),
+        None => {
+            for step in journal.steps.iter().filter(|step| is_direct(step.path())) {
+                step.apply()?;
             }
-            Action::SetAttributes(shape, xattrs) if is_directory()? => {
-                files::set_attributes(path, *shape, xattrs)
+            Ok(format!("{start} It is finished now."))
+        }
+    }
+}
+
+pub(super) const CHECK: &str = "The commit is not finished, and no file was touched; check that the files are as you want them.";
+
+impl Journal {
+    /// The workspace may have been renamed since.
+    fn move_to(&mut self, workspace: &Path) {
+        let rebase = |path: &mut OsString| {
+            if let Ok(inside) = Path::new(path).strip_prefix(&self.workspace) {
+                *path = tree::join(workspace, inside).into();
             }
-            Action::SetModified(stamp) if is_directory()? => {
-                match files::set_modified(path, *stamp) {
-                    // Anyone may write to /tmp, but only its owner may set its mtime.
-                    Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
-                    done => done,
-                }
-            }
-            _ => Ok(()),
         };
-        use ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory, NotFound};
-        match done {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    NotFound | AlreadyExists | NotADirectory | DirectoryNotEmpty
-                ) =>
-            {
-                Ok(())
+        for step in &mut self.steps {
+            rebase(&mut step.path);
+            if let Action::Put { staged, .. } = &mut step.action {
+                rebase(staged);
             }
-            done => done.context(format_args!("cannot commit {}", path.display())),
         }
     }
-}
 
-/// Makes a file beside `path` and renames it over, so that nobody sees half of it.
-fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
-    let new = unfinished(path);
-    let _ = fs::remove_file(&new);
-    make(&new).and_then(|()| fs::rename(&new, path)).inspect_err(|_| drop(fs::remove_file(&new)))
-}
-
-fn unfinished(path: &Path) -> PathBuf {
-    path.with_file_name(".runahead-unfinished")
-}
-
-fn file_in(scratch: &Path) -> PathBuf {
-    scratch.join("journal.json")
-}
-
-/// Once this returns, the commit has happened as far as a later start is concerned.
-pub(super) fn write(scratch: &Path, steps: Vec<Step>) -> io::Result<()> {
-    let text = serde_json::to_vec(&Journal { format: FORMAT, steps })?;
-    replace(&file_in(scratch), |new| fs::write(new, text))
-}
-
-pub(super) fn close(scratch: &Path) -> io::Result<()> {
-    fs::remove_file(file_in(scratch))
-}
-
-pub(crate) fn is_pending(scratch: &Path) -> bool {
-    file_in(scratch).exists()
-}
-
-/// Finishes the commit that a dead supervisor left in its scratch folder, if any.
-pub(crate) fn recover(scratch: &Path) -> io::Result<()> {
-    let file = file_in(scratch);
-    let text = match fs::read(&file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-        text => text.context(file.display())?,
-    };
-    let journal: Journal = serde_json::from_slice(&text).context(file.display())?;
-    if journal.format != FORMAT {
-        return Err(io::Error::other(format!(
-            "{}: a newer runahead must finish this commit",
-            file.display()
-        )));
-    }
-    // A directory that was cleared may be a symlink by now, and no step must reach through that.
-    let is_direct = |step: &&Step| {
-        let directory = Path::new(&step.path).parent();
-        directory.is_some_and(|it| it.canonicalize().is_ok_and(|real| real == it))
-    };
-    for step in journal.steps.iter().filter(is_direct) {
-        if matches!(step.action, Action::Put { .. } | Action::Link { .. }) {
-            let _ = fs::remove_file(unfinished(step.path.as_ref()));
+    /// A path that is not as the crash left it.
+    fn disturbed_path(&self, workspace: &Path, written: Stamp) -> io::Result<Option<PathBuf>> {
+        let mut changed_by_commit = FxHashSet::default();
+        for step in &self.steps {
+            let now = Stat::of(step.path())?;
+            let is_intact = match (&step.action, step.is_done()?) {
+                (Action::Put { status, .. }, Some(true)) => {
+                    changed_by_commit.insert(step.path());
+                    // Renaming a file moves its ctime.
+                    now.is_some_and(|now| now == Stat { changed: now.changed, ..*status })
+                }
+                (Action::Put { expected: Some(expected), .. }, _) => is_same_inode(now, expected),
+                (Action::SetAttributes { .. } | Action::SetModified { .. }, _) => {
+                    changed_by_commit.insert(step.path());
+                    now.is_some_and(|now| now.is_dir())
+                }
+                _ => true,
+            };
+            if !is_intact {
+                return Ok(Some(step.path().into()));
+            }
+            changed_by_commit.extend(step.path().ancestors().skip(1));
         }
+        changed_since(workspace, written, |path, _| changed_by_commit.contains(path))
     }
-    journal.steps.iter().filter(is_direct).try_for_each(Step::apply)?;
-    close(scratch)
+}
+
+/// The first path in a workspace that changed after `moment`, other than by the commit itself.
+/// `.git` is left out, because even `git status` writes there.
+pub(super) fn changed_since(
+    workspace: &Path,
+    moment: Stamp,
+    is_by_commit: impl Fn(&Path, &Stat) -> bool,
+) -> io::Result<Option<PathBuf>> {
+    let mut changed = None;
+    tree::walk(workspace, |entry| {
+        let name = entry.relative.file_name().unwrap_or_default();
+        if changed.is_some() || name == ".git" || folders::is_commit_folder(name) {
+            return Ok(false);
+        }
+        let Some(stat) = Stat::of(entry.path)?.filter(|_| !name.is_empty()) else {
+            return Ok(true);
+        };
+        // Renaming one name of a file moves the ctime of all its names.
+        let is_linked = !stat.is_dir() && stat.links > 1;
+        let path = tree::join(workspace, entry.relative);
+        if (if is_linked { stat.modified } else { stat.changed }) > moment
+            && !is_by_commit(&path, &stat)
+        {
+            changed = Some(path);
+        }
+        // A sandbox's scratch folder may lie in the workspace.
+        Ok(!crate::contain::is_scratch_folder(name))
+    })?;
+    Ok(changed)
+}
+
+/// A directory that the commit cleared may be a symlink by now, and no step must reach through that.
+pub(super) fn is_direct(path: &Path) -> bool {
+    path.parent()
+        .is_some_and(|directory| directory.canonicalize().is_ok_and(|real| real == directory))
 }

@@ -1,74 +1,151 @@
-//! Moves a verified speculation's writes into the real directories.
+//! Moves a verified speculation's writes into the real directories: all of them, or none.
+//!
+//! `staging` first puts every file in one of the `folders` on its destination's mount. The `steps`
+//! then rename them into place, under a `journal` where the destination outlives the sandbox.
 
+mod folders;
+pub(crate) mod format_1;
+pub(crate) mod git_index;
 mod journal;
+mod staging;
 pub(crate) mod stamps;
+mod steps;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clock::Stamp;
 use crate::files::{self, Stat};
 use crate::layer::Change;
 use crate::speculation::Record;
-use crate::verify::{self, Baselines, Moved};
+use crate::verify::{self, Baselines};
 use crate::{Aspect, Miss, Reason};
-use journal::{Action, Step};
-use stamps::Restamping;
+use folders::Folders;
+use staging::Staging;
+use steps::{Action, Step, Steps};
 
-pub(crate) use journal::{is_pending, recover};
+pub(crate) use folders::is_commit_folder;
+pub(crate) use journal::recover;
 
-/// A speculation that passed verification, with what stood at each path that it changes.
+/// A speculation that passed verification.
 pub(crate) struct Commit {
-    /// Removals that clear the way, deepest first.
-    clearing: Vec<Step>,
-    /// What is left at each changed path once the way is clear.
-    standing: FxHashMap<PathBuf, Stat>,
-    moved: Moved,
-    /// If something was written after this step's own writes: the stamp that they must now follow.
-    pub(crate) restamp_after: Option<Stamp>,
+    targets: Targets,
     _lock: Option<File>,
 }
 
+/// What stood at each path that a speculation changes.
+#[derive(Default)]
+struct Targets {
+    /// The removals that clear the way, deepest first.
+    clearing: Vec<Step>,
+    /// The changed paths that those removals free.
+    cleared: FxHashSet<PathBuf>,
+    /// What is left at each changed path once the way is clear.
+    standing: FxHashMap<PathBuf, Stat>,
+}
+
 impl Commit {
-    /// `last_write` is no earlier than the newest stamp of any step so far.
-    pub(crate) fn verify(
-        record: &Record,
-        baselines: &Baselines,
-        last_write: Stamp,
-    ) -> Result<Self, Miss> {
+    pub(crate) fn verify(record: &Record, baselines: &Baselines) -> Result<Self, Miss> {
         let layout = &record.base.layout;
         let mut lock = None;
         if layout.in_place {
             let taken = Miss::at(Reason::OutsideLock, &layout.workspace.at);
             lock = Some(layout.lock_workspace()?.ok_or(taken)?);
         }
-        // Other programs' writes are not counted in `last_write`, so in place any may be later.
-        let is_late = stamps::own_stamps(&record.layer)
-            .first()
-            .is_some_and(|&it| layout.in_place || it <= last_write);
-        let (clearing, standing, moved) = Default::default();
-        let restamp_after = is_late.then_some(last_write);
-        let mut commit = Self { clearing, standing, moved, restamp_after, _lock: lock };
-        // Before the dependencies are checked, so that no edit can fall between the two unnoticed.
-        commit.survey_targets(record)?;
-        commit.moved = verify::validate(record, baselines)?;
-        if is_late || !commit.moved.is_empty() {
-            stamps::check_unrecorded(record)?;
-        }
-        Ok(commit)
+        // This comes before the dependencies are checked, so that no edit can fall between the two.
+        let targets = Targets::survey(record)?;
+        verify::validate(record, baselines)?;
+        Ok(Self { targets, _lock: lock })
     }
 
-    fn survey_targets(&mut self, record: &Record) -> io::Result<()> {
+    /// After a miss nothing has changed. After an error the commit is half done, and the sandbox
+    /// cannot go on. `shift` and `keeps_layer` are as in [`Staging`].
+    pub(crate) fn apply(
+        self,
+        record: &Record,
+        shift: Stamp,
+        keeps_layer: bool,
+    ) -> io::Result<Result<(), Miss>> {
+        let (layout, layer) = (&record.base.layout, &record.layer);
+        let staging = Staging { record, targets: &self.targets, shift, keeps_layer };
+        let (folders, steps) = match self.prepare(&staging) {
+            Ok(prepared) => prepared,
+            Err(miss) => return Ok(Err(miss)),
+        };
+        match steps.apply() {
+            Ok(Ok(())) => drop(folders),
+            Ok(Err(miss)) => return Ok(Err(miss)),
+            Err(error) => {
+                folders.keep();
+                return Err(error);
+            }
+        }
+        let mut placed = FxHashMap::default();
+        for (path, change) in &layer.changes {
+            // An edit that came straight after must not pass for this step's version.
+            let is_ours = |now: &Stat| {
+                change.stamp().is_none_or(|stamp| layer.shifted(stamp, shift) == now.modified)
+            };
+            let stat = Stat::of(&layout.real(path))?;
+            placed.extend(stat.filter(is_ours).map(|stat| (path.clone(), stat)));
+        }
+        let _ = layer.placed.set(placed);
+        Ok(Ok(()))
+    }
+
+    /// Does all that can be done before the first change to a real directory.
+    fn prepare<'a>(&self, staging: &Staging<'a>) -> Result<(Folders<'a>, Steps), Miss> {
+        let record = staging.record;
         let layout = &record.base.layout;
+        let mut folders =
+            Folders::new(layout, self.journal_folder(record)?).map_err(Miss::of_commit)?;
+        let steps = staging.stage(&mut folders)?;
+        if let Some(folder) = folders.journal() {
+            journal::write(folder, layout, &record.command, &steps).map_err(Miss::of_commit)?;
+        }
+        // Other programs have gone on since the verification.
+        if layout.in_place {
+            verify::check_outsiders(record)?;
+            verify::check_workspace(record, &folders.made)?;
+            check_unedited(&steps)?;
+        }
+        Ok((folders, steps))
+    }
+
+    /// A commit needs no journal if all that it changes ends with the sandbox.
+    fn journal_folder(&self, record: &Record) -> Result<Option<PathBuf>, Miss> {
+        let (layout, changes) = (&record.base.layout, &record.layer.changes);
+        let is_lasting =
+            |path: &PathBuf| layout.mount_of(path).is_some_and(|it| layout.outlives_sandbox(it));
+        if !changes.keys().any(is_lasting) {
+            return Ok(None);
+        }
+        let is_cleared = |folder: &Path| {
+            self.targets.cleared.iter().any(|path| folder.starts_with(layout.real(path)))
+        };
+        let can_hold = |folder: &PathBuf| {
+            let parent = folder.parent().and_then(|parent| parent.symlink_metadata().ok());
+            parent.is_some_and(|parent| parent.is_dir()) && !is_cleared(folder)
+        };
+        match folders::journal_folders(layout).into_iter().find(can_hold) {
+            None => Err(Miss::new(Reason::UnlikeHost, "it removes the workspace")),
+            folder => Ok(folder),
+        }
+    }
+}
+
+impl Targets {
+    fn survey(record: &Record) -> io::Result<Self> {
+        let (layout, mut targets) = (&record.base.layout, Self::default());
         for (path, change) in &record.layer.changes {
             // Beneath a directory that is new there is nothing, whatever a lookup there finds now.
             let is_reachable = layout.mount_of(path).is_some_and(|mount| mount.at == *path)
                 || path
                     .parent()
-                    .is_some_and(|parent| self.standing.get(parent).is_some_and(Stat::is_dir));
+                    .is_some_and(|parent| targets.standing.get(parent).is_some_and(Stat::is_dir));
             let real = layout.real(path);
             let Some(stat) = (if is_reachable { Stat::of(&real)? } else { None }) else { continue };
             let stays = match change {
@@ -77,162 +154,37 @@ impl Commit {
                 Change::Directory(directory) => stat.is_dir() && !directory.is_opaque,
             };
             if stays {
-                self.standing.insert(path.clone(), stat);
+                targets.standing.insert(path.clone(), stat);
             } else {
-                self.clear(real, stat)?;
+                targets.cleared.insert(path.clone());
+                targets.clear(real, stat)?;
             }
         }
-        Ok(())
+        Ok(targets)
     }
 
     fn clear(&mut self, real: PathBuf, expected: Stat) -> io::Result<()> {
-        if !expected.is_dir() {
-            self.clearing.push(Step { path: real.into(), action: Action::Remove { expected } });
-            return Ok(());
-        }
-        for child in files::entries(&real)?.keys().map(|name| real.join(name)) {
-            if let Some(stat) = Stat::of(&child)? {
-                self.clear(child, stat)?;
+        if expected.is_dir() {
+            for child in files::entries(&real)?.keys().map(|name| real.join(name)) {
+                if let Some(stat) = Stat::of(&child)? {
+                    self.clear(child, stat)?;
+                }
             }
         }
-        self.clearing.push(Step { path: real.into(), action: Action::RemoveDirectory });
+        self.clearing.push(Step { path: real.into(), action: Action::Remove { expected } });
         Ok(())
-    }
-
-    /// Returns the newest stamp that it placed, if any. After a miss nothing has changed; after an
-    /// error the commit is half done, and the sandbox cannot go on. `keep_layer` is for a layer that
-    /// a running speculation has mounted, from which files must not vanish.
-    pub(crate) fn apply(
-        self,
-        record: &Record,
-        keep_layer: bool,
-    ) -> io::Result<Result<Option<Stamp>, Miss>> {
-        let (layout, layer) = (&record.base.layout, &record.layer);
-        let restamping = Restamping::new(record, &self.moved, self.restamp_after);
-        let staging = layout.scratch.join("staged");
-        // A store on a tmpfs would not outlive a crash.
-        let is_durable = !layout.in_place || layout.store_is_on_scratch()?;
-        let staging = (keep_layer || !is_durable).then_some(staging.as_path());
-        let steps = match self.stage(record, &restamping, staging) {
-            Ok(steps) => steps,
-            Err(error) => return Ok(Err(error.into())),
-        };
-        // Other programs have gone on since the verification.
-        if layout.in_place
-            && let Err(miss) = verify::check_outsiders(record)
-                .and_then(|()| verify::check_workspace(record))
-                .and_then(|()| check_unedited(&steps))
-        {
-            return Ok(Err(miss));
-        }
-        // Only the host's own folders outlive the sandbox.
-        let lasting = steps.iter().filter(|step| {
-            layout.on_host
-                || (layout.in_place && Path::new(&step.path).starts_with(&layout.workspace.real))
-        });
-        let lasting: Vec<Step> = lasting
-            .filter(|step| !Path::new(&step.path).starts_with(&layout.scratch))
-            .cloned()
-            .collect();
-        let is_journalled = !lasting.is_empty();
-        if is_journalled && let Err(error) = journal::write(&layout.scratch, lasting) {
-            return Ok(Err(error.into()));
-        }
-        steps.iter().try_for_each(Step::apply)?;
-        if is_journalled {
-            journal::close(&layout.scratch)?;
-        }
-        let mut placed = FxHashMap::default();
-        for (path, change) in &layer.changes {
-            let stat = Stat::of(&layout.real(path))?;
-            // An edit that came straight after must not pass for this step's version.
-            let is_ours = |now: &Stat| {
-                change.stamp().is_none_or(|stamp| restamping.apply(stamp) == now.modified)
-            };
-            placed.extend(stat.filter(is_ours).map(|stat| (path.clone(), stat)));
-        }
-        let _ = layer.placed.set(placed);
-        let newest = stamps::own_stamps(layer).last().map(|&stamp| restamping.apply(stamp));
-        Ok(Ok(newest))
-    }
-
-    /// Readies each file to be moved in, and lists the steps. The real directories are not touched.
-    fn stage(
-        &self,
-        record: &Record,
-        restamping: &Restamping,
-        staging: Option<&Path>,
-    ) -> io::Result<Vec<Step>> {
-        let (base, layer) = (&record.base, &record.layer);
-        let (mut steps, mut finishing) = (self.clearing.clone(), Vec::new());
-        let mut first_names: FxHashMap<u64, PathBuf> = FxHashMap::default();
-        if let Some(staging) = staging {
-            let _ = fs::remove_dir_all(staging);
-            fs::create_dir(staging)?;
-        }
-        for (number, (path, change)) in layer.changes.iter().enumerate() {
-            let (real, upper) = (base.layout.real(path), layer.upper(base, path));
-            let expected = self.standing.get(path).copied();
-            let step = |action| Step { path: real.clone().into(), action };
-            match change {
-                Change::Removed => {}
-                Change::File(stat) if first_names.contains_key(&stat.inode) => {
-                    if staging.is_none() {
-                        fs::remove_file(&upper)?;
-                    }
-                    steps.push(step(Action::Link {
-                        first: first_names[&stat.inode].clone().into(),
-                        expected,
-                    }));
-                }
-                Change::File(stat) => {
-                    let staged =
-                        staging.map_or(upper.clone(), |staging| staging.join(number.to_string()));
-                    match staging {
-                        Some(_) => files::copy_file(&upper, &staged)?,
-                        None => files::set_xattrs(&upper, &files::xattrs(&upper)?)?,
-                    }
-                    if restamping.apply(stat.modified) != stat.modified {
-                        files::set_modified(&staged, restamping.apply(stat.modified))?;
-                    }
-                    first_names.insert(stat.inode, real.clone());
-                    steps.push(step(Action::Put { staged: staged.into(), expected }));
-                }
-                Change::Directory(directory) => {
-                    if expected.is_none() {
-                        steps.push(step(Action::MakeDirectory));
-                    }
-                    // Renaming a file in moves its directory's mtime, which writing to it would not.
-                    let has_files = || {
-                        layer
-                            .children(path)
-                            .any(|(_, child)| !matches!(child, Change::Directory(_)))
-                    };
-                    let kept = expected.filter(|_| has_files()).map(|stat| stat.modified);
-                    let modified = change.stamp().map(|stamp| restamping.apply(stamp)).or(kept);
-                    finishing.extend(modified.map(|stamp| step(Action::SetModified(stamp))));
-                    if directory.sets_attributes {
-                        finishing.push(step(Action::SetAttributes(
-                            directory.stat.shape,
-                            files::xattrs(&upper)?,
-                        )));
-                    }
-                }
-            }
-        }
-        steps.extend(finishing.into_iter().rev());
-        Ok(steps)
     }
 }
 
-/// A last look at the files that are about to be replaced or removed.
-fn check_unedited(steps: &[Step]) -> Result<(), Miss> {
-    for step in steps {
+/// Takes a last look at the files that are about to be replaced or removed.
+fn check_unedited(steps: &Steps) -> Result<(), Miss> {
+    for step in steps.iter() {
         if let Action::Remove { expected } | Action::Put { expected: Some(expected), .. } =
             step.action
-            && Stat::of(step.path.as_ref())? != Some(expected)
+            && !expected.is_dir()
+            && Stat::of(step.path())? != Some(expected)
         {
-            return Err(Miss::at(Reason::Stale(Aspect::Content), step.path.as_ref()));
+            return Err(Miss::at(Reason::Stale(Aspect::Content), step.path()));
         }
     }
     Ok(())

@@ -200,6 +200,13 @@ impl Shell {
     }
 }
 
+/// Turns address randomisation off for this thread's later children. A container may forbid that,
+/// and addresses then vary as usual.
+pub(super) fn fix_addresses() {
+    // SAFETY: this call takes a number, and affects only programs that are started later.
+    unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
+}
+
 /// The kernel takes no argument of 128 KiB, so a longer command goes in pieces that bash joins.
 fn shell_words(shell: &str, command: &str) -> io::Result<Vec<CString>> {
     const JOIN: &str = r#"IFS=; set -- "$*"; IFS=$' \t\n'; eval "set --; $1""#;

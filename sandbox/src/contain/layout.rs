@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::files::Shape;
@@ -10,7 +9,7 @@ use crate::files::Shape;
 pub(crate) struct Layout {
     /// The commands' `/`.
     pub(crate) root: PathBuf,
-    /// Holds journals. It survives a crash, which `store` need not.
+    /// The folder that holds all of the sandbox's own files.
     pub(crate) scratch: PathBuf,
     /// Holds the private folders and all layers, on one filesystem that overlays can write to.
     pub(crate) store: PathBuf,
@@ -87,8 +86,9 @@ impl Layout {
         }
     }
 
-    pub(crate) fn store_is_on_scratch(&self) -> io::Result<bool> {
-        Ok(self.store.metadata()?.dev() == self.scratch.metadata()?.dev())
+    /// Whether a mount is a folder of the host's own, and not a private one.
+    pub(crate) fn outlives_sandbox(&self, mount: &Mount) -> bool {
+        !mount.real.starts_with(&self.scratch)
     }
 
     /// Keeps other sandboxes from committing to a shared workspace while it is held.

@@ -11,7 +11,7 @@ mod root;
 mod scratch;
 mod streams;
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 pub(crate) use launch::{Init, Launcher, Shell};
@@ -20,7 +20,9 @@ pub(crate) use mounts::{Overlay, bind, bind_read_only};
 pub(crate) use namespaces::leave_network;
 pub(crate) use processes::{Process, processes};
 
-use crate::Config;
+pub(crate) use scratch::is_scratch_folder;
+
+use crate::{Config, commit};
 use scratch::Scratch;
 
 /// Fields drop in order: the processes end before their folders go.
@@ -40,6 +42,15 @@ impl Containment {
         }
         let scratch = Scratch::create(&config.scratch)?;
         let layout = root::build(config, &scratch, privileged)?;
+        let shared = layout.in_place.then_some(layout.workspace.real.as_path());
+        let mut reports = scratch::clear_stale(&scratch, shared)?;
+        reports.extend(shared.map(|_| commit::recover(&layout)).transpose()?.flatten());
+        for report in reports {
+            let _ = writeln!(io::stderr(), "warning: {report}");
+        }
+        if config.fixes_addresses {
+            launch::fix_addresses();
+        }
         let launcher = Launcher::new(&layout.root)?;
         // A thread that has made a pid namespace can start no more threads, so one is spent on it.
         let init = std::thread::scope(|scope| scope.spawn(|| launcher.init()).join());

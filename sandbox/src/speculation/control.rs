@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::Miss;
+use crate::clock::{self, Stamp};
 use crate::contain::Init;
 
 #[derive(Default)]
 pub(crate) struct Control {
     is_favoured: AtomicBool,
-    is_promoted: AtomicBool,
+    promoted_at: OnceLock<Stamp>,
+    last_write: Mutex<Stamp>,
     is_doubted: AtomicBool,
     miss: OnceLock<Miss>,
     init: Mutex<Option<Arc<Init>>>,
@@ -21,18 +23,23 @@ impl Control {
     }
 
     pub(crate) fn promote(&self) {
-        self.is_promoted.store(true, Ordering::Relaxed);
+        self.promoted_at.get_or_init(clock::now);
     }
 
     /// For another attempt at the same speculation.
     pub(crate) fn renewed(&self) -> Self {
         let is_favoured = self.is_favoured().into();
-        Self { is_favoured, is_promoted: self.is_promoted().into(), ..Self::default() }
+        Self { is_favoured, promoted_at: self.promoted_at.clone(), ..Self::default() }
     }
 
-    /// Says that the real files may have changed.
-    pub(crate) fn doubt(&self) {
+    /// Says that the real files may have changed, and when they were last written.
+    pub(crate) fn doubt(&self, last_write: Stamp) {
+        *self.last_write.lock().expect("no holder panics") = last_write;
         self.is_doubted.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn last_write(&self) -> Stamp {
+        *self.last_write.lock().expect("no holder panics")
     }
 
     /// Kills every process. The first miss is the one reported.
@@ -56,10 +63,14 @@ impl Control {
     }
 
     pub(crate) fn is_promoted(&self) -> bool {
-        self.is_promoted.load(Ordering::Relaxed)
+        self.promoted_at().is_some()
     }
 
-    pub(super) fn check(&self) -> Result<(), Miss> {
+    pub(crate) fn promoted_at(&self) -> Option<Stamp> {
+        self.promoted_at.get().copied()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Miss> {
         self.miss.get().cloned().map_or(Ok(()), Err)
     }
 }

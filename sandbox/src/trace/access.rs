@@ -2,12 +2,13 @@
 
 mod host;
 mod outside;
+mod stamps;
+mod status;
 mod writes;
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
@@ -15,14 +16,15 @@ use rustix::fs::FileType;
 
 use super::listener::{Answer, Trap};
 use super::paths::{Id, Paths, ROOT, Resolved};
-use super::syscalls::{self, Name, Request, StatBuffer};
+use super::syscalls::{self, Name, Request};
 use super::{disguise, interpreter};
 use crate::base::Base;
-use crate::clock::Stamp;
+use crate::clock::{self, Stamp};
 use crate::dependency::Dependency;
 use crate::files::Stat;
-use crate::speculation::{Setting, Speculation};
+use crate::speculation::{Control, Setting, Speculation};
 use crate::{Aspect, Caller, Miss, Reason, Validator};
+use stamps::{KnownStamps, StampWatch};
 
 /// What a finished speculation relied on.
 pub(crate) struct Trace {
@@ -30,16 +32,25 @@ pub(crate) struct Trace {
     pub(crate) dependencies: Vec<Dependency>,
     /// The inodes of the real files that it locked.
     pub(crate) locks: Vec<(PathBuf, u64)>,
+    pub(crate) known_stamps: KnownStamps,
+    /// No reading of a clock by the command was earlier than this.
+    pub(crate) coarse_start: Stamp,
+    /// By mount point: the bytes of the files that it wrote and then removed or overwrote.
+    pub(crate) discarded: FxHashMap<PathBuf, u64>,
 }
 
 pub(crate) struct Tracer<'a> {
     setting: &'a Setting,
     base: &'a Base,
     caller: &'a Caller,
+    control: &'a Control,
     first_on_path: &'a Path,
     /// The folder of the speculation's own layer.
     folder: &'a Path,
     started: Stamp,
+    coarse_start: Stamp,
+    stamps: StampWatch,
+    discarded: FxHashMap<PathBuf, u64>,
     paths: Paths<'a>,
     /// By thread: a `stat(".")` that may turn out to be the start of bash's search for a program.
     undecided: FxHashMap<u32, Id>,
@@ -52,7 +63,7 @@ pub(crate) struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(speculation: &'a Speculation, started: Stamp) -> Result<Self, Miss> {
-        let Speculation { setting, base, caller, folder, .. } = speculation;
+        let Speculation { setting, base, caller, folder, control, .. } = speculation;
         let folder = folder.path();
         let mut paths = Paths::new(base, &setting.policy, folder)?;
         // The shell enters the workspace before tracing starts, and an overlay's root is a copy
@@ -64,9 +75,13 @@ impl<'a> Tracer<'a> {
             setting,
             base,
             caller,
+            control,
             first_on_path: caller.search_path().next().unwrap_or_default().as_ref(),
             folder,
             started,
+            coarse_start: clock::coarse_now(),
+            stamps: StampWatch::default(),
+            discarded: FxHashMap::default(),
             paths,
             undecided: FxHashMap::default(),
             has_merged_directory_open: false,
@@ -80,6 +95,7 @@ impl<'a> Tracer<'a> {
     pub(crate) fn handle(&mut self, trap: &Trap) -> Result<Answer, Miss> {
         let request = syscalls::decode(trap);
         self.settle_search(trap, &request)?;
+        self.settle_stats(Some(trap.tid));
         match request {
             Request::Open(name, flags) => return self.open(trap, name, flags),
             Request::OpenHow(name, how) => {
@@ -89,7 +105,9 @@ impl<'a> Tracer<'a> {
                 }
                 return self.open(trap, name, trap.read_word(how)?.unwrap_or(0) as _);
             }
-            Request::Stat(name, buffer) => return self.stat(trap, name, buffer),
+            Request::Stat { name, buffer, allows_empty } => {
+                return self.stat(trap, name, buffer, allows_empty);
+            }
             Request::StatFs(name, address) => return self.stat_filesystem(trap, name, address),
             Request::Lookup(name, mode) => self.look_up(trap, name, mode)?,
             Request::ReadLink(name) => self.read(trap, name, Aspect::Target)?,
@@ -126,14 +144,18 @@ impl<'a> Tracer<'a> {
     /// Call this once the command's processes are gone.
     pub(crate) fn finish(&mut self) -> Result<Trace, Miss> {
         for (_, directory) in std::mem::take(&mut self.undecided) {
-            self.paths.depend(directory, Aspect::Metadata)?;
+            self.observe_directory(directory)?;
         }
+        self.settle_stats(None);
         if self.setting.config.validator == Validator::Traced {
             self.paths.check_undisturbed()?;
         }
         Ok(Trace {
             dependencies: self.paths.take_dependencies(),
             locks: std::mem::take(&mut self.locks),
+            known_stamps: std::mem::take(&mut self.stamps.known),
+            coarse_start: self.coarse_start,
+            discarded: std::mem::take(&mut self.discarded),
         })
     }
 
@@ -191,14 +213,10 @@ impl<'a> Tracer<'a> {
     /// Records a read, unless it reads the command's own version of a file. What that version kept
     /// of the base was recorded when it was written.
     fn observe(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
-        let dependency = &mut self.paths[id].dependency;
-        if dependency.writes.any() && !dependency.found.is_dir() {
-            let upper = self.base.layout.upper(self.folder, &dependency.path);
-            if upper.is_some_and(|upper| upper.symlink_metadata().is_ok()) {
-                dependency.writes.revisited |= matches!(aspect, Aspect::Content | Aspect::Metadata);
-                return Ok(());
-            }
+        if !self.paths[id].dependency.found.is_dir() && self.own_version(id).is_some() {
+            return Ok(());
         }
+        let dependency = &self.paths[id].dependency;
         // Verification would find this too, but only after the whole run.
         let is_late = |stat: Stat| !stat.is_dir() && stat.has_changed_since(self.started);
         if aspect == Aspect::Content
@@ -209,6 +227,12 @@ impl<'a> Tracer<'a> {
             return Err(Miss::at(Reason::Stale(aspect), &dependency.path));
         }
         self.paths.depend(id, aspect)
+    }
+
+    /// What the speculation's own layer has at a path that the command has written.
+    fn own_version(&self, id: Id) -> Option<Metadata> {
+        let dependency = Some(&self.paths[id].dependency).filter(|it| it.writes.any())?;
+        self.base.layout.upper(self.folder, &dependency.path)?.symlink_metadata().ok()
     }
 
     fn open(&mut self, trap: &Trap, mut name: Name, flags: libc::c_int) -> Result<Answer, Miss> {
@@ -236,7 +260,10 @@ impl<'a> Tracer<'a> {
         };
         self.open_as_on_host(trap, id, flags)?;
         match self.paths.kind_now(id)? {
-            Some(FileType::Directory) if has(libc::O_TMPFILE) => self.make_unnamed(id)?,
+            Some(FileType::Directory) if has(libc::O_TMPFILE) => {
+                self.make_unnamed(id)?;
+                self.note_discarded(id, 0);
+            }
             Some(FileType::Directory) => {
                 self.has_opened_directory |= self.paths[id].is_writable;
                 self.has_merged_directory_open |= self.paths[id].is_copied_up;
@@ -258,81 +285,6 @@ impl<'a> Tracer<'a> {
             Some(_) => return Err(Miss::at(Reason::SpecialFile, self.path(id))),
         }
         Ok(Answer::Continue)
-    }
-
-    fn stat(&mut self, trap: &Trap, name: Name, buffer: StatBuffer) -> Result<Answer, Miss> {
-        let Some(path) = Self::text(trap, name)? else { return Ok(Answer::Continue) };
-        // Opening a file recorded all that `fstat` can tell, so only a disguise may be due.
-        if path.is_empty() && name.fd != libc::AT_FDCWD {
-            if self.has_removed_what_it_read {
-                check_unlinked(&link_to(trap, name))?;
-            }
-            let is_merged = |it: std::fs::Metadata| it.is_dir() && it.nlink() == 1;
-            if !self.has_merged_directory_open
-                || !link_to(trap, name).metadata().is_ok_and(is_merged)
-            {
-                return Ok(Answer::Continue);
-            }
-        }
-        let Resolved::Path(id) = self.resolve(trap, name, &path)? else {
-            return Ok(Answer::Continue);
-        };
-        self.stat_as_on_host(trap, id)?;
-        if path == b"." && name.fd == libc::AT_FDCWD {
-            self.undecided.insert(trap.tid, id);
-        } else {
-            self.observe(id, Aspect::Metadata)?;
-        }
-        if self.paths[id].is_copied_up
-            && self.is_searchable(id)
-            && self.paths.kind_now(id)? == Some(FileType::Directory)
-        {
-            let dependency = &self.paths[id].dependency;
-            let seen = self.base.layout.seen(&dependency.path);
-            return Ok(disguise::stat_directory(trap, buffer, &seen, &dependency.real)?);
-        }
-        Ok(Answer::Continue)
-    }
-
-    /// Before each search of `PATH`, bash stats "." to compare inodes. That must not make every
-    /// command depend on the mtime of its directory, as any other `stat` of a directory does.
-    fn settle_search(&mut self, trap: &Trap, next: &Request) -> Result<(), Miss> {
-        let Some(directory) = self.undecided.remove(&trap.tid) else { return Ok(()) };
-        if let Request::Stat(name, _) = next
-            && let Some(path) = Self::text(trap, *name)?
-            && Path::new(OsStr::from_bytes(&path)).parent() == Some(self.first_on_path)
-        {
-            return Ok(());
-        }
-        self.observe(directory, Aspect::Metadata)
-    }
-
-    /// The tracer may enter directories that the command may not, and must not answer for those.
-    fn is_searchable(&self, id: Id) -> bool {
-        let lets_owner_in = |id: Id| {
-            let dependency = &self.paths[id].dependency;
-            let mode = match dependency.writes.attributes || dependency.writes.named {
-                true => self.base.layout.seen(&dependency.path).metadata().ok().map(|it| it.mode()),
-                false => dependency.found.stat.map(|stat| stat.shape.mode),
-            };
-            mode.is_some_and(|mode| mode & libc::S_IXUSR != 0)
-        };
-        self.paths.lineage(id).all(lets_owner_in)
-    }
-
-    fn stat_filesystem(&mut self, trap: &Trap, name: Name, address: u64) -> Result<Answer, Miss> {
-        match self.find(trap, name)? {
-            Some(id) if self.paths[id].is_writable && self.paths.kind_now(id)?.is_some() => {
-                let mount =
-                    self.base.layout.mount_of(self.path(id)).expect("a writable path is mounted");
-                Ok(disguise::stat_filesystem(trap, address, &mount.real)?)
-            }
-            // The host may be able to write where the sandbox cannot.
-            Some(id) if self.base.layout.on_host && self.paths.kind_now(id)?.is_some() => {
-                Ok(disguise::stat_filesystem(trap, address, self.path(id))?)
-            }
-            _ => Ok(Answer::Continue),
-        }
     }
 
     fn execute(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
@@ -366,15 +318,5 @@ fn link_to(trap: &Trap, name: Name) -> PathBuf {
     match name.fd {
         libc::AT_FDCWD => format!("/proc/{}/cwd", trap.tid).into(),
         fd => format!("/proc/{}/fd/{fd}", trap.tid).into(),
-    }
-}
-
-/// An open file of the base keeps its link count when it is removed, where a real one's drops to 0.
-fn check_unlinked(link: &Path) -> Result<(), Miss> {
-    let target = link.read_link().unwrap_or_default();
-    let is_removed = target.as_os_str().as_bytes().ends_with(b" (deleted)");
-    match is_removed && link.metadata().is_ok_and(|it| it.nlink() > 0) {
-        true => Err(Miss::new(Reason::OpenFile, target.file_name().unwrap_or_default().display())),
-        false => Ok(()),
     }
 }

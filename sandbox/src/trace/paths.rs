@@ -234,7 +234,7 @@ impl<'a> Paths<'a> {
 
     /// Whether the command may have put something else at the path than the base has. A trap comes
     /// before its call takes effect, so what is there now is asked afresh each time.
-    fn is_unsettled(&self, id: Id) -> bool {
+    pub(super) fn is_unsettled(&self, id: Id) -> bool {
         self[id].is_writable && self.lineage(id).any(|id| self[id].dependency.writes.named)
     }
 
@@ -272,13 +272,21 @@ impl<'a> Paths<'a> {
         })
     }
 
-    /// Fails if a real file that the command has read is not as it was.
+    /// Fails if a real file that the command has read is not as it was, or if the commit of a parent
+    /// has moved an mtime that the command could see.
     pub(super) fn check_unchanged(&self) -> Result<(), Miss> {
         let dependencies =
             self.nodes.iter().filter(|node| node.is_writable).map(|node| &node.dependency);
-        for dependency in dependencies.filter(|it| it.content && it.found.layer.is_none()) {
-            if Stat::of(&dependency.real)? != dependency.found.stat {
-                return Err(Miss::at(Reason::Stale(Aspect::Content), &dependency.path));
+        for Dependency { path, real, found, .. } in dependencies.filter(|it| it.content) {
+            let placed = |layer: usize| self.base.chain[layer].placed.get()?.get(path);
+            match (found.layer.map(placed), found.stat) {
+                (None, seen) if Stat::of(real)? != seen => {
+                    return Err(Miss::at(Reason::Stale(Aspect::Content), path));
+                }
+                (Some(Some(placed)), Some(seen)) if placed.modified != seen.modified => {
+                    return Err(Miss::at(Reason::StampOrder, path));
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -26,8 +26,17 @@ pub(super) enum Alteration {
     ModeOrOwner,
     /// With the address of the attribute's name.
     Xattr(u64),
-    Times,
+    Times(NewTimes),
     Size,
+}
+
+/// The times that a request gives a file.
+#[derive(Clone, Copy)]
+pub(super) enum NewTimes {
+    Now,
+    Given,
+    /// The address of two `timespec`s, each of which may also say "now" or "leave it".
+    Timespecs(u64),
 }
 
 /// A request whose answer depends on which processes, interfaces and privileges there are.
@@ -49,7 +58,12 @@ pub(super) enum Request {
     Open(Name, c_int),
     /// With the address of an `open_how`.
     OpenHow(Name, u64),
-    Stat(Name, StatBuffer),
+    /// An empty path is an error, unless the call asks about the descriptor itself.
+    Stat {
+        name: Name,
+        buffer: StatBuffer,
+        allows_empty: bool,
+    },
     StatFs(Name, u64),
     /// With the permissions that it asks about.
     Lookup(Name, c_int),
@@ -104,12 +118,17 @@ pub(super) fn decode(trap: &Trap) -> Request {
     let fd = |fd| at(fd, 0, true);
     let has = |flags: u64, flag: c_int| flags as c_int & flag != 0;
     let unless_nofollow = |flags| at(a, b, !has(flags, AT_SYMLINK_NOFOLLOW));
+    let stat_at = |flags, buffer| Stat {
+        name: unless_nofollow(flags),
+        buffer,
+        allows_empty: has(flags, AT_EMPTY_PATH),
+    };
     match trap.number {
         SYS_openat => Open(at(a, b, true), c as c_int),
         SYS_openat2 => OpenHow(at(a, b, true), c),
-        SYS_newfstatat => Stat(unless_nofollow(d), StatBuffer::Stat(c)),
-        SYS_fstat => Stat(fd(a), StatBuffer::Stat(b)),
-        SYS_statx => Stat(unless_nofollow(c), StatBuffer::Statx { address: e, mask: d as u32 }),
+        SYS_newfstatat => stat_at(d, StatBuffer::Stat(c)),
+        SYS_fstat => Stat { name: fd(a), buffer: StatBuffer::Stat(b), allows_empty: true },
+        SYS_statx => stat_at(c, StatBuffer::Statx { address: e, mask: d as u32 }),
         SYS_statfs => StatFs(path(a, true), b),
         SYS_fstatfs => StatFs(fd(a), b),
         SYS_faccessat => Lookup(at(a, b, true), c as c_int),
@@ -139,7 +158,10 @@ pub(super) fn decode(trap: &Trap) -> Request {
         SYS_setxattr | SYS_removexattr => Alter(path(a, true), Alteration::Xattr(b)),
         SYS_lsetxattr | SYS_lremovexattr => Alter(path(a, false), Alteration::Xattr(b)),
         SYS_fsetxattr | SYS_fremovexattr => Alter(fd(a), Alteration::Xattr(b)),
-        SYS_utimensat => Alter(unless_nofollow(d), Alteration::Times),
+        SYS_utimensat => {
+            let times = if c == 0 { NewTimes::Now } else { NewTimes::Timespecs(c) };
+            Alter(unless_nofollow(d), Alteration::Times(times))
+        }
         SYS_truncate => Alter(path(a, true), Alteration::Size),
         SYS_flock => Lock(fd(a)),
         SYS_fcntl if is_lock(b) => Lock(fd(a)),
@@ -186,13 +208,16 @@ const RENAMEAT: c_long = 38;
 #[allow(non_upper_case_globals, reason = "libc's names")]
 fn legacy(trap: &Trap) -> Option<Request> {
     use Request::*;
-    let [a, b, ..] = trap.args;
+    let [a, b, c, ..] = trap.args;
     let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
+    let stat = |name| Stat { name, buffer: StatBuffer::Stat(b), allows_empty: false };
+    let times =
+        |address| Alteration::Times(if address == 0 { NewTimes::Now } else { NewTimes::Given });
     Some(match trap.number {
         SYS_open => Open(path(a, true), b as c_int),
         SYS_creat => Open(path(a, true), O_CREAT | O_WRONLY | O_TRUNC),
-        SYS_stat => Stat(path(a, true), StatBuffer::Stat(b)),
-        SYS_lstat => Stat(path(a, false), StatBuffer::Stat(b)),
+        SYS_stat => stat(path(a, true)),
+        SYS_lstat => stat(path(a, false)),
         SYS_access => Lookup(path(a, true), b as c_int),
         SYS_readlink => ReadLink(path(a, false)),
         SYS_mkdir => Make(path(a, false)),
@@ -204,10 +229,8 @@ fn legacy(trap: &Trap) -> Option<Request> {
         SYS_link => Link { from: path(a, false), to: path(b, false) },
         SYS_chmod | SYS_chown => Alter(path(a, true), Alteration::ModeOrOwner),
         SYS_lchown => Alter(path(a, false), Alteration::ModeOrOwner),
-        SYS_utime | SYS_utimes => Alter(path(a, true), Alteration::Times),
-        SYS_futimesat => {
-            Alter(Name { fd: a as c_int, address: b, follow: true }, Alteration::Times)
-        }
+        SYS_utime | SYS_utimes => Alter(path(a, true), times(b)),
+        SYS_futimesat => Alter(Name { fd: a as c_int, address: b, follow: true }, times(c)),
         SYS_inotify_init => Barred(Reason::Waits),
         _ => return None,
     })

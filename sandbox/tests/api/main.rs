@@ -5,12 +5,15 @@ mod containment;
 mod crashes;
 mod filesystems;
 mod fixture;
+mod full_disks;
 mod host;
 mod kinds;
 mod limits;
 mod ordering;
 mod outsiders;
 mod reasons;
+mod snapshots;
+mod stamps;
 #[path = "../support/mod.rs"]
 mod support;
 mod timeouts;

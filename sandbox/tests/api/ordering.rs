@@ -20,18 +20,6 @@ fn a_chain_commits_in_part() {
 }
 
 #[test]
-fn an_early_write_is_stamped_in_the_order_of_commits() {
-    require!();
-    let mut fixture = Fixture::copied("");
-    let edit = fixture.guess("echo > source", &[]);
-    fixture.run("echo > built");
-    let check = fixture.guess("[ source -nt built ]", &[edit]);
-    fixture.serve(edit).unwrap();
-    assert_missed(fixture.serve(check), Reason::StampOrder, "");
-    assert_eq!(fixture.run("[ source -nt built ]").exit_code, 0);
-}
-
-#[test]
 fn a_real_command_voids_a_verification() {
     require!();
     let mut fixture = Fixture::copied("echo old > file");

@@ -61,10 +61,31 @@ fn a_command_that_cannot_start() {
 }
 
 #[test]
-fn a_file_that_keeps_a_stamp_which_the_commit_changes() {
+fn a_git_index_that_holds_a_ctime_which_the_commit_changes() {
     require!(works("git --version"));
-    is_refused("stat -c %Y file > log", Reason::StampRecorded, "/workspace/log");
     is_refused("git init -q; git add file", Reason::GitIndex, "/workspace/.git/index");
+}
+
+#[test]
+fn what_a_copy_up_would_lose() {
+    require!(works("chattr -V 2>&1 | grep -q chattr"));
+    let setup = "mkdir flagged-folder; touch flagged plain; chattr +d flagged*
+        fallocate -l 1M reserved; touch past-end; fallocate -n -l 1M past-end
+        echo data > sparse; truncate -s 1M sparse";
+    let mut fixture = Fixture::in_place(setup);
+    for (command, reason, path) in [
+        ("echo > flagged", Reason::InodeFlags, "flagged"),
+        ("touch flagged-folder/new", Reason::InodeFlags, "flagged-folder"),
+        ("echo >> reserved", Reason::FileBlocks, "reserved"),
+        ("chmod +x past-end", Reason::FileBlocks, "past-end"),
+        ("mv sparse moved", Reason::FileBlocks, "sparse"),
+    ] {
+        assert_missed(fixture.attempt(command), reason, path);
+    }
+    fixture.attempt("echo > reserved; rm sparse").unwrap();
+    let id = fixture.guess("echo > plain", &[]);
+    fixture.site.edit("chattr +d plain");
+    assert_missed(fixture.serve(id), Reason::InodeFlags, "plain");
 }
 
 #[test]
@@ -109,19 +130,6 @@ fn policy() {
     assert_missed(fixture.attempt("truncate -s0 file"), Reason::Policy, "truncate");
     assert_missed(fixture.attempt("cat secrets/key"), Reason::Policy, "/workspace/secrets");
     assert_eq!(fixture.run("truncate -s0 secrets/key").exit_code, 0);
-}
-
-#[test]
-fn two_versions_of_one_size_and_second() {
-    require!();
-    let mut fixture = Fixture::new("", |site| {
-        let mut config = site.copied();
-        config.pace_writes = true;
-        config
-    });
-    let parent = fixture.guess("echo 1 > file; touch -d @1000.1 file", &[]);
-    let child = fixture.launch("echo 2 > file; touch -d @1000.2 file", &[parent]);
-    assert_missed(fixture.wait(child), Reason::SameSecond, "/workspace/file");
 }
 
 #[test]

@@ -11,14 +11,14 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rustix::fs::{FileType, XattrFlags, setxattr};
 
-use crate::tree::Tree;
+use crate::tree::{MEMO, Tree};
 
 /// Few, so that commands often meet.
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
-/// Removes all that commands can make.
-pub(crate) const CLEAR: &str =
-    "find . ! -type l -exec chmod u+w {} +; rm -rf a b c d pipe; touch -d @1000000000 clock";
+/// Undoes all that commands can do, but for the tag that [`crate::tree::Observer::restart`] removes.
+pub(crate) const CLEAR: &str = "find . ! -type l -exec chmod u+w {} +; rm -rf a b c d pipe
+    : > memo; touch -d @1000000000 clock memo; chmod 00755 .; touch .";
 
 // In a template, each of these letters after `%` stands for one choice, however often it occurs:
 //   F, G  a regular file     D  a directory     L  a symlink     P, Q  any path
@@ -74,7 +74,7 @@ const WRITES: &[&str] = &[
     "cp %F %P",
     "cp -p %F %N",
     "[ -e %S ] || cp -aT %P %S",
-    "sed -i s/1/2/ %F",
+    "sed -i s/1/2/ %F 2> /dev/null",
     "truncate -s 5 %F",
     "mkdir %N",
     "mkdir -p %N/%S",
@@ -107,7 +107,24 @@ const WRITES: &[&str] = &[
     "cp -rT --preserve=xattr tagged-folder %D",
     "cp --attributes-only --preserve=xattr %F %G",
     "[ -p pipe ] && rm pipe || mkfifo pipe",
+    "chattr +d %P 2> /dev/null",
+    "chattr -d %P 2> /dev/null",
+    "fallocate -l 64K %F 2> /dev/null",
+    "fallocate -n -l 64K %F 2> /dev/null",
+    "truncate -s 64K %F",
 ];
+
+/// Ends a step, and stores an mtime in a form that no search could know. See [`crate::tree::MEMO`].
+const STORE_STAMP: &str =
+    "time=$(stat -c %.9Y %P) && echo $((${time/./} ^ 0x5555555555555555)) 1<> memo";
+
+/// Sets an mtime to the clock's whole second. That is in order only where steps are a second apart.
+const TOUCH_TO_SECOND: &str = "touch -c -h -d @$EPOCHSECONDS %P";
+
+/// The same command for a run without pauses, in which its mtime is in the same order.
+pub(crate) fn without_whole_seconds(command: &str) -> String {
+    command.replace(" -d @$EPOCHSECONDS", "")
+}
 
 /// Files are compared by age only with `clock`, which is written in a step of its own. Two writes
 /// of one step may or may not get the same stamp.
@@ -115,6 +132,7 @@ const WIND_CLOCK: &str = ": > clock";
 
 /// Makes the files that commands use but never remove.
 pub(crate) fn furnish(root: &Path) {
+    fs::write(root.join(MEMO), "").unwrap();
     fs::write(root.join("tagged-file"), "").unwrap();
     fs::create_dir(root.join("tagged-folder")).unwrap();
     for name in ["tagged-file", "tagged-folder"] {
@@ -138,18 +156,30 @@ pub(crate) fn populate(random: &mut StdRng) -> String {
     script
 }
 
-/// A command that suits the tree.
-pub(crate) fn command(random: &mut StdRng, tree: &Tree) -> String {
+/// A command that suits the tree. `is_paced` says that a pause comes before each step.
+pub(crate) fn command(random: &mut StdRng, tree: &Tree, is_paced: bool) -> String {
     if random.random_bool(0.04) {
         return WIND_CLOCK.into();
     }
+    if is_paced && random.random_bool(0.2) {
+        return fill(TOUCH_TO_SECOND, random, tree);
+    }
     let count = *[1, 1, 1, 2, 2, 3].choose(random).unwrap();
-    Vec::from_iter((0..count).map(|_| part(random, tree))).join("; ")
+    let mut templates = Vec::from_iter((0..count).map(|_| {
+        let templates = if random.random_bool(0.35) { READS } else { WRITES };
+        templates.choose(random).unwrap().to_string()
+    }));
+    if random.random_bool(0.1) {
+        // It shares its choices with the part before, and so is often about the file just written.
+        let last = templates.last_mut().unwrap();
+        let letter = ["%N", "%F", "%D"].into_iter().find(|it| last.contains(it)).unwrap_or("%P");
+        *last += &format!("; {}", STORE_STAMP.replace("%P", letter));
+    }
+    Vec::from_iter(templates.iter().map(|template| fill(template, random, tree))).join("; ")
 }
 
-fn part(random: &mut StdRng, tree: &Tree) -> String {
-    let templates = if random.random_bool(0.35) { READS } else { WRITES };
-    let mut text = templates.choose(random).unwrap().to_string();
+fn fill(template: &str, random: &mut StdRng, tree: &Tree) -> String {
+    let mut text = template.to_owned();
     let mut paths = Paths { random, tree };
     let choices = [
         ("%F", paths.existing(Some(FileType::RegularFile))),

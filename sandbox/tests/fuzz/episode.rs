@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use runahead_sandbox::{Validator, Workspace};
+use runahead_sandbox::{Reason, Validator, Workspace};
 use tempfile::TempDir;
 
 use crate::commands;
@@ -16,6 +16,28 @@ use crate::tally::Tally;
 use crate::tree::{Observer, Tree, let_clock_tick};
 
 const STEPS: usize = 40;
+/// Under how many schedules of guesses one trajectory is played.
+const SCHEDULES: usize = 3;
+/// Each step of a paced episode takes about a second.
+const PACED_STEPS: usize = 12;
+
+/// The conditions under which episodes are played.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Conditions {
+    /// Other programs use the workspace too. Otherwise it is a private copy.
+    pub(crate) in_place: bool,
+    pub(crate) disk: Disk,
+    /// A model's latency puts each step in a new second.
+    pub(crate) is_paced: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Disk {
+    Temporary,
+    Memory,
+    /// The workspace is a mount of its own, so small that commands often fill it.
+    Small,
+}
 
 /// A command, and what plain bash made of it.
 struct Step {
@@ -38,53 +60,68 @@ pub(crate) struct Arena {
     driver: Driver,
     subject: Observer,
     reference: Observer,
-    in_place: bool,
+    conditions: Conditions,
     folder: TempDir,
 }
 
 impl Arena {
-    pub(crate) fn new(parent: &Path, in_place: bool, validator: Validator) -> Self {
+    pub(crate) fn new(parent: &Path, conditions: Conditions, validator: Validator) -> Self {
+        let Conditions { in_place, disk, is_paced } = conditions;
         let folder = tempfile::tempdir_in(parent).unwrap();
         let [plain, shared, scratch] = ["plain", "shared", "scratch"].map(|name| {
             fs::create_dir(folder.path().join(name)).unwrap();
             folder.path().join(name)
         });
+        if disk == Disk::Small {
+            let mount = "for it in plain shared; do mount -t tmpfs -o size=84k,nr_inodes=28 small $it; done";
+            assert_eq!(bash(folder.path(), mount), (String::new(), 0));
+        }
         commands::furnish(&plain);
         commands::furnish(&shared);
         let workspace = if in_place { Workspace::InPlace } else { Workspace::CopyOf };
         let mut config = config(workspace(shared.clone()), &scratch);
-        config.validator = validator;
+        (config.validator, config.pace_writes) = (validator, is_paced);
+        // Without it, each bash looks its user up, which is much of a short command's time.
+        config.variables.insert("SHELL".into(), "/bin/bash".into());
         let driver = Driver::start(config).unwrap();
         let real = if in_place { shared } else { private_workspace(&driver, &scratch) };
-        let (mut subject, mut reference) = (Observer::new(real), Observer::new(plain));
+        let (mut subject, mut reference) =
+            (Observer::new(real, is_paced), Observer::new(plain, false));
         for observer in [&mut subject, &mut reference] {
             bash(&observer.root, "touch -d @1000000000 . *");
             observer.observe();
         }
-        Self { driver, subject, reference, in_place, folder }
+        Self { driver, subject, reference, conditions, folder }
     }
 
     /// An error tells the first difference between the two runs, and all that led to it.
     pub(crate) fn play(&mut self, seed: u64, tally: &mut Tally) -> Result<(), String> {
         let mut random = StdRng::seed_from_u64(seed);
         let steps = self.record(&mut random);
-        let (guesses, writes, log) = Default::default();
-        let mut replay = Replay { arena: self, steps: &steps, random, guesses, writes, log };
-        let outcome = (0..steps.len()).try_for_each(|index| replay.step(index, tally));
-        let log = replay.log.join("\n");
-        let place = format!("in {}, in place: {}", self.folder.path().display(), self.in_place);
-        outcome.map_err(|difference| format!("seed {seed} {place}\n{log}\n{difference}"))
+        let place = format!("in {}, {:?}", self.folder.path().display(), self.conditions);
+        for _ in 0..if self.conditions.is_paced { 1 } else { SCHEDULES } {
+            let (guesses, writes, log) = Default::default();
+            let random = StdRng::from_rng(&mut random);
+            self.subject.restart();
+            let mut replay = Replay { arena: self, steps: &steps, random, guesses, writes, log };
+            let outcome = (0..steps.len()).try_for_each(|index| replay.step(index, tally));
+            let log = replay.log.join("\n");
+            outcome.map_err(|difference| format!("seed {seed} {place}\n{log}\n{difference}"))?;
+        }
+        Ok(())
     }
 
     fn record(&mut self, random: &mut StdRng) -> Vec<Step> {
         let mut steps: Vec<Step> = Vec::new();
-        for _ in 0..STEPS {
+        self.reference.restart();
+        let is_paced = self.conditions.is_paced;
+        for _ in 0..if is_paced { PACED_STEPS } else { STEPS } {
             let command = match steps.last() {
                 None => format!("{}; {}", commands::CLEAR, commands::populate(random)),
-                Some(last) => commands::command(random, &last.tree),
+                Some(last) => commands::command(random, &last.tree, is_paced),
             };
             let_clock_tick();
-            let result = bash(&self.reference.root, &command);
+            let result = bash(&self.reference.root, &commands::without_whole_seconds(&command));
             let tree = self.reference.observe();
             let wrote = steps.last().is_none_or(|last| !last.tree.is_same(&tree));
             steps.push(Step { command, result, tree, wrote });
@@ -97,6 +134,9 @@ impl Drop for Arena {
     /// An ordinary user cannot empty a read-only directory.
     fn drop(&mut self) {
         bash(self.folder.path(), "chmod -R u+w plain shared");
+        if self.conditions.disk == Disk::Small {
+            bash(self.folder.path(), "umount --lazy plain shared");
+        }
     }
 }
 
@@ -124,8 +164,26 @@ impl Replay<'_> {
         while index > 0 && self.random.random_bool(0.6) {
             self.guess_chain(index);
         }
+        if self.arena.conditions.is_paced {
+            // Where the turn was looked ahead of, no latency passes and the sandbox has to pause.
+            self.arena.driver.is_ahead = self.random.random_bool(0.3);
+            if !self.arena.driver.is_ahead {
+                self.arena.subject.let_second_pass();
+            }
+        }
         let guess = self.guesses.remove(&index);
-        let served = guess.and_then(|guess| Some((guess.id, self.serve(&guess, step, tally)?)));
+        let mut outcome = guess.map(|guess| self.serve(&guess, step, tally));
+        // The engine too guesses a call again, if a fresh fork may help.
+        let is_hopeless = matches!(&outcome, Some(Err(reason)) if !reason.is_passing());
+        if !matches!(outcome, Some(Ok(_)))
+            && !is_hopeless
+            && index > 0
+            && self.random.random_bool(0.8)
+        {
+            let (id, forked_at) = (self.launch(&step.command, &[]), self.writes.len());
+            outcome = Some(self.serve(&Guess { id, parents: Vec::new(), forked_at }, step, tally));
+        }
+        let served = outcome.and_then(Result::ok);
         if step.wrote {
             self.writes.push(served.as_ref().map(|(id, _)| *id));
         }
@@ -149,7 +207,7 @@ impl Replay<'_> {
         }
         let (mut parents, mut wrong) = (Vec::new(), None);
         if self.random.random_bool(0.1) {
-            let command = commands::command(&mut self.random, &self.steps[now - 1].tree);
+            let command = commands::command(&mut self.random, &self.steps[now - 1].tree, false);
             wrong = Some(self.launch(&command, &[]));
             parents.extend(wrong);
         }
@@ -169,8 +227,10 @@ impl Replay<'_> {
     fn launch(&mut self, command: &str, parents: &[u64]) -> u64 {
         let driver = &mut self.arena.driver;
         let id = driver.launch(command, parents);
-        // At its low priority, a busy machine would starve it.
-        driver.promote(id).unwrap();
+        // At its low priority, a busy machine would starve it. Promoting also ends its pause, though.
+        if !self.arena.conditions.is_paced {
+            driver.promote(id).unwrap();
+        }
         let is_awaited = self.random.random_bool(0.8);
         if is_awaited {
             let _ = driver.wait(id);
@@ -180,27 +240,33 @@ impl Replay<'_> {
         id
     }
 
-    fn serve(&mut self, guess: &Guess, step: &Step, tally: &mut Tally) -> Option<(String, i32)> {
+    fn serve(
+        &mut self,
+        guess: &Guess,
+        step: &Step,
+        tally: &mut Tally,
+    ) -> Result<(u64, (String, i32)), Reason> {
+        self.arena.driver.promote(guess.id).unwrap();
         match self.arena.driver.serve(guess.id) {
             Ok(output) => {
                 let is_other = |by: &Option<u64>| by.is_none_or(|id| !guess.parents.contains(&id));
                 tally.accept(step.wrote, self.writes[guess.forked_at..].iter().any(is_other));
                 self.log.push(format!("commit {}: {}", guess.id, step.command));
-                Some((output.text, output.exit_code))
+                Ok((guess.id, (output.text, output.exit_code)))
             }
             Err(miss) => {
                 self.arena.driver.discard(guess.id).unwrap();
                 self.log.push(format!("  miss {}: {miss:?}", guess.id));
                 tally.miss(&miss);
-                None
+                Err(miss.reason)
             }
         }
     }
 
     /// Runs a step natively or, in place, as a user's edit of which the sandbox is not told.
     fn run(&mut self, command: &str) -> (String, i32) {
-        let Arena { driver, subject, in_place, .. } = &mut *self.arena;
-        let is_edit = self.random.random_bool(0.5) && *in_place;
+        let Arena { driver, subject, conditions, .. } = &mut *self.arena;
+        let is_edit = self.random.random_bool(0.5) && conditions.in_place && !driver.is_ahead;
         self.log.push(format!("{}: {command}", if is_edit { "edit" } else { "run" }));
         if !is_edit {
             let output = driver.run(command);

@@ -15,8 +15,10 @@ use std::sync::{Mutex, OnceLock};
 use std::{env, thread};
 
 use runahead_sandbox::Validator;
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use episode::Arena;
+use episode::{Arena, Conditions, Disk};
 use tally::Tally;
 
 const ACCEPTS: &str = "RUNAHEAD_FUZZ_ACCEPTS";
@@ -46,15 +48,33 @@ fn as_an_ordinary_user() {
     support::rerun_as_ordinary_user(&[(ACCEPTS, "300")]);
 }
 
-/// Each seed belongs to one of four arenas: in place or on a copy, on disk or in memory. They run
-/// side by side, because each spends much of its time waiting for the clock to tick.
+/// Each seed belongs to one arena. The arenas run side by side, because each spends much of its
+/// time waiting for the clock.
+fn arenas() -> Vec<Conditions> {
+    let mut arenas = Vec::new();
+    for is_paced in [false, true] {
+        for disk in [Disk::Temporary, Disk::Memory] {
+            arenas.extend([true, false].map(|in_place| Conditions { in_place, disk, is_paced }));
+        }
+    }
+    // Only root can mount a small disk. The tests of the API fill one as any user.
+    let small = Conditions { in_place: true, disk: Disk::Small, is_paced: false };
+    arenas.extend(rustix::process::geteuid().is_root().then_some(small));
+    arenas
+}
+
 fn fuzz(validator: Validator) -> Result<Tally, String> {
     let (first_seed, accepts) = (setting(SEED, 0), setting(ACCEPTS, 300));
-    let (total, failure) = (Mutex::new(Tally::default()), OnceLock::new());
+    let (arenas, total, failure) = (arenas(), Mutex::new(Tally::default()), OnceLock::new());
     let lane = |first_seed: u64| {
-        let parent = if first_seed & 2 == 0 { env::temp_dir() } else { memory_folder() };
-        let mut arena = Arena::new(&parent, first_seed & 1 == 0, validator);
-        for seed in (first_seed..).step_by(4) {
+        let conditions = arenas[first_seed as usize % arenas.len()];
+        if conditions.disk == Disk::Small {
+            take_own_mounts();
+        }
+        let parent =
+            if conditions.disk == Disk::Memory { memory_folder() } else { env::temp_dir() };
+        let mut arena = Arena::new(&parent, conditions, validator);
+        for seed in (first_seed..).step_by(arenas.len()) {
             let mut tally = Tally::default();
             if let Err(difference) = arena.play(seed, &mut tally) {
                 let _ = failure.set(difference);
@@ -71,11 +91,18 @@ fn fuzz(validator: Validator) -> Result<Tally, String> {
         }
     };
     thread::scope(|scope| {
-        for seed in first_seed..first_seed + 4 {
+        for seed in first_seed..first_seed + arenas.len() as u64 {
             scope.spawn(move || lane(seed));
         }
     });
     failure.into_inner().map_or(Ok(total.into_inner().unwrap()), Err)
+}
+
+/// Keeps the calling thread's mounts, and its children's, from the rest of the machine.
+fn take_own_mounts() {
+    // SAFETY: the descriptor table stays shared.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.unwrap();
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).unwrap();
 }
 
 /// A tmpfs has user xattrs only since Linux 6.6.

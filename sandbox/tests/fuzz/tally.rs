@@ -25,8 +25,11 @@ impl Tally {
     }
 
     pub(crate) fn miss(&mut self, miss: &Miss) {
-        use Reason::{ChangedDuringRun, Stale, StampOrder};
-        self.stale += u64::from(matches!(miss.reason, Stale(_) | ChangedDuringRun | StampOrder));
+        use Reason::{ChangedDuringRun, Stale, StampOrder, StampRecorded};
+        self.stale += u64::from(matches!(
+            miss.reason,
+            Stale(_) | ChangedDuringRun | StampOrder | StampRecorded
+        ));
         *self.misses.entry(miss.reason.name()).or_default() += 1;
     }
 

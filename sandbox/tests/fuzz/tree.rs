@@ -7,11 +7,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
-use rustix::fs::{FileType, lgetxattr, llistxattr};
+use rustix::fs::{
+    AtFlags, CWD, FileType, StatxAttributes, StatxFlags, lgetxattr, llistxattr, statx,
+};
 use rustix::time::{ClockId, clock_gettime};
 use walkdir::WalkDir;
 
 const SECOND: i128 = 1_000_000_000;
+
+/// A file in which commands store an mtime, scrambled. It is compared by that mtime's [`Age`], so a
+/// commit that has moved the mtime since shows at once.
+pub(crate) const MEMO: &str = "memo";
 
 #[derive(Debug, Clone, PartialEq)]
 struct Node {
@@ -21,6 +27,10 @@ struct Node {
     /// A file's bytes or a symlink's target.
     content: String,
     xattrs: BTreeMap<String, String>,
+    /// The flag that `chattr +d` sets.
+    is_left_out_of_dumps: bool,
+    /// A file's room on disk, in units of 32 KiB so that the filesystem's own blocks do not show.
+    room: u64,
     /// For a file with several names, the first of them.
     first_name: String,
     age: Age,
@@ -32,7 +42,7 @@ enum Age {
     Chosen(i128),
     /// Made by the kernel during this step.
     Step(usize),
-    /// New, yet not later than all that earlier steps wrote.
+    /// New, yet not later than all that earlier steps wrote, or with pauses not in a later second.
     OutOfOrder,
 }
 
@@ -74,11 +84,26 @@ pub(crate) struct Observer {
     ages: HashMap<i128, Age>,
     newest: i128,
     step: usize,
+    is_paced: bool,
 }
 
 impl Observer {
-    pub(crate) fn new(root: PathBuf) -> Self {
-        Self { root, ages: HashMap::new(), newest: 0, step: 0 }
+    pub(crate) fn new(root: PathBuf, is_paced: bool) -> Self {
+        Self { root, ages: HashMap::new(), newest: 0, step: 0, is_paced }
+    }
+
+    /// Begins to count steps anew.
+    pub(crate) fn restart(&mut self) {
+        let _ = rustix::fs::removexattr(&self.root, "user.tag");
+        self.ages.clear();
+        self.step = 0;
+    }
+
+    /// Stands in for a model's latency of a second or more.
+    pub(crate) fn let_second_pass(&self) {
+        while now(ClockId::RealtimeCoarse) / SECOND <= self.newest / SECOND {
+            thread::sleep(Duration::from_millis(20));
+        }
     }
 
     pub(crate) fn observe(&mut self) -> Tree {
@@ -96,6 +121,14 @@ impl Observer {
                 owner: (stat.uid(), stat.gid()),
                 content: content(&path, kind),
                 xattrs: xattrs(&path),
+                is_left_out_of_dumps: statx(
+                    CWD,
+                    &path,
+                    AtFlags::SYMLINK_NOFOLLOW,
+                    StatxFlags::empty(),
+                )
+                .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::NODUMP)),
+                room: if stat.is_file() { stat.blocks() / 64 } else { 0 },
                 first_name: match stat.nlink() > 1 && !stat.is_dir() {
                     true => names.entry(stat.ino()).or_insert(name.clone()).clone(),
                     false => String::new(),
@@ -105,16 +138,22 @@ impl Observer {
             tree.nodes.insert(name.clone(), node);
             tree.stamps.insert(name, stamp);
         }
+        let memo = &mut tree.nodes.get_mut(MEMO).unwrap().content;
+        if let Some(Ok(scrambled)) = memo.lines().next().map(str::parse::<i128>) {
+            *memo = format!("{:?}", self.ages.get(&(scrambled ^ 0x5555_5555_5555_5555)));
+        }
         tree
     }
 
     fn age(&mut self, stamp: i128, earlier: i128) -> Age {
         const YEAR: i128 = 365 * 24 * 3600 * SECOND;
         if (stamp - now(ClockId::Realtime)).abs() > YEAR {
-            return Age::Chosen(stamp);
+            return *self.ages.entry(stamp).or_insert(Age::Chosen(stamp));
         }
         self.newest = self.newest.max(stamp);
-        let age = if stamp > earlier { Age::Step(self.step) } else { Age::OutOfOrder };
+        let unit = if self.is_paced { SECOND } else { 1 };
+        let age =
+            if stamp / unit > earlier / unit { Age::Step(self.step) } else { Age::OutOfOrder };
         *self.ages.entry(stamp).or_insert(age)
     }
 }
@@ -134,7 +173,15 @@ fn now(clock: ClockId) -> i128 {
 
 fn content(path: &Path, kind: FileType) -> String {
     match kind {
-        FileType::RegularFile => fs::read_to_string(path).unwrap(),
+        FileType::RegularFile => {
+            // Each run of zero bytes becomes its length.
+            let bytes = fs::read(path).unwrap();
+            let text = |run: &[u8]| match run[0] {
+                0 => format!("<{} zeros>", run.len()),
+                _ => String::from_utf8_lossy(run).into_owned(),
+            };
+            bytes.chunk_by(|a, b| (*a == 0) == (*b == 0)).map(text).collect()
+        }
         FileType::Symlink => fs::read_link(path).unwrap().display().to_string(),
         _ => String::new(),
     }

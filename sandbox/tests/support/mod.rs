@@ -24,17 +24,19 @@ pub(crate) struct Driver {
     events: Receiver<Event>,
     ended: HashMap<u64, Result<Finished, Miss>>,
     last_id: u64,
+    /// No model's latency separates the next step from the last.
+    pub(crate) is_ahead: bool,
 }
 
 impl Driver {
     pub(crate) fn start(config: Config) -> Result<Self, Error> {
         let (sender, events) = mpsc::channel();
         let sandbox = Sandbox::start(config, move |event| drop(sender.send(event)))?;
-        Ok(Self { sandbox, events, ended: HashMap::new(), last_id: 0 })
+        Ok(Self { sandbox, events, ended: HashMap::new(), last_id: 0, is_ahead: false })
     }
 
     pub(crate) fn run(&mut self, command: &str) -> Output {
-        self.sandbox.run(command, false).unwrap();
+        self.sandbox.run(command, self.is_ahead).unwrap();
         loop {
             if let Some(output) = self.next_event() {
                 return output;
@@ -59,7 +61,7 @@ impl Driver {
     /// Waits for a speculation, verifies it and commits it.
     pub(crate) fn serve(&mut self, id: u64) -> Result<Output, Miss> {
         let finished = self.wait(id)?;
-        self.sandbox.commit(self.sandbox.verify(id).unwrap()?, false).unwrap()?;
+        self.sandbox.commit(self.sandbox.verify(id).unwrap()?, self.is_ahead).unwrap()?;
         Ok(finished.output)
     }
 

@@ -1,14 +1,18 @@
 //! Requests that write. Each depends on what it keeps of the base, and is refused where an overlay
 //! would behave unlike a plain directory.
 
+use std::os::unix::fs::MetadataExt;
+
 use rustix::fs::FileType;
 
 use super::Tracer;
 use crate::contain::processes;
+use crate::dependency::Dependency;
+use crate::storage::{self, Blocks};
 use crate::trace::listener::Trap;
 use crate::trace::paths::Id;
 use crate::trace::syscalls::{Alteration, Name};
-use crate::{Aspect, Miss, Reason, clock, files, limits};
+use crate::{Aspect, Miss, Reason, files, limits};
 
 impl Tracer<'_> {
     pub(super) fn open_for_writing(&mut self, id: Id, truncates: bool) -> Result<(), Miss> {
@@ -20,8 +24,14 @@ impl Tracer<'_> {
                 return Err(Miss::at(Reason::OpenFile, &dependency.path));
             }
         }
-        self.begin_new_version(id)?;
-        self.observe(id, if truncates { Aspect::Attributes } else { Aspect::Content })?;
+        self.begin_write(id)?;
+        // Once it is open, a file can be cut short by a call that is not traced.
+        self.discard_own_version(id);
+        if truncates {
+            self.observe(id, Aspect::Attributes)?;
+        } else {
+            self.copy_up(id)?;
+        }
         self.paths[id].dependency.writes.opened = true;
         Ok(())
     }
@@ -47,7 +57,10 @@ impl Tracer<'_> {
 
     pub(super) fn remove(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
         match self.find_to_write(trap, name)? {
-            Some(id) if self.paths.kind_now(id)?.is_some() => self.replace(id),
+            Some(id) if self.paths.kind_now(id)?.is_some() => {
+                self.discard_own_version(id);
+                self.replace(id)
+            }
             _ => Ok(()),
         }
     }
@@ -73,8 +86,9 @@ impl Tracer<'_> {
             if self.paths[moved].dependency.found.is_dir() {
                 return Err(Miss::at(Reason::DirectoryRename, self.path(moved)));
             }
-            self.observe(moved, Aspect::Content)?;
+            self.copy_up(moved)?;
         }
+        self.discard_own_version(to);
         self.replace(from)?;
         self.replace(to)
     }
@@ -85,7 +99,7 @@ impl Tracer<'_> {
         {
             self.find_to_write(trap, to)?.map_or(Ok(()), |to| self.move_as_on_host(from, to))?;
             self.begin_write(from)?;
-            self.observe(from, Aspect::Content)?;
+            self.copy_up(from)?;
             self.paths[from].dependency.writes.attributes = true;
         }
         self.make(trap, to)
@@ -112,14 +126,15 @@ impl Tracer<'_> {
         }
         self.change_as_on_host(id)?;
         self.begin_write(id)?;
-        let sets_times = matches!(alteration, Alteration::Times);
+        let sets_times = matches!(alteration, Alteration::Times(_));
+        if let Alteration::Times(times) = alteration {
+            self.set_times(trap, id, times)?;
+        }
         // A file is copied up whole. A directory keeps only its attributes, or the time left out.
-        let kept = if kind == FileType::Directory && !sets_times {
-            Aspect::Attributes
-        } else {
-            Aspect::Content
-        };
-        self.observe(id, kept)?;
+        match kind == FileType::Directory && !sets_times {
+            true => self.observe(id, Aspect::Attributes)?,
+            false => self.copy_up(id)?,
+        }
         let writes = &mut self.paths[id].dependency.writes;
         *if sets_times { &mut writes.times } else { &mut writes.attributes } = true;
         Ok(())
@@ -128,7 +143,7 @@ impl Tracer<'_> {
     /// Whatever is at the path is about to go.
     fn replace(&mut self, id: Id) -> Result<(), Miss> {
         self.change_as_on_host(id)?;
-        self.begin_new_version(id)?;
+        self.begin_write(id)?;
         self.observe(id, Aspect::Attributes)?;
         self.observe(id, Aspect::Entries)?;
         self.has_removed_what_it_read |= self.paths[id].dependency.content;
@@ -142,17 +157,30 @@ impl Tracer<'_> {
         self.paths[parent].dependency.writes.entries = true;
     }
 
-    /// Waiting here for the next second would let the command's own timers run out.
-    fn begin_new_version(&mut self, id: Id) -> Result<(), Miss> {
-        self.begin_write(id)?;
-        if let Some(old) = self.paths[id].dependency.found.stat
-            && self.setting.config.pace_writes
-            && old.kind() == FileType::RegularFile
-            && clock::is_this_second(old.modified)
+    /// The overlay is about to copy a file with its bytes. It would fill in some of its holes, and
+    /// drop the blocks that are only reserved.
+    fn copy_up(&mut self, id: Id) -> Result<(), Miss> {
+        let Dependency { path, found, .. } = &self.paths[id].dependency;
+        if found.stat.is_some_and(|stat| stat.kind().is_file())
+            && self.own_version(id).is_none()
+            && Blocks::of(&self.base.source(path, found))
+                .is_ok_and(|blocks| blocks != Blocks::Dense)
         {
-            return Err(Miss::at(Reason::SameSecond, self.path(id)));
+            return Err(Miss::at(Reason::FileBlocks, path));
         }
-        Ok(())
+        self.observe(id, Aspect::Content)
+    }
+
+    fn discard_own_version(&mut self, id: Id) {
+        if let Some(metadata) = self.own_version(id) {
+            self.note_discarded(id, metadata.blocks() * 512);
+        }
+    }
+
+    pub(super) fn note_discarded(&mut self, id: Id, bytes: u64) {
+        if let Some(mount) = self.base.layout.mount_of(self.path(id)) {
+            *self.discarded.entry(mount.at.clone()).or_default() += bytes;
+        }
     }
 
     fn begin_write(&mut self, id: Id) -> Result<(), Miss> {
@@ -175,6 +203,13 @@ impl Tracer<'_> {
             }
             _ => {}
         }
+        // A copy has no inode flags, and a new file would not inherit its directory's.
+        let Dependency { path, found, writes, .. } = &self.paths[id].dependency;
+        if let Some(stat) = found.stat.filter(|_| !writes.any())
+            && storage::flags(&self.base.source(path, found), stat.kind()) != 0
+        {
+            return Err(Miss::at(Reason::InodeFlags, path));
+        }
         let lineage: Vec<Id> =
             self.paths.lineage(id).take_while(|&id| self.paths[id].is_writable).collect();
         for id in lineage {
@@ -190,8 +225,7 @@ impl Tracer<'_> {
             self.paths[id].is_copied_up = true;
         }
         self.has_merged_directory_open |= self.has_opened_directory;
-        // From here on, a stamp is later than `started` if and only if this command made it.
-        clock::wait_past(self.started);
-        limits::check_room(self.folder)
+        self.begin_stamps(id)?;
+        limits::check_room(self.folder, 0, Reason::ScratchFull)
     }
 }
