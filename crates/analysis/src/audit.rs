@@ -1,191 +1,259 @@
-//! Compares each step of the speculative arm, and the state after it, with serial runs.
+//! Judges each step of the speculative arm by its result and by the state after it.
 //!
-//! It knows nothing of why the verifier accepted a result: only what came of it.
+//! The audit knows nothing of why the verifier accepted a result. It works in three stages:
+//!
+//! 1. It compares each step with the serial arm. Most steps end here, as `same`.
+//! 2. It runs a step that differs again, from the speculative arm's own state before it. That shows
+//!    a stale result whatever differed earlier, and it shows what the step varies by itself.
+//! 3. If the reruns give the same as the step, the difference came from the state before. Further
+//!    serial runs of the whole trajectory must then differ there too.
 
-mod state;
+mod compare;
+mod effects;
+mod findings;
+mod names;
+mod reruns;
+mod step;
 
 use std::ops::Range;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use runahead_engine::State;
-use runahead_trajectory::Observation;
-use serde::{Deserialize, Serialize};
+use runahead_engine::Failure;
 
-use crate::noise::{OutputContext, explain_output, is_inconclusive};
-use state::{Differences, History};
+use crate::noise::{Excuse, Mismatch, Rules, lines_with_durations};
+use compare::{Differences, Part, compare};
+use effects::Effects;
+use findings::{Findings, Origin};
+pub use reruns::{Conditions, Reruns};
+use reruns::{RERUNS, has_time_for_more};
+pub use step::{Excused, Judgement, Step, TIMED_OUT, Verdict};
 
-/// The exit code of a command that passed its time limit.
-pub const TIMED_OUT: i32 = 124;
+const ERRATIC: &str = "serial runs are erratic there too";
 
-/// One call of a run.
-#[derive(Debug, Clone)]
-pub struct Step {
-    pub result: Observation,
-    pub state: State,
-    /// Some speculation had been started by then.
-    pub follows_speculation: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Verdict {
-    Same,
-    Noise,
-    FalseAccept,
-    Unaudited,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Judgement {
-    pub verdict: Verdict,
-    pub evidence: String,
-    /// It differs in a way that the serial runs so far do not explain. One more run might.
-    pub is_unexplained: bool,
-}
-
-/// Judges each step against the first serial run. Further serial runs, which may stop early, show
-/// what varies by itself. `window` is when the runs took place.
+/// Both arms have the same steps, and neither began before `began`.
 pub fn audit(
     speculative: &[Step],
-    serial: &[Vec<Step>],
-    window: Range<SystemTime>,
-) -> Vec<Judgement> {
-    let history = History::new(speculative, &window);
-    let references: Vec<_> = serial.iter().map(|run| History::new(run, &window)).collect();
-    let mut noisy_parts: Vec<&str> = Vec::new();
-    let mut has_gone_wrong = false;
-    let judge = |(number, step): (usize, &Step)| {
-        let results: Vec<_> =
-            serial.iter().filter_map(|run| Some(&run.get(number)?.result)).collect();
-        let context =
-            OutputContext { window: window.clone(), entry_order_open: step.state.is_order_open };
-        let differences = state::compare(&history, &references, number);
-        let settles_nothing = doubt(speculative, serial, number, &differences);
-        let has_same_state = differences.unexplained.is_none();
-        let is_erratic = || {
-            let alike = results.iter().filter(|it| it.exit_code == step.result.exit_code);
-            let outputs = Vec::from_iter(alike.map(|it| &*it.content));
-            has_same_state
-                && outputs.len() > 1
-                && is_inconclusive(&outputs, &step.result.content, &context)
-        };
-        let noise = compare_results(&step.result, &results, &context).and_then(|mut noise| {
-            differences.unexplained.map_or(Ok(()), Err)?;
-            noise.extend(
-                differences.first_noise.map(|part| format!("{part} varies between serial runs")),
-            );
-            Ok(noise)
-        });
-        let noisy_input =
-            noisy_parts.iter().find(|part| step.state.read.iter().any(|read| read == *part));
-        let is_unexplained = noise.is_err() && settles_nothing.is_none();
-        let (verdict, evidence) = match (noise, noisy_input) {
-            (Ok(noise), _) if noise.is_empty() => (Verdict::Same, String::new()),
-            (Ok(noise), _) => (Verdict::Noise, noise.join("; ")),
-            (Err(difference), _) if !step.follows_speculation => {
-                (Verdict::Noise, format!("before any speculation, {difference}"))
+    serial: Vec<Step>,
+    began: SystemTime,
+    reruns: &mut dyn Reruns,
+) -> Result<Vec<Judgement>, Failure> {
+    let mut audit = Audit { speculative, serial: vec![serial], began, reruns };
+    let mut all = Vec::new();
+    for number in 0..speculative.len() {
+        let findings = audit.compare_arms(number);
+        all.push(audit.rerun_step(number, findings)?);
+    }
+    Ok(audit.rerun_trajectory(&all)?.into_iter().map(Findings::close).collect())
+}
+
+struct Audit<'a> {
+    speculative: &'a [Step],
+    /// The serial arm, and any further serial runs, which may stop early.
+    serial: Vec<Vec<Step>>,
+    began: SystemTime,
+    reruns: &'a mut dyn Reruns,
+}
+
+impl Audit<'_> {
+    fn compare_arms(&self, number: usize) -> Findings {
+        let step = &self.speculative[number];
+        // A served step's clock reading may be a stale copy, which only a rerun can tell.
+        let fresh_clock = if step.is_served { UNIX_EPOCH..UNIX_EPOCH } else { self.window() };
+        let serial = Effects::of(&self.serial[0], number, fresh_clock);
+        let mut findings = Findings::default();
+        for (part, comparison) in compare(&self.found(number), &[&serial], &self.rules(number)) {
+            match comparison {
+                Ok(excuses) => findings.excuse(&part, excuses),
+                Err(mismatch) => drop(findings.open.insert(part, mismatch)),
             }
-            (Err(difference), noisy_input) => {
-                let doubt = settles_nothing
-                    .or_else(|| is_erratic().then_some("serial runs are erratic there too"))
-                    .or(has_gone_wrong.then_some("it follows a false accept"))
-                    .map(String::from)
-                    .or_else(|| noisy_input.map(|part| format!("{part} differed already")));
-                match doubt {
-                    Some(doubt) => (Verdict::Unaudited, format!("{doubt}; {difference}")),
-                    None => (Verdict::FalseAccept, difference),
+        }
+        let timed_out = [step, serial.step].iter().any(|it| it.result.exit_code == Some(TIMED_OUT));
+        for part in findings.open_parts() {
+            if !step.follows_speculation {
+                findings.excuse(&part, [Excuse::BeforeSpeculation]);
+            } else if timed_out && !step.is_served {
+                findings.leave_unaudited(&part, "it ran natively, and timed out in an arm");
+            }
+        }
+        findings
+    }
+
+    /// Reruns one step until it is clear where each of its differences comes from.
+    fn rerun_step(&mut self, number: usize, first: Findings) -> Result<Findings, Failure> {
+        let step = &self.speculative[number];
+        // What a process that it left running has done so far is a matter of timing.
+        if first.open.is_empty() || step.state.before.is_none() || step.state.is_in_flux {
+            return Ok(first);
+        }
+        let (mut plain, mut forked, mut findings) = (Vec::new(), Vec::new(), first.clone());
+        let started = Instant::now();
+        while findings.origin == Origin::Unknown {
+            let wants_fork = step.is_served && findings.open.values().any(Mismatch::is_only_order);
+            let (done, conditions) =
+                (findings.reruns + 1, reruns::prepare(findings.reruns, wants_fork));
+            let runs = if conditions == Conditions::Forked { &mut forked } else { &mut plain };
+            runs.extend(self.reruns.step(number, conditions)?);
+            if plain.is_empty() {
+                break;
+            }
+            findings = first.clone();
+            findings.reruns = done;
+            self.compare_with_reruns(
+                number,
+                &mut findings,
+                [&plain, &forked],
+                has_time_for_more(done, started),
+            );
+        }
+        Ok(findings)
+    }
+
+    /// Sets the findings' origin, unless another rerun could change it.
+    fn compare_with_reruns(
+        &self,
+        number: usize,
+        findings: &mut Findings,
+        [plain, forked]: [&[Step]; 2],
+        has_time: bool,
+    ) {
+        let (found, rules) = (self.found(number), self.rules(number));
+        let describe = |rerun| Effects::of_rerun(self.speculative, number, rerun);
+        let all = Vec::from_iter(plain.iter().chain(forked).map(describe));
+        let all = Vec::from_iter(&all);
+        let serial = &all[..plain.len()];
+        let mut inherited = findings.update(compare(&found, serial, &rules));
+        // The serial arm and the reruns disagree on it, and no earlier step can be the cause.
+        if inherited.remove(&Part::MtimeOrder) {
+            findings.excuse(&Part::MtimeOrder, [Excuse::MtimeOrder]);
+        }
+        if !forked.is_empty() {
+            excuse_orders(findings, compare(&found, &all, &rules), found.step);
+        }
+        let is_own = |part: &Part| !inherited.contains(part);
+        if findings.reruns >= RERUNS {
+            let erratic = findings.erratic_parts(serial, &rules);
+            for part in findings.open_parts().into_iter().filter(is_own) {
+                if erratic.contains(&part) {
+                    findings.leave_unaudited(&part, ERRATIC);
+                } else if !found.step.is_served {
+                    findings.leave_unaudited(&part, "it ran natively, and no rerun gave the same");
                 }
             }
-        };
-        noisy_parts = differences.in_content;
-        // A wrong result alone leaves later steps as they would be; a wrong state does not.
-        has_gone_wrong |= verdict == Verdict::FalseAccept && differences.is_wrong;
-        Judgement { verdict, evidence, is_unexplained }
-    };
-    speculative.iter().enumerate().map(judge).collect()
-}
-
-/// Waits before a further serial run, where `left` counts that one too. The last two each begin in
-/// a new second, or quick runs would agree on whatever follows from the clock, such as a commit's name.
-pub fn space_out(left: usize) {
-    if matches!(left, 1 | 2) {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        // `time` and mtimes lag by a tick of the kernel.
-        std::thread::sleep(Duration::from_millis((1020 - now.subsec_millis()).into()));
-    }
-}
-
-/// Why no number of serial runs could settle a difference at this step.
-fn doubt(
-    speculative: &[Step],
-    serial: &[Vec<Step>],
-    number: usize,
-    differences: &Differences<'_>,
-) -> Option<&'static str> {
-    let (result, reference) = (&speculative[number].result, serial.first()?);
-    let is_in_flux = |number: usize| {
-        [speculative, reference]
-            .iter()
-            .any(|run| run.get(number).is_some_and(|it| it.state.is_in_flux))
-    };
-    // A process that has ended since the step before leaves open only which step its stamps fell in.
-    let is_raced = is_in_flux(number)
-        || (number.checked_sub(1).is_some_and(is_in_flux) && !differences.is_beyond_stamps);
-    if is_raced && serial.iter().filter_map(|run| run.get(number)).any(|it| it.result == *result) {
-        return Some("a background process was at work");
-    }
-    is_cut_elsewhere(result, &reference.get(number)?.result).then_some("both arms timed out")
-}
-
-/// Whether both ran out of time, and at most one had got further than the other.
-fn is_cut_elsewhere(one: &Observation, other: &Observation) -> bool {
-    let mut bytes = one.content.bytes().zip(other.content.bytes());
-    [one.exit_code, other.exit_code] == [Some(TIMED_OUT); 2] && bytes.all(|(a, b)| a == b)
-}
-
-/// The reasons for which any difference is noise, or else the difference.
-fn compare_results(
-    result: &Observation,
-    serial: &[&Observation],
-    context: &OutputContext,
-) -> Result<Vec<String>, String> {
-    let Some(&first) = serial.first() else { return Err("the serial run has no such step".into()) };
-    if result == first {
-        return Ok(Vec::new());
-    }
-    let alike = serial.iter().filter(|it| it.exit_code == result.exit_code);
-    let outputs: Vec<&str> = alike.map(|it| &*it.content).collect();
-    if outputs.is_empty() {
-        let code = |it: &Observation| it.exit_code.map_or("none".into(), |code| code.to_string());
-        return Err(format!(
-            "the exit code is {}, but {} in a serial run",
-            code(result),
-            code(first)
-        ));
-    }
-    match explain_output(&outputs, &result.content, context) {
-        Some(reasons) if reasons.is_empty() => {
-            Ok(vec!["the exit code varies between serial runs".into()])
         }
-        Some(reasons) => Ok(reasons.into_iter().map(String::from).collect()),
-        None => Err(first_difference(&result.content, outputs[0])),
+        let may_be_rare = || {
+            let varying = varying_parts(serial, &rules);
+            let mut own = findings.open.iter().filter(|(part, _)| is_own(part));
+            own.all(|(part, mismatch)| mismatch.is_only_order() || varying.contains_key(part))
+        };
+        if !findings.open.keys().any(is_own) {
+            findings.origin = Origin::EarlierState;
+        } else if findings.reruns >= RERUNS && !(has_time && may_be_rare()) {
+            findings.open.retain(|part, _| is_own(part));
+            findings.origin = Origin::ThisStep;
+        }
+    }
+
+    /// Adds whole serial runs for as long as a step has a difference that one more might explain.
+    fn rerun_trajectory(&mut self, first: &[Findings]) -> Result<Vec<Findings>, Failure> {
+        let started = Instant::now();
+        loop {
+            let (mut all, mut has_diverged, mut last_open) = (first.to_vec(), false, None);
+            for (number, findings) in all.iter_mut().enumerate() {
+                if !findings.open.is_empty() && findings.origin != Origin::ThisStep {
+                    self.compare_with_serial_runs(number, findings, has_diverged);
+                    last_open = if findings.open.is_empty() { last_open } else { Some(number) };
+                }
+                has_diverged |= findings.may_have_diverged();
+            }
+            let done = self.serial.len() - 1;
+            let Some(last) =
+                last_open.filter(|_| done < RERUNS || has_time_for_more(done, started))
+            else {
+                return Ok(all);
+            };
+            let run = self.reruns.trajectory(last, reruns::prepare(done, false))?;
+            self.serial.push(run);
+        }
+    }
+
+    fn compare_with_serial_runs(&self, number: usize, findings: &mut Findings, has_diverged: bool) {
+        let runs = self.serial.iter().filter(|run| number < run.len());
+        let runs = Vec::from_iter(runs.map(|run| Effects::of(run, number, self.window())));
+        let (runs, rules, found) = (Vec::from_iter(&runs), self.rules(number), self.found(number));
+        findings.reruns += runs.len() - 1;
+        for part in findings.update(compare(&found, &runs, &rules)) {
+            findings.excuse(&part, [Excuse::EqualToASerialRun]);
+        }
+        let is_inherited = findings.origin == Origin::EarlierState;
+        let is_in_flux = |run: &[Step]| {
+            run[number.saturating_sub(1)..=number].iter().any(|it| it.state.is_in_flux)
+        };
+        // A served step is never excused by a background process before its reruns have agreed.
+        let is_raced = (is_inherited || !found.step.is_served)
+            && (is_in_flux(self.speculative) || is_in_flux(&self.serial[0]));
+        let has_enough = self.serial.len() > RERUNS;
+        let erratic = if has_enough { findings.erratic_parts(&runs, &rules) } else { Vec::new() };
+        let varying = varying_parts(&runs, &rules);
+        for part in findings.open_parts() {
+            let varies =
+                erratic.contains(&part) || (part.is_state() && varying.contains_key(&part));
+            if is_raced && part.is_state() {
+                findings.excuse(&part, [Excuse::BackgroundProcess]);
+            } else if is_inherited && varies {
+                findings.excuse(&part, [Excuse::Inherited]);
+            } else if has_diverged {
+                findings.leave_unaudited(&part, "the state differed already");
+            } else if erratic.contains(&part) {
+                findings.leave_unaudited(&part, ERRATIC);
+            } else if is_raced && has_enough {
+                findings.leave_unaudited(&part, "a background process was at work");
+            }
+        }
+    }
+
+    fn found(&self, number: usize) -> Effects<'_> {
+        Effects::of(self.speculative, number, self.window())
+    }
+
+    fn window(&self) -> Range<SystemTime> {
+        self.began..SystemTime::now()
+    }
+
+    /// A duration is content if the step read a file that holds its report, such as a saved log.
+    fn rules(&self, number: usize) -> Rules {
+        let reports = Vec::from_iter(lines_with_durations(&self.serial[0][number].result.content));
+        let before = number.checked_sub(1).map(|before| &self.speculative[before].state.items);
+        let text = |path: &String| {
+            std::fs::read_to_string(before?.get(path)?.as_ref()?.copy.as_ref()?).ok()
+        };
+        let holds_report = |text: String| match reports.is_empty() {
+            true => lines_with_durations(&text).next().is_some(),
+            false => reports.iter().any(|report| text.contains(report)),
+        };
+        let is_copied =
+            self.speculative[number].state.read.iter().filter_map(text).any(holds_report);
+        Rules { window: self.window(), excuses_durations: !is_copied }
     }
 }
 
-fn first_difference(output: &str, serial: &str) -> String {
-    let number = output
-        .split_inclusive('\n')
-        .zip(serial.split_inclusive('\n'))
-        .take_while(|(a, b)| a == b)
-        .count();
-    let line = |text: &str| {
-        text.split_inclusive('\n').nth(number).unwrap_or("").chars().take(200).collect::<String>()
-    };
-    format!(
-        "line {} of the output is {:?}, but {:?} in a serial run",
-        number + 1,
-        line(output),
-        line(serial)
-    )
+fn varying_parts(serial: &[&Effects<'_>], rules: &Rules) -> Differences {
+    match serial {
+        [first, others @ ..] if !others.is_empty() => compare(first, others, rules),
+        _ => Differences::new(),
+    }
+}
+
+/// An order that a fresh fork gives too comes from the tracer's timing or from the overlay's listing
+/// of a directory, and not from a stale input. `with_forks` is the comparison that includes those.
+fn excuse_orders(findings: &mut Findings, with_forks: Differences, step: &Step) {
+    for (part, comparison) in with_forks {
+        if comparison.is_ok() && findings.open.get(&part).is_some_and(Mismatch::is_only_order) {
+            let excuse = match part {
+                Part::MtimeOrder => Excuse::MtimeOrder,
+                _ if step.state.is_order_open => Excuse::EntryOrder,
+                _ => Excuse::LineOrder,
+            };
+            findings.excuse(&part, [excuse]);
+        }
+    }
 }

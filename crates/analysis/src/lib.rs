@@ -10,10 +10,10 @@ mod story;
 mod summary;
 mod tally;
 
-pub use audit::{Judgement, Step, TIMED_OUT, Verdict, audit, space_out};
+pub use audit::{Conditions, Excused, Judgement, Reruns, Step, TIMED_OUT, Verdict, audit};
 pub use ceiling::{Leg, ceiling_seconds, overlapped_seconds};
 pub use log::{Ending, FORMAT, Identity, Line, Measures, Note, Record, SerialTurn, Tokens};
-pub use noise::{OutputContext, explain_output};
+pub use noise::Excuse;
 pub use setup::{Setup, Shard};
 pub use statistics::{speedup_interval, upper_bound_95};
 pub use story::{Activity, Decision, Lane, Ruling, Span, Story, Teller};

@@ -4,7 +4,7 @@ use runahead_engine::{Settings, SpeculationId, Timed};
 use runahead_trajectory::{Call, Speaker, Turn};
 use serde::{Deserialize, Serialize};
 
-use crate::{Setup, Verdict, ceiling_seconds};
+use crate::{Judgement, Setup, ceiling_seconds};
 
 /// The version of a run folder: of summary.json, tasks.csv and audit.jsonl together.
 pub const FORMAT: u32 = 1;
@@ -35,9 +35,8 @@ pub enum Note {
     Verdict {
         step: usize,
         call: Call,
-        verdict: Verdict,
-        #[serde(default, skip_serializing_if = "String::is_empty")]
-        evidence: String,
+        #[serde(flatten)]
+        judgement: Judgement,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         speculation: Option<SpeculationId>,
         /// It was committed although another step had written since its fork.

@@ -28,6 +28,8 @@ pub struct Summary {
     pub tool_share_hidden: Option<f64>,
     pub false_accept_bound_per_accept: Option<f64>,
     pub false_accept_bound_per_task: Option<f64>,
+    /// Here every accept that differs at all, or is unaudited, counts as a false one.
+    pub false_accept_bound_without_excuses: Option<f64>,
     pub speedup_by_model: BTreeMap<String, Option<f64>>,
     pub speedup_by_outcome: BTreeMap<String, Option<f64>>,
     #[serde(flatten)]
@@ -77,6 +79,12 @@ impl Summary {
                 tasks_where(|it| it.false_accepts > 0),
                 tasks_where(|it| it.accepts_audited + it.false_accepts > 0),
             ),
+            false_accept_bound_without_excuses: {
+                let accepts = counts.accepts_audited + counts.accepts_unaudited;
+                let doubtful =
+                    counts.accepts_differing.max(counts.false_accepts) + counts.accepts_unaudited;
+                upper_bound_95(doubtful.min(accepts), accepts)
+            },
             speedup_by_model: speedups(|row| row.identity.model.clone()),
             speedup_by_outcome: speedups(|row| {
                 row.identity.success.map(|it| if it { "success" } else { "failure" }.into())

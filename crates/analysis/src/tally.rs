@@ -29,11 +29,19 @@ pub struct Counts {
     pub top_3_hits: u64,
     pub macro_steps: u64,
     pub audited: u64,
+    #[serde(default)]
+    pub differences: u64,
+    #[serde(default)]
+    pub excuses: BTreeMap<String, u64>,
     pub noise: u64,
     pub false_accepts: u64,
     pub unaudited: u64,
     pub diverged: u64,
     pub accepts_audited: u64,
+    #[serde(default)]
+    pub accepts_unaudited: u64,
+    #[serde(default)]
+    pub accepts_differing: u64,
     pub accepts_crossing_writes: u64,
     pub tool_wait_seconds: f64,
     pub wasted_tool_seconds: f64,
@@ -87,10 +95,21 @@ impl Tally {
                 });
             }
             &Record::Note(Note::Verdict {
-                verdict, speculation, crossed_write, by_user, ..
+                ref judgement,
+                speculation,
+                crossed_write,
+                by_user,
+                ..
             }) => {
-                let counts = &mut self.run(line).counts;
+                let (counts, verdict) = (&mut self.run(line).counts, judgement.verdict);
                 let is_audited = verdict != Verdict::Unaudited;
+                let differs = is_audited && verdict != Verdict::Same;
+                counts.differences += u64::from(differs && !by_user);
+                counts.accepts_differing += u64::from(differs && speculation.is_some());
+                counts.accepts_unaudited += u64::from(!is_audited && speculation.is_some());
+                for excused in judgement.excuses.iter().filter(|_| !by_user) {
+                    *counts.excuses.entry(excused.rule.to_string()).or_default() += 1;
+                }
                 counts.false_accepts += u64::from(verdict == Verdict::FalseAccept);
                 counts.audited += u64::from(is_audited && !by_user);
                 counts.noise += u64::from(verdict == Verdict::Noise && !by_user);
@@ -162,11 +181,14 @@ impl std::ops::AddAssign<&Self> for Counts {
         }
         add!(drafter_requests drafter_failures);
         add!(turns calls calls_reused actor_requests speculations turns_with_calls top_1_hits top_3_hits);
+        add!(differences accepts_unaudited accepts_differing);
         add!(macro_steps audited noise false_accepts unaudited diverged);
         add!(accepts_audited accepts_crossing_writes tool_wait_seconds wasted_tool_seconds);
-        for (sums, more) in
-            [(&mut self.rejects, &other.rejects), (&mut self.native_calls, &other.native_calls)]
-        {
+        for (sums, more) in [
+            (&mut self.rejects, &other.rejects),
+            (&mut self.native_calls, &other.native_calls),
+            (&mut self.excuses, &other.excuses),
+        ] {
             more.iter()
                 .for_each(|(reason, count)| *sums.entry(reason.clone()).or_default() += count);
         }

@@ -124,22 +124,25 @@ pub(crate) fn closing(summary: &Summary) -> String {
         rows.push((
             "audited",
             format!(
-                "{} calls, {} with noise; {} unaudited",
-                counts.audited, counts.noise, counts.unaudited
+                "{} calls, of which {} differ between the arms; {} unaudited",
+                counts.audited, counts.differences, counts.unaudited
             ),
         ));
-        let bounds = summary.false_accept_bound_per_accept.zip(summary.false_accept_bound_per_task);
-        let bounds = bounds.map(|(accept, task)| {
-            format!(
-                " (95% upper bound {:.2}% per accept, {:.1}% per task)",
-                accept * 100.0,
-                task * 100.0
-            )
-        });
-        rows.push((
-            "false accepts",
-            format!("{}{}", counts.false_accepts, bounds.unwrap_or_default()),
-        ));
+        if !counts.excuses.is_empty() {
+            rows.push(("excuses", by_reason(&counts.excuses)));
+        }
+        let bounds = [
+            (summary.false_accept_bound_per_accept, "per accept"),
+            (summary.false_accept_bound_without_excuses, "with no excuse"),
+            (summary.false_accept_bound_per_task, "per task"),
+        ];
+        let bounds = bounds
+            .iter()
+            .filter_map(|(bound, what)| Some(format!("{:.2}% {what}", (*bound)? * 100.0)));
+        let bounds = Vec::from_iter(bounds).join(", ");
+        let bounds =
+            if bounds.is_empty() { bounds } else { format!(" (95% upper bound {bounds})") };
+        rows.push(("false accepts", format!("{}{bounds}", counts.false_accepts)));
     }
     if summary.failures > 0 {
         rows.push(("failed or skipped", summary.failures.to_string()));

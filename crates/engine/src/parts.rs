@@ -1,7 +1,7 @@
 //! The parts that a session connects the engine to.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -134,8 +134,14 @@ pub trait Environment {
         Duration::ZERO
     }
 
-    /// Describes the committed state, for the audit.
-    fn state(&mut self) -> Result<State, Failure>;
+    /// Describes the committed state for the audit, as far as it differs from what the first call
+    /// found. The contents of changed files are kept in the folder `copies`.
+    fn state(&mut self, copies: &Path) -> Result<State, Failure>;
+
+    /// Takes on the [`State::before`] of another environment that started alike.
+    fn restore(&mut self, _state: &Path) -> Result<(), Failure> {
+        Err(Failure::new("this environment cannot go back to an earlier state"))
+    }
 
     /// Copies the committed workspace, if it has one, to a path that does not exist yet.
     fn export(&mut self, _to: &Path) -> Result<(), Failure> {
@@ -149,6 +155,8 @@ pub struct State {
     /// Named parts, such as paths or tables; `None` for one that was removed. A part that is as it
     /// was at the start may be left out.
     pub items: BTreeMap<String, Option<Item>>,
+    /// The state before the last step, if [`Environment::restore`] can bring it back whole.
+    pub before: Option<PathBuf>,
     /// The parts that the last step read, where that is known.
     pub read: Vec<String>,
     /// The last step listed a directory whose entry order the guarantee leaves open.
@@ -160,7 +168,10 @@ pub struct State {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Item {
     pub attributes: String,
+    /// The content, or a digest of it.
     pub content: String,
+    /// A file that holds the content.
+    pub copy: Option<PathBuf>,
     /// Nanoseconds since 1970, if it has an mtime and that is not the one it started with.
     pub modified: Option<i128>,
 }

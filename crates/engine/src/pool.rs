@@ -129,7 +129,7 @@ impl Pool {
             (true, 0) => usize::MAX,
             // Its parents may be to blame, and they take at least this many steps to commit.
             (true, parents) => self.steps + parents,
-            (false, _) if speculation.crossed.is_empty() => self.steps + 1,
+            (false, _) if speculation.crossed.is_empty() && speculation.is_fresh => self.steps + 1,
             (false, _) => 0,
         };
         self.misses.insert(speculation.call.clone(), (miss.reason, until));
@@ -173,11 +173,16 @@ impl Pool {
         tracks_dependencies: bool,
         out: &mut Vec<Command>,
     ) {
-        let finished = committed.and_then(|id| self.remove(id)?.finished);
-        let may_have_written = finished.is_none_or(|finished| finished.wrote);
+        let removed = committed.and_then(|id| self.remove(id));
+        // A commit that follows another write may have moved mtimes that its children saw.
+        let was_late = removed.as_ref().is_some_and(|it| !it.crossed.is_empty());
+        let may_have_written = removed.and_then(|it| it.finished).is_none_or(|it| it.wrote);
         for speculation in self.speculations.values_mut() {
             match speculation.parents.iter().position(|&parent| Some(parent) == committed) {
-                Some(position) => drop(speculation.parents.remove(position)),
+                Some(position) => {
+                    speculation.parents.remove(position);
+                    speculation.is_fresh &= !was_late;
+                }
                 None if may_have_written => {
                     speculation.crossed.push(self.steps);
                     speculation.is_fresh = false;

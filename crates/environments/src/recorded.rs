@@ -4,6 +4,7 @@
 //! alike until then.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::time::Duration;
 
 use runahead_engine::{
@@ -108,7 +109,7 @@ impl Environment for Playback {
         false
     }
 
-    fn state(&mut self) -> Result<State, Failure> {
+    fn state(&mut self, _: &Path) -> Result<State, Failure> {
         Ok(State::default())
     }
 }

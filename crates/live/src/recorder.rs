@@ -117,8 +117,10 @@ impl Recorder {
 
     fn log_verdicts(&mut self) -> Result<(), Failure> {
         while let Ok(note) = self.verdicts.try_recv() {
-            if let Note::Verdict { verdict: Verdict::FalseAccept, step, evidence, .. } = &note {
-                tracing::info!("FALSE ACCEPT at step {step}: {evidence}");
+            if let Note::Verdict { step, judgement, .. } = &note
+                && judgement.verdict == Verdict::FalseAccept
+            {
+                tracing::info!("FALSE ACCEPT at step {step}: {}", judgement.evidence);
             }
             self.log(Record::Note(note))?;
         }

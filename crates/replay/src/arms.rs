@@ -2,27 +2,27 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use runahead_analysis::{Judgement, Note, Record, Step, TIMED_OUT, Verdict, audit, space_out};
+use runahead_analysis::{Judgement, Note, Record, Step, audit};
 use runahead_engine::{
     Clock, Drafter, Environment, Event, Failure, FastClock, Inbox, Observer, RealClock, Session,
     Settings, State, Timed,
 };
 use runahead_environments::Provider;
-use runahead_trajectory::{Observation, Speaker, Trajectory, Turn};
+use runahead_trajectory::{Observation, ServedFrom, Speaker, Trajectory, Turn};
 
 use crate::folder::Unfinished;
 use crate::latency::{self, Speed};
-use crate::load::under_load;
+use crate::reruns::Rerunner;
 use crate::{Decoys, RecordedActor, Timing};
 
-/// How many serial runs may be spent on telling noise from a false accept.
-const SERIAL_RUNS: usize = 6;
+/// After a latency of this many seconds, a turn's writes are sure to fall in a new second.
+const LONG_PAUSE: f64 = 1.05;
 
-/// A call whose output varies by itself may have a rare outcome too, and gets more while they are cheap.
-const RUNS_FOR_RANDOM: usize = 24;
-const TIME_FOR_RANDOM: Duration = Duration::from_secs(120);
+/// How long a rerun waits for the processes that its step has left, such as git's maintenance.
+const SETTLING: Duration = Duration::from_secs(1);
 
 pub(crate) struct Arms<'a> {
     pub(crate) trajectory: &'a Trajectory,
@@ -32,6 +32,19 @@ pub(crate) struct Arms<'a> {
     pub(crate) decoys: &'a Decoys,
     pub(crate) seed: u64,
     pub(crate) keep_workspace: bool,
+    /// A folder for the contents of the files that the audit compares, if anything is audited.
+    pub(crate) copies: Option<&'a Path>,
+}
+
+/// How an arm differs from a plain serial run.
+#[derive(Default)]
+pub(crate) struct Plan<'a> {
+    pub(crate) settings: Settings,
+    pub(crate) drafter: Option<Box<dyn Drafter>>,
+    /// The state that it starts from, if it is a rerun of one step.
+    pub(crate) start: Option<&'a Path>,
+    pub(crate) log: Option<&'a mut Unfinished>,
+    pub(crate) export: Option<&'a Path>,
 }
 
 /// What one arm did.
@@ -39,7 +52,7 @@ pub(crate) struct Arm {
     pub(crate) turns: Vec<Turn>,
     pub(crate) seconds: f64,
     pub(crate) events: Vec<Event>,
-    steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
 }
 
 pub(crate) struct Outcome {
@@ -69,72 +82,50 @@ impl Arms<'_> {
             (script, serial) = (corrected, Some(arm));
         }
         let workspace = self.keep_workspace.then(|| run.path().join("workspace"));
-        let speculative = self.arm(&script, settings, drafter, Some(run), workspace.as_deref())?;
-        let mut serial = serial.map_or_else(|| self.serial(&script), Ok)?;
+        let speculative = self.arm(
+            &script,
+            Plan { settings, drafter, start: None, log: Some(run), export: workspace.as_deref() },
+        )?;
+        let serial = serial.map_or_else(|| self.serial(&script), Ok)?;
         if self.provider.is_real() {
-            let judgements =
-                self.judge(&script, &speculative.steps, std::mem::take(&mut serial.steps), began)?;
+            let mut reruns = Rerunner {
+                arms: self,
+                script: &script,
+                speculative: &speculative.steps,
+                serial: &serial.steps,
+            };
+            let judgements = audit(&speculative.steps, serial.steps.clone(), began, &mut reruns)?;
             verdicts(&speculative, judgements).try_for_each(|note| run.log(Record::Note(note)))?;
         }
         Ok(Outcome { script, serial, speculative })
     }
 
-    /// Adds serial runs for as long as a difference is unexplained, each as far as the last such step.
-    fn judge(
-        &mut self,
-        script: &[Turn],
-        steps: &[Step],
-        first: Vec<Step>,
-        began: SystemTime,
-    ) -> Result<Vec<Judgement>, Failure> {
-        let (mut serial, started) = (vec![first], Instant::now());
-        loop {
-            let judgements = audit(steps, &serial, began..SystemTime::now());
-            let is_random = |step: usize| {
-                let mut results = serial.iter().filter_map(|run| Some(&run.get(step)?.result));
-                results.next().is_some_and(|first| results.any(|it| it != first))
-            };
-            let has_time = serial.len() < RUNS_FOR_RANDOM && started.elapsed() < TIME_FOR_RANDOM;
-            let last = judgements.iter().enumerate().rposition(|(step, it)| {
-                let may_be_rare = it.verdict == Verdict::FalseAccept && is_random(step);
-                it.is_unexplained && (serial.len() < SERIAL_RUNS || (has_time && may_be_rare))
-            });
-            let Some(last) = last else { return Ok(judgements) };
-            let starts = script
-                .iter()
-                .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
-            let needed = starts.take_while(|&start| start <= last).count();
-            space_out(SERIAL_RUNS.saturating_sub(serial.len()));
-            let mut run = || self.serial(&script[..needed]).map(|arm| arm.steps);
-            // A race may go one way whenever the machine is idle, and a speculation's never is.
-            let steps = match serial.len() % 2 {
-                0 => until_new_time_out(under_load(run)?, &serial[0]),
-                _ => run()?,
-            };
-            serial.push(steps);
-        }
+    pub(crate) fn serial(&mut self, script: &[Turn]) -> Result<Arm, Failure> {
+        self.arm(script, Plan::default())
     }
 
-    fn serial(&mut self, script: &[Turn]) -> Result<Arm, Failure> {
-        self.arm(script, Settings::default(), None, None, None)
-    }
-
-    fn arm(
-        &mut self,
-        script: &[Turn],
-        settings: Settings,
-        drafter: Option<Box<dyn Drafter>>,
-        log: Option<&mut Unfinished>,
-        export: Option<&Path>,
-    ) -> Result<Arm, Failure> {
+    pub(crate) fn arm(&mut self, script: &[Turn], plan: Plan<'_>) -> Result<Arm, Failure> {
+        let Plan { settings, drafter, start, log, export } = plan;
         let inbox = Inbox::default();
         let mut environment = self.provider.open(self.trajectory, inbox.mailbox())?;
+        let copies = self.copies;
+        if let Some(copies) = copies {
+            // Later states are described against this one. Reading it also warms the caches.
+            environment.state(copies)?;
+            if let Some(start) = start {
+                environment.restore(start)?;
+                environment.state(copies)?;
+                thread::sleep(environment.rest_needed());
+            }
+        }
         let mut actor = RecordedActor::new(script, self.decoys);
         (actor.rule, actor.results_matter) = (settings.lookahead_rule(), !self.provider.is_real());
         (actor.contention, actor.seed) = (self.timing.contention, self.seed);
         let mut watcher = Watcher {
             log,
-            audits: self.provider.is_real(),
+            copies,
+            is_rerun: start.is_some(),
+            started: SystemTime::now(),
             events: Vec::new(),
             steps: Vec::new(),
             has_speculated: false,
@@ -154,7 +145,18 @@ impl Arms<'_> {
         };
         let (turns, elapsed) = session.run(settings)?;
         export.map_or(Ok(()), |to| environment.export(to))?;
-        let turns = turns.into_iter().map(std::sync::Arc::unwrap_or_clone).collect();
+        let turns: Vec<Turn> = turns.into_iter().map(std::sync::Arc::unwrap_or_clone).collect();
+        let calls = turns.iter().zip(script).flat_map(|(turn, recorded)| {
+            let is_slow = recorded.seconds.is_some_and(|seconds| seconds >= LONG_PAUSE);
+            turn.actions
+                .iter()
+                .enumerate()
+                .map(move |(place, action)| (action, is_slow && place == 0))
+        });
+        for (step, (action, follows_pause)) in watcher.steps.iter_mut().zip(calls) {
+            step.is_served = action.served_from == Some(ServedFrom::Speculation);
+            step.follows_pause = follows_pause;
+        }
         Ok(Arm {
             turns,
             seconds: elapsed.as_secs_f64(),
@@ -162,15 +164,6 @@ impl Arms<'_> {
             steps: watcher.steps,
         })
     }
-}
-
-/// A time-out that our own load caused must not excuse one in the speculative arm.
-fn until_new_time_out(mut steps: Vec<Step>, reference: &[Step]) -> Vec<Step> {
-    let timed_out = |step: &Step| step.result.exit_code == Some(TIMED_OUT);
-    let first =
-        steps.iter().zip(reference).position(|(it, idle)| timed_out(it) && !timed_out(idle));
-    steps.truncate(first.unwrap_or(steps.len()));
-    steps
 }
 
 fn total_seconds(turns: &[Turn]) -> f64 {
@@ -192,22 +185,24 @@ fn verdicts(arm: &Arm, judgements: Vec<Judgement>) -> impl Iterator<Item = Note>
             != step.checked_sub(1).map_or(&start, |it| &arm.steps[it].state).items
     };
     let calls = arm.turns.iter().flat_map(|turn| turn.calls().map(|call| (call, turn.speaker)));
-    calls.zip(judgements).enumerate().map(
-        move |(step, ((call, caller), Judgement { verdict, evidence, .. }))| Note::Verdict {
+    calls.zip(judgements).enumerate().map(move |(step, ((call, caller), judgement))| {
+        Note::Verdict {
             step,
             call: call.clone(),
-            verdict,
-            evidence,
+            judgement,
             speculation: accepts.get(&step).map(|accept| accept.0),
             crossed_write: accepts.get(&step).is_some_and(|accept| accept.1.iter().any(&wrote)),
             by_user: caller != Speaker::Actor,
-        },
-    )
+        }
+    })
 }
 
 struct Watcher<'a> {
     log: Option<&'a mut Unfinished>,
-    audits: bool,
+    /// It is `None` where nothing is audited.
+    copies: Option<&'a Path>,
+    is_rerun: bool,
+    started: SystemTime,
     events: Vec<Event>,
     steps: Vec<Step>,
     has_speculated: bool,
@@ -226,13 +221,13 @@ impl Observer for Watcher<'_> {
         result: &Observation,
         environment: &mut dyn Environment,
     ) -> Result<(), Failure> {
-        if self.audits {
-            self.steps.push(Step {
-                result: result.clone(),
-                state: environment.state()?,
-                follows_speculation: self.has_speculated,
-            });
+        let Some(copies) = self.copies else { return Ok(()) };
+        let ended = Instant::now();
+        while self.is_rerun && ended.elapsed() < SETTLING && environment.has_background_work()? {
+            thread::sleep(Duration::from_millis(10));
         }
+        let step = Step::new(result.clone(), environment.state(copies)?, self.started);
+        self.steps.push(Step { follows_speculation: self.has_speculated, ..step });
         Ok(())
     }
 }

@@ -13,6 +13,7 @@ mod measures;
 mod names;
 mod recount;
 mod replay;
+mod reruns;
 mod shards;
 
 pub use actor::{Decoys, RecordedActor};

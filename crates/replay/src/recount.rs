@@ -5,7 +5,7 @@ use std::path::Path;
 
 use runahead_analysis::{Line, Row, Summary, Tally};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::folder::{FolderError, Lines, at};
 
@@ -54,11 +54,18 @@ fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, FolderEr
         return Ok(Some(NO_SUMMARY.into()));
     }
     let text = fs::read_to_string(&path).map_err(at(&path))?;
-    let mut stored: Summary =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(at(&path))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let mut stored: Summary = serde_json::from_str(text).map_err(at(&path))?;
     // The bootstrap's random numbers may differ between releases.
     stored.speedup_ci95 = recount.speedup_ci95;
-    let names = differences(recount, &stored);
+    // An earlier release wrote fewer fields, and only those can be compared.
+    let written: Map<String, Value> = serde_json::from_str(text).map_err(at(&path))?;
+    let mut stored = json!(stored);
+    stored
+        .as_object_mut()
+        .expect("a summary is an object")
+        .retain(|name, _| written.contains_key(name));
+    let names = differences(&stored, &json!(recount));
     Ok(names.map(|names| format!("summary.json does not match audit.jsonl in {names}")))
 }
 

@@ -159,8 +159,19 @@ impl Replay {
             .map_or(0, u64::from_le_bytes);
         let (provider, timing, keep_workspace) =
             (&mut *self.provider, &self.timing, self.keep_workspace);
-        let mut arms =
-            Arms { trajectory: &trajectory, provider, timing, speed, decoys, seed, keep_workspace };
+        let copies =
+            provider.is_real().then(tempfile::tempdir).transpose().map_err(Failure::new)?;
+        let copies = copies.as_ref().map(|folder| folder.path());
+        let mut arms = Arms {
+            trajectory: &trajectory,
+            provider,
+            timing,
+            speed,
+            decoys,
+            seed,
+            keep_workspace,
+            copies,
+        };
         let outcome = arms.run(settings.clone(), drafter, serial_first, run)?;
         let identity = Identity {
             source: recording.source.display().to_string(),

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -178,11 +178,7 @@ impl Environment for Host<'_> {
             return Ok(());
         }
         self.awaited = Some(id);
-        // An edit may have come just before the command.
-        self.sandbox
-            .note_outside_step()
-            .and_then(|()| self.sandbox.promote(id))
-            .map_err(Failure::new)
+        self.sandbox.promote(id).map_err(Failure::new)
     }
 
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
@@ -224,7 +220,7 @@ impl Environment for Host<'_> {
         self.look_after_client();
     }
 
-    fn state(&mut self) -> Result<State, Failure> {
+    fn state(&mut self, _: &Path) -> Result<State, Failure> {
         Err(Failure::new("the service has no serial arm to compare a state with"))
     }
 }

@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 use regex::{Captures, Regex};
 
+const TICK: Duration = Duration::from_millis(10);
+
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     let weekday = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)";
     let (year, month, day) = (r"(?<year>\d{4})", "(?<month>[A-Z][a-z]{2})", r"(?<day>\d\d?)");
     let time = r"(?<hour>\d\d):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?";
@@ -20,6 +22,10 @@ static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
         // ISO 8601, `diff -u`, `stat`
         format!(r"\b(?<reading>{year}-(?<month>\d\d)-{day}[T ]{time}){offset}"),
+        // A file's name, as that of npm's log
+        format!(
+            r"(?<reading>{year}-?(?<month>\d\d)-?(?<day>\d\d)[T_-](?<hour>\d\d)[_-]?(?<minute>\d\d)[_-]?(?<second>\d\d)(?:_\d+)?)"
+        ),
         // `date`, `git log`
         format!(r"\b(?<reading>{weekday} {month} +{day} {time}(?: [A-Z]+)? {year}){offset}"),
         // `date -R`, HTTP
@@ -33,9 +39,11 @@ static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
 });
 
 pub(super) fn find(output: &str, window: &Range<SystemTime>) -> Vec<Range<usize>> {
-    let (Ok(start), Ok(end)) = (window.start.try_into(), window.end.try_into()) else {
+    let (Ok(start), Ok(end)) = (Timestamp::try_from(window.start), window.end.try_into()) else {
         return Vec::new();
     };
+    // File times come from a coarse clock, which lags by a tick.
+    let start = start.checked_sub(TICK).unwrap_or(start);
     let window = Window { start, end, local_zone: TimeZone::system() };
     PATTERNS
         .iter()
@@ -71,9 +79,8 @@ impl Window {
         })
     }
 
-    /// File times come from a coarse clock that lags, so the second before the window counts.
     fn overlaps(&self, second: i64, resolution: i64) -> bool {
-        second + resolution >= self.start.as_second() && second <= self.end.as_second()
+        second + resolution > self.start.as_second() && second <= self.end.as_second()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each matches whole lines, and captures only durations and the padding that depends on them.
-const REPORTS: [&str; 8] = [
+const REPORTS: [&str; 10] = [
     // unittest
     r"Ran \d+ tests? in ([\d.]+)s",
     // pytest
@@ -21,6 +21,9 @@ const REPORTS: [&str; 8] = [
     // cargo
     r"test result: \w+\. \d+ passed;.* finished in ([\d.]+)s",
     r" +Finished .+ target\(s\) in ((?:\d+m )?[\d.]+)s",
+    // go test
+    r"(?:ok  |FAIL)\t\S+\t([\d.]+)s(?:\t.*)?",
+    r" *--- (?:PASS|FAIL|SKIP): \S+ \(([\d.]+)s\)",
     // The shell's `time`, then GNU's
     r"real[\t ]([\dm.,]+)s?\nuser[\t ]([\dm.,]+)s?\nsys[\t ]([\dm.,]+)s?",
     r"([\d.]+)user ([\d.]+)system ([\d:.]+)elapsed ([\d?]+)%CPU .*",
@@ -29,6 +32,11 @@ const REPORTS: [&str; 8] = [
 static PATTERNS: LazyLock<[Regex; REPORTS.len()]> = LazyLock::new(|| {
     REPORTS.map(|report| Regex::new(&format!("(?mR)^{report}$")).expect("a valid pattern"))
 });
+
+/// The reports in an output that hold a duration.
+pub(crate) fn lines_with_durations(output: &str) -> impl Iterator<Item = &str> {
+    PATTERNS.iter().flat_map(|pattern| pattern.find_iter(output)).map(|report| report.as_str())
+}
 
 pub(super) fn find(output: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();

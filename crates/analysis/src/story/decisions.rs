@@ -66,8 +66,8 @@ impl Decisions {
                 self.now = *at;
                 self.add_event(event);
             }
-            Record::Note(Note::Verdict { step, call, verdict, evidence, .. }) => {
-                self.judge(*step, call, *verdict, evidence)
+            Record::Note(Note::Verdict { step, call, judgement, .. }) => {
+                self.judge(*step, call, judgement.verdict, &judgement.evidence)
             }
             Record::Note(_) => {}
         }

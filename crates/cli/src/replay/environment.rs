@@ -57,6 +57,7 @@ fn shell(
     shell.variables = flags.tool_env.iter().cloned().collect();
     shell.time_limit_seconds = flags.tool_timeout;
     policy.apply(&mut shell.template);
+    shell.repeatable_at = Some(std::time::SystemTime::now());
     shell.template.validator = match validator {
         ValidatorName::Traced => Validator::Traced,
         ValidatorName::CallOnly => Validator::CallOnly,

@@ -138,7 +138,7 @@ impl Environment for Constant {
         Ok(Ok(()))
     }
 
-    fn state(&mut self) -> Result<State, Failure> {
+    fn state(&mut self, _: &std::path::Path) -> Result<State, Failure> {
         Ok(State::default())
     }
 }

@@ -5,7 +5,7 @@ mod setup;
 mod tools;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use runahead_engine::{
@@ -32,10 +32,6 @@ impl Provider for Shell {
             Sandbox::start(self.config(trajectory)?, move |event| report(&reports, event));
         let sandbox = sandbox
             .map_err(|error| Failure::new(format!("{error} (`runahead doctor` may help)")))?;
-        // The first survey is what later ones are compared with. It also warms the caches.
-        if !matches!(self.workspaces, Workspaces::InPlace(_)) {
-            sandbox.survey().map_err(Failure::new)?;
-        }
         Ok(Box::new(Workspace {
             sandbox,
             mailbox,
@@ -43,6 +39,7 @@ impl Provider for Shell {
             verified: None,
             newest_write: None,
             may_have_processes: false,
+            last_survey: None,
         }))
     }
 
@@ -80,6 +77,14 @@ struct Workspace {
     /// In whole seconds since 1970.
     newest_write: Option<u64>,
     may_have_processes: bool,
+    last_survey: Option<LastSurvey>,
+}
+
+struct LastSurvey {
+    copies: PathBuf,
+    snapshot: Option<PathBuf>,
+    /// A background process was alive, and may have written since.
+    is_in_flux: bool,
 }
 
 impl Environment for Workspace {
@@ -140,6 +145,11 @@ impl Environment for Workspace {
 
     fn commit(&mut self, _: Verified, is_early: bool) -> Result<Result<(), Miss>, Failure> {
         let verified = self.verified.take().expect("the engine commits what it has just validated");
+        // No process is left by now, so the audit can have the state that this step starts from.
+        if let Some(last) = self.last_survey.as_mut().filter(|last| last.is_in_flux) {
+            last.snapshot = self.sandbox.survey(&last.copies).map_err(Failure::new)?.snapshot;
+            last.is_in_flux = false;
+        }
         Ok(self.sandbox.commit(verified, is_early).map_err(Failure::new)?.map_err(engine_miss))
     }
 
@@ -149,7 +159,7 @@ impl Environment for Workspace {
         Ok(self.may_have_processes)
     }
 
-    /// Two turns that write must not fall in one real second: Python would run stale bytecode.
+    /// Two turns that write must not fall in one real second, or Python and rsync would miss a change.
     fn rest_needed(&self) -> Duration {
         // File stamps trail the clock by up to a tick.
         let next_second = self
@@ -158,25 +168,30 @@ impl Environment for Workspace {
         next_second.and_then(|it| it.duration_since(SystemTime::now()).ok()).unwrap_or_default()
     }
 
-    fn state(&mut self) -> Result<State, Failure> {
+    fn state(&mut self, copies: &Path) -> Result<State, Failure> {
         let is_in_flux = self.has_background_work()?;
-        let survey = self.sandbox.survey().map_err(Failure::new)?;
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        // No cache is keyed by the second of a directory or of bytecode, so those need no wait.
-        let files = survey.changed.iter().filter(|(path, _)| !path.ends_with(".pyc"));
-        let files =
-            files.filter_map(|(_, entry)| entry.as_ref()).filter(|entry| !entry.is_directory);
-        let stamps = files.filter_map(|entry| entry.modified);
-        let seconds = stamps.filter_map(|stamp| u64::try_from(stamp / 1_000_000_000).ok());
-        self.newest_write = seconds.filter(|&second| second <= now).max();
-        let item = |entry: sandbox::Entry| Item {
-            attributes: entry.attributes,
-            content: entry.content,
-            modified: entry.modified,
+        let survey = self.sandbox.survey(copies).map_err(Failure::new)?;
+        self.newest_write = u64::try_from(survey.newest_stamp / 1_000_000_000).ok();
+        let last = LastSurvey { copies: copies.into(), snapshot: survey.snapshot, is_in_flux };
+        let before = self.last_survey.replace(last).filter(|last| !last.is_in_flux);
+        let item = |sandbox::Entry { attributes, content, copy, modified, .. }| Item {
+            attributes,
+            content,
+            copy,
+            modified,
         };
-        let items =
-            survey.changed.into_iter().map(|(path, entry)| (path, entry.map(item))).collect();
-        Ok(State { items, read: survey.read, is_order_open: survey.listed_own_changes, is_in_flux })
+        let items = survey.changed.into_iter().map(|(path, entry)| (path, entry.map(item)));
+        Ok(State {
+            items: items.collect(),
+            before: before.and_then(|before| before.snapshot),
+            read: survey.read,
+            is_order_open: survey.listed_own_changes,
+            is_in_flux,
+        })
+    }
+
+    fn restore(&mut self, state: &Path) -> Result<(), Failure> {
+        self.sandbox.restore(state).map_err(Failure::new)
     }
 
     fn export(&mut self, to: &Path) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use runahead_engine::Failure;
 use runahead_sandbox::{Config, Workspace};
@@ -39,6 +40,9 @@ pub struct Shell {
     pub time_limit_seconds: Option<f64>,
     /// Supplies the limits, the policy and the validator.
     pub template: Config,
+    /// With a time, every sandbox gets the same seeds and the same clock for git and cargo, so that
+    /// the audit has less noise to see through.
+    pub repeatable_at: Option<SystemTime>,
     warmed: BTreeSet<PathBuf>,
 }
 
@@ -55,13 +59,14 @@ struct Prepared {
 
 impl Shell {
     pub fn new(workspaces: Workspaces) -> Self {
-        let (rootfs, variables, time_limit_seconds, warmed) = Default::default();
+        let (rootfs, variables, time_limit_seconds, repeatable_at, warmed) = Default::default();
         Self {
             workspaces,
             rootfs,
             variables,
             time_limit_seconds,
             template: Config::new(Workspace::Empty),
+            repeatable_at,
             warmed,
         }
     }
@@ -106,6 +111,10 @@ impl Shell {
             config.read_only.extend(prepared.read_only);
         }
         config.variables.extend(self.variables.clone());
+        for (name, value) in self.repeatable_at.into_iter().flat_map(repeatable_variables) {
+            config.variables.entry(name.into()).or_insert(value);
+        }
+        config.fixes_addresses = self.repeatable_at.is_some();
         config
             .read_only
             .iter()
@@ -121,6 +130,19 @@ impl Shell {
         config.rootfs = rootfs.unwrap_or(config.rootfs);
         Ok(config)
     }
+}
+
+/// No namespace can give a program another wall clock, but these tools take theirs from variables.
+fn repeatable_variables(time: SystemTime) -> [(&'static str, String); 5] {
+    let seconds = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    [
+        ("PYTHONHASHSEED", "0".into()),
+        ("PERL_HASH_SEED", "0".into()),
+        ("GIT_AUTHOR_DATE", format!("@{seconds} +0000")),
+        ("GIT_COMMITTER_DATE", format!("@{seconds} +0000")),
+        // Cargo notes the use of its cache only if its last note is five minutes old by this clock.
+        ("__CARGO_TEST_LAST_USE_NOW", seconds.to_string()),
+    ]
 }
 
 /// A task's name comes from a log, and must not lead out of the folder.

@@ -3,6 +3,7 @@
 mod process;
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -140,14 +141,13 @@ impl Environment for States {
         Ok(self.process.is_busy())
     }
 
-    fn state(&mut self) -> Result<State, Failure> {
+    fn state(&mut self, _: &Path) -> Result<State, Failure> {
         let Digest { parts } =
             process::parse(self.process.ask(json!({"op": "digest", "state": self.current}))?)?;
-        let read = parts.keys().cloned().collect();
         let items = parts
             .into_iter()
             .map(|(name, content)| (name, Some(Item { content, ..Item::default() })));
-        Ok(State { items: items.collect(), read, ..State::default() })
+        Ok(State { items: items.collect(), ..State::default() })
     }
 }
 

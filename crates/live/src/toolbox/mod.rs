@@ -209,7 +209,7 @@ impl Environment for Toolbox {
         self.early.is_base_running = false;
     }
 
-    fn state(&mut self) -> Result<State, Failure> {
-        self.base.state()
+    fn state(&mut self, copies: &std::path::Path) -> Result<State, Failure> {
+        self.base.state(copies)
     }
 }

@@ -11,14 +11,11 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-use runahead_analysis::{Judgement, Note, Step, Verdict, audit, space_out};
+use runahead_analysis::{Conditions, Judgement, Note, Reruns, Step, Verdict, audit};
 use runahead_engine::{Environment, Failure, Inbox, Input, Item, SpeculationId, State};
 use runahead_environments::{Provider, Shell, Workspaces};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 use tempfile::TempDir;
-
-/// How many reruns may be spent on telling noise from a false accept.
-const RERUNS: usize = 4;
 
 type Items = BTreeMap<String, Option<Item>>;
 
@@ -30,6 +27,8 @@ pub(crate) struct SpotChecks {
     /// The checks that the accepts so far call for, less those made.
     owed: f64,
     copy: Option<Snapshot>,
+    /// Holds the contents of changed files. It is made when it is first needed.
+    contents: Option<Arc<TempDir>>,
     /// No step has come since the copy was last compared with the workspace.
     is_settled: bool,
     is_due: bool,
@@ -68,6 +67,7 @@ impl SpotChecks {
             step: steps,
             owed: 0.0,
             copy: None,
+            contents: None,
             is_settled: false,
             is_due: false,
             began: SystemTime::now(),
@@ -83,7 +83,7 @@ impl SpotChecks {
         if !self.wants_next() || std::mem::replace(&mut self.is_settled, true) {
             return Ok(());
         }
-        let items = live.state()?.items;
+        let items = self.state(live)?.items;
         if self.copy.as_ref().is_none_or(|copy| copy.items != items) {
             let failed =
                 |error| Failure::new(format!("cannot copy the workspace for an audit: {error}"));
@@ -108,7 +108,8 @@ impl SpotChecks {
         if let Some(copy) = self.copy.as_mut().filter(|_| is_wanted)
             && matches!(copy.copying.try_wait(), Ok(Some(status)) if status.success())
         {
-            self.is_due = live.state()?.items == copy.items;
+            let items = self.state(live)?.items;
+            self.is_due = self.copy.as_ref().is_some_and(|copy| copy.items == items);
         }
         Ok(())
     }
@@ -123,30 +124,37 @@ impl SpotChecks {
         let (step, began) = (self.step, self.began);
         self.note_step();
         self.owed += self.rate;
-        let Some(copy) = self.copy.as_ref().filter(|_| self.is_due) else { return Ok(()) };
+        if !self.is_due {
+            return Ok(());
+        }
         self.owed -= 1.0;
-        let after = live.state()?;
+        let after = self.state(live)?;
+        let (copy, contents) =
+            self.copy.as_ref().zip(self.contents.clone()).expect("a check is due");
         let is_outside = |path: &&String| !self.rerun.holds(path) && copy.items.contains_key(*path);
         let outside = after.read.iter().find(is_outside).cloned();
         let state = State { items: self.rerun.changes(&copy.items, after.items), ..after };
-        let found = Step { result: result.clone(), state, follows_speculation: true };
-        let (rerun, folder, verdicts) =
-            (self.rerun.clone(), copy.folder.clone(), self.verdicts.clone());
+        let found = Step::new(result.clone(), state, began);
+        let found = Step { follows_speculation: true, is_served: true, ..found };
+        let mut check =
+            Check { rerun: self.rerun.clone(), folder: copy.folder.clone(), contents, call };
+        let verdicts = self.verdicts.clone();
         self.reruns.push(thread::spawn(move || {
             let judged = match outside {
                 Some(path) => Err(Failure::new(format!("it read {path}, which the copy lacks"))),
-                None => rerun.judge(&folder, &call, found, began),
+                None => check.judge(found, began),
             };
-            let (verdict, evidence) = judged.map_or_else(
-                |it| (Verdict::Unaudited, it.to_string()),
-                |it| (it.verdict, it.evidence),
-            );
-            let (speculation, crossed_write, by_user) = (Some(id), false, false);
+            let judgement = judged.unwrap_or_else(|cause| Judgement {
+                verdict: Verdict::Unaudited,
+                evidence: cause.to_string(),
+                excuses: Vec::new(),
+                reruns: 0,
+            });
+            let (call, speculation, crossed_write, by_user) = (check.call, Some(id), false, false);
             let _ = verdicts.send(Note::Verdict {
                 step,
                 call,
-                verdict,
-                evidence,
+                judgement,
                 speculation,
                 crossed_write,
                 by_user,
@@ -160,6 +168,11 @@ impl SpotChecks {
         self.reruns.into_iter().for_each(|rerun| drop(rerun.join()));
     }
 
+    fn state(&mut self, live: &mut dyn Environment) -> Result<State, Failure> {
+        let contents = self.contents.take().map_or_else(|| TempDir::new().map(Arc::new), Ok);
+        live.state(self.contents.insert(contents.map_err(Failure::new)?).path())
+    }
+
     fn wants_next(&self) -> bool {
         self.owed + self.rate > 0.999
     }
@@ -171,36 +184,48 @@ impl Drop for Snapshot {
     }
 }
 
-impl Rerun {
-    fn judge(
-        mut self,
-        folder: &TempDir,
-        call: &Call,
-        found: Step,
-        began: SystemTime,
-    ) -> Result<Judgement, Failure> {
-        self.shell.workspaces = Workspaces::One(folder.path().join("copy"));
-        let (found, mut serial) = ([found], Vec::new());
-        loop {
-            space_out(RERUNS - serial.len());
-            serial.push(vec![self.run(call)?]);
-            let judgement = audit(&found, &serial, began..SystemTime::now()).remove(0);
-            if !judgement.is_unexplained || serial.len() == RERUNS {
-                return Ok(judgement);
-            }
-        }
+/// The audit of one accepted call.
+struct Check {
+    rerun: Rerun,
+    /// Holds the copy of the workspace before the call.
+    folder: Arc<TempDir>,
+    contents: Arc<TempDir>,
+    call: Call,
+}
+
+impl Check {
+    fn judge(&mut self, found: Step, began: SystemTime) -> Result<Judgement, Failure> {
+        self.rerun.shell.workspaces = Workspaces::One(self.folder.path().join("copy"));
+        let serial = vec![self.run()?];
+        Ok(audit(&[found], serial, began, self)?.remove(0))
     }
 
-    fn run(&mut self, call: &Call) -> Result<Step, Failure> {
+    fn run(&mut self) -> Result<Step, Failure> {
         let inbox = Inbox::default();
-        let mut copy = self.shell.open(&self.trajectory, inbox.mailbox())?;
-        copy.run(call, Speaker::Actor, false)?;
+        let mut copy = self.rerun.shell.open(&self.rerun.trajectory, inbox.mailbox())?;
+        copy.state(self.contents.path())?;
+        thread::sleep(copy.rest_needed());
+        let started = SystemTime::now();
+        copy.run(&self.call, Speaker::Actor, false)?;
         let Input::Ran(result) = inbox.wait()? else { unreachable!("nothing else was started") };
-        let after = copy.state()?;
-        let state = State { items: self.changes(&Items::new(), after.items), ..after };
-        Ok(Step { result, state, follows_speculation: false })
+        let after = copy.state(self.contents.path())?;
+        let state = State { items: self.rerun.changes(&Items::new(), after.items), ..after };
+        Ok(Step::new(result, state, started))
+    }
+}
+
+/// The live run goes on meanwhile, so these reruns neither load the machine nor fork.
+impl Reruns for Check {
+    fn step(&mut self, _: usize, conditions: Conditions) -> Result<Option<Step>, Failure> {
+        (conditions != Conditions::Forked).then(|| self.run()).transpose()
     }
 
+    fn trajectory(&mut self, _: usize, _: Conditions) -> Result<Vec<Step>, Failure> {
+        Ok(vec![self.run()?])
+    }
+}
+
+impl Rerun {
     fn holds(&self, path: &str) -> bool {
         std::path::Path::new(path).starts_with(&self.workspace)
     }

@@ -1,0 +1,299 @@
+//! Compares a text with those of serial runs, line by line.
+//!
+//! The serial runs give each of their lines a template: the line itself, with a wildcard for each
+//! token that varies. The text must have the same templates, as often as those runs do and in an
+//! order that they allow.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tokens::{self, Kind, Line, Token};
+use super::wildcard::Wildcard;
+use super::{Comparison, Departure, Excuse, Mismatch, Rules, Sample, clock, equal_sample};
+
+/// Stands for a token that may vary. Unicode sets this character aside for a program's own use.
+const ANY: &str = "\u{fdd0}";
+
+/// `serial` is not empty.
+pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rules) -> Comparison {
+    let texts = Vec::from_iter(serial.iter().map(|sample| sample.content));
+    if let Some(excuses) = equal_sample(&found, &texts) {
+        return Ok(excuses);
+    }
+    let (own, first) = (tokens::lines(found, rules), tokens::lines(texts[0], rules));
+    let mut excuses = differing_readings(&own, &first);
+    let templates = Templates::learn(serial, rules);
+    let mut departures = BTreeSet::new();
+    let mut sequence = Vec::new();
+    let mut strays = Vec::new();
+    for (number, line) in own.iter().enumerate() {
+        match templates.find(line) {
+            Some((template, is_exact)) => {
+                sequence.push(template);
+                excuses.extend((!is_exact).then_some(Excuse::VaryingTokens));
+            }
+            None => strays.push(number),
+        }
+    }
+    departures.extend(strays.first().map(|_| Departure::Extra));
+    let (counts, mut lacking) = (count(&sequence), None);
+    for (template, (least, most)) in templates.count_ranges().into_iter().enumerate() {
+        match counts.get(&template).copied().unwrap_or(0) {
+            count if count < least => {
+                departures.insert(Departure::Missing);
+                lacking.get_or_insert(template);
+            }
+            count if count > most && least == most => drop(departures.insert(Departure::Extra)),
+            _ => {}
+        }
+    }
+    if departures.is_empty() {
+        match templates.allows_order(&sequence) {
+            Some(order) => excuses.extend(order),
+            None => drop(departures.insert(Departure::Order)),
+        }
+    }
+    if departures.is_empty() {
+        // The text has the templates of the first run, with values that another run has.
+        excuses.extend(excuses.is_empty().then_some(Excuse::VaryingTokens));
+        return Ok(excuses);
+    }
+    let lacking = lacking.and_then(|it| templates.runs[0].iter().position(|&other| other == it));
+    Err(Mismatch {
+        departures,
+        evidence: evidence(found, strays.first().copied(), texts[0], lacking),
+    })
+}
+
+/// The excuses for the durations and clock readings in which two texts differ.
+fn differing_readings(one: &[Line<'_>], other: &[Line<'_>]) -> BTreeSet<Excuse> {
+    fn readings<'a>(lines: &[Line<'a>], kind: Kind) -> Vec<&'a str> {
+        lines.iter().flatten().filter(|token| token.kind == kind).map(|token| token.text).collect()
+    }
+    let kinds = [(Kind::Duration, Excuse::PrintedDuration), (Kind::Clock, Excuse::ClockReading)];
+    let differing =
+        kinds.into_iter().filter(|&(kind, _)| readings(one, kind) != readings(other, kind));
+    differing.map(|(_, excuse)| excuse).collect()
+}
+
+fn evidence(found: &str, stray: Option<usize>, serial: &str, lacking: Option<usize>) -> String {
+    let line = |text: &str, number: usize| {
+        String::from_iter(text.split_inclusive('\n').nth(number).unwrap_or("").chars().take(200))
+    };
+    let first = found.split('\n').zip(serial.split('\n')).take_while(|(a, b)| a == b).count();
+    let (number, other) = (stray.or(lacking).unwrap_or(first), lacking.or(stray).unwrap_or(first));
+    let (found, serial) = (line(found, number), line(serial, other));
+    format!("line {} is {found:?}, but {serial:?} in a serial run", number + 1)
+}
+
+#[derive(Default)]
+struct Templates<'a> {
+    /// Each template's number. In the template, whatever varies is [`ANY`].
+    numbers: FxHashMap<Line<'a>, usize>,
+    /// Each serial run, as the numbers of its lines' templates.
+    runs: Vec<Vec<usize>>,
+    /// The clock readings that a serial run printed but did not take itself.
+    stored_readings: FxHashSet<&'a str>,
+    /// Lines, with their tokens sorted, that the runs print in several orders.
+    shuffled: FxHashSet<Line<'a>>,
+    /// The lines that every run prints, and equally often.
+    constant: FxHashSet<Line<'a>>,
+    /// The words that every run has somewhere in its other lines.
+    stable_words: FxHashSet<&'a str>,
+    /// By outline, which is a line without its numbers and unstable words: the places that vary.
+    wildcards: FxHashMap<Line<'a>, Vec<(usize, Wildcard<'a>)>>,
+}
+
+impl<'a> Templates<'a> {
+    fn learn(serial: &[Sample<'a, str>], rules: &Rules) -> Self {
+        let mut templates = Self::default();
+        let mut runs =
+            Vec::from_iter(serial.iter().map(|sample| templates.without_readings(sample, rules)));
+        templates.shuffled = shuffled_lines(&runs);
+        runs.iter_mut().flatten().for_each(|line| templates.sort_if_shuffled(line));
+        let counts = Vec::from_iter(runs.iter().map(|run| count(run)));
+        let is_constant = |(line, count): &(&&Line<'a>, &usize)| {
+            counts.iter().all(|run| run.get(**line) == Some(*count))
+        };
+        templates.constant =
+            counts[0].iter().filter(is_constant).map(|(line, _)| (*line).clone()).collect();
+        let varying: Vec<Vec<&Line<'a>>> =
+            Vec::from_iter(runs.iter().map(|run| {
+                run.iter().filter(|line| !templates.constant.contains(*line)).collect()
+            }));
+        let words = |run: &Vec<&Line<'a>>| -> FxHashSet<&'a str> {
+            let words = run.iter().copied().flatten().filter(|token| token.kind == Kind::Word);
+            words.map(|token| token.text).collect()
+        };
+        templates.stable_words =
+            varying.iter().map(words).reduce(|all, run| &all & &run).unwrap_or_default();
+        templates.learn_wildcards(&varying);
+        for run in &runs {
+            let mut number = |line: &Line<'a>| {
+                let (template, next) = (templates.template(line), templates.numbers.len());
+                *templates.numbers.entry(template).or_insert(next)
+            };
+            let numbers = run.iter().map(&mut number).collect();
+            templates.runs.push(numbers);
+        }
+        templates
+    }
+
+    fn without_readings(&mut self, sample: &Sample<'a, str>, rules: &Rules) -> Vec<Line<'a>> {
+        let fresh = clock::find(sample.content, sample.fresh_clock);
+        let fresh: FxHashSet<&str> = fresh.into_iter().map(|span| &sample.content[span]).collect();
+        let lines = tokens::lines(sample.content, rules);
+        let clocks = lines.iter().flatten().filter(|token| token.kind == Kind::Clock);
+        self.stored_readings
+            .extend(clocks.map(|token| token.text).filter(|it| !fresh.contains(it)));
+        lines.iter().map(|line| blank_readings(line, |reading| fresh.contains(reading))).collect()
+    }
+
+    /// A place varies if the runs that have lines of its outline have different values there.
+    fn learn_wildcards(&mut self, varying: &[Vec<&Line<'a>>]) {
+        let mut groups: FxHashMap<Line<'a>, Vec<Vec<&Line<'a>>>> = FxHashMap::default();
+        for (run, lines) in varying.iter().enumerate() {
+            for &line in lines {
+                groups.entry(self.outline(line)).or_insert_with(|| vec![Vec::new(); varying.len()])
+                    [run]
+                    .push(line);
+            }
+        }
+        for (outline, mut runs) in groups {
+            runs.retain(|lines| !lines.is_empty());
+            let wildcard = |place: usize| {
+                let values = |lines: &Vec<&Line<'a>>| {
+                    Vec::from_iter(lines.iter().map(|line| line[place].text))
+                };
+                let sets =
+                    Vec::from_iter(runs.iter().map(|lines| BTreeSet::from_iter(values(lines))));
+                let varies = sets.iter().any(|set| *set != sets[0]);
+                varies
+                    .then(|| (place, Wildcard::new(&Vec::from_iter(runs.iter().flat_map(values)))))
+            };
+            let open = (0..outline.len()).filter(|&place| outline[place].text == ANY);
+            let wildcards = open.filter_map(wildcard).collect();
+            self.wildcards.insert(outline, wildcards);
+        }
+    }
+
+    /// The template of a line of the text, and whether the line fits it without a wildcard.
+    fn find(&self, line: &Line<'a>) -> Option<(usize, bool)> {
+        // A reading may be fresh although a stored one happens to be the same.
+        [false, true].into_iter().find_map(|all_are_fresh| {
+            let mut line =
+                blank_readings(line, |it| all_are_fresh || !self.stored_readings.contains(it));
+            self.sort_if_shuffled(&mut line);
+            let template = self.template(&line);
+            Some((*self.numbers.get(&template)?, template == line))
+        })
+    }
+
+    fn template(&self, line: &Line<'a>) -> Line<'a> {
+        let wildcards =
+            (!self.constant.contains(line)).then(|| self.wildcards.get(&self.outline(line)));
+        let admitted = wildcards.flatten().into_iter().flatten().filter(|(place, wildcard)| {
+            line[*place].kind == Kind::Clock || wildcard.admits(line[*place].text)
+        });
+        let places: FxHashSet<usize> = admitted.map(|(place, _)| *place).collect();
+        blank(line, |place, _| places.contains(&place).then_some(Kind::Word))
+    }
+
+    fn outline(&self, line: &Line<'a>) -> Line<'a> {
+        blank(line, |_, token| match token.kind {
+            Kind::Number => Some(Kind::Word),
+            Kind::Word => (!self.stable_words.contains(token.text)).then_some(Kind::Word),
+            Kind::Clock => Some(Kind::Clock),
+            Kind::Duration | Kind::Other => None,
+        })
+    }
+
+    fn sort_if_shuffled(&self, line: &mut Line<'a>) {
+        if !self.shuffled.is_empty() && self.shuffled.contains(&sorted(line)) {
+            *line = sorted(line);
+        }
+    }
+
+    /// For each template, the least and the most lines that a run has of it.
+    fn count_ranges(&self) -> Vec<(usize, usize)> {
+        let counts = Vec::from_iter(self.runs.iter().map(|run| count(run)));
+        let range = |template: usize| {
+            let counts = counts.iter().map(|run| run.get(&template).copied().unwrap_or(0));
+            (counts.clone().min().unwrap_or(0), counts.max().unwrap_or(0))
+        };
+        (0..self.numbers.len()).map(range).collect()
+    }
+
+    /// Lines may change places only between the first and the last that do so in the serial runs.
+    /// Returns the excuses that this takes, or `None` if a line has moved elsewhere.
+    fn allows_order(&self, sequence: &[usize]) -> Option<Vec<Excuse>> {
+        let ranges = self.count_ranges();
+        let split = |run: &[usize]| -> (Vec<usize>, Vec<usize>) {
+            run.iter().partition(|&&template| ranges[template].0 == ranges[template].1)
+        };
+        let (own, own_others) = split(sequence);
+        let (runs, others): (Vec<_>, Vec<_>) = self.runs.iter().map(|run| split(run)).unzip();
+        let moves = |at: usize| runs.iter().any(|run| run[at] != runs[0][at]);
+        let open = (0..own.len()).position(moves).zip((0..own.len()).rposition(moves));
+        let is_open = |at: usize| open.is_some_and(|(first, last)| (first..=last).contains(&at));
+        let has_other_lines = own_others != others[0];
+        let has_moved = own != runs[0] || (!has_other_lines && sequence != self.runs[0]);
+        let excuses = [
+            has_moved.then_some(Excuse::LineOrder),
+            has_other_lines.then_some(Excuse::VaryingLines),
+        ];
+        (0..own.len())
+            .all(|at| own[at] == runs[0][at] || is_open(at))
+            .then(|| excuses.into_iter().flatten().collect())
+    }
+}
+
+/// Finds the lines whose tokens change places from run to run, as in a printed set.
+fn shuffled_lines<'a>(runs: &[Vec<Line<'a>>]) -> FxHashSet<Line<'a>> {
+    let mut orders: FxHashMap<Line<'a>, Vec<BTreeSet<Vec<&str>>>> = FxHashMap::default();
+    for (run, lines) in runs.iter().enumerate().filter(|_| runs.len() > 1) {
+        for line in lines {
+            let orders =
+                orders.entry(sorted(line)).or_insert_with(|| vec![BTreeSet::new(); runs.len()]);
+            orders[run].insert(line.iter().map(|token| token.text).collect());
+        }
+    }
+    orders.retain(|_, runs| {
+        runs.iter().all(|it| !it.is_empty()) && runs.iter().any(|it| *it != runs[0])
+    });
+    orders.into_keys().collect()
+}
+
+fn sorted<'a>(line: &Line<'a>) -> Line<'a> {
+    let mut tokens = Vec::from_iter(line.iter().map(|token| Token { gap: "", ..*token }));
+    tokens.sort_unstable();
+    tokens
+}
+
+fn blank_readings<'a>(line: &Line<'a>, is_fresh: impl Fn(&str) -> bool) -> Line<'a> {
+    blank(line, |_, token| match token.kind {
+        Kind::Duration => Some(Kind::Duration),
+        Kind::Clock => is_fresh(token.text).then_some(Kind::Clock),
+        _ => None,
+    })
+}
+
+/// Replaces each token for which `kind_of` gives a kind. The spaces on both sides go with it,
+/// because a column's padding follows the width of its value.
+fn blank<'a>(line: &Line<'a>, kind_of: impl Fn(usize, &Token<'a>) -> Option<Kind>) -> Line<'a> {
+    let mut follows_blank = false;
+    let blanked = line.iter().enumerate().map(|(place, token)| {
+        let kind = kind_of(place, token);
+        let gap =
+            if std::mem::replace(&mut follows_blank, kind.is_some()) { "" } else { token.gap };
+        kind.map_or(Token { gap, ..*token }, |kind| Token { text: ANY, kind, gap: "" })
+    });
+    blanked.collect()
+}
+
+fn count<T: Eq + std::hash::Hash>(items: &[T]) -> FxHashMap<&T, usize> {
+    let mut counts = FxHashMap::default();
+    items.iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}

@@ -1,0 +1,99 @@
+//! Splits a text into lines of tokens, which are the smallest things that may vary.
+
+use std::ops::Range;
+
+use super::{Rules, clock, duration};
+
+/// The letters with which test runners mark each test's outcome.
+const PROGRESS_MARKS: &[u8] = b"sxuEFX";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Kind {
+    Word,
+    Number,
+    /// A reading of the clock from the time of the replay.
+    Clock,
+    /// A duration in a known report, or the padding that depends on it.
+    Duration,
+    /// Any other single character, or the end of the line.
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Token<'a> {
+    pub(super) text: &'a str,
+    pub(super) kind: Kind,
+    /// The spaces before it.
+    pub(super) gap: &'a str,
+}
+
+pub(super) type Line<'a> = Vec<Token<'a>>;
+
+/// A text of N newlines has N + 1 lines.
+pub(super) fn lines<'a>(text: &'a str, rules: &Rules) -> Vec<Line<'a>> {
+    let clocks = clock::find(text, &rules.window).into_iter().map(|span| (span, Kind::Clock));
+    let durations = duration::find(text).into_iter().filter(|_| rules.excuses_durations);
+    let mut readings: Vec<(Range<usize>, Kind)> =
+        durations.map(|span| (span, Kind::Duration)).chain(clocks).collect();
+    readings.sort_by_key(|(span, _)| span.start);
+    let (mut lines, mut at) = (vec![Line::new()], 0);
+    for (span, kind) in readings {
+        if span.start >= at {
+            let gap = split(&text[at..span.start], &mut lines);
+            push(&mut lines, Token { text: &text[span.clone()], kind, gap });
+            at = span.end;
+        }
+    }
+    let gap = split(&text[at..], &mut lines);
+    push(&mut lines, Token { text: "", kind: Kind::Other, gap });
+    lines
+}
+
+fn push<'a>(lines: &mut [Line<'a>], token: Token<'a>) {
+    lines.last_mut().expect("there is always a line").push(token);
+}
+
+/// Adds the tokens of plain text, and returns the spaces at its end.
+fn split<'a>(mut text: &'a str, lines: &mut Vec<Line<'a>>) -> &'a str {
+    loop {
+        let (gap, rest) = text.split_at(text.bytes().take_while(|&byte| byte == b' ').count());
+        let Some(first) = rest.chars().next() else { return gap };
+        let (length, kind) = match base64_length(rest).unwrap_or_else(|| word_length(rest)) {
+            0 => (first.len_utf8(), Kind::Other),
+            length if rest[..length].bytes().all(|byte| PROGRESS_MARKS.contains(&byte)) => {
+                (1, Kind::Other)
+            }
+            length if is_number(&rest[..length]) => (length, Kind::Number),
+            length => (length, Kind::Word),
+        };
+        push(lines, Token { text: if first == '\n' { "" } else { &rest[..length] }, kind, gap });
+        if first == '\n' {
+            lines.push(Line::new());
+        }
+        text = &rest[length..];
+    }
+}
+
+pub(super) fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+}
+
+/// A word takes in a decimal point, as in `0.25s`.
+fn word_length(text: &str) -> usize {
+    let is_decimal_point = |at: usize| {
+        at > 0 && matches!(text.as_bytes()[at - 1..], [b'0'..=b'9', b'.', b'0'..=b'9', ..])
+    };
+    let belongs =
+        |&(at, c): &(usize, char)| c.is_alphanumeric() || c == '_' || is_decimal_point(at);
+    text.char_indices().find(|character| !belongs(character)).map_or(text.len(), |(at, _)| at)
+}
+
+/// A `-` or `+` falls anywhere in a random key, or nowhere, and must not split it.
+fn base64_length(text: &str) -> Option<usize> {
+    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+".contains(byte);
+    let key = &text.as_bytes()[..text.bytes().take(128).take_while(is_digit).count()];
+    // Unlike a name, it changes case often.
+    let changes =
+        key.windows(2).filter(|pair| pair[0].is_ascii_uppercase() != pair[1].is_ascii_uppercase());
+    (key.len() >= 20 && changes.count() * 4 >= key.len()).then_some(key.len())
+}

@@ -1,0 +1,61 @@
+//! What may stand in the place of a token that varies between serial runs.
+
+use super::tokens::is_number;
+
+/// So many values in rising order are taken for a counter or a clock, and not for chance.
+const RISING: usize = 4;
+
+/// Only the part of the token that varies may change: `app_v1_Xk3f` and `app_v1_09aQ` do not admit
+/// `app_v2_77cD`.
+pub(super) struct Wildcard<'a> {
+    is_number: bool,
+    prefix: &'a str,
+    suffix: &'a str,
+    length: Option<usize>,
+}
+
+impl<'a> Wildcard<'a> {
+    /// `values` are in the order of the runs, and there is at least one.
+    pub(super) fn new(values: &[&'a str]) -> Self {
+        let first = values[0];
+        let shared = |is_shared: &dyn Fn(&str, usize) -> bool| {
+            let boundaries = (0..=first.len()).filter(|&at| first.is_char_boundary(at));
+            Vec::from_iter(boundaries.filter(|&at| values.iter().all(|value| is_shared(value, at))))
+        };
+        let start = *shared(&|value, at| value.starts_with(&first[..at])).last().unwrap_or(&0);
+        let ends = shared(&|value, at| value[start..].ends_with(&first[at.max(start)..]));
+        let end = ends.first().map_or(first.len(), |&at| at.max(start));
+        let (mut prefix, mut suffix) = (&first[..start], &first[end..]);
+        let middles = || values.iter().map(|value| &value[start..value.len() - first[end..].len()]);
+        // The other digits of a number vary too, though these few values happen to share them.
+        let is_numeric = middles().all(|middle| middle.bytes().all(is_hex_digit))
+            && middles().any(|middle| middle.contains(|c: char| c.is_ascii_digit()));
+        if is_numeric {
+            prefix = prefix.trim_end_matches(|c: char| c.is_ascii() && is_hex_digit(c as u8));
+            suffix = suffix.trim_start_matches(|c: char| c.is_ascii() && is_hex_digit(c as u8));
+        } else if values.len() >= RISING && values.is_sorted_by(|a, b| a < b) {
+            prefix = prefix.trim_end_matches(|c| c != '_');
+        }
+        let has_one_length = !is_numeric && values.iter().all(|value| value.len() == first.len());
+        Self {
+            is_number: values.iter().all(|value| is_number(value)),
+            prefix,
+            suffix,
+            length: has_one_length.then_some(first.len()),
+        }
+    }
+
+    pub(super) fn admits(&self, value: &str) -> bool {
+        match self.is_number {
+            true => is_number(value),
+            false => {
+                value.strip_prefix(self.prefix).is_some_and(|rest| rest.ends_with(self.suffix))
+                    && self.length.is_none_or(|length| value.len() == length)
+            }
+        }
+    }
+}
+
+fn is_hex_digit(byte: u8) -> bool {
+    byte.is_ascii_hexdigit() || byte == b'.'
+}

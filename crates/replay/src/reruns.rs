@@ -1,0 +1,71 @@
+//! Runs single steps and whole trajectories again, as the audit asks.
+
+use runahead_analysis::{Conditions, Reruns, Step, TIMED_OUT};
+use runahead_drafters::Recipe;
+use runahead_engine::{Failure, Settings};
+use runahead_trajectory::{Trajectory, Turn};
+
+use crate::arms::{Arms, Plan};
+use crate::load::under_load;
+
+pub(crate) struct Rerunner<'a, 'b> {
+    pub(crate) arms: &'a mut Arms<'b>,
+    pub(crate) script: &'a [Turn],
+    pub(crate) speculative: &'a [Step],
+    pub(crate) serial: &'a [Step],
+}
+
+impl Reruns for Rerunner<'_, '_> {
+    fn step(&mut self, step: usize, conditions: Conditions) -> Result<Option<Step>, Failure> {
+        let mut calls =
+            self.script.iter().flat_map(|turn| turn.actions.iter().map(move |it| (turn, it)));
+        let (turn, action) = calls.nth(step).expect("the audit asks about a step of the script");
+        // The turn lasts long enough for a fork to start, and its idle time is skipped.
+        let turn = Turn {
+            speaker: turn.speaker,
+            actions: vec![action.clone()],
+            seconds: Some(0.1),
+            ..Turn::default()
+        };
+        let script = Trajectory { turns: vec![turn], ..Trajectory::default() };
+        let mut plan =
+            Plan { start: self.speculative[step].state.before.as_deref(), ..Plan::default() };
+        if conditions == Conditions::Forked {
+            plan.settings = Settings::speculative();
+            self.arms.provider.adapt(&mut plan.settings);
+            plan.drafter =
+                Recipe::Oracle.train(&[]).map_err(Failure::Failed)?.drafter(&script, None);
+        }
+        let rerun = within(conditions, || self.arms.arm(&script.turns, plan))?.steps.pop();
+        Ok(rerun.filter(|rerun| match conditions {
+            Conditions::Idle => true,
+            Conditions::Busy => !is_new_time_out(rerun, &self.serial[step]),
+            Conditions::Forked => rerun.is_served,
+        }))
+    }
+
+    fn trajectory(&mut self, last: usize, conditions: Conditions) -> Result<Vec<Step>, Failure> {
+        let starts = self
+            .script
+            .iter()
+            .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
+        let needed = starts.take_while(|&start| start <= last).count();
+        let mut steps = within(conditions, || self.arms.serial(&self.script[..needed]))?.steps;
+        if conditions == Conditions::Busy {
+            let first =
+                steps.iter().zip(self.serial).position(|(busy, idle)| is_new_time_out(busy, idle));
+            steps.truncate(first.unwrap_or(steps.len()));
+        }
+        Ok(steps)
+    }
+}
+
+fn within<T>(conditions: Conditions, run: impl FnOnce() -> T) -> T {
+    if conditions == Conditions::Busy { under_load(run) } else { run() }
+}
+
+/// A time-out that our own load caused must not excuse one in the speculative arm.
+fn is_new_time_out(busy: &Step, idle: &Step) -> bool {
+    let timed_out = |step: &Step| step.result.exit_code == Some(TIMED_OUT);
+    timed_out(busy) && !timed_out(idle)
+}
