@@ -90,7 +90,7 @@ impl Audit<'_> {
         while findings.origin == Origin::Unknown {
             let wants_fork = step.is_served && findings.open.values().any(Mismatch::is_only_order);
             let (done, conditions) =
-                (findings.reruns + 1, reruns::prepare(findings.reruns, wants_fork));
+                (findings.reruns + 1, reruns::conditions(findings.reruns, wants_fork));
             let runs = if conditions == Conditions::Forked { &mut forked } else { &mut plain };
             runs.extend(self.reruns.step(number, conditions)?);
             if plain.is_empty() {
@@ -146,7 +146,10 @@ impl Audit<'_> {
             own.all(|(part, mismatch)| mismatch.is_only_order() || varying.contains_key(part))
         };
         if !findings.open.keys().any(is_own) {
-            findings.origin = Origin::EarlierState;
+            // It takes two reruns to tell a random name from a path that is inherited.
+            if plain.len() > 1 || findings.open.is_empty() {
+                findings.origin = Origin::EarlierState;
+            }
         } else if findings.reruns >= RERUNS && !(has_time && may_be_rare()) {
             findings.open.retain(|part, _| is_own(part));
             findings.origin = Origin::ThisStep;
@@ -171,7 +174,7 @@ impl Audit<'_> {
             else {
                 return Ok(all);
             };
-            let run = self.reruns.trajectory(last, reruns::prepare(done, false))?;
+            let run = self.reruns.trajectory(last, reruns::conditions(done, false))?;
             self.serial.push(run);
         }
     }

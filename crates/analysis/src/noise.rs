@@ -55,6 +55,8 @@ impl std::fmt::Display for Excuse {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Departure {
     Missing,
+    /// It lacks a line that every serial run prints word for word.
+    MissingConstant,
     Extra,
     Order,
     Value,

@@ -38,7 +38,7 @@ impl Reruns for Rerunner<'_, '_> {
         }
         let rerun = within(conditions, || self.arms.arm(&script.turns, plan))?.steps.pop();
         Ok(rerun.filter(|rerun| match conditions {
-            Conditions::Idle => true,
+            Conditions::Idle | Conditions::NewSecond => true,
             Conditions::Busy => !is_new_time_out(rerun, &self.serial[step]),
             Conditions::Forked => rerun.is_served,
         }))
@@ -61,6 +61,7 @@ impl Reruns for Rerunner<'_, '_> {
 }
 
 fn within<T>(conditions: Conditions, run: impl FnOnce() -> T) -> T {
+    conditions.wait_for_start();
     if conditions == Conditions::Busy { under_load(run) } else { run() }
 }
 

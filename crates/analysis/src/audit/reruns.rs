@@ -1,6 +1,6 @@
 //! How often and under which conditions the audit runs things again.
 
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use runahead_engine::Failure;
 
@@ -17,10 +17,23 @@ const TIME_FOR_MORE: Duration = Duration::from_secs(120);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conditions {
     Idle,
+    /// It waits for a new second, or quick runs would agree on whatever follows from the clock.
+    NewSecond,
     /// The machine is busy, as it is for a speculation.
     Busy,
     /// The step runs on a fresh fork and is committed at once, so it cannot be stale.
     Forked,
+}
+
+impl Conditions {
+    /// Sleeps until a rerun under these conditions may start.
+    pub fn wait_for_start(self) {
+        if self == Self::NewSecond {
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+            // `time` and mtimes lag by a tick of the kernel.
+            std::thread::sleep(Duration::from_millis((1020 - now.subsec_millis()).into()));
+        }
+    }
 }
 
 /// Runs steps again for the audit.
@@ -33,18 +46,14 @@ pub trait Reruns {
     fn trajectory(&mut self, last: usize, conditions: Conditions) -> Result<Vec<Step>, Failure>;
 }
 
-/// Chooses the conditions of a rerun, of which `done` came before. Two of the first wait for a new
-/// second, or quick runs would agree on whatever follows from the clock.
-pub(super) fn prepare(done: usize, wants_fork: bool) -> Conditions {
-    if matches!(done, 1 | 4) {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        // `time` and mtimes lag by a tick of the kernel.
-        std::thread::sleep(Duration::from_millis((1020 - now.subsec_millis()).into()));
-    }
+/// Chooses the conditions of a rerun, of which `done` came before.
+pub(super) fn conditions(done: usize, wants_fork: bool) -> Conditions {
     match done {
-        0 | 1 => Conditions::Idle,
+        0 => Conditions::Idle,
+        1 => Conditions::NewSecond,
         _ if done.is_multiple_of(2) => Conditions::Busy,
         _ if wants_fork => Conditions::Forked,
+        3 => Conditions::NewSecond,
         _ => Conditions::Idle,
     }
 }

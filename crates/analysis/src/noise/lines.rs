@@ -38,10 +38,15 @@ pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rule
     }
     departures.extend(strays.first().map(|_| Departure::Extra));
     let (counts, mut lacking) = (count(&sequence), None);
+    let constant: FxHashSet<&usize> =
+        templates.constant.iter().filter_map(|line| templates.numbers.get(line)).collect();
     for (template, (least, most)) in templates.count_ranges().into_iter().enumerate() {
         match counts.get(&template).copied().unwrap_or(0) {
             count if count < least => {
-                departures.insert(Departure::Missing);
+                departures.insert(match constant.contains(&template) {
+                    true => Departure::MissingConstant,
+                    false => Departure::Missing,
+                });
                 lacking.get_or_insert(template);
             }
             count if count > most && least == most => drop(departures.insert(Departure::Extra)),

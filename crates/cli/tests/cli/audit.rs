@@ -1,8 +1,8 @@
 //! The audit catches the validators that are unsound, and `audit` reports what it caught.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::{Site, lacks_sandbox, logs};
+use crate::support::{Site, finish, lacks_sandbox, logs};
 
 /// A guess, and a step before it that makes its result stale.
 struct Trap {
@@ -163,4 +163,62 @@ fn an_edited_speedup_is_noticed() {
     summary["speedup"] = 9.into();
     site.write("out/summary.json", summary);
     site.run("audit out").expect(1).complains("does not match audit.jsonl in speedup");
+}
+
+#[test]
+fn a_stale_step_is_caught_after_a_step_whose_files_vary() {
+    if lacks_sandbox() {
+        return;
+    }
+    let (site, guess) = (Site::new(), "cat log f >both; cat f");
+    site.write("start/f", "old\n");
+    let log = logs::shell("a", &["date +%s.%N >log", "echo new >f", guess]);
+    finish(&mut site.shell_replay(&log, 1, &[vec![guess.into()]], "--validator call-only"))
+        .expect(1);
+    let verdict = &site.events("verdict")[2];
+    assert_eq!(verdict["verdict"], "false_accept");
+    assert!(verdict["reruns"].as_u64().unwrap() >= 5, "{verdict}");
+}
+
+#[test]
+fn the_summary_counts_each_excuse_and_gives_the_bound_without_them() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.write("start/f", "");
+    site.write_log("log.json", &logs::shell("a", &["date +%s.%N", "echo same", "mktemp -u"]));
+    site.run("replay log.json --out out --env shell --workspace start --drafter oracle").expect(0);
+    let summary = site.summary();
+    assert_eq!(summary["differences"], 2);
+    assert_eq!(summary["excuses"], json!({"clock_reading": 1, "varying_tokens": 1}));
+    let bound = |field: &str| summary[field].as_f64().unwrap();
+    assert!(bound("false_accept_bound") < bound("false_accept_bound_without_excuses"));
+    assert_eq!(site.events("verdict")[0]["excuses"][0]["rule"], "clock_reading");
+}
+
+#[test]
+fn both_arms_get_the_same_commit_names_hash_seeds_and_addresses() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.bash("start", "git init -q; git config user.name t; git config user.email t@example.com");
+    let python = r#"python3 -c 'print(hash("a"), object())'"#;
+    let steps = ["sleep 1.1; git commit --allow-empty -m first", python];
+    site.replay_steps(&steps, &[python], "").expect(0);
+    assert_eq!(site.summary()["differences"], 0, "{:?}", site.events("verdict"));
+}
+
+#[test]
+fn a_tree_deeper_than_the_longest_path_is_audited_like_any_other() {
+    if lacks_sandbox() {
+        return;
+    }
+    let guess =
+        "d=$(printf %0200d 0); c=$(<f); for i in {1..25}; do mkdir $d; cd $d; done; echo $c >end";
+    let site = Site::new();
+    site.write("start/f", "old\n");
+    site.replay_steps(&["echo new >f", guess, "ls"], &[guess], "").expect(0);
+    assert_eq!([&site.summary()["differences"], &site.summary()["unaudited"]], [0, 0]);
 }

@@ -196,11 +196,12 @@ struct Check {
 impl Check {
     fn judge(&mut self, found: Step, began: SystemTime) -> Result<Judgement, Failure> {
         self.rerun.shell.workspaces = Workspaces::One(self.folder.path().join("copy"));
-        let serial = vec![self.run()?];
+        let serial = vec![self.run(Conditions::Idle)?];
         Ok(audit(&[found], serial, began, self)?.remove(0))
     }
 
-    fn run(&mut self) -> Result<Step, Failure> {
+    fn run(&mut self, conditions: Conditions) -> Result<Step, Failure> {
+        conditions.wait_for_start();
         let inbox = Inbox::default();
         let mut copy = self.rerun.shell.open(&self.rerun.trajectory, inbox.mailbox())?;
         copy.state(self.contents.path())?;
@@ -217,11 +218,11 @@ impl Check {
 /// The live run goes on meanwhile, so these reruns neither load the machine nor fork.
 impl Reruns for Check {
     fn step(&mut self, _: usize, conditions: Conditions) -> Result<Option<Step>, Failure> {
-        (conditions != Conditions::Forked).then(|| self.run()).transpose()
+        (conditions != Conditions::Forked).then(|| self.run(conditions)).transpose()
     }
 
-    fn trajectory(&mut self, _: usize, _: Conditions) -> Result<Vec<Step>, Failure> {
-        Ok(vec![self.run()?])
+    fn trajectory(&mut self, _: usize, conditions: Conditions) -> Result<Vec<Step>, Failure> {
+        Ok(vec![self.run(conditions)?])
     }
 }
 
