@@ -1,4 +1,4 @@
-//! Decides whether two contents differ only as serial runs differ among themselves. docs/noise.md
+//! Decides whether two contents differ only as serial runs differ among themselves. docs/audit.md
 //! gives the rules in words.
 
 mod bytecode;
