@@ -158,15 +158,19 @@ pub(crate) fn set_modified(path: &Path, stamp: Stamp) -> io::Result<()> {
 
 /// Copies anything but a directory, with its attributes and mtime.
 pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    match Stat::from(&fs::symlink_metadata(from)?).kind() {
-        FileType::Symlink => symlink(fs::read_link(from)?, to)?,
-        FileType::RegularFile => storage::copy_bytes(from, to)?,
-        kind => rustix::fs::mknodat(CWD, to, kind, Mode::empty(), 0)?,
-    }
+    copy_content(from, to)?;
     copy_attributes(from, to)
 }
 
-/// Copies the owner, mode, extended attributes and mtime.
+pub(crate) fn copy_content(from: &Path, to: &Path) -> io::Result<()> {
+    match Stat::from(&fs::symlink_metadata(from)?).kind() {
+        FileType::Symlink => symlink(fs::read_link(from)?, to),
+        FileType::RegularFile => storage::copy_bytes(from, to),
+        kind => Ok(rustix::fs::mknodat(CWD, to, kind, Mode::empty(), 0)?),
+    }
+}
+
+/// Copies the owner, mode and mtime, and the extended attributes that are not an overlay's own.
 pub(crate) fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
     let stat = Stat::from(&fs::symlink_metadata(from)?);
     set_attributes(to, stat.shape, &xattrs(from)?)?;

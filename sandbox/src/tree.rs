@@ -100,7 +100,8 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
                 fs::create_dir_all(&*copy)
             }
             (_, Some(first)) => fs::hard_link(&*ShortPath::new(first)?, &*copy),
-            (_, None) => files::copy_file(entry.path, &copy),
+            (_, None) => files::copy_content(entry.path, &copy)
+                .and_then(|()| copy_all_attributes(entry.path, &copy)),
         }
         .context(target.display())?;
         if stat.links > 1 && !stat.is_dir() {
@@ -110,6 +111,13 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     })?;
     directories.iter().rev().try_for_each(|relative| {
         let [original, copy] = [from, to].map(|root| ShortPath::new(&join(root, relative)));
-        files::copy_attributes(&original?, &copy?)
+        copy_all_attributes(&original?, &copy?)
     })
+}
+
+/// Outside an overlay's layers, an attribute such as `user.overlay.opaque` is the user's own.
+fn copy_all_attributes(from: &Path, to: &Path) -> io::Result<()> {
+    let stat = Stat::from(&fs::symlink_metadata(from)?);
+    files::set_attributes(to, stat.shape, &files::all_xattrs(from)?)?;
+    files::set_modified(to, stat.modified)
 }

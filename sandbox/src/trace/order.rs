@@ -27,12 +27,9 @@ pub(super) fn reserve(base: &Base, own: &Path, directory: &Path) -> io::Result<(
 
 pub(super) fn arrange(base: &Base, own: &Path, directory: &Dependency) -> io::Result<()> {
     let path = &directory.path;
-    let has_new_names = base
-        .chain
-        .iter()
-        .filter_map(|layer| layer.changes.get(path))
-        .any(|it| it.stamp().is_some());
-    let lowest = base.layout.upper(&folder(own), path).filter(|_| has_new_names);
+    // Even without new names it needs arranging, since the real files are not its lowest layer.
+    let is_in_a_layer = base.chain.iter().any(|layer| layer.changes.contains_key(path));
+    let lowest = base.layout.upper(&folder(own), path).filter(|_| is_in_a_layer);
     let Some((lowest, entries)) = lowest.zip(directory.entries.as_ref()) else { return Ok(()) };
     for name in entries.keys() {
         let is_directory = |change: &Change| matches!(change, Change::Directory(_));
