@@ -159,9 +159,10 @@ impl Replay {
             .map_or(0, u64::from_le_bytes);
         let (provider, timing, keep_workspace) =
             (&mut *self.provider, &self.timing, self.keep_workspace);
-        let copies =
-            provider.is_real().then(tempfile::tempdir).transpose().map_err(Failure::new)?;
-        let copies = copies.as_ref().map(|folder| folder.path());
+        // In the run's own folder, what a killed replay leaves is cleared when it resumes.
+        let folder = provider.is_real().then(|| tempfile::tempdir_in(run.path()));
+        let folder = folder.transpose().map_err(Failure::new)?;
+        let copies = folder.as_ref().map(|folder| folder.path());
         let mut arms = Arms {
             trajectory: &trajectory,
             provider,

@@ -64,6 +64,9 @@ pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rule
         excuses.extend(excuses.is_empty().then_some(Excuse::VaryingTokens));
         return Ok(excuses);
     }
+    if own.iter().map(sorted).eq(first.iter().map(sorted)) {
+        departures = [Departure::Order].into();
+    }
     let lacking = lacking.and_then(|it| templates.runs[0].iter().position(|&other| other == it));
     Err(Mismatch {
         departures,
@@ -207,7 +210,7 @@ impl<'a> Templates<'a> {
 
     fn outline(&self, line: &Line<'a>) -> Line<'a> {
         blank(line, |_, token| match token.kind {
-            Kind::Number => Some(Kind::Word),
+            Kind::Number | Kind::Marks => Some(Kind::Word),
             Kind::Word => (!self.stable_words.contains(token.text)).then_some(Kind::Word),
             Kind::Clock => Some(Kind::Clock),
             Kind::Duration | Kind::Other => None,

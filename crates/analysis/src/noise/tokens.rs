@@ -4,13 +4,18 @@ use std::ops::Range;
 
 use super::{Rules, clock, duration};
 
-/// The letters with which test runners mark each test's outcome.
-const PROGRESS_MARKS: &[u8] = b"sxuEFX";
+/// The characters with which test runners mark each test's outcome.
+const PROGRESS_MARKS: &[u8] = b".sxuEFX";
+
+/// A shorter row of them could be an ellipsis or a word.
+const SHORTEST_ROW: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Kind {
     Word,
     Number,
+    /// A row of progress marks, such as `..s.F`.
+    Marks,
     /// A reading of the clock from the time of the replay.
     Clock,
     /// A duration in a known report, or the padding that depends on it.
@@ -58,7 +63,9 @@ fn split<'a>(mut text: &'a str, lines: &mut Vec<Line<'a>>) -> &'a str {
     loop {
         let (gap, rest) = text.split_at(text.bytes().take_while(|&byte| byte == b' ').count());
         let Some(first) = rest.chars().next() else { return gap };
-        let (length, kind) = match base64_length(rest).unwrap_or_else(|| word_length(rest)) {
+        let length = marks_length(rest).or_else(|| base64_length(rest));
+        let (length, kind) = match length.unwrap_or_else(|| word_length(rest)) {
+            length if is_row_of_marks(&rest[..length]) => (length, Kind::Marks),
             0 => (first.len_utf8(), Kind::Other),
             length if rest[..length].bytes().all(|byte| PROGRESS_MARKS.contains(&byte)) => {
                 (1, Kind::Other)
@@ -74,8 +81,25 @@ fn split<'a>(mut text: &'a str, lines: &mut Vec<Line<'a>>) -> &'a str {
     }
 }
 
+pub(super) fn mark_counts(row: &str) -> Vec<usize> {
+    PROGRESS_MARKS.iter().map(|&mark| row.matches(char::from(mark)).count()).collect()
+}
+
 pub(super) fn is_number(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+}
+
+pub(super) fn is_row_of_marks(text: &str) -> bool {
+    marks_length(text) == Some(text.len())
+}
+
+/// A runner that crashes prints its error straight after the row, so the row then ends at a dot.
+fn marks_length(text: &str) -> Option<usize> {
+    let mut row = &text[..text.bytes().take_while(|byte| PROGRESS_MARKS.contains(byte)).count()];
+    if text[row.len()..].starts_with(char::is_alphanumeric) {
+        row = row.trim_end_matches(|mark| mark != '.');
+    }
+    (row.len() >= SHORTEST_ROW && row.contains('.')).then_some(row.len())
 }
 
 /// A word takes in a decimal point, as in `0.25s`.

@@ -1,22 +1,40 @@
 //! What may stand in the place of a token that varies between serial runs.
 
-use super::tokens::is_number;
+use super::tokens::{is_number, is_row_of_marks, mark_counts};
 
 /// So many values in rising order are taken for a counter or a clock, and not for chance.
 const RISING: usize = 4;
 
-/// Only the part of the token that varies may change: `app_v1_Xk3f` and `app_v1_09aQ` do not admit
-/// `app_v2_77cD`.
-pub(super) struct Wildcard<'a> {
-    is_number: bool,
-    prefix: &'a str,
-    suffix: &'a str,
-    length: Option<usize>,
+pub(super) enum Wildcard<'a> {
+    Number,
+    /// For each progress mark, how many a row must have, unless that varies.
+    Marks(Vec<Option<usize>>),
+    /// Only the part that varies may change: `app_v1_Xk3g` and `app_v1_w9aQ` do not admit
+    /// `app_v2_77cZ`.
+    Word {
+        prefix: &'a str,
+        suffix: &'a str,
+        length: Option<usize>,
+    },
 }
 
 impl<'a> Wildcard<'a> {
     /// `values` are in the order of the runs, and there is at least one.
     pub(super) fn new(values: &[&'a str]) -> Self {
+        if values.iter().all(|value| is_row_of_marks(value)) {
+            let rows = Vec::from_iter(values.iter().map(|row| mark_counts(row)));
+            let constant = |(mark, &count): (usize, &usize)| {
+                rows.iter().all(|row| row[mark] == count).then_some(count)
+            };
+            Self::Marks(rows[0].iter().enumerate().map(constant).collect())
+        } else if values.iter().all(|value| is_number(value)) {
+            Self::Number
+        } else {
+            Self::word(values)
+        }
+    }
+
+    fn word(values: &[&'a str]) -> Self {
         let first = values[0];
         let shared = |is_shared: &dyn Fn(&str, usize) -> bool| {
             let boundaries = (0..=first.len()).filter(|&at| first.is_char_boundary(at));
@@ -37,20 +55,20 @@ impl<'a> Wildcard<'a> {
             prefix = prefix.trim_end_matches(|c| c != '_');
         }
         let has_one_length = !is_numeric && values.iter().all(|value| value.len() == first.len());
-        Self {
-            is_number: values.iter().all(|value| is_number(value)),
-            prefix,
-            suffix,
-            length: has_one_length.then_some(first.len()),
-        }
+        Self::Word { prefix, suffix, length: has_one_length.then_some(first.len()) }
     }
 
     pub(super) fn admits(&self, value: &str) -> bool {
-        match self.is_number {
-            true => is_number(value),
-            false => {
-                value.strip_prefix(self.prefix).is_some_and(|rest| rest.ends_with(self.suffix))
-                    && self.length.is_none_or(|length| value.len() == length)
+        match self {
+            Self::Number => is_number(value),
+            Self::Marks(counts) => {
+                let mut counts = counts.iter().zip(mark_counts(value));
+                is_row_of_marks(value)
+                    && counts.all(|(wanted, count)| wanted.is_none_or(|wanted| wanted == count))
+            }
+            Self::Word { prefix, suffix, length } => {
+                value.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix))
+                    && length.is_none_or(|length| value.len() == length)
             }
         }
     }

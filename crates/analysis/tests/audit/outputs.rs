@@ -148,6 +148,13 @@ fn progress_marks_may_move_but_not_change() {
 }
 
 #[test]
+fn a_runner_that_crashes_may_get_further_but_not_gain_a_failure() {
+    let serial = ["..s...Error: no pickle\n", "..s.......Error: no pickle\n"];
+    assert_noise(&serial, "..s.....Error: no pickle\n", &[VaryingTokens]);
+    assert_real(&serial, "..s..F..Error: no pickle\n");
+}
+
+#[test]
 fn lines_that_come_and_go_excuse_no_other_line() {
     let serial = ["start\nwaiting\ndone\n", "start\nwaiting\nwaiting\nwaiting\ndone\n"];
     assert_noise(&serial, "start\nwaiting\nwaiting\ndone\n", &[VaryingLines]);
@@ -174,13 +181,14 @@ fn a_random_key_is_one_token_wherever_its_dashes_fall() {
 #[test]
 fn another_order_is_noise_only_if_a_fresh_fork_gives_it_too() {
     let judge = |speculative: &str, forked: &str| {
-        let (serial, mut found) = (printing("a\nb\n"), printing(speculative));
+        let (serial, mut found) = (printing("a\nb c\n"), printing(speculative));
         found.state.is_order_open = true;
         let (steps, runs) = (vec![serial.clone()], vec![vec![serial]]);
         Script { steps, forked: Some(printing(forked)), runs }.judge(&[found]).remove(0)
     };
-    assert_excused(&judge("b\na\n", "b\na\n"), &[EntryOrder]);
-    assert_caught(&judge("b\na\n", "a\nb\n"));
+    assert_excused(&judge("b c\na\n", "b c\na\n"), &[EntryOrder]);
+    assert_excused(&judge("a\nc b\n", "a\nc b\n"), &[EntryOrder]);
+    assert_caught(&judge("b c\na\n", "a\nb c\n"));
     assert_caught(&judge("b\nc\n", "b\nc\n"));
 }
 

@@ -193,7 +193,7 @@ fn the_summary_counts_each_excuse_and_gives_the_bound_without_them() {
     assert_eq!(summary["differences"], 2);
     assert_eq!(summary["excuses"], json!({"clock_reading": 1, "varying_tokens": 1}));
     let bound = |field: &str| summary[field].as_f64().unwrap();
-    assert!(bound("false_accept_bound") < bound("false_accept_bound_without_excuses"));
+    assert!(bound("false_accept_bound_per_accept") < bound("false_accept_bound_without_excuses"));
     assert_eq!(site.events("verdict")[0]["excuses"][0]["rule"], "clock_reading");
 }
 

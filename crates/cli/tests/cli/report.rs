@@ -6,11 +6,11 @@ use crate::support::{Site, finish, lacks_sandbox, logs, skip};
 
 const HOSTILE: &str = "=1+1 </script><!-- <script>document.title='run'</script> <b>| `x`";
 
-/// A replay in which step 0 runs natively and makes one guess stale, and steps 1 and 2 are a chain.
+/// A replay in which steps 0 and 1 are a chain, and step 2 runs natively and makes one guess stale.
 fn replayed() -> Site {
-    let (site, steps) = (Site::new(), ["echo new > a", "echo x > b", "cat b", "cat a", HOSTILE]);
+    let (site, steps) = (Site::new(), ["echo x > b", "cat b", "echo new > a", "cat a", HOSTILE]);
     site.write("start/a", "old");
-    let chains = [vec![steps[1].to_owned(), steps[2].into()], vec![steps[3].into()]];
+    let chains = [vec![steps[0].to_owned(), steps[1].into()], vec![steps[3].into()]];
     finish(&mut site.shell_replay(&logs::shell("<i>task", &steps), 0, &chains, "")).expect(0);
     site
 }
