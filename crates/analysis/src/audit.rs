@@ -131,13 +131,8 @@ impl Audit<'_> {
         }
         let is_own = |part: &Part| !inherited.contains(part);
         if findings.reruns >= RERUNS {
-            let erratic = findings.erratic_parts(serial, &rules);
-            for part in findings.open_parts().into_iter().filter(is_own) {
-                if erratic.contains(&part) {
-                    findings.leave_unaudited(&part, ERRATIC);
-                } else if !found.step.is_served {
-                    findings.leave_unaudited(&part, "it ran natively, and no rerun gave the same");
-                }
+            for part in findings.erratic_parts(serial, &rules).into_iter().filter(is_own) {
+                findings.leave_unaudited(&part, ERRATIC);
             }
         }
         let may_be_rare = || {
@@ -151,8 +146,15 @@ impl Audit<'_> {
                 findings.origin = Origin::EarlierState;
             }
         } else if findings.reruns >= RERUNS && !(has_time && may_be_rare()) {
-            findings.open.retain(|part, _| is_own(part));
-            findings.origin = Origin::ThisStep;
+            if found.step.is_served {
+                findings.open.retain(|part, _| is_own(part));
+                findings.origin = Origin::ThisStep;
+            } else {
+                for part in findings.open_parts().into_iter().filter(is_own) {
+                    findings.leave_unaudited(&part, "it ran natively, and no rerun gave the same");
+                }
+                findings.origin = Origin::EarlierState;
+            }
         }
     }
 

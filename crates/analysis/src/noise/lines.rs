@@ -68,10 +68,10 @@ pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rule
         departures = [Departure::Order].into();
     }
     let lacking = lacking.and_then(|it| templates.runs[0].iter().position(|&other| other == it));
-    Err(Mismatch {
-        departures,
-        evidence: evidence(found, strays.first().copied(), texts[0], lacking),
-    })
+    let stray = strays.first().copied();
+    let moved = sequence.iter().zip(&templates.runs[0]).take_while(|(a, b)| a == b).count();
+    let numbers = [stray.or(lacking), lacking.or(stray)].map(|number| number.unwrap_or(moved));
+    Err(Mismatch { departures, evidence: evidence([found, texts[0]], numbers) })
 }
 
 /// The excuses for the durations and clock readings in which two texts differ.
@@ -85,14 +85,14 @@ fn differing_readings(one: &[Line<'_>], other: &[Line<'_>]) -> BTreeSet<Excuse> 
     differing.map(|(_, excuse)| excuse).collect()
 }
 
-fn evidence(found: &str, stray: Option<usize>, serial: &str, lacking: Option<usize>) -> String {
-    let line = |text: &str, number: usize| {
-        String::from_iter(text.split_inclusive('\n').nth(number).unwrap_or("").chars().take(200))
-    };
-    let first = found.split('\n').zip(serial.split('\n')).take_while(|(a, b)| a == b).count();
-    let (number, other) = (stray.or(lacking).unwrap_or(first), lacking.or(stray).unwrap_or(first));
-    let (found, serial) = (line(found, number), line(serial, other));
-    format!("line {} is {found:?}, but {serial:?} in a serial run", number + 1)
+/// Quotes a line of the text and one of a serial run, from shortly before they differ.
+fn evidence(texts: [&str; 2], numbers: [usize; 2]) -> String {
+    let lines =
+        [0, 1].map(|side| texts[side].split_inclusive('\n').nth(numbers[side]).unwrap_or(""));
+    let alike = lines[0].chars().zip(lines[1].chars()).take_while(|(a, b)| a == b).count();
+    let [found, serial] =
+        lines.map(|line| String::from_iter(line.chars().skip(alike.saturating_sub(150)).take(200)));
+    format!("line {} is {found:?}, but {serial:?} in a serial run", numbers[0] + 1)
 }
 
 #[derive(Default)]
