@@ -20,7 +20,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use runahead_engine::Failure;
 
-use crate::noise::{Excuse, Mismatch, Rules, lines_with_durations};
+use crate::noise::{Comparison, Excuse, Mismatch, Rules, lines_with_durations};
 use compare::{Differences, Part, compare};
 use effects::Effects;
 use findings::{Findings, Origin};
@@ -136,9 +136,12 @@ impl Audit<'_> {
             }
         }
         let may_be_rare = || {
+            // A race that shows in one part, such as the output, may reach any other part too.
             let varying = varying_parts(serial, &rules);
             let mut own = findings.open.iter().filter(|(part, _)| is_own(part));
-            own.all(|(part, mismatch)| mismatch.is_only_order() || varying.contains_key(part))
+            varying.values().any(is_by_chance)
+                || own
+                    .all(|(part, mismatch)| mismatch.is_only_order() || varying.contains_key(part))
         };
         if !findings.open.keys().any(is_own) {
             // It takes two reruns to tell a random name from a path that is inherited.
@@ -246,6 +249,13 @@ fn varying_parts(serial: &[&Effects<'_>], rules: &Rules) -> Differences {
         [first, others @ ..] if !others.is_empty() => compare(first, others, rules),
         _ => Differences::new(),
     }
+}
+
+/// Whether two serial runs differ in more than the time at which they ran and the time they took.
+fn is_by_chance(comparison: &Comparison) -> bool {
+    let is_reading =
+        |excuse: &Excuse| matches!(excuse, Excuse::PrintedDuration | Excuse::ClockReading);
+    !comparison.as_ref().is_ok_and(|excuses| excuses.iter().all(is_reading))
 }
 
 /// An order that a fresh fork gives too comes from the tracer's timing or from the overlay's listing

@@ -74,6 +74,22 @@ fn an_exit_code_is_noise_only_if_a_serial_run_gave_it() {
 }
 
 #[test]
+fn a_step_whose_output_races_gets_more_reruns_to_show_a_rare_file() {
+    let run = |output: &str, content| {
+        let mut step = leaving(&[("/w/cache", content)]);
+        step.result.content = output.into();
+        step
+    };
+    let serial = |other_output| {
+        let mut serial = vec![run("1 done", "usual"); 9];
+        (serial[2], serial[8]) = (run(other_output, "usual"), run("1 done", "rare"));
+        serial
+    };
+    assert_excused(&judge(serial("2 done"), run("1 done", "rare")), &[Excuse::EqualToASerialRun]);
+    assert_caught(&judge(serial("1 done"), run("1 done", "rare")));
+}
+
+#[test]
 fn a_stored_clock_reading_must_be_the_one_that_a_rerun_finds() {
     // The rerun prints a reading from before it began, so it did not take that reading itself.
     let mut rerun = printing("built at 1740823240");
