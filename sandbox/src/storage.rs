@@ -5,7 +5,9 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{FileType, IFlags, Mode, OFlags, SeekFrom};
+use rustix::fs::{
+    AtFlags, CWD, FileType, IFlags, Mode, OFlags, SeekFrom, StatxAttributes, StatxFlags,
+};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,16 @@ pub(crate) fn flags(path: &Path, kind: FileType) -> u32 {
     let file = matches!(kind, FileType::RegularFile | FileType::Directory).then(|| open(path));
     let flags = file.and_then(|file| rustix::fs::ioctl_getflags(file.ok()?).ok());
     flags.map_or(0, |flags| flags.bits() & !STRUCTURAL_FLAGS)
+}
+
+/// A symlink or an unreadable file can inherit flags from its directory, and only `statx` shows those.
+pub(crate) fn has_flags(path: &Path, kind: FileType) -> bool {
+    let shown = StatxAttributes::COMPRESSED
+        | StatxAttributes::IMMUTABLE
+        | StatxAttributes::APPEND
+        | StatxAttributes::NODUMP;
+    let status = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+    status.is_ok_and(|status| status.stx_attributes.intersects(shown)) || flags(path, kind) != 0
 }
 
 pub(crate) fn add_flags(path: &Path, flags: u32) -> io::Result<()> {

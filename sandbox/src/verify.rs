@@ -60,7 +60,7 @@ fn check(
     if dependency.saw_stamp() && seen.modified != now.modified && ignored.is_none() {
         return Err(Miss::at(Reason::StampOrder, path));
     }
-    match writes.any() && storage::flags(real, now.kind()) != 0 {
+    match writes.any() && storage::has_flags(real, now.kind()) {
         true => Err(Miss::at(Reason::InodeFlags, path)),
         false => Ok(()),
     }

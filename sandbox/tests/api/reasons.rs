@@ -71,11 +71,12 @@ fn what_a_copy_up_would_lose() {
     require!(works("chattr -V 2>&1 | grep -q chattr"));
     let setup = "mkdir flagged-folder; touch flagged plain; chattr +d flagged*
         fallocate -l 1M reserved; touch past-end; fallocate -n -l 1M past-end
-        echo data > sparse; truncate -s 1M sparse";
+        echo data > sparse; truncate -s 1M sparse; ln -s nowhere flagged-folder/link";
     let mut fixture = Fixture::in_place(setup);
     for (command, reason, path) in [
         ("echo > flagged", Reason::InodeFlags, "flagged"),
         ("touch flagged-folder/new", Reason::InodeFlags, "flagged-folder"),
+        ("touch -h flagged-folder/link", Reason::InodeFlags, "flagged-folder/link"),
         ("echo >> reserved", Reason::FileBlocks, "reserved"),
         ("chmod +x past-end", Reason::FileBlocks, "past-end"),
         ("mv sparse moved", Reason::FileBlocks, "sparse"),

@@ -206,7 +206,7 @@ impl Tracer<'_> {
         // A copy has no inode flags, and a new file would not inherit its directory's.
         let Dependency { path, found, writes, .. } = &self.paths[id].dependency;
         if let Some(stat) = found.stat.filter(|_| !writes.any())
-            && storage::flags(&self.base.source(path, found), stat.kind()) != 0
+            && storage::has_flags(&self.base.source(path, found), stat.kind())
         {
             return Err(Miss::at(Reason::InodeFlags, path));
         }
