@@ -77,7 +77,7 @@ enum Mail {
 
 enum Stage {
     Running(Attempt),
-    Finished(Record),
+    Finished(Box<Record>),
 }
 
 #[derive(Clone)]
@@ -321,7 +321,7 @@ impl Supervisor {
                 read_from: verify::read_from(&record),
                 wrote: !record.layer.changes.is_empty(),
             };
-            self.speculations.insert(id, Stage::Finished(record));
+            self.speculations.insert(id, Stage::Finished(record.into()));
             finished
         });
         Ok(Some(Event::Speculated(id, outcome)))
@@ -382,7 +382,7 @@ impl Supervisor {
         Ok(outcome.map(|()| {
             let at = record.layer.stamps.as_ref().map_or(0, |stamps| stamps.end() + shift);
             self.note_write(LastWrite { at, what: "another step's write".into() });
-            self.last_commit = Some(record);
+            self.last_commit = Some(*record);
         }))
     }
 
