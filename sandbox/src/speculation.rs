@@ -230,7 +230,10 @@ impl Speculation {
             if ready[0].revents().contains(PollFlags::IN)
                 && let Some(trap) = listener.receive()?
             {
-                listener.answer(&trap, tracer.handle(&trap)?)?;
+                let answer = tracer.handle(&trap)?;
+                if listener.answer(&trap, answer)? && trap.is_unresolved.get() {
+                    return Err(Miss::new(Reason::IncompleteRecord, "a path could not be read"));
+                }
             }
         }
     }

@@ -148,7 +148,8 @@ impl<'a> Tracer<'a> {
         }
         self.settle_stats(None);
         if self.setting.config.validator == Validator::Traced {
-            self.paths.check_undisturbed()?;
+            let absent = self.paths.check_still_absent();
+            self.paths.check_undisturbed().and(absent)?;
         }
         Ok(Trace {
             dependencies: self.paths.take_dependencies(),
@@ -177,7 +178,13 @@ impl<'a> Tracer<'a> {
                 Err(Miss::new(Reason::IncompleteRecord, "a path that leaves /sys"))
             }
             Resolved::Reading => Ok(Resolved::Reading),
-            _ => Ok(Resolved::Nothing),
+            _ => {
+                // A descriptor may be closed or be no directory, but a thread always has a directory.
+                if name.fd == libc::AT_FDCWD {
+                    trap.is_unresolved.set(true);
+                }
+                Ok(Resolved::Nothing)
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The kernel's side of tracing: trapped calls, their answers, and the caller's memory.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -24,6 +25,9 @@ pub(crate) struct Trap {
     pub(super) abi: u32,
     pub(super) number: c_long,
     pub(super) args: [u64; 6],
+    /// The tracer could not find out which path it names. That is expected only of a caller that
+    /// has died, so the call must not go on.
+    pub(crate) is_unresolved: Cell<bool>,
 }
 
 pub(crate) enum Answer {
@@ -60,10 +64,12 @@ impl Listener {
             abi: data.arch,
             number: data.nr.into(),
             args: data.args,
+            is_unresolved: Cell::new(false),
         }))
     }
 
-    pub(crate) fn answer(&self, trap: &Trap, answer: Answer) -> io::Result<()> {
+    /// Returns false if the call no longer waits.
+    pub(crate) fn answer(&self, trap: &Trap, answer: Answer) -> io::Result<bool> {
         let respond = |error, flags| {
             self.ioctl(SEND, &mut seccomp_notif_resp { id: trap.id, val: 0, error, flags })
         };
@@ -82,7 +88,6 @@ impl Listener {
                 self.ioctl(ADD_FD, &mut request)
             }
         }
-        .map(drop)
     }
 
     /// Returns false if the call in question no longer waits.
@@ -136,13 +141,14 @@ impl Trap {
         Ok(self.read(address, &mut bytes)?.then(|| u64::from_ne_bytes(bytes)))
     }
 
-    /// `None` where the kernel will refuse the string too: unreadable, or longer than a path may be.
+    /// `None` for a string that is unreadable, or longer than a path may be.
     pub(super) fn read_string(&self, mut address: u64) -> io::Result<Option<Vec<u8>>> {
         let (mut string, mut chunk) = (Vec::new(), [0; 256]);
         while string.len() < libc::PATH_MAX as usize {
             // The string may end just before a page that is not mapped.
             let chunk = &mut chunk[..(PAGE - address % PAGE).min(256) as usize];
             if !self.read(address, chunk)? {
+                self.is_unresolved.set(true);
                 break;
             }
             let end = memchr::memchr(0, chunk);

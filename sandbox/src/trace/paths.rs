@@ -272,6 +272,22 @@ impl<'a> Paths<'a> {
         })
     }
 
+    /// Looks once more for each real name that was missing. A single failed lookup that the command's
+    /// own did not share would otherwise hold once a later step has removed the name.
+    pub(super) fn check_still_absent(&self) -> Result<(), Miss> {
+        for Node { dependency, .. } in self.nodes.iter().filter(|node| node.is_writable) {
+            let Dependency { path, real, found, is_moot, .. } = dependency;
+            if !is_moot
+                && found.stat.is_none()
+                && found.layer.is_none()
+                && Stat::of(real)?.is_some()
+            {
+                return Err(Miss::at(Reason::IncompleteRecord, path));
+            }
+        }
+        Ok(())
+    }
+
     /// Fails if a real file that the command has read is not as it was, or if the commit of a parent
     /// has moved an mtime that the command could see.
     pub(super) fn check_unchanged(&self) -> Result<(), Miss> {

@@ -36,6 +36,8 @@ fn system_calls_that_cannot_be_followed() {
     };
     let mark = call(libc::SYS_setxattr, r#""folder", "user.overlay.opaque", "y", 1, 0"#);
     is_refused(&mark, Reason::OverlayAttribute, "/workspace/folder");
+    let unreadable = call(libc::SYS_mkdirat, "-100, 8, 0");
+    is_refused(&unreadable, Reason::IncompleteRecord, "could not be read");
     is_refused(&call(9999, ""), Reason::UnknownSyscall, "9999");
     is_refused(&call(0x4000_0000 + libc::SYS_getpid, ""), Reason::ForeignAbi, "");
     is_refused(&call(libc::SYS_ptrace, "0, 0, 0, 0"), Reason::NestedTracer, "");

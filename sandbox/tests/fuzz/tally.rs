@@ -30,6 +30,10 @@ impl Tally {
             miss.reason,
             Stale(_) | ChangedDuringRun | StampOrder | StampRecorded
         ));
+        // These are harmless, but none of the fuzzer's commands should cause them.
+        if matches!(miss.reason, Reason::IncompleteRecord | Reason::SandboxFailure) {
+            eprintln!("{miss:?}");
+        }
         *self.misses.entry(miss.reason.name()).or_default() += 1;
     }
 
