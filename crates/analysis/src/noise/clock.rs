@@ -14,7 +14,7 @@ const TICK: Duration = Duration::from_millis(10);
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
     let weekday = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)";
     let (year, month, day) = (r"(?<year>\d{4})", "(?<month>[A-Z][a-z]{2})", r"(?<day>\d\d?)");
     let time = r"(?<hour>\d\d):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?";
@@ -30,6 +30,8 @@ static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
         format!(r"\b(?<reading>{weekday} {month} +{day} {time}(?: [A-Z]+)? {year}){offset}"),
         // `date -R`, HTTP
         format!(r"\b(?<reading>{weekday}, {day} {month} {year} {time}){offset}"),
+        // A web server's log
+        format!(r"\[(?<reading>{day}/{month}/{year}[ :]{time}){offset}\]"),
         // `ls -l`
         format!(r"[-bcdlps][-rwxsStT]{{9}}[ .+][ -~]*? (?<reading>{month} +{day} {time}) "),
         // Seconds since the epoch, or a finer unit
@@ -38,7 +40,16 @@ static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     .map(|pattern| Regex::new(&format!("(?-u){pattern}")).expect("a valid pattern"))
 });
 
-pub(super) fn find(output: &str, window: &Range<SystemTime>) -> Vec<Range<usize>> {
+/// The time zone in which a reading lies within the window. A reading that names none may be in any,
+/// since a program such as Django sets its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Zone {
+    Stated,
+    Local,
+    HoursFromUtc(i8),
+}
+
+pub(super) fn find(output: &str, window: &Range<SystemTime>) -> Vec<(Range<usize>, Zone)> {
     let (Ok(start), Ok(end)) = (Timestamp::try_from(window.start), window.end.try_into()) else {
         return Vec::new();
     };
@@ -48,8 +59,7 @@ pub(super) fn find(output: &str, window: &Range<SystemTime>) -> Vec<Range<usize>
     PATTERNS
         .iter()
         .flat_map(|pattern| pattern.captures_iter(output))
-        .filter(|reading| window.holds(reading))
-        .filter_map(|reading| Some(reading.name("reading")?.range()))
+        .filter_map(|reading| Some((reading.name("reading")?.range(), window.zone_of(&reading)?)))
         .collect()
 }
 
@@ -60,22 +70,27 @@ struct Window {
 }
 
 impl Window {
-    fn holds(&self, reading: &Captures) -> bool {
+    fn zone_of(&self, reading: &Captures) -> Option<Zone> {
         if let Some(epoch) = reading.name("epoch") {
-            return epoch.as_str().parse().is_ok_and(|second| self.overlaps(second, 1));
+            return self.overlaps(epoch.as_str().parse().ok()?, 1).then_some(Zone::Stated);
         }
-        let zones = match reading.name("offset") {
-            Some(offset) => [fixed_zone(offset.as_str()), None],
-            None => [Some(TimeZone::UTC), Some(self.local_zone.clone())],
-        };
+        if let Some(offset) = reading.name("offset") {
+            return self.holds(reading, &fixed_zone(offset.as_str())?).then_some(Zone::Stated);
+        }
+        if self.holds(reading, &self.local_zone) {
+            return Some(Zone::Local);
+        }
+        let holds_at = |hours: &i8| self.holds(reading, &TimeZone::fixed(jiff::tz::offset(*hours)));
+        (-12..=14).find(holds_at).map(Zone::HoursFromUtc)
+    }
+
+    fn holds(&self, reading: &Captures, zone: &TimeZone) -> bool {
         let resolution = if reading.name("second").is_some() { 1 } else { 60 };
-        zones.iter().flatten().any(|zone| {
-            // `ls -l` prints no year, and the window may span New Year.
-            [self.start, self.end].into_iter().any(|edge| {
-                civil_time(reading, zone.to_datetime(edge).year())
-                    .and_then(|time| zone.to_timestamp(time).ok())
-                    .is_some_and(|time| self.overlaps(time.as_second(), resolution))
-            })
+        // `ls -l` prints no year, and the window may span New Year.
+        [self.start, self.end].into_iter().any(|edge| {
+            civil_time(reading, zone.to_datetime(edge).year())
+                .and_then(|time| zone.to_timestamp(time).ok())
+                .is_some_and(|time| self.overlaps(time.as_second(), resolution))
         })
     }
 

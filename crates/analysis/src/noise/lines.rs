@@ -76,13 +76,15 @@ pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rule
 
 /// The excuses for the durations and clock readings in which two texts differ.
 fn differing_readings(one: &[Line<'_>], other: &[Line<'_>]) -> BTreeSet<Excuse> {
-    fn readings<'a>(lines: &[Line<'a>], kind: Kind) -> Vec<&'a str> {
-        lines.iter().flatten().filter(|token| token.kind == kind).map(|token| token.text).collect()
+    fn readings<'a>(lines: &[Line<'a>], excuse: Excuse) -> Vec<&'a str> {
+        let is_covered = |token: &&Token<'a>| match token.kind {
+            Kind::Duration => excuse == Excuse::PrintedDuration,
+            kind => kind.is_clock() && excuse == Excuse::ClockReading,
+        };
+        lines.iter().flatten().filter(is_covered).map(|token| token.text).collect()
     }
-    let kinds = [(Kind::Duration, Excuse::PrintedDuration), (Kind::Clock, Excuse::ClockReading)];
-    let differing =
-        kinds.into_iter().filter(|&(kind, _)| readings(one, kind) != readings(other, kind));
-    differing.map(|(_, excuse)| excuse).collect()
+    let excuses = [Excuse::PrintedDuration, Excuse::ClockReading].into_iter();
+    excuses.filter(|&excuse| readings(one, excuse) != readings(other, excuse)).collect()
 }
 
 /// Quotes a line of the text and one of a serial run, from shortly before they differ.
@@ -150,9 +152,10 @@ impl<'a> Templates<'a> {
 
     fn without_readings(&mut self, sample: &Sample<'a, str>, rules: &Rules) -> Vec<Line<'a>> {
         let fresh = clock::find(sample.content, sample.fresh_clock);
-        let fresh: FxHashSet<&str> = fresh.into_iter().map(|span| &sample.content[span]).collect();
+        let fresh: FxHashSet<&str> =
+            fresh.into_iter().map(|(span, _)| &sample.content[span]).collect();
         let lines = tokens::lines(sample.content, rules);
-        let clocks = lines.iter().flatten().filter(|token| token.kind == Kind::Clock);
+        let clocks = lines.iter().flatten().filter(|token| token.kind.is_clock());
         self.stored_readings
             .extend(clocks.map(|token| token.text).filter(|it| !fresh.contains(it)));
         lines.iter().map(|line| blank_readings(line, |reading| fresh.contains(reading))).collect()
@@ -202,7 +205,7 @@ impl<'a> Templates<'a> {
         let wildcards =
             (!self.constant.contains(line)).then(|| self.wildcards.get(&self.outline(line)));
         let admitted = wildcards.flatten().into_iter().flatten().filter(|(place, wildcard)| {
-            line[*place].kind == Kind::Clock || wildcard.admits(line[*place].text)
+            line[*place].kind.is_clock() || wildcard.admits(line[*place].text)
         });
         let places: FxHashSet<usize> = admitted.map(|(place, _)| *place).collect();
         blank(line, |place, _| places.contains(&place).then_some(Kind::Word))
@@ -212,7 +215,7 @@ impl<'a> Templates<'a> {
         blank(line, |_, token| match token.kind {
             Kind::Number | Kind::Marks => Some(Kind::Word),
             Kind::Word => (!self.stable_words.contains(token.text)).then_some(Kind::Word),
-            Kind::Clock => Some(Kind::Clock),
+            Kind::Clock(_) => Some(token.kind),
             Kind::Duration | Kind::Other => None,
         })
     }
@@ -282,7 +285,7 @@ fn sorted<'a>(line: &Line<'a>) -> Line<'a> {
 fn blank_readings<'a>(line: &Line<'a>, is_fresh: impl Fn(&str) -> bool) -> Line<'a> {
     blank(line, |_, token| match token.kind {
         Kind::Duration => Some(Kind::Duration),
-        Kind::Clock => is_fresh(token.text).then_some(Kind::Clock),
+        Kind::Clock(_) => is_fresh(token.text).then_some(token.kind),
         _ => None,
     })
 }

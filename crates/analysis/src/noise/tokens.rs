@@ -17,11 +17,17 @@ pub(super) enum Kind {
     /// A row of progress marks, such as `..s.F`.
     Marks,
     /// A reading of the clock from the time of the replay.
-    Clock,
+    Clock(clock::Zone),
     /// A duration in a known report, or the padding that depends on it.
     Duration,
     /// Any other single character, or the end of the line.
     Other,
+}
+
+impl Kind {
+    pub(super) fn is_clock(self) -> bool {
+        matches!(self, Self::Clock(_))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +42,8 @@ pub(super) type Line<'a> = Vec<Token<'a>>;
 
 /// A text of N newlines has N + 1 lines.
 pub(super) fn lines<'a>(text: &'a str, rules: &Rules) -> Vec<Line<'a>> {
-    let clocks = clock::find(text, &rules.window).into_iter().map(|span| (span, Kind::Clock));
+    let clocks =
+        clock::find(text, &rules.window).into_iter().map(|(span, zone)| (span, Kind::Clock(zone)));
     let durations = duration::find(text).into_iter().filter(|_| rules.excuses_durations);
     let mut readings: Vec<(Range<usize>, Kind)> =
         durations.map(|span| (span, Kind::Duration)).chain(clocks).collect();

@@ -1,5 +1,6 @@
 //! Differences in what a step printed.
 
+use jiff::{SignedDuration, Timestamp};
 use runahead_analysis::Excuse::{self, *};
 use runahead_analysis::{Judgement, Verdict};
 
@@ -103,6 +104,17 @@ fn a_clock_reading_is_noise_only_within_the_window() {
         assert_real(&[outside], within);
     }
     assert_real(&["-rw-r--r-- 1 a a 12 Mar  1 10:00 a"], "-rw-r--r-- 1 a a 13 Mar  1 10:03 a");
+}
+
+#[test]
+fn a_reading_may_be_in_a_zone_of_the_programs_own_if_serial_runs_use_that_zone() {
+    // The window is long, so only a reading ahead of every local time shows its zone.
+    let request = |hours: i64, seconds_ago: i64| {
+        let time = Timestamp::now() + SignedDuration::from_secs(hours * 3600 - seconds_ago);
+        format!("[{}] GET /", time.strftime("%d/%b/%Y %T"))
+    };
+    assert_noise(&[&request(14, 20)], &request(14, 10), &[ClockReading]);
+    assert_real(&[&request(14, 20)], &request(13, 10));
 }
 
 #[test]
