@@ -20,12 +20,12 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use runahead_engine::Failure;
 
-use crate::noise::{Comparison, Excuse, Mismatch, Rules, lines_with_durations};
+use crate::noise::{Excuse, Mismatch, Rules, lines_with_durations};
 use compare::{Differences, Part, compare};
 use effects::Effects;
 use findings::{Findings, Origin};
 pub use reruns::{Conditions, Reruns};
-use reruns::{RERUNS, has_time_for_more};
+use reruns::{RERUNS, is_enough};
 pub use step::{Excused, Judgement, Step, TIMED_OUT, Verdict};
 
 const ERRATIC: &str = "serial runs are erratic there too";
@@ -88,7 +88,9 @@ impl Audit<'_> {
         let (mut plain, mut forked, mut findings) = (Vec::new(), Vec::new(), first.clone());
         let started = Instant::now();
         while findings.origin == Origin::Unknown {
-            let wants_fork = step.is_served && findings.open.values().any(Mismatch::is_only_order);
+            let wants_fork = step.is_served
+                && (findings.reruns >= RERUNS
+                    || findings.open.values().any(Mismatch::is_only_order));
             let (done, conditions) =
                 (findings.reruns + 1, reruns::conditions(findings.reruns, wants_fork));
             let runs = if conditions == Conditions::Forked { &mut forked } else { &mut plain };
@@ -102,7 +104,7 @@ impl Audit<'_> {
                 number,
                 &mut findings,
                 [&plain, &forked],
-                has_time_for_more(done, started),
+                is_enough(done, started),
             );
         }
         Ok(findings)
@@ -114,7 +116,7 @@ impl Audit<'_> {
         number: usize,
         findings: &mut Findings,
         [plain, forked]: [&[Step]; 2],
-        has_time: bool,
+        is_last: bool,
     ) {
         let (found, rules) = (self.found(number), self.rules(number));
         let describe = |rerun| Effects::of_rerun(self.speculative, number, rerun);
@@ -126,29 +128,32 @@ impl Audit<'_> {
         if inherited.remove(&Part::MtimeOrder) {
             findings.excuse(&Part::MtimeOrder, [Excuse::MtimeOrder]);
         }
-        if !forked.is_empty() {
-            excuse_orders(findings, compare(&found, &all, &rules), found.step);
-        }
         let is_own = |part: &Part| !inherited.contains(part);
+        if !forked.is_empty() {
+            let with_forks = compare(&found, &all, &rules);
+            excuse_orders(findings, &with_forks, found.step);
+            let erratic = if is_last { findings.erratic_parts(&all, &rules) } else { Vec::new() };
+            let forks =
+                Vec::from_iter(all[plain.len()..].iter().map(|fork| compare(fork, serial, &rules)));
+            for part in findings.open_parts().into_iter().filter(is_own) {
+                let agrees = |it: &Differences| it.get(&part).is_none_or(Result::is_ok);
+                // What every fork gives, and no real run, is a fault of the sandbox and not a race.
+                if (agrees(&with_forks) || erratic.contains(&part)) && forks.iter().any(agrees) {
+                    findings.leave_unaudited(&part, "fresh forks give the like, but only at times");
+                }
+            }
+        }
         if findings.reruns >= RERUNS {
             for part in findings.erratic_parts(serial, &rules).into_iter().filter(is_own) {
                 findings.leave_unaudited(&part, ERRATIC);
             }
         }
-        let may_be_rare = || {
-            // A race that shows in one part, such as the output, may reach any other part too.
-            let varying = varying_parts(serial, &rules);
-            let mut own = findings.open.iter().filter(|(part, _)| is_own(part));
-            varying.values().any(is_by_chance)
-                || own
-                    .all(|(part, mismatch)| mismatch.is_only_order() || varying.contains_key(part))
-        };
         if !findings.open.keys().any(is_own) {
             // It takes two reruns to tell a random name from a path that is inherited.
             if plain.len() > 1 || findings.open.is_empty() {
                 findings.origin = Origin::EarlierState;
             }
-        } else if findings.reruns >= RERUNS && !(has_time && may_be_rare()) {
+        } else if is_last {
             if found.step.is_served {
                 findings.open.retain(|part, _| is_own(part));
                 findings.origin = Origin::ThisStep;
@@ -174,9 +179,7 @@ impl Audit<'_> {
                 has_diverged |= findings.may_have_diverged();
             }
             let done = self.serial.len() - 1;
-            let Some(last) =
-                last_open.filter(|_| done < RERUNS || has_time_for_more(done, started))
-            else {
+            let Some(last) = last_open.filter(|_| !is_enough(done, started)) else {
                 return Ok(all);
             };
             let run = self.reruns.trajectory(last, reruns::conditions(done, false))?;
@@ -251,24 +254,17 @@ fn varying_parts(serial: &[&Effects<'_>], rules: &Rules) -> Differences {
     }
 }
 
-/// Whether two serial runs differ in more than the time at which they ran and the time they took.
-fn is_by_chance(comparison: &Comparison) -> bool {
-    let is_reading =
-        |excuse: &Excuse| matches!(excuse, Excuse::PrintedDuration | Excuse::ClockReading);
-    !comparison.as_ref().is_ok_and(|excuses| excuses.iter().all(is_reading))
-}
-
 /// An order that a fresh fork gives too comes from the tracer's timing or from the overlay's listing
 /// of a directory, and not from a stale input. `with_forks` is the comparison that includes those.
-fn excuse_orders(findings: &mut Findings, with_forks: Differences, step: &Step) {
+fn excuse_orders(findings: &mut Findings, with_forks: &Differences, step: &Step) {
     for (part, comparison) in with_forks {
-        if comparison.is_ok() && findings.open.get(&part).is_some_and(Mismatch::is_only_order) {
+        if comparison.is_ok() && findings.open.get(part).is_some_and(Mismatch::is_only_order) {
             let excuse = match part {
                 Part::MtimeOrder => Excuse::MtimeOrder,
                 _ if step.state.is_order_open => Excuse::EntryOrder,
                 _ => Excuse::LineOrder,
             };
-            findings.excuse(&part, [excuse]);
+            findings.excuse(part, [excuse]);
         }
     }
 }

@@ -6,10 +6,10 @@ use runahead_engine::Failure;
 
 use super::step::Step;
 
-/// How many reruns a difference gets before it is called a false accept.
+/// The fewest reruns that a difference gets before it is called a false accept.
 pub(super) const RERUNS: usize = 5;
 
-/// What varies by itself may have a rare outcome too, and gets more reruns while they are cheap.
+/// A race may have a rare outcome, so a difference gets more reruns while they are cheap.
 const MOST_RERUNS: usize = 24;
 const TIME_FOR_MORE: Duration = Duration::from_secs(120);
 
@@ -51,13 +51,14 @@ pub(super) fn conditions(done: usize, wants_fork: bool) -> Conditions {
     match done {
         0 => Conditions::Idle,
         1 => Conditions::NewSecond,
+        2 => Conditions::Busy,
+        _ if wants_fork && !done.is_multiple_of(4) => Conditions::Forked,
         _ if done.is_multiple_of(2) => Conditions::Busy,
-        _ if wants_fork => Conditions::Forked,
         3 => Conditions::NewSecond,
         _ => Conditions::Idle,
     }
 }
 
-pub(super) fn has_time_for_more(done: usize, started: Instant) -> bool {
-    done < MOST_RERUNS && started.elapsed() < TIME_FOR_MORE
+pub(super) fn is_enough(done: usize, started: Instant) -> bool {
+    done >= MOST_RERUNS || (done >= RERUNS && started.elapsed() >= TIME_FOR_MORE)
 }

@@ -196,7 +196,7 @@ fn another_order_is_noise_only_if_a_fresh_fork_gives_it_too() {
         let (serial, mut found) = (printing("a\nb c\n"), printing(speculative));
         found.state.is_order_open = true;
         let (steps, runs) = (vec![serial.clone()], vec![vec![serial]]);
-        Script { steps, forked: Some(printing(forked)), runs }.judge(&[found]).remove(0)
+        Script { steps, forks: vec![printing(forked)], runs }.judge(&[found]).remove(0)
     };
     assert_excused(&judge("b c\na\n", "b c\na\n"), &[EntryOrder]);
     assert_excused(&judge("a\nc b\n", "a\nc b\n"), &[EntryOrder]);

@@ -33,8 +33,8 @@ pub(crate) fn leaving(files: &[(&str, &str)]) -> Step {
 pub(crate) struct Script {
     /// Reruns of whichever step the audit asks about.
     pub(crate) steps: Vec<Step>,
-    /// What that step gives on a fresh fork.
-    pub(crate) forked: Option<Step>,
+    /// What that step gives on fresh forks.
+    pub(crate) forks: Vec<Step>,
     /// Whole serial runs. The first is the serial arm.
     pub(crate) runs: Vec<Vec<Step>>,
 }
@@ -47,11 +47,11 @@ impl Script {
 
 impl Reruns for Script {
     fn step(&mut self, _: usize, conditions: Conditions) -> Result<Option<Step>, Failure> {
-        if conditions == Conditions::Forked {
-            return Ok(self.forked.clone());
-        }
-        self.steps.rotate_left(1);
-        Ok(Some(self.steps[0].clone()))
+        let steps =
+            if conditions == Conditions::Forked { &mut self.forks } else { &mut self.steps };
+        let turn = steps.len().min(1);
+        steps.rotate_left(turn);
+        Ok(steps.first().cloned())
     }
 
     fn trajectory(&mut self, _: usize, _: Conditions) -> Result<Vec<Step>, Failure> {
@@ -63,7 +63,7 @@ impl Reruns for Script {
 /// Judges a run of one step, whose serial runs give each of `serial` in turn.
 pub(crate) fn judge(serial: Vec<Step>, speculative: Step) -> Judgement {
     let runs = serial.iter().map(|step| vec![step.clone()]).collect();
-    Script { steps: serial, forked: None, runs }.judge(&[speculative]).remove(0)
+    Script { steps: serial, forks: Vec::new(), runs }.judge(&[speculative]).remove(0)
 }
 
 #[track_caller]

@@ -18,7 +18,7 @@ fn an_earlier_difference_does_not_excuse_a_stale_step() {
     let runs = vec![seeded("2", "new"), seeded("1", "new")];
     let mut speculative = seeded("1", "old");
     speculative[0].state.before = None;
-    let judgements = Script { steps, forked: None, runs }.judge(&speculative);
+    let judgements = Script { steps, forks: Vec::new(), runs }.judge(&speculative);
     assert_excused(&judgements[0], &[Excuse::EqualToASerialRun]);
     assert_caught(&judgements[1]);
 }
@@ -29,7 +29,7 @@ fn a_step_that_passes_on_a_wrong_state_is_not_counted_again() {
     let mut speculative = seeded("wrong", "wrong");
     speculative[0].state.before = None;
     let runs = vec![seeded("right", "right")];
-    let judgements = Script { steps, forked: None, runs }.judge(&speculative);
+    let judgements = Script { steps, forks: Vec::new(), runs }.judge(&speculative);
     let verdicts = Vec::from_iter(judgements.iter().map(|judgement| judgement.verdict));
     assert_eq!(verdicts, [Verdict::FalseAccept, Verdict::Unaudited]);
 }
@@ -37,7 +37,7 @@ fn a_step_that_passes_on_a_wrong_state_is_not_counted_again() {
 #[test]
 fn a_difference_that_the_reruns_share_must_occur_in_some_serial_run() {
     let (steps, runs) = (vec![printing("odd")], vec![vec![printing("usual")]]);
-    assert_caught(&Script { steps, forked: None, runs }.judge(&[printing("odd")])[0]);
+    assert_caught(&Script { steps, forks: Vec::new(), runs }.judge(&[printing("odd")])[0]);
 }
 
 #[test]
@@ -74,19 +74,21 @@ fn an_exit_code_is_noise_only_if_a_serial_run_gave_it() {
 }
 
 #[test]
-fn a_step_whose_output_races_gets_more_reruns_to_show_a_rare_file() {
-    let run = |output: &str, content| {
-        let mut step = leaving(&[("/w/cache", content)]);
-        step.result.content = output.into();
-        step
+fn a_rare_outcome_gets_enough_reruns_to_show() {
+    let mut serial = vec![printing("usual"); 9];
+    serial[8] = printing("rare");
+    assert_excused(&judge(serial, printing("rare")), &[Excuse::EqualToASerialRun]);
+}
+
+#[test]
+fn what_only_forks_give_is_a_race_if_some_do_and_a_fault_if_all_do() {
+    let verdict = |forks: &[&str]| {
+        let (steps, runs) = (vec![printing("usual")], vec![vec![printing("usual")]]);
+        let forks = forks.iter().map(|output| printing(output)).collect();
+        Script { steps, forks, runs }.judge(&[printing("odd")])[0].verdict
     };
-    let serial = |other_output| {
-        let mut serial = vec![run("1 done", "usual"); 9];
-        (serial[2], serial[8]) = (run(other_output, "usual"), run("1 done", "rare"));
-        serial
-    };
-    assert_excused(&judge(serial("2 done"), run("1 done", "rare")), &[Excuse::EqualToASerialRun]);
-    assert_caught(&judge(serial("1 done"), run("1 done", "rare")));
+    assert_eq!(verdict(&["usual", "usual", "odd"]), Verdict::Unaudited);
+    assert_eq!([verdict(&["odd"]), verdict(&["usual"])], [Verdict::FalseAccept; 2]);
 }
 
 #[test]
@@ -95,6 +97,6 @@ fn a_stored_clock_reading_must_be_the_one_that_a_rerun_finds() {
     let mut rerun = printing("built at 1740823240");
     rerun.span.start = rerun.span.end;
     let runs = vec![vec![printing("built at 1740823250")]];
-    let script = Script { steps: vec![rerun], forked: None, runs };
+    let script = Script { steps: vec![rerun], forks: Vec::new(), runs };
     assert_caught(&script.judge(&[printing("built at 1740823235")])[0]);
 }
