@@ -12,8 +12,8 @@ const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_s
     speedup_of_worst_run ceiling requests_per_turn serial_tokens speculative_tokens top_1 top_3 \
     calls_reused serial_seconds speculative_seconds tool_seconds tool_seconds_hidden \
     tool_share_hidden wasted_tool_seconds macro_steps diverged speedup_without_diverged \
-    false_accepts unaudited differences results_matching results_recorded speedup_by_model speedup_by_outcome \
-    native_calls status tokens";
+    false_accepts unaudited differences results_matching results_recorded speedup_by_model \
+    speedup_by_outcome native_calls status tokens";
 
 impl Table {
     pub fn of_replays<'a>(replays: impl IntoIterator<Item = &'a Replayed>) -> Self {
