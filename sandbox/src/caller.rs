@@ -2,30 +2,11 @@
 
 use std::path::PathBuf;
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::getrlimit;
 use serde::{Deserialize, Serialize};
 
 use crate::Config;
-
-/// The resource limits that [`Caller::limits`] lists.
-pub(crate) const RESOURCES: [Resource; 16] = [
-    Resource::Cpu,
-    Resource::Fsize,
-    Resource::Data,
-    Resource::Stack,
-    Resource::Core,
-    Resource::Nproc,
-    Resource::Nofile,
-    Resource::As,
-    Resource::Rss,
-    Resource::Memlock,
-    Resource::Locks,
-    Resource::Sigpending,
-    Resource::Msgqueue,
-    Resource::Nice,
-    Resource::Rtprio,
-    Resource::Rttime,
-];
+use crate::linux::RESOURCES;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
@@ -80,8 +61,8 @@ impl Caller {
 
     /// The folders of `PATH`, in order.
     pub(crate) fn search_path(&self) -> impl Iterator<Item = &str> {
-        let path = self.variables.iter().find(|it| it.0 == "PATH");
-        path.map_or("", |it| &it.1).split(':')
+        let path = self.variables.iter().find(|(name, _)| name == "PATH");
+        path.map_or("", |(_, value)| value).split(':')
     }
 
     /// Where the shell may be, in the order in which to try.

@@ -7,7 +7,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use crate::protocol::{self, Message, Reply, Request, SUPERVISE};
+use crate::protocol::{self, Message, Reply, Request};
+use crate::startup::{SUPERVISE, would_rerun_main};
 use crate::{Caller, Config, Event, Miss, Survey};
 
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +37,12 @@ impl Sandbox {
     /// `on_event` is called on another thread. If a crash cut a commit short in a shared workspace,
     /// this deals with it first, and says on stderr what it did.
     pub fn start(config: Config, on_event: impl Fn(Event) + Send + 'static) -> Result<Self, Error> {
+        if !cfg!(target_os = "linux") {
+            return Err(Error::Failed("the sandbox needs Linux".into()));
+        }
+        if would_rerun_main(&config.supervisor) {
+            return Err(Error::Failed(CANNOT_SUPERVISE.into()));
+        }
         let mut supervisor = Command::new(&config.supervisor)
             .arg(SUPERVISE)
             .env_clear()
@@ -47,7 +54,7 @@ impl Sandbox {
             .spawn()?;
         let stdout = supervisor.stdout.take().expect("stdout is piped");
         let (sender, replies) = mpsc::channel();
-        thread::spawn(move || relay(stdout, &sender, on_event));
+        thread::spawn(move || forward_messages(stdout, &sender, on_event));
         let sandbox = Self { supervisor, replies };
         sandbox.ask(&Request::Start(Box::new(config)))?;
         Ok(sandbox)
@@ -56,14 +63,14 @@ impl Sandbox {
     /// Runs a command natively, and reports [`Event::Ran`]. One runs at a time. `ahead` says that
     /// no model latency separated it from the step before.
     pub fn run(&self, command: &str, ahead: bool) -> Result<(), Error> {
-        self.tell(&Request::Run { command: command.into(), ahead })
+        self.send(&Request::Run { command: command.into(), ahead })
     }
 
     /// Runs a command on a fork, and reports [`Event::Speculated`]. The fork shows the writes of
     /// `parents`, oldest first, as far as they are finished and neither committed nor discarded.
     pub fn speculate(&self, id: u64, command: &str, parents: &[u64]) -> Result<(), Error> {
         let (command, parents) = (command.into(), parents.into());
-        self.tell(&Request::Speculate { id, command, parents, caller: None })
+        self.send(&Request::Speculate { id, command, parents, caller: None })
     }
 
     /// The same, started as another program would start it.
@@ -75,40 +82,40 @@ impl Sandbox {
         parents: &[u64],
     ) -> Result<(), Error> {
         let (command, parents) = (command.into(), parents.into());
-        self.tell(&Request::Speculate { id, command, parents, caller: Some(caller) })
+        self.send(&Request::Speculate { id, command, parents, caller: Some(caller) })
     }
 
     /// Says that a real command has run outside the sandbox, and may have written anywhere.
     pub fn note_outside_step(&self) -> Result<(), Error> {
-        self.tell(&Request::NoteOutsideStep)
+        self.send(&Request::NoteOutsideStep)
     }
 
     /// Lets a running speculation go before the others, while the actor waits for no command.
     pub fn favour(&self, id: u64) -> Result<(), Error> {
-        self.tell(&Request::Favour(id))
+        self.send(&Request::Favour(id))
     }
 
     /// Gives a running speculation a real command's priority, and lifts its resource limits.
     pub fn promote(&self, id: u64) -> Result<(), Error> {
-        self.tell(&Request::Promote(id))
+        self.send(&Request::Promote(id))
     }
 
     pub fn discard(&self, id: u64) -> Result<(), Error> {
-        self.tell(&Request::Discard(id))
+        self.send(&Request::Discard(id))
     }
 
     /// Whether a finished speculation's dependencies hold now. A hint: it permits no commit.
     pub fn check(&self, id: u64) -> Result<Result<(), Miss>, Error> {
-        self.judge(&Request::Check(id))
+        self.ask_verdict(&Request::Check(id))
     }
 
     pub fn verify(&self, id: u64) -> Result<Result<Verified, Miss>, Error> {
-        Ok(self.judge(&Request::Verify(id))?.map(|()| Verified(id)))
+        Ok(self.ask_verdict(&Request::Verify(id))?.map(|()| Verified(id)))
     }
 
     /// Applies a speculation's writes. On a miss nothing has changed. `ahead` is as in `run`.
     pub fn commit(&self, verified: Verified, ahead: bool) -> Result<Result<(), Miss>, Error> {
-        self.judge(&Request::Commit { id: verified.0, ahead })
+        self.ask_verdict(&Request::Commit { id: verified.0, ahead })
     }
 
     /// Whether a process of a native command is alive, in the background too.
@@ -139,12 +146,12 @@ impl Sandbox {
         self.supervisor.id()
     }
 
-    fn tell(&self, request: &Request) -> Result<(), Error> {
+    fn send(&self, request: &Request) -> Result<(), Error> {
         Ok(protocol::send(self.supervisor.stdin.as_ref().expect("stdin is piped"), request)?)
     }
 
     fn ask(&self, request: &Request) -> Result<Reply, Error> {
-        self.tell(request)?;
+        self.send(request)?;
         match self.replies.recv() {
             Ok(Reply::Failed(cause)) => Err(Error::Failed(cause)),
             Ok(reply) => Ok(reply),
@@ -152,7 +159,7 @@ impl Sandbox {
         }
     }
 
-    fn judge(&self, request: &Request) -> Result<Result<(), Miss>, Error> {
+    fn ask_verdict(&self, request: &Request) -> Result<Result<(), Miss>, Error> {
         match self.ask(request)? {
             Reply::Missed(miss) => Ok(Err(miss)),
             _ => Ok(Ok(())),
@@ -167,9 +174,12 @@ impl Drop for Sandbox {
     }
 }
 
+const CANNOT_SUPERVISE: &str = "this program cannot act as the sandbox's supervisor: call \
+    `runahead_sandbox::supervise_if_asked()` first in `main`, or set `Config::supervisor`";
+
 const DIED: &str = "the sandbox's supervisor died";
 
-fn relay(stdout: ChildStdout, replies: &Sender<Reply>, on_event: impl Fn(Event)) {
+fn forward_messages(stdout: ChildStdout, replies: &Sender<Reply>, on_event: impl Fn(Event)) {
     for line in BufReader::new(stdout).lines().map_while(Result::ok) {
         match serde_json::from_str(&line) {
             Ok(Message::Event(event)) => on_event(event),

@@ -1,44 +1,46 @@
 //! Runs shell commands early on traced overlays, and commits them only while their inputs hold.
 //!
-//! A [`Sandbox`] is a handle on a supervisor process, which owns the namespaces that every command
-//! runs in. A speculation passes through these modules in order:
+//! A program that uses this crate must call [`supervise_if_asked`] first in `main`. A [`Sandbox`] is
+//! a handle on a supervisor process, and by default that process is the same program started again.
 //!
-//! 1. `speculation` mounts overlays on the `base` and launches the command;
-//! 2. `trace` records what it looks at, and stops it at anything that cannot be undone;
-//! 3. `layer` reads what it wrote;
-//! 4. `verify` checks each `dependency` against the real files;
-//! 5. `commit` moves the writes into the real directory, under a journal.
+//! ```no_run
+//! use runahead_sandbox::{Config, Sandbox, Workspace};
 //!
-//! This crate knows nothing of agents. docs/sandbox.md gives the reasons behind its rules.
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     runahead_sandbox::supervise_if_asked();
+//!     let (sender, events) = std::sync::mpsc::channel();
+//!     let config = Config::new(Workspace::CopyOf("project".into()));
+//!     let sandbox = Sandbox::start(config, move |event| drop(sender.send(event)))?;
+//!     sandbox.speculate(1, "make", &[])?;
+//!     println!("{:?}", events.recv()?);
+//!     if let Ok(verified) = sandbox.verify(1)? {
+//!         println!("{:?}", sandbox.commit(verified, false)?);
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The API is the same on macOS, but [`Sandbox::start`] succeeds only on Linux. This crate knows
+//! nothing of agents. docs/sandbox.md gives the reasons behind its rules.
 
-mod base;
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the supervisor uses it"))]
+
+mod aspect;
 mod caller;
 mod client;
-mod clock;
-mod commit;
 mod config;
-mod contain;
-mod dependency;
-mod files;
-mod last_write;
-mod layer;
-mod limits;
+#[cfg_attr(not(target_os = "linux"), path = "not_linux.rs")]
+mod linux;
 mod miss;
-mod native;
 mod protocol;
-mod speculation;
-mod storage;
-mod supervisor;
+mod startup;
 mod survey;
-mod trace;
-mod tree;
-mod verify;
 
+pub use aspect::Aspect;
 pub use caller::{Caller, Input};
 pub use client::{Error, Sandbox, Verified};
 pub use config::{Config, Limits, Validator, Workspace};
-pub use dependency::Aspect;
 pub use miss::{Miss, Reason};
 pub use protocol::{Event, Finished, Output};
-pub use supervisor::supervise_if_asked;
+pub use startup::supervise_if_asked;
 pub use survey::{Entry, Survey};

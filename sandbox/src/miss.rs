@@ -36,6 +36,11 @@ impl Miss {
     }
 }
 
+/// Returns a miss with this reason and evidence if the condition holds.
+pub(crate) fn miss_if(condition: bool, reason: Reason, evidence: impl Display) -> Result<(), Miss> {
+    if condition { Err(Miss::new(reason, evidence)) } else { Ok(()) }
+}
+
 /// The sandbox's own failure is never served: the command runs natively instead.
 impl From<io::Error> for Miss {
     fn from(error: io::Error) -> Self {

@@ -3,13 +3,9 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rustix::process::WaitStatus;
 use serde::{Deserialize, Serialize};
 
-use crate::{Caller, Config, Miss, Reason, Survey};
-
-/// The first argument that makes a program act as a supervisor.
-pub(crate) const SUPERVISE: &str = "--act-as-supervisor";
+use crate::{Caller, Config, Miss, Survey};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -67,27 +63,6 @@ pub struct Output {
 impl Output {
     pub(crate) fn new(bytes: &[u8], exit_code: i32) -> Self {
         Self { text: String::from_utf8_lossy(bytes).into_owned(), errors: String::new(), exit_code }
-    }
-
-    /// Fails unless a caller outside the sandbox can be given just what it would have got.
-    pub(crate) fn exact(
-        streams: [Vec<u8>; 2],
-        status: WaitStatus,
-        privileged: bool,
-    ) -> Result<Self, Miss> {
-        /// The id that a user namespace shows for every owner but its own.
-        const NOBODY: &str = "65534";
-        let unlike = |evidence| Err(Miss::new(Reason::UnlikeHost, evidence));
-        match (streams.map(String::from_utf8), status.exit_status()) {
-            (_, None) => unlike("a signal ended it"),
-            ([Ok(text), Ok(errors)], Some(exit_code)) => {
-                match !privileged && (text.contains(NOBODY) || errors.contains(NOBODY)) {
-                    true => unlike("it may have printed an owner"),
-                    false => Ok(Self { text, errors, exit_code }),
-                }
-            }
-            _ => unlike("its output is not UTF-8"),
-        }
     }
 }
 

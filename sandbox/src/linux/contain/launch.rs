@@ -1,0 +1,285 @@
+//! Starts the two kinds of process: a namespace's init, and a command's shell.
+//!
+//! The supervisor has threads, so between `fork` and `exec` a child may only make system calls.
+//! Everything that needs memory is prepared before the fork.
+
+use std::ffi::{CString, c_char};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, mount};
+use rustix::process::{
+    self, Pid, PidfdFlags, PidfdGetfdFlags, Rlimit, Signal, WaitId, WaitIdOptions,
+};
+use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces, set_no_new_privs};
+
+use super::namespaces;
+use super::streams::{OutputPipe, StdinProbe};
+use crate::Caller;
+use crate::linux::files::Context;
+use crate::linux::limits::RESOURCES;
+use crate::linux::trace::Filter;
+
+/// What root keeps: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and
+/// NET_BIND_SERVICE. None of them can undo a mount, leave the root or reach a device.
+const KEPT_CAPABILITIES: [libc::c_ulong; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
+
+/// A child's end of the socket on which it reports. The seccomp listener gets the next number.
+const REPORT_FD: RawFd = 3;
+
+pub(crate) struct Launcher {
+    root: CString,
+    namespaces_made: AtomicU32,
+}
+
+/// The first process of a pid namespace. When it ends, the kernel kills all the others. It ends by
+/// itself when the supervisor's end of its socket closes.
+pub(crate) struct Init {
+    pub(crate) pid: Pid,
+    pidfd: OwnedFd,
+    report: UnixStream,
+}
+
+pub(crate) struct Shell {
+    pub(crate) pid: Pid,
+    pub(crate) pidfd: OwnedFd,
+    pub(crate) output: OutputPipe,
+    /// For a caller that keeps stderr apart.
+    pub(crate) errors: Option<OutputPipe>,
+    pub(crate) input: Option<StdinProbe>,
+    report: UnixStream,
+}
+
+impl Launcher {
+    pub(super) fn new(root: &Path) -> io::Result<Self> {
+        let root = CString::new(root.as_os_str().as_bytes())?;
+        Ok(Self { namespaces_made: std::process::id().into(), root })
+    }
+
+    /// Starts a pid namespace, which the calling thread's later children join.
+    pub(crate) fn init(&self) -> io::Result<Init> {
+        namespaces::new_pids()?;
+        let (report, childs_end) = UnixStream::pair()?;
+        // If each namespace counted from 1, every speculation would have the same `$$`.
+        let last_pid = (10_000
+            + self.namespaces_made.fetch_add(1, Ordering::Relaxed) % 20_000 * 997 % 20_000)
+            .to_string();
+        let (pid, pidfd) = fork(&childs_end, |report| {
+            if let Ok(file) =
+                rustix::fs::open(c"/proc/sys/kernel/ns_last_pid", OFlags::WRONLY, Mode::empty())
+            {
+                let _ = rustix::io::write(file, last_pid.as_bytes());
+            }
+            process::chroot(&*self.root)?;
+            process::chdir(c"/")?;
+            // Read-only, or root could write to the host's /proc/sys.
+            let flags =
+                MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+            mount(c"proc", c"/proc", c"proc", flags, None)?;
+            // SAFETY: ignoring a signal installs no handler. The kernel then reaps orphans for us.
+            unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+            close_from(0, REPORT_FD - 1);
+            close_from(REPORT_FD + 1, RawFd::MAX);
+            rustix::io::write(report, &[0])?;
+            rustix::io::retry_on_intr(|| rustix::io::read(report, &mut [0])).map(drop)
+        })?;
+        Ok(Init { pid, pidfd, report })
+    }
+
+    /// Starts `bash -c command`. Under a filter, it waits in its `execve` for the tracer.
+    pub(crate) fn shell(
+        &self,
+        caller: &Caller,
+        command: &str,
+        filter: Option<&Filter>,
+    ) -> io::Result<Shell> {
+        let strings =
+            |texts: Vec<String>| texts.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>();
+        let variables = caller.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        let (words, variables, shells) = (
+            shell_words(&caller.shell, command)?,
+            strings(variables.collect())?,
+            strings(caller.shells())?,
+        );
+        let pointers = |words: &[CString]| -> Vec<*const c_char> {
+            words.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect()
+        };
+        let (arguments, variables) = (pointers(&words), pointers(&variables));
+        let directory = CString::new(caller.directory.as_os_str().as_bytes())?;
+        let (input, (output, stdout)) = (StdinProbe::new(caller.input)?, OutputPipe::new()?);
+        let (errors, stderr) = (!caller.merges_errors).then(OutputPipe::new).transpose()?.unzip();
+        // Above `REPORT_FD`, which the child overwrites first.
+        let raised = |fd: BorrowedFd<'_>| rustix::io::fcntl_dupfd_cloexec(fd, REPORT_FD + 1);
+        let stdin = input.as_ref().map(|it| raised(it.as_fd())).transpose()?;
+        let (stdout, stderr) =
+            (raised(stdout.as_fd())?, raised(stderr.as_ref().unwrap_or(&stdout).as_fd())?);
+        let (report, childs_end) = UnixStream::pair()?;
+        let (pid, pidfd) = fork(&childs_end, |report| {
+            // Its own session, or `kill 0` would reach outside the pid namespace.
+            process::setsid()?;
+            process::chroot(&*self.root)?;
+            process::chdir(&*directory)?;
+            let nothing = rustix::fs::open(c"/dev/null", OFlags::RDONLY, Mode::empty())?;
+            for (from, to) in
+                [stdin.as_ref().unwrap_or(&nothing), &stdout, &stderr].into_iter().zip(0..)
+            {
+                // SAFETY: this child never uses the supervisor's standard streams again.
+                check(unsafe { libc::dup2(from.as_raw_fd(), to) })?;
+            }
+            drop(nothing);
+            close_from(REPORT_FD + 1, RawFd::MAX);
+            reset_signals(caller.ignored_signals);
+            caller.umask.map(|mask| process::umask(Mode::from_raw_mode(mask)));
+            for (resource, &(current, maximum)) in RESOURCES.into_iter().zip(&caller.limits) {
+                process::setrlimit(resource, Rlimit { current, maximum })?;
+            }
+            drop_capabilities()?;
+            set_no_new_privs(true)?;
+            if let Some(filter) = filter {
+                filter.install()?;
+                rustix::io::write(report, &[0])?;
+            }
+            for shell in &shells {
+                // SAFETY: both arrays end in a null pointer, and point to C strings that are alive.
+                let tried =
+                    unsafe { libc::execve(shell.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
+                match check(tried) {
+                    Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
+                    other => return other,
+                }
+            }
+            Err(Errno::NOENT)
+        })?;
+        Ok(Shell { pid, pidfd, output, errors, input, report })
+    }
+}
+
+impl Init {
+    pub(crate) fn wait_until_ready(&self) -> io::Result<()> {
+        read_report(&self.report).context("cannot mount /proc")
+    }
+
+    /// Makes the calling thread's later children members of this namespace, and a family.
+    pub(crate) fn join_with_children(&self) -> io::Result<()> {
+        namespaces::new_uts()?;
+        move_into_thread_name_spaces(self.pidfd.as_fd(), ThreadNameSpaceType::PROCESS_ID)
+            .context("cannot join the pid namespace")
+    }
+
+    pub(crate) fn kill(&self) {
+        let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+    }
+
+    /// Returns once every process of the namespace is gone.
+    pub(super) fn reap(&self) {
+        let _ = process::waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
+    }
+}
+
+impl Shell {
+    /// Waits until bash runs or, under a filter, until the filter is installed.
+    pub(crate) fn started(&self) -> io::Result<()> {
+        read_report(&self.report)
+    }
+
+    pub(crate) fn take_listener(&self) -> io::Result<OwnedFd> {
+        process::pidfd_getfd(&self.pidfd, REPORT_FD + 1, PidfdGetfdFlags::empty())
+            .context("cannot take the seccomp listener")
+    }
+}
+
+/// Turns address randomisation off for this thread's later children. A container may forbid that,
+/// and addresses then vary as usual.
+pub(super) fn fix_addresses() {
+    // SAFETY: this call takes a number, and affects only programs that are started later.
+    unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
+}
+
+/// The kernel takes no argument of 128 KiB, so a longer command goes in pieces that bash joins.
+fn shell_words(shell: &str, command: &str) -> io::Result<Vec<CString>> {
+    const JOIN: &str = r#"IFS=; set -- "$*"; IFS=$' \t\n'; eval "set --; $1""#;
+    let pieces = command.as_bytes().chunks((128 << 10) - 1);
+    let start: &[&str] = match pieces.len() {
+        0 => &[shell, "-c", ""],
+        1 => &[shell, "-c"],
+        _ => &[shell, "-c", JOIN, shell],
+    };
+    let words = start.iter().map(|word| word.as_bytes()).chain(pieces);
+    Ok(words.map(CString::new).collect::<Result<_, _>>()?)
+}
+
+/// Runs `child` in a new process, which reports its error and exits if `child` returns.
+fn fork(
+    report: &UnixStream,
+    child: impl FnOnce(BorrowedFd<'_>) -> Result<(), Errno>,
+) -> io::Result<(Pid, OwnedFd)> {
+    // SAFETY: the child makes only system calls, and leaves by `_exit` or `execve`. `REPORT_FD` is
+    // open from `dup2` until then.
+    let pid = unsafe {
+        let pid = libc::fork();
+        if pid == 0 {
+            libc::dup2(report.as_raw_fd(), REPORT_FD);
+            libc::fcntl(REPORT_FD, libc::F_SETFD, libc::FD_CLOEXEC);
+            let report = BorrowedFd::borrow_raw(REPORT_FD);
+            if let Err(errno) = child(report) {
+                let _ = rustix::io::write(report, &[errno.raw_os_error() as u8]);
+            }
+            libc::_exit(126);
+        }
+        pid
+    };
+    check(pid).context("cannot fork")?;
+    let pid = Pid::from_raw(pid).expect("a child's pid is positive");
+    Ok((pid, process::pidfd_open(pid, PidfdFlags::empty())?))
+}
+
+/// A child reports one byte: 0, or an errno. `execve` closes the socket without one.
+fn read_report(mut report: &UnixStream) -> io::Result<()> {
+    let mut errno = [0];
+    match report.read(&mut errno)? {
+        1 if errno[0] != 0 => Err(io::Error::from_raw_os_error(errno[0].into())),
+        _ => Ok(()),
+    }
+}
+
+fn check(status: libc::c_int) -> Result<(), Errno> {
+    match status {
+        0.. => Ok(()),
+        _ => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
+    }
+}
+
+fn close_from(first: RawFd, last: RawFd) {
+    // SAFETY: called only in a forked child, which runs none of the owners' destructors.
+    unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+}
+
+/// Ignored signals stay ignored across `execve`, and Rust ignores SIGPIPE.
+fn reset_signals(ignored: u64) {
+    for signal in 1..32 {
+        let action = if ignored >> (signal - 1) & 1 == 1 { libc::SIG_IGN } else { libc::SIG_DFL };
+        // SAFETY: neither action installs a handler.
+        unsafe { libc::signal(signal, action) };
+    }
+}
+
+fn drop_capabilities() -> Result<(), Errno> {
+    for capability in (0..64).filter(|it| !KEPT_CAPABILITIES.contains(it)) {
+        // SAFETY: this `prctl` takes numbers only.
+        match check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) }) {
+            Err(Errno::INVAL) => break,
+            other => other?,
+        }
+    }
+    // Inheritable capabilities would come back to root at `execve`, whatever the bounding set.
+    let mut sets = rustix::thread::capabilities(None)?;
+    sets.inheritable = rustix::thread::CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, sets)
+}

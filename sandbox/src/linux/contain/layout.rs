@@ -1,0 +1,112 @@
+//! Where each path that commands see really lies.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::linux::files::Shape;
+
+pub(crate) struct Layout {
+    /// The commands' `/`.
+    pub(crate) root: PathBuf,
+    /// The folder that holds all of the sandbox's own files.
+    pub(crate) scratch: PathBuf,
+    /// Holds the private folders and all layers, on one filesystem that overlays can write to.
+    pub(crate) store: PathBuf,
+    /// For each overlay of a fork, the lower folders that make up the real state, topmost first.
+    pub(crate) volumes: Vec<Vec<PathBuf>>,
+    /// Outermost first.
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) workspace: Mount,
+    /// Programs outside the sandbox may be using the workspace.
+    pub(crate) in_place: bool,
+    /// Real commands run outside it too, and every path is the host's own.
+    pub(crate) on_host: bool,
+    /// There is no user namespace, so every owner is mapped.
+    pub(crate) privileged: bool,
+}
+
+/// A host folder that commands see at another place than through the read-only root.
+#[derive(Clone)]
+pub(crate) struct Mount {
+    pub(crate) at: PathBuf,
+    pub(crate) real: PathBuf,
+    /// The volume that it is part of and its folder there, or `None` if it is read-only.
+    pub(crate) writable: Option<(usize, &'static str)>,
+}
+
+impl Layout {
+    pub(crate) fn mount_of(&self, path: &Path) -> Option<&Mount> {
+        self.mounts.iter().rev().find(|mount| path.starts_with(&mount.at))
+    }
+
+    /// Returns the index of the volume that holds a path, or `None` if the path is read-only.
+    pub(crate) fn volume_of(&self, path: &Path) -> Option<usize> {
+        self.mount_of(path)?.writable.map(|(volume, _)| volume)
+    }
+
+    /// The supervisor's path to the committed file.
+    pub(crate) fn real(&self, path: &Path) -> PathBuf {
+        match self.mount_of(path) {
+            Some(mount) => rebase(path, &mount.at, &mount.real),
+            None => self.seen(path),
+        }
+    }
+
+    /// The supervisor's path to what commands see. On a speculation's threads, that is the fork.
+    pub(crate) fn seen(&self, path: &Path) -> PathBuf {
+        rebase(path, Path::new("/"), &self.root)
+    }
+
+    /// Where a layer's folder keeps its version of a path, if that path can be written.
+    pub(crate) fn upper(&self, layer: &Path, path: &Path) -> Option<PathBuf> {
+        let mount = self.mount_of(path)?;
+        let (volume, folder) = mount.writable?;
+        let upper: PathBuf = layer.join(format!("{volume}/upper/{folder}")).components().collect();
+        Some(rebase(path, &mount.at, &upper))
+    }
+
+    /// Whether a speculation would find something else at this path than a real command.
+    pub(crate) fn is_unlike_host(&self, path: &Path) -> bool {
+        const DEVICES: &str = "fd full null random shm stderr stdin stdout tty urandom zero";
+        let is_known = || DEVICES.split(' ').any(|device| path.ends_with(device));
+        self.on_host
+            && (path == self.scratch || (path.parent() == Some("/dev".as_ref()) && !is_known()))
+    }
+
+    /// Whether a folder is like the host's /tmp: open to all, but with an owner that is not mapped.
+    pub(crate) fn is_public_folder(&self, folder: Shape) -> bool {
+        self.on_host && !self.privileged && !folder.is_ours() && folder.mode & 0o777 == 0o777
+    }
+
+    pub(crate) fn writable(&self) -> impl Iterator<Item = &Mount> {
+        self.mounts.iter().filter(|mount| mount.writable.is_some())
+    }
+
+    /// For a mount that is itself an overlay, the folder of its writes and the host's folder.
+    pub(crate) fn overlay_parts(&self, mount: &Mount) -> Option<(&Path, &Path)> {
+        let (volume, _) = mount.writable?;
+        match self.volumes[volume].as_slice() {
+            [upper, host] => Some((upper, host)),
+            _ => None,
+        }
+    }
+
+    /// Whether a mount is a folder of the host's own, and not a private one.
+    pub(crate) fn outlives_sandbox(&self, mount: &Mount) -> bool {
+        !mount.real.starts_with(&self.scratch)
+    }
+
+    /// Keeps other sandboxes from committing to a shared workspace while it is held.
+    pub(crate) fn lock_workspace(&self) -> io::Result<Option<File>> {
+        let lock = File::open(&self.workspace.real)?;
+        Ok(lock.try_lock().is_ok().then_some(lock))
+    }
+}
+
+/// Never adds a trailing slash, which would make a lookup follow a symlink.
+fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    let mut rebased = to.to_owned();
+    rebased.extend(path.strip_prefix(from).unwrap_or(path).components());
+    rebased
+}

@@ -1,0 +1,69 @@
+//! The containment that every command runs in, native or early: private namespaces, and a root in
+//! which only the workspace, the temporary folders and an overlay on the home folder can be written.
+
+mod host;
+mod launch;
+mod layout;
+mod mounts;
+mod namespaces;
+mod processes;
+mod root;
+mod scratch;
+mod streams;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+pub(crate) use launch::{Init, Launcher, Shell};
+pub(crate) use layout::{Layout, Mount};
+pub(crate) use mounts::{Overlay, bind, bind_read_only};
+pub(crate) use namespaces::{fork_mounts, leave_network};
+pub(crate) use processes::{Process, processes};
+pub(crate) use scratch::is_scratch_folder;
+
+use crate::Config;
+use crate::linux::commit;
+use scratch::Scratch;
+
+/// Fields drop in order: the processes end before their folders go.
+pub(crate) struct Containment {
+    pub(crate) init: Arc<Init>,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) launcher: Arc<Launcher>,
+    _scratch: Scratch,
+}
+
+impl Containment {
+    /// Moves this process into new namespaces. It must have one thread.
+    pub(crate) fn enter(config: &Config) -> io::Result<Self> {
+        let privileged = namespaces::enter()?;
+        if !config.has_network {
+            leave_network()?;
+        }
+        let scratch = Scratch::create(&config.scratch)?;
+        let layout = root::build(config, &scratch, privileged)?;
+        let shared = layout.in_place.then_some(layout.workspace.real.as_path());
+        let mut reports = scratch::clear_stale(&scratch, shared)?;
+        reports.extend(shared.map(|_| commit::recover(&layout)).transpose()?.flatten());
+        for report in reports {
+            let _ = writeln!(io::stderr(), "warning: {report}");
+        }
+        if config.fixes_addresses {
+            launch::fix_addresses();
+        }
+        let launcher = Launcher::new(&layout.root)?;
+        // A thread that has made a pid namespace can start no more threads, so one is spent on it.
+        let init = std::thread::scope(|scope| scope.spawn(|| launcher.init()).join());
+        let init = init.expect("starting init does not panic")?;
+        init.wait_until_ready()?;
+        let (init, layout, launcher) = (init.into(), layout.into(), launcher.into());
+        Ok(Self { init, layout, launcher, _scratch: scratch })
+    }
+}
+
+impl Drop for Containment {
+    fn drop(&mut self) {
+        self.init.kill();
+        self.init.reap();
+    }
+}

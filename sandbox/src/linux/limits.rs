@@ -1,0 +1,145 @@
+//! Keeps a speculation from costing the real run anything.
+
+use std::fs;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Resource};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
+use walkdir::WalkDir;
+
+use crate::linux::clock;
+use crate::linux::contain::processes;
+use crate::miss::miss_if;
+use crate::{Limits, Miss, Reason};
+
+/// The resources whose limits [`Caller::limits`](crate::Caller::limits) lists, in order.
+pub(crate) const RESOURCES: [Resource; 16] = {
+    use Resource::*;
+    [
+        Cpu, Fsize, Data, Stack, Core, Nproc, Nofile, As, Rss, Memlock, Locks, Sigpending,
+        Msgqueue, Nice, Rtprio, Rttime,
+    ]
+};
+
+/// How often a running speculation is looked in on.
+const TICK: Duration = Duration::from_millis(20);
+
+/// With less room than this, a command may have met ENOSPC where a real run would not.
+const SPARE_BYTES: u64 = 16 << 20;
+const SPARE_INODES: u64 = 256;
+
+/// Since when the actor has waited for a command, real or promoted, if it does.
+#[derive(Default)]
+pub(crate) struct ActorWait(Mutex<Option<Instant>>);
+
+impl ActorWait {
+    pub(crate) fn set(&self, is_awaited: bool) {
+        let mut since = self.0.lock().expect("no holder panics");
+        *since = is_awaited.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.lock().expect("no holder panics").is_some()
+    }
+
+    /// Low priority does not cover the tracer, the disk or the caches. So that no guess can push a
+    /// slow command over its time limit, it has the machine to itself after a quarter of that.
+    pub(crate) fn check_not_too_long(&self, limits: Limits) -> Result<(), Miss> {
+        let since = *self.0.lock().expect("no holder panics");
+        let is_slow =
+            since.is_some_and(|since| since.elapsed().as_secs_f64() > limits.seconds / 4.0);
+        miss_if(is_slow, Reason::GaveWay, "a slow command is running")
+    }
+}
+
+pub(crate) struct LimitMonitor<'a> {
+    limits: Limits,
+    root: &'a Path,
+    folder: &'a Path,
+    shell: Pid,
+    started: Instant,
+    next_count: Instant,
+    nice: u8,
+}
+
+impl<'a> LimitMonitor<'a> {
+    pub(crate) fn new(limits: Limits, root: &'a Path, folder: &'a Path, shell: Pid) -> Self {
+        let started = Instant::now();
+        Self { limits, root, folder, shell, started, next_count: started + TICK, nice: 0 }
+    }
+
+    pub(crate) fn check(&mut self, is_promoted: bool, is_favoured: bool) -> Result<(), Miss> {
+        // The shell's session is a scheduling group of its own. Its priority, unlike a process's,
+        // cannot be seen by `nice` and can be raised again. Ordinary users may set it only once in
+        // 100 ms, so a failure is tried again at the next tick.
+        let nice = match (is_promoted, is_favoured) {
+            (true, _) => 0,
+            // Eleven times the share of the lowest, and a sixth of an ordinary program's.
+            (_, true) => 8,
+            _ => 19,
+        };
+        if self.nice != nice
+            && fs::write(format!("/proc/{}/autogroup", self.shell), nice.to_string()).is_ok()
+        {
+            self.nice = nice;
+        }
+        // Promoted or not: a real run, untraced and at full priority, might have made it in time.
+        let now = Instant::now();
+        if (now - self.started).as_secs_f64() > self.limits.seconds {
+            return Err(Miss::new(Reason::TimeLimit, format!("over {} s", self.limits.seconds)));
+        }
+        if now >= self.next_count {
+            check_room(self.folder, 0, Reason::ScratchFull)?;
+            if !is_promoted {
+                self.count_resources()?;
+            }
+            // Counting takes at most a fiftieth of the time.
+            self.next_count = Instant::now() + TICK.max(now.elapsed() * 50);
+        }
+        Ok(())
+    }
+
+    fn count_resources(&self) -> Result<(), Miss> {
+        let memory: u64 = processes(self.root)?.iter().map(|process| process.resident_bytes).sum();
+        check_limit(memory >> 20, self.limits.memory_mb, Reason::MemoryLimit, "MB")?;
+        let files =
+            WalkDir::new(self.folder).into_iter().flatten().flat_map(|file| file.metadata());
+        let disk: u64 = files.map(|file| file.blocks() * 512).sum();
+        check_limit(disk >> 20, self.limits.disk_mb, Reason::DiskLimit, "MB")
+    }
+}
+
+/// Becomes readable at each tick.
+pub(crate) fn ticks() -> io::Result<OwnedFd> {
+    let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    let tick = clock::timespec(TICK.as_nanos() as _);
+    let period = Itimerspec { it_interval: tick, it_value: tick };
+    timerfd_settime(&timer, TimerfdTimerFlags::empty(), &period)?;
+    Ok(timer)
+}
+
+pub(crate) fn check_limit(used: u64, limit: u64, reason: Reason, unit: &str) -> Result<(), Miss> {
+    miss_if(used > limit, reason, format_args!("over {limit} {unit}"))
+}
+
+/// Fails unless a folder's filesystem has room for `bytes`, and some to spare.
+pub(crate) fn check_room(folder: &Path, bytes: u64, reason: Reason) -> Result<(), Miss> {
+    let (room, needed) = (rustix::fs::statvfs(folder)?, bytes + SPARE_BYTES);
+    let counts_inodes = room.f_files > 0;
+    let is_short =
+        room.f_bavail * room.f_frsize < needed || (counts_inodes && room.f_favail < SPARE_INODES);
+    miss_if(is_short, reason, format_args!("under {} MB free", needed >> 20))
+}
+
+/// The line of /proc/vmstat that counts the processes killed for lack of memory.
+pub(crate) fn oom_kills() -> io::Result<Option<String>> {
+    let counters = fs::read_to_string("/proc/vmstat")?;
+    Ok(counters.lines().find(|line| line.starts_with("oom_kill ")).map(String::from))
+}

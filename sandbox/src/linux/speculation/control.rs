@@ -1,0 +1,76 @@
+//! A running speculation's switches, which the supervisor sets from another thread.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::Miss;
+use crate::linux::clock::{self, Stamp};
+use crate::linux::contain::Init;
+
+#[derive(Default)]
+pub(crate) struct Control {
+    is_favoured: AtomicBool,
+    promoted_at: OnceLock<Stamp>,
+    last_write: Mutex<Stamp>,
+    needs_recheck: AtomicBool,
+    miss: OnceLock<Miss>,
+    init: Mutex<Option<Arc<Init>>>,
+}
+
+impl Control {
+    pub(crate) fn favour(&self) {
+        self.is_favoured.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn promote(&self) {
+        self.promoted_at.get_or_init(clock::now);
+    }
+
+    /// For another attempt at the same speculation.
+    pub(crate) fn renewed(&self) -> Self {
+        let is_favoured = self.is_favoured().into();
+        Self { is_favoured, promoted_at: self.promoted_at.clone(), ..Self::default() }
+    }
+
+    /// Says that the real files may have changed, and when they were last written.
+    pub(crate) fn request_recheck(&self, last_write: Stamp) {
+        *self.last_write.lock().expect("no holder panics") = last_write;
+        self.needs_recheck.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn last_write(&self) -> Stamp {
+        *self.last_write.lock().expect("no holder panics")
+    }
+
+    /// Kills every process. The first miss is the one reported.
+    pub(crate) fn abort(&self, miss: Miss) {
+        let _ = self.miss.set(miss);
+        if let Some(init) = &*self.init.lock().expect("no holder panics") {
+            init.kill();
+        }
+    }
+
+    pub(super) fn attach(&self, init: Arc<Init>) {
+        *self.init.lock().expect("no holder panics") = Some(init);
+    }
+
+    pub(super) fn take_recheck(&self) -> bool {
+        self.needs_recheck.swap(false, Ordering::Relaxed)
+    }
+
+    pub(super) fn is_favoured(&self) -> bool {
+        self.is_favoured.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_promoted(&self) -> bool {
+        self.promoted_at().is_some()
+    }
+
+    pub(crate) fn promoted_at(&self) -> Option<Stamp> {
+        self.promoted_at.get().copied()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Miss> {
+        self.miss.get().cloned().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,56 @@
+//! Mounts the overlays that a speculation runs on.
+
+use std::fs;
+use std::io;
+
+use super::Speculation;
+use crate::linux::contain::{Overlay, bind, bind_read_only};
+use crate::linux::files::{self, Stat};
+use crate::linux::listing_order;
+
+impl Speculation {
+    /// Covers each writable mount with an overlay of its base.
+    pub(super) fn mount(&self) -> io::Result<()> {
+        let layout = &self.base.layout;
+        let writes = |volume: usize| self.folder.path().join(volume.to_string());
+        let merged = |volume: usize| layout.scratch.join(format!("merged/{volume}"));
+        for (volume, real) in layout.volumes.iter().enumerate() {
+            let upper = writes(volume).join("upper");
+            fs::create_dir_all(&upper)?;
+            fs::create_dir(writes(volume).join("work"))?;
+            fs::create_dir_all(merged(volume))?;
+            let parents =
+                self.base.chain.iter().rev().filter(|layer| layer.volumes.contains(&volume));
+            let mut lowers: Vec<_> =
+                parents.map(|it| it.folder.path().join(format!("{volume}/upper"))).collect();
+            let has_parents = !lowers.is_empty();
+            lowers.extend(real.iter().cloned());
+            if has_parents {
+                let lowest =
+                    listing_order::folder(self.folder.path()).join(format!("{volume}/upper"));
+                fs::create_dir_all(&lowest)?;
+                lowers.push(lowest);
+            }
+            // An overlay's root takes its attributes from the upper directory.
+            let shape = Stat::of(&lowers[0])?.map(|it| it.shape);
+            match shape.is_some_and(|it| layout.is_public_folder(it)) {
+                true => files::copy_attributes_but_owner(&lowers[0], &upper)?,
+                false => files::copy_attributes(&lowers[0], &upper, &files::xattrs(&lowers[0])?)?,
+            }
+            let overlay = Overlay {
+                lowers: &lowers,
+                writes: Some(&writes(volume)),
+                privileged: layout.privileged,
+            };
+            overlay.mount(&merged(volume))?;
+        }
+        for mount in &layout.mounts {
+            let at = layout.seen(&mount.at);
+            match mount.writable {
+                Some((volume, folder)) => bind(&merged(volume).join(folder), &at)?,
+                None => bind_read_only(&mount.real, &at)?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Reads what a finished speculation wrote from the upper directories of its overlays.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+use rustix::fs::FileType;
+
+use super::{Speculation, git_index};
+use crate::linux::base::Base;
+use crate::linux::clock::{self, Stamp};
+use crate::linux::dependency::{Dependency, Writes};
+use crate::linux::files::{self, Stat};
+use crate::linux::layer::{Change, Directory, Layer};
+use crate::linux::trace::Trace;
+use crate::miss::miss_if;
+use crate::{Miss, Reason};
+
+type ByPath<'a> = FxHashMap<&'a Path, &'a Dependency>;
+
+impl Layer {
+    pub(super) fn read(
+        speculation: &Speculation,
+        trace: &Trace,
+        started: Stamp,
+    ) -> Result<Self, Miss> {
+        let (base, id, folder) = (&*speculation.base, speculation.id, speculation.folder.clone());
+        let (ended, (changes, volumes, stamps, placed)) = (clock::now(), Default::default());
+        let mut layer = Self { id, folder, changes, volumes, started, ended, stamps, placed };
+        if !trace.dependencies.iter().any(|it| it.writes.any()) && layer.is_blank(base)? {
+            return Ok(layer);
+        }
+        let by_path: ByPath<'_> =
+            trace.dependencies.iter().map(|it| (it.path.as_path(), it)).collect();
+        for mount in base.layout.writable() {
+            layer.collect(base, &mount.at, &by_path, false)?;
+        }
+        git_index::check_git_indexes(&layer, base)?;
+        for dependency in trace.dependencies.iter().filter(|it| it.writes.any()) {
+            layer.forget_if_unchanged(base, dependency)?;
+        }
+        let written = layer.changes.iter().filter(|(_, change)| change.is_write());
+        layer.volumes = written.filter_map(|(path, _)| base.layout.volume_of(path)).collect();
+        layer.volumes.dedup();
+        // A child mounts only the volumes that were written, so only those may count.
+        let is_written = |volume| layer.volumes.contains(&volume);
+        layer.changes.retain(|path, _| base.layout.volume_of(path).is_some_and(is_written));
+        let own = || layer.stamped().map(|(_, stat)| stat.modified).filter(|&it| layer.made(it));
+        layer.stamps = match trace.known_stamps.chosen {
+            // The chosen time may be any reading of the clock during the run.
+            Some(_) if !layer.changes.is_empty() => Some(trace.coarse_start..=ended),
+            _ => own().min().zip(own().max()).map(|(oldest, newest)| oldest..=newest),
+        };
+        Ok(layer)
+    }
+
+    fn is_blank(&self, base: &Base) -> io::Result<bool> {
+        let mut is_blank = true;
+        for volume in 0..base.layout.volumes.len() {
+            is_blank &=
+                files::entries(&self.folder.path().join(format!("{volume}/upper")))?.is_empty();
+        }
+        Ok(is_blank)
+    }
+
+    fn collect(
+        &mut self,
+        base: &Base,
+        path: &Path,
+        by_path: &ByPath<'_>,
+        in_new: bool,
+    ) -> Result<(), Miss> {
+        let upper = self.upper(&base.layout, path);
+        let Some(stat) = Stat::of(&upper)? else { return Ok(()) };
+        let dependency = by_path.get(path);
+        let writes = dependency.map_or(Writes::default(), |it| it.writes);
+        let change = match stat.kind() {
+            FileType::Directory => {
+                let is_mark =
+                    |name: &[u8]| files::is_overlay_xattr(name) && name.ends_with(b".opaque");
+                let is_opaque = files::all_xattrs(&upper)?
+                    .iter()
+                    .any(|(name, value)| is_mark(name) && value == b"y");
+                let is_new = in_new || is_opaque || !dependency.is_some_and(|it| it.found.is_dir());
+                let sets_attributes = is_new || writes.attributes;
+                let sets_modified =
+                    is_new || writes.times || (writes.entries && self.made(stat.modified));
+                Change::Directory(Directory {
+                    stat,
+                    is_opaque,
+                    is_new,
+                    sets_attributes,
+                    sets_modified,
+                })
+            }
+            FileType::RegularFile | FileType::Symlink => Change::File(stat),
+            // Making devices is barred, so this is a whiteout.
+            FileType::CharacterDevice => Change::Removed,
+            _ => return Err(Miss::at(Reason::SpecialFile, path)),
+        };
+        // The tracer must have seen every write. What is in a new directory may have moved with it.
+        let new_directory = match &change {
+            Change::Directory(directory) => Some(directory.is_new),
+            _ => None,
+        };
+        let is_unseen = !in_new && new_directory != Some(false) && !writes.any();
+        miss_if(is_unseen, Reason::IncompleteRecord, path.display())?;
+        self.changes.insert(path.to_owned(), change);
+        if let Some(is_new) = new_directory {
+            for name in files::entries(&upper)?.keys() {
+                self.collect(base, &path.join(name), by_path, is_new)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Opening a file for writing copies it up, even if nothing is then written.
+    fn forget_if_unchanged(&mut self, base: &Base, dependency: &Dependency) -> io::Result<()> {
+        let Dependency { path, found, writes, .. } = dependency;
+        let (Some(Change::File(new)), Some(old)) = (self.changes.get(path), found.stat) else {
+            return Ok(());
+        };
+        let only_opened =
+            dependency.content && !(writes.named || writes.attributes || writes.times);
+        if !only_opened
+            || (new.shape, new.size, new.modified) != (old.shape, old.size, old.modified)
+        {
+            return Ok(());
+        }
+        let upper = self.upper(&base.layout, path);
+        // A write through a mapping may not have moved the mtime.
+        if files::digest(&upper, new.kind()).ok()
+            == files::digest(&base.source(path, found), old.kind()).ok()
+        {
+            let directory = upper.parent().expect("a file is in a directory");
+            let modified = Stat::from(&directory.metadata()?).modified;
+            fs::remove_file(&upper)?;
+            files::set_modified(directory, modified)?;
+            self.changes.remove(path);
+        }
+        Ok(())
+    }
+}

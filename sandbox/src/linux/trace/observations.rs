@@ -1,0 +1,54 @@
+//! Holds the result of tracing a speculation, which verification and the commit read.
+
+use std::path::{Path, PathBuf};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::FileType;
+
+use crate::linux::clock::Stamp;
+use crate::linux::dependency::Dependency;
+use crate::linux::files::Stat;
+
+/// What a finished speculation relied on.
+#[derive(Default)]
+pub(crate) struct Trace {
+    /// A directory comes before the paths in it.
+    pub(crate) dependencies: Vec<Dependency>,
+    /// The inodes of the real files that it locked.
+    pub(crate) locks: Vec<(PathBuf, u64)>,
+    pub(crate) known_stamps: KnownStamps,
+    /// No reading of a clock by the command was earlier than this.
+    pub(crate) coarse_start: Stamp,
+    /// By mount point: the bytes of the files that it wrote and then removed or overwrote.
+    pub(crate) discarded: FxHashMap<PathBuf, u64>,
+}
+
+/// What a command knows of the mtimes of its own writes.
+#[derive(Default)]
+pub(crate) struct KnownStamps {
+    /// Each mtime that a `stat` returned, with the size that a regular file had then. A file that
+    /// has been written since, as after the `fstat` that opens a stream, has an mtime unseen.
+    pub(super) seen: FxHashSet<(Stamp, Option<u64>)>,
+    /// A path whose mtime it may have seen without the tracer's knowing the value.
+    pub(super) unknown: Option<PathBuf>,
+    /// A path that it gave an mtime of its choice. That may come from the clock, as with
+    /// `utime(time())`, and then it is as old as the speculation.
+    pub(crate) chosen: Option<PathBuf>,
+}
+
+impl KnownStamps {
+    /// A path that shows why the mtimes of these files have to stay as they are, if they do.
+    pub(crate) fn fixed_path<'a>(
+        &'a self,
+        mut files: impl Iterator<Item = (&'a Path, &'a Stat)>,
+    ) -> Option<&'a Path> {
+        let is_seen =
+            |stat: &Stat| self.seen.contains(&version(stat.kind(), stat.modified, stat.size));
+        let known = self.chosen.as_deref().or(self.unknown.as_deref());
+        known.or_else(|| files.find(|(_, stat)| is_seen(stat)).map(|(path, _)| path))
+    }
+}
+
+pub(super) fn version(kind: FileType, modified: Stamp, size: u64) -> (Stamp, Option<u64>) {
+    (modified, kind.is_file().then_some(size))
+}

@@ -1,0 +1,319 @@
+//! Resolves paths as the kernel is about to, and keeps a dependency for each step of the way.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::ErrorKind;
+use std::ops::{Index, IndexMut};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+use rustix::fs::FileType;
+
+use super::link_cache::LinkCache;
+use super::policy::Policy;
+use super::procfs::{self, Proc};
+use super::watch::NameWatch;
+use crate::linux::base::Base;
+use crate::linux::dependency::Dependency;
+use crate::linux::files::Stat;
+use crate::linux::listing_order;
+use crate::miss::miss_if;
+use crate::{Aspect, Miss, Reason};
+
+/// An index into [`Paths`]. A directory's is lower than those of the paths in it.
+pub(super) type Id = usize;
+
+pub(super) const ROOT: Id = 0;
+
+/// The kernel's limits on symlinks in one lookup, and on the length of a name.
+const MAX_LINKS: u32 = 40;
+const MAX_NAME: usize = 255;
+
+pub(super) struct Node {
+    pub(super) dependency: Dependency,
+    pub(super) parent: Id,
+    pub(super) is_writable: bool,
+    /// Something at or beneath it may have been written, which makes it a merged directory.
+    pub(super) is_copied_up: bool,
+    children: FxHashMap<Box<[u8]>, Id>,
+}
+
+pub(super) enum Resolved {
+    /// The path's last part, which need not exist.
+    Path(Id),
+    /// The lookup fails on the way, or leads to a file that has no name any more.
+    Nothing,
+    /// A pipe or a socket, by its descriptor.
+    Stream,
+    /// A reading of the kernel's in /proc or /sys, which is not tracked.
+    KernelFile,
+    /// /proc itself, or a file in it.
+    Processes,
+    MountTable(&'static str),
+    /// The caller's /proc/self/status.
+    Status,
+}
+
+pub(super) struct Paths<'a> {
+    base: &'a Base,
+    policy: &'a Policy,
+    /// The folder of the speculation's own layer.
+    folder: &'a Path,
+    nodes: Vec<Node>,
+    watch: NameWatch,
+    links: LinkCache,
+}
+
+impl<'a> Paths<'a> {
+    pub(super) fn new(base: &'a Base, policy: &'a Policy, folder: &'a Path) -> Result<Self, Miss> {
+        let dependency = Dependency::look_up(base, "/".into(), base.layout.root.clone(), None)?;
+        let children = FxHashMap::default();
+        let root =
+            Node { dependency, parent: ROOT, is_writable: false, is_copied_up: false, children };
+        let (watch, links) = (NameWatch::new()?, LinkCache::default());
+        Ok(Self { base, policy, folder, nodes: vec![root], watch, links })
+    }
+
+    pub(super) fn resolve(
+        &mut self,
+        from: Id,
+        path: &[u8],
+        follow: bool,
+        tid: u32,
+    ) -> Result<Resolved, Miss> {
+        self.walk(from, path, follow, tid, &mut 0)
+    }
+
+    /// Resolves one of the supervisor's /proc links to a process's open file or directory.
+    pub(super) fn resolve_open(&mut self, link: &Path, tid: u32) -> Result<Resolved, Miss> {
+        let target = match self.links.read(link) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Resolved::Nothing),
+            target => target?,
+        };
+        // Pipes and sockets have no path.
+        let Some(path) = target.strip_prefix(self.base.layout.root.as_os_str().as_bytes()) else {
+            return Ok(Resolved::Stream);
+        };
+        if path.ends_with(b" (deleted)") && !Path::new(OsStr::from_bytes(&target)).exists() {
+            // A removed directory still has a `..`, but no path to resolve that from.
+            return match link.is_dir() {
+                true => Err(Miss::new(Reason::IncompleteRecord, "a removed directory was in use")),
+                false => Ok(Resolved::Nothing),
+            };
+        }
+        match path.starts_with(b"/proc/") {
+            true => Ok(Resolved::Processes),
+            false => self.resolve(ROOT, path, false, tid),
+        }
+    }
+
+    fn walk(
+        &mut self,
+        from: Id,
+        path: &[u8],
+        follow: bool,
+        tid: u32,
+        links: &mut u32,
+    ) -> Result<Resolved, Miss> {
+        let follow = follow || path.ends_with(b"/") || path.ends_with(b"/.");
+        let mut parts =
+            path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])).peekable();
+        let mut at = if path.starts_with(b"/") { ROOT } else { from };
+        while let Some(part) = parts.next() {
+            let next = match part {
+                b".." => Resolved::Path(self[at].parent),
+                b"sys" if at == ROOT && !parts.clone().any(|part| part == b"..") => {
+                    return Ok(Resolved::KernelFile);
+                }
+                b"proc" if at == ROOT => {
+                    return self.walk_proc(&parts.collect::<Vec<_>>(), follow, tid, links);
+                }
+                _ if part.len() > MAX_NAME => Resolved::Nothing,
+                _ => Resolved::Path(self.child(at, part)?),
+            };
+            let Resolved::Path(next) = next else { return Ok(next) };
+            let is_last = parts.peek().is_none();
+            if is_last && !follow {
+                return Ok(Resolved::Path(next));
+            }
+            match self.kind_now(next)? {
+                Some(FileType::Symlink) if *links < MAX_LINKS => {
+                    *links += 1;
+                    let mut rest = self.target_now(next)?.into_os_string().into_vec();
+                    parts.for_each(|part| rest.extend([b"/", part].concat()));
+                    return self.walk(at, &rest, follow, tid, links);
+                }
+                Some(FileType::Symlink) => return Ok(Resolved::Nothing),
+                kind if is_last || kind == Some(FileType::Directory) => at = next,
+                _ => return Ok(Resolved::Nothing),
+            }
+        }
+        Ok(Resolved::Path(at))
+    }
+
+    fn walk_proc(
+        &mut self,
+        parts: &[&[u8]],
+        follow: bool,
+        tid: u32,
+        links: &mut u32,
+    ) -> Result<Resolved, Miss> {
+        if parts.is_empty() {
+            return Ok(Resolved::Processes);
+        }
+        match procfs::classify(parts, tid, follow)? {
+            Proc::Harmless => Ok(Resolved::KernelFile),
+            Proc::Status => Ok(Resolved::Status),
+            Proc::MountTable(name) => Ok(Resolved::MountTable(name)),
+            Proc::Link(link, rest) => match self.resolve_open(&link, tid)? {
+                Resolved::Path(id) => self.walk(id, &rest.join(&b'/'), follow, tid, links),
+                other => Ok(other),
+            },
+        }
+    }
+
+    fn child(&mut self, parent: Id, name: &[u8]) -> Result<Id, Miss> {
+        if let Some(&known) = self[parent].children.get(name) {
+            return Ok(known);
+        }
+        let (id, directory) = (self.nodes.len(), &self[parent]);
+        let path = directory.dependency.path.join(OsStr::from_bytes(name));
+        self.policy.allow_path(&path)?;
+        miss_if(self.base.layout.is_unlike_host(&path), Reason::UnlikeHost, path.display())?;
+        let mount =
+            self.base.layout.mounts.iter().find(|mount| mount.at.as_os_str() == path.as_os_str());
+        let (real, found, is_writable) = match mount {
+            Some(mount) => (mount.real.clone(), None, mount.writable.is_some()),
+            None => {
+                let real = directory.dependency.real.join(OsStr::from_bytes(name));
+                (real, Some(directory.dependency.found), directory.is_writable)
+            }
+        };
+        let dependency = Dependency::look_up(self.base, path, real, found)?;
+        if is_writable && dependency.found.is_dir() && dependency.found.lowest_layer.is_none() {
+            self.watch.add(id, &dependency.real).map_err(|error| raced(error, &dependency.path))?;
+        }
+        if dependency.found.is_dir() && dependency.found.layer.is_some() {
+            listing_order::reserve(self.base, self.folder, &dependency.path)?;
+        }
+        let is_merged_root = mount.is_some_and(|mount| matches!(mount.writable, Some((_, ""))));
+        let is_copied_up = is_merged_root || dependency.found.layer.is_some();
+        let children = FxHashMap::default();
+        self.nodes.push(Node { dependency, parent, is_writable, is_copied_up, children });
+        self[parent].children.insert(name.into(), id);
+        Ok(id)
+    }
+
+    pub(super) fn depend(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
+        let dependency = &mut self.nodes[id].dependency;
+        let is_first_listing = aspect == Aspect::Entries && dependency.entries.is_none();
+        dependency.add(aspect, self.base).map_err(|error| raced(error, &dependency.path))?;
+        if is_first_listing {
+            listing_order::arrange(self.base, self.folder, dependency)?;
+        }
+        Ok(())
+    }
+
+    /// The path and its ancestors, short of the root.
+    pub(super) fn ancestors(&self, id: Id) -> impl Iterator<Item = Id> {
+        std::iter::successors(Some(id), |&id| Some(self[id].parent)).take_while(|&id| id != ROOT)
+    }
+
+    /// Whether the command may have put something else at the path than the base has. A trap comes
+    /// before its call takes effect, so what is there now is asked afresh each time.
+    pub(super) fn may_be_replaced(&self, id: Id) -> bool {
+        self[id].is_writable && self.ancestors(id).any(|id| self[id].dependency.writes.named)
+    }
+
+    /// What the command would find at the path now.
+    pub(super) fn kind_now(&self, id: Id) -> Result<Option<FileType>, Miss> {
+        let dependency = &self[id].dependency;
+        let stat = match self.may_be_replaced(id) {
+            true => Stat::of(&self.base.layout.seen(&dependency.path))?,
+            false => dependency.found.stat,
+        };
+        Ok(stat.map(|stat| stat.kind()))
+    }
+
+    fn target_now(&mut self, id: Id) -> Result<PathBuf, Miss> {
+        self.depend(id, Aspect::Target)?;
+        let dependency = &self[id].dependency;
+        match &dependency.target {
+            Some(target) if !self.may_be_replaced(id) => Ok(target.clone()),
+            _ => Ok(fs::read_link(self.base.layout.seen(&dependency.path))?),
+        }
+    }
+
+    /// Fails if a real name that the command relied on came, went or changed while it ran.
+    pub(super) fn check_names_unchanged(&self) -> Result<(), Miss> {
+        self.watch.for_each_event(|directory, name, came_or_went| {
+            let directory = &self[directory];
+            let path = directory.dependency.path.join(name);
+            // A parent's commit changes only what its layer hides from this speculation.
+            let is_hidden = self.base.chain.iter().any(|layer| layer.changes.contains_key(&path));
+            let was_listed = came_or_went && directory.dependency.entries.is_some();
+            let was_used = was_listed || directory.children.contains_key(name.as_bytes());
+            miss_if(!is_hidden && was_used, Reason::ChangedDuringRun, path.display())
+        })
+    }
+
+    /// Looks once more for each real name that was missing. A single failed lookup that the command's
+    /// own did not share would otherwise hold once a later step has removed the name.
+    pub(super) fn check_still_absent(&self) -> Result<(), Miss> {
+        for Node { dependency, .. } in self.nodes.iter().filter(|node| node.is_writable) {
+            let Dependency { path, real, found, has_no_parent, .. } = dependency;
+            if !has_no_parent && found.stat.is_none() && found.layer.is_none() {
+                miss_if(Stat::of(real)?.is_some(), Reason::IncompleteRecord, path.display())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a real file that the command has read is not as it was, or if the commit of a parent
+    /// has moved an mtime that the command could see.
+    pub(super) fn check_unchanged(&self) -> Result<(), Miss> {
+        let dependencies =
+            self.nodes.iter().filter(|node| node.is_writable).map(|node| &node.dependency);
+        for Dependency { path, real, found, .. } in dependencies.filter(|it| it.content) {
+            let placed = |layer: usize| self.base.chain[layer].placed.get()?.get(path);
+            match (found.layer.map(placed), found.stat) {
+                (None, seen) if Stat::of(real)? != seen => {
+                    return Err(Miss::at(Reason::Stale(Aspect::Content), path));
+                }
+                (Some(Some(placed)), Some(seen)) if placed.modified != seen.modified => {
+                    return Err(Miss::at(Reason::StampOrder, path));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the watch behind, because closing it takes milliseconds.
+    pub(super) fn take_dependencies(&mut self) -> Vec<Dependency> {
+        self.nodes.drain(..).map(|node| node.dependency).collect()
+    }
+}
+
+/// A path that was there a moment ago and is gone now was changed by someone else.
+fn raced(error: std::io::Error, path: &Path) -> Miss {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => Miss::at(Reason::ChangedDuringRun, path),
+        _ => error.into(),
+    }
+}
+
+impl Index<Id> for Paths<'_> {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id]
+    }
+}
+
+impl IndexMut<Id> for Paths<'_> {
+    fn index_mut(&mut self, id: Id) -> &mut Node {
+        &mut self.nodes[id]
+    }
+}

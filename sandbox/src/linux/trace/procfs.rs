@@ -1,0 +1,87 @@
+//! Which parts of /proc read the same in a speculation as in a real command.
+
+use std::path::PathBuf;
+
+use crate::{Miss, Reason};
+
+pub(super) enum Proc<'a> {
+    /// Facts of the machine or of the caller, or readings that the guarantee leaves open.
+    Harmless,
+    /// A link to an open file: where the supervisor can read it, and the rest of the path.
+    Link(PathBuf, &'a [&'a [u8]]),
+    /// `mounts` or `mountinfo`, which would show the fork's overlays.
+    MountTable(&'static str),
+    /// The caller's `status`, which would show the seccomp filter.
+    Status,
+}
+
+const MACHINE_FILES: &[&str] = &[
+    "cgroups",
+    "cmdline",
+    "cpuinfo",
+    "filesystems",
+    "loadavg",
+    "meminfo",
+    "stat",
+    "swaps",
+    "sys",
+    "uptime",
+    "version",
+    "version_signature",
+    "vmstat",
+];
+
+const PROCESS_FILES: &[&str] = &[
+    "auxv",
+    "cgroup",
+    "cmdline",
+    "comm",
+    "coredump_filter",
+    "cpuset",
+    "environ",
+    "limits",
+    "loginuid",
+    "maps",
+    "stat",
+    "statm",
+];
+
+/// `parts` is the path after `/proc`. `follow` applies to its last part.
+pub(super) fn classify<'a>(
+    parts: &'a [&'a [u8]],
+    tid: u32,
+    follow: bool,
+) -> Result<Proc<'a>, Miss> {
+    let is_in = |names: &[&str], name: &[u8]| names.iter().any(|it| it.as_bytes() == name);
+    let link = |name: String, rest: &'a [&'a [u8]]| match follow || !rest.is_empty() {
+        true => Proc::Link(format!("/proc/{tid}/{name}").into(), rest),
+        false => Proc::Harmless,
+    };
+    let text = String::from_utf8_lossy;
+    let stays_inside = !parts.contains(&&b".."[..]);
+    Ok(match parts {
+        [b"mounts"] | [b"self" | b"thread-self", b"mounts"] => Proc::MountTable("mounts"),
+        [b"self" | b"thread-self", b"status"] => Proc::Status,
+        [b"self" | b"thread-self", b"mountinfo"] => Proc::MountTable("mountinfo"),
+        [b"self" | b"thread-self", b"fd", fd, rest @ ..] if fd.iter().all(u8::is_ascii_digit) => {
+            link(format!("fd/{}", text(fd)), rest)
+        }
+        [b"self" | b"thread-self", name @ (b"cwd" | b"exe" | b"root"), rest @ ..] => {
+            link(text(name).into(), rest)
+        }
+        [b"self" | b"thread-self"]
+        | [b"self", b"fd" | b"task"]
+        | [b"self", b"task", _, b"comm"] => Proc::Harmless,
+        [b"self" | b"thread-self", name] if is_in(PROCESS_FILES, name) => Proc::Harmless,
+        // Each network namespace has its own sys/net.
+        [name, rest @ ..]
+            if is_in(MACHINE_FILES, name) && stays_inside && rest.first() != Some(&&b"net"[..]) =>
+        {
+            Proc::Harmless
+        }
+        _ => {
+            let path = format!("/proc/{}", text(&parts.join(&b'/')));
+            return Err(Miss::new(Reason::ProcessState, path));
+        }
+    })
+}

@@ -1,0 +1,277 @@
+//! What each trapped system call asks for, whichever of its many spellings was used.
+
+use libc::*;
+
+use super::filter::NATIVE_ABI;
+use super::listener::Trap;
+use crate::Reason;
+
+/// A path argument. A null or empty path names the descriptor itself.
+#[derive(Clone, Copy)]
+pub(super) struct Name {
+    pub(super) fd: c_int,
+    pub(super) address: u64,
+    pub(super) follow: bool,
+}
+
+impl Name {
+    /// The start for a path that the tracer has already read, such as a script's interpreter.
+    pub(super) const WORKING_DIRECTORY: Self = Self { fd: AT_FDCWD, address: 0, follow: true };
+}
+
+/// Where the caller wants a `stat` written, and in which form.
+#[derive(Clone, Copy)]
+pub(super) enum StatBuffer {
+    Stat(u64),
+    Statx { address: u64, mask: u32 },
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Alteration {
+    ModeOrOwner,
+    /// With the address of the attribute's name.
+    Xattr(u64),
+    Times(NewTimes),
+    Size,
+}
+
+/// The times that a request gives a file.
+#[derive(Clone, Copy)]
+pub(super) enum NewTimes {
+    Now,
+    Given,
+    /// The address of two `timespec`s, each of which may also say "now" or "leave it".
+    Timespecs(u64),
+}
+
+/// A request whose answer depends on which processes, interfaces and privileges there are.
+#[derive(Clone, Copy)]
+pub(super) enum HostRequest {
+    Interfaces,
+    Privilege,
+    Process(i32),
+    Signal(i32),
+    /// With the address of the new limits, or 0.
+    Limit {
+        pid: i32,
+        resource: u32,
+        new: u64,
+    },
+}
+
+pub(super) enum Request {
+    Open(Name, c_int),
+    /// With the address of an `open_how`.
+    OpenHow(Name, u64),
+    /// An empty path is an error, unless the call asks about the descriptor itself.
+    Stat {
+        name: Name,
+        buffer: StatBuffer,
+        allows_empty: bool,
+    },
+    StatFs(Name, u64),
+    /// With the permissions that it asks about.
+    Lookup(Name, c_int),
+    ReadLink(Name),
+    ReadXattrs(Name),
+    Execute(Name),
+    Make(Name),
+    Remove(Name),
+    Rename {
+        from: Name,
+        to: Name,
+        exchange: bool,
+    },
+    Link {
+        from: Name,
+        to: Name,
+    },
+    Alter(Name, Alteration),
+    Lock(Name),
+    /// With the address of a `timespec`, which is a deadline if a clock is given.
+    Sleep(u64, Option<c_int>),
+    Connect {
+        address: u64,
+        length: u64,
+    },
+    Bind {
+        address: u64,
+        length: u64,
+    },
+    /// With the address of a `msghdr`.
+    SendMessage(u64),
+    Host(HostRequest),
+    Harmless,
+    /// Programs fall back to calls that we can see.
+    Unavailable,
+    Barred(Reason),
+}
+
+/// Not in libc for every target; the number is the same on all.
+const FCHMODAT2: c_long = 452;
+
+#[allow(non_upper_case_globals, reason = "libc's names")]
+pub(super) fn decode(trap: &Trap) -> Request {
+    use Request::*;
+    const X32_BIT: c_long = 0x4000_0000;
+    if trap.abi != NATIVE_ABI || trap.number >= X32_BIT {
+        return Barred(Reason::ForeignAbi);
+    }
+    let [a, b, c, d, e, _] = trap.args;
+    let at = |fd: u64, address, follow| Name { fd: fd as c_int, address, follow };
+    let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
+    let fd = |fd| at(fd, 0, true);
+    let has = |flags: u64, flag: c_int| flags as c_int & flag != 0;
+    let unless_nofollow = |flags| at(a, b, !has(flags, AT_SYMLINK_NOFOLLOW));
+    let stat_at = |flags, buffer| Stat {
+        name: unless_nofollow(flags),
+        buffer,
+        allows_empty: has(flags, AT_EMPTY_PATH),
+    };
+    match trap.number {
+        SYS_openat => Open(at(a, b, true), c as c_int),
+        SYS_openat2 => OpenHow(at(a, b, true), c),
+        SYS_newfstatat => stat_at(d, StatBuffer::Stat(c)),
+        SYS_fstat => Stat { name: fd(a), buffer: StatBuffer::Stat(b), allows_empty: true },
+        SYS_statx => stat_at(c, StatBuffer::Statx { address: e, mask: d as u32 }),
+        SYS_statfs => StatFs(path(a, true), b),
+        SYS_fstatfs => StatFs(fd(a), b),
+        SYS_faccessat => Lookup(at(a, b, true), c as c_int),
+        SYS_faccessat2 => Lookup(unless_nofollow(d), c as c_int),
+        SYS_chdir => Lookup(path(a, true), X_OK),
+        SYS_readlinkat => ReadLink(at(a, b, false)),
+        SYS_getxattr | SYS_listxattr => ReadXattrs(path(a, true)),
+        SYS_lgetxattr | SYS_llistxattr => ReadXattrs(path(a, false)),
+        SYS_fgetxattr | SYS_flistxattr => ReadXattrs(fd(a)),
+        SYS_execve => Execute(path(a, true)),
+        SYS_execveat => Execute(unless_nofollow(e)),
+        SYS_mkdirat => Make(at(a, b, false)),
+        SYS_symlinkat => Make(at(b, c, false)),
+        SYS_mknodat if is_regular(c) => Make(at(a, b, false)),
+        SYS_mknodat => Barred(Reason::SpecialFile),
+        SYS_unlinkat => Remove(at(a, b, false)),
+        SYS_renameat2 if e as u32 & RENAME_WHITEOUT != 0 => Barred(Reason::SpecialFile),
+        RENAMEAT | SYS_renameat2 => {
+            let exchange = trap.number == SYS_renameat2 && e as u32 & RENAME_EXCHANGE != 0;
+            Rename { from: at(a, b, false), to: at(c, d, false), exchange }
+        }
+        SYS_linkat => Link { from: at(a, b, has(e, AT_SYMLINK_FOLLOW)), to: at(c, d, false) },
+        SYS_fchmod | SYS_fchown => Alter(fd(a), Alteration::ModeOrOwner),
+        SYS_fchmodat => Alter(at(a, b, true), Alteration::ModeOrOwner),
+        FCHMODAT2 => Alter(unless_nofollow(d), Alteration::ModeOrOwner),
+        SYS_fchownat => Alter(unless_nofollow(e), Alteration::ModeOrOwner),
+        SYS_setxattr | SYS_removexattr => Alter(path(a, true), Alteration::Xattr(b)),
+        SYS_lsetxattr | SYS_lremovexattr => Alter(path(a, false), Alteration::Xattr(b)),
+        SYS_fsetxattr | SYS_fremovexattr => Alter(fd(a), Alteration::Xattr(b)),
+        SYS_utimensat => {
+            let times = if c == 0 { NewTimes::Now } else { NewTimes::Timespecs(c) };
+            Alter(unless_nofollow(d), Alteration::Times(times))
+        }
+        SYS_truncate => Alter(path(a, true), Alteration::Size),
+        SYS_flock => Lock(fd(a)),
+        SYS_fcntl if is_lock(b) => Lock(fd(a)),
+        SYS_fcntl => Harmless,
+        SYS_nanosleep => Sleep(a, None),
+        SYS_clock_nanosleep => Sleep(c, has(b, TIMER_ABSTIME).then_some(a as c_int)),
+        SYS_connect => Connect { address: b, length: c },
+        SYS_bind => Bind { address: b, length: c },
+        SYS_sendmsg => SendMessage(b),
+        SYS_sendto if e == 0 => Harmless,
+        SYS_sendto | SYS_sendmmsg | SYS_listen | SYS_accept | SYS_accept4 => {
+            Barred(Reason::Network)
+        }
+        // `cp` first tries to clone between its two open files.
+        SYS_ioctl if b as u32 == FICLONE as u32 => Harmless,
+        // No command has the right to change an interface.
+        SYS_ioctl if b as u32 >> 8 == 0x89 => Host(HostRequest::Interfaces),
+        SYS_socket if is_plain_socket(a as c_int, b as c_int, c as c_int) => Harmless,
+        SYS_socket | SYS_ioprio_set | SYS_sched_setscheduler => Host(HostRequest::Privilege),
+        SYS_setpriority if (c as c_int) < 0 => Host(HostRequest::Privilege),
+        SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo => {
+            Host(HostRequest::Signal(a as i32))
+        }
+        SYS_pidfd_open
+        | SYS_getpgid
+        | SYS_getsid
+        | SYS_sched_getaffinity
+        | SYS_sched_setaffinity
+        | SYS_sched_getscheduler => Host(HostRequest::Process(a as i32)),
+        SYS_getpriority | SYS_setpriority | SYS_ioprio_get => Host(HostRequest::Process(b as i32)),
+        SYS_prlimit64 => Host(HostRequest::Limit { pid: a as i32, resource: b as u32, new: c }),
+        SYS_io_uring_setup => Unavailable,
+        SYS_inotify_init1 => Barred(Reason::Waits),
+        SYS_ptrace | SYS_seccomp => Barred(Reason::NestedTracer),
+        _ => legacy(trap).unwrap_or(Barred(Reason::UnknownSyscall)),
+    }
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+const RENAMEAT: c_long = SYS_renameat;
+#[cfg(target_arch = "aarch64")]
+const RENAMEAT: c_long = 38;
+
+/// The calls that x86-64 has kept from before their `*at` forms.
+#[cfg(target_arch = "x86_64")]
+#[allow(non_upper_case_globals, reason = "libc's names")]
+fn legacy(trap: &Trap) -> Option<Request> {
+    use Request::*;
+    let [a, b, c, ..] = trap.args;
+    let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
+    let stat = |name| Stat { name, buffer: StatBuffer::Stat(b), allows_empty: false };
+    let times =
+        |address| Alteration::Times(if address == 0 { NewTimes::Now } else { NewTimes::Given });
+    Some(match trap.number {
+        SYS_open => Open(path(a, true), b as c_int),
+        SYS_creat => Open(path(a, true), O_CREAT | O_WRONLY | O_TRUNC),
+        SYS_stat => stat(path(a, true)),
+        SYS_lstat => stat(path(a, false)),
+        SYS_access => Lookup(path(a, true), b as c_int),
+        SYS_readlink => ReadLink(path(a, false)),
+        SYS_mkdir => Make(path(a, false)),
+        SYS_symlink => Make(path(b, false)),
+        SYS_mknod if is_regular(b) => Make(path(a, false)),
+        SYS_mknod => Barred(Reason::SpecialFile),
+        SYS_unlink | SYS_rmdir => Remove(path(a, false)),
+        SYS_rename => Rename { from: path(a, false), to: path(b, false), exchange: false },
+        SYS_link => Link { from: path(a, false), to: path(b, false) },
+        SYS_chmod | SYS_chown => Alter(path(a, true), Alteration::ModeOrOwner),
+        SYS_lchown => Alter(path(a, false), Alteration::ModeOrOwner),
+        SYS_utime | SYS_utimes => Alter(path(a, true), times(b)),
+        SYS_futimesat => Alter(Name { fd: a as c_int, address: b, follow: true }, times(c)),
+        SYS_inotify_init => Barred(Reason::Waits),
+        _ => return None,
+    })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn legacy(_: &Trap) -> Option<Request> {
+    None
+}
+
+/// Whether a trapped call can also wait in the kernel, where a signal rightly interrupts it.
+#[allow(non_upper_case_globals, reason = "libc's names")]
+pub(super) fn may_block(number: c_long, second_argument: u64) -> bool {
+    match number {
+        SYS_flock | SYS_sendto | SYS_sendmsg => true,
+        SYS_fcntl => is_lock(second_argument),
+        _ => false,
+    }
+}
+
+fn is_regular(mode: u64) -> bool {
+    matches!(mode as mode_t & S_IFMT, 0 | S_IFREG)
+}
+
+fn is_lock(command: u64) -> bool {
+    matches!(
+        command as c_int,
+        F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW
+    )
+}
+
+/// Any user may make one, in any network namespace.
+fn is_plain_socket(uts_namespace: c_int, kind: c_int, protocol: c_int) -> bool {
+    matches!(uts_namespace, AF_UNIX | AF_INET | AF_INET6)
+        && matches!(kind & 0xf, SOCK_STREAM | SOCK_DGRAM | SOCK_SEQPACKET)
+        && matches!(protocol, 0 | IPPROTO_TCP | IPPROTO_UDP)
+}

@@ -1,0 +1,223 @@
+//! Requests that write. Each depends on what it keeps of the base, and is refused where an overlay
+//! would behave unlike a plain directory.
+
+use std::os::unix::fs::MetadataExt;
+
+use rustix::fs::FileType;
+
+use super::Tracer;
+use crate::linux::contain::processes;
+use crate::linux::dependency::Dependency;
+use crate::linux::storage::{self, Blocks};
+use crate::linux::trace::listener::Trap;
+use crate::linux::trace::paths::Id;
+use crate::linux::trace::syscalls::{Alteration, Name};
+use crate::linux::{files, limits};
+use crate::miss::miss_if;
+use crate::{Aspect, Miss, Reason};
+
+impl Tracer<'_> {
+    pub(super) fn open_for_writing(&mut self, id: Id, truncates: bool) -> Result<(), Miss> {
+        // A mapping of the base's file would not see writes to its copy.
+        let (dependency, layout) = (&self.paths[id].dependency, &self.base.layout);
+        if dependency.content && !dependency.writes.opened && !dependency.writes.named {
+            let file = layout.seen(&dependency.path);
+            if processes(&layout.root)?.iter().any(|process| process.holds(&file)) {
+                return Err(Miss::at(Reason::OpenFile, &dependency.path));
+            }
+        }
+        self.begin_write(id)?;
+        // Once it is open, a file can be cut short by a call that is not traced.
+        self.discard_own_version(id);
+        if truncates {
+            self.observe(id, Aspect::Attributes)?;
+        } else {
+            self.copy_up(id)?;
+        }
+        self.paths[id].dependency.writes.opened = true;
+        Ok(())
+    }
+
+    pub(super) fn make(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
+        match self.find_to_write(trap, name)? {
+            Some(id) if self.paths.kind_now(id)?.is_none() => self.create(id),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn create(&mut self, id: Id) -> Result<(), Miss> {
+        self.make_unnamed(self.paths[id].parent)?;
+        self.mark_named(id);
+        Ok(())
+    }
+
+    /// A new file inherits its directory's default ACL.
+    pub(super) fn make_unnamed(&mut self, directory: Id) -> Result<(), Miss> {
+        self.begin_write(directory)?;
+        self.observe(directory, Aspect::Attributes)
+    }
+
+    pub(super) fn remove(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
+        match self.find_to_write(trap, name)? {
+            Some(id) if self.paths.kind_now(id)?.is_some() => {
+                self.discard_own_version(id);
+                self.replace(id)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn rename(
+        &mut self,
+        trap: &Trap,
+        from: Name,
+        to: Name,
+        exchange: bool,
+    ) -> Result<(), Miss> {
+        let (Some(from), Some(to)) =
+            (self.find_to_write(trap, from)?, self.find_to_write(trap, to)?)
+        else {
+            return Ok(());
+        };
+        if self.paths.kind_now(from)?.is_none() {
+            return Ok(());
+        }
+        self.move_as_on_host(from, to)?;
+        for moved in [from, to].into_iter().take(1 + usize::from(exchange)) {
+            // Overlayfs refuses to rename a directory that a lower layer has.
+            if self.paths[moved].dependency.found.is_dir() {
+                return Err(Miss::at(Reason::DirectoryRename, self.path(moved)));
+            }
+            self.copy_up(moved)?;
+        }
+        self.discard_own_version(to);
+        self.replace(from)?;
+        self.replace(to)
+    }
+
+    pub(super) fn link(&mut self, trap: &Trap, from: Name, to: Name) -> Result<(), Miss> {
+        if let Some(from) = self.find_to_write(trap, from)?
+            && self.paths.kind_now(from)?.is_some_and(|kind| kind != FileType::Directory)
+        {
+            self.find_to_write(trap, to)?.map_or(Ok(()), |to| self.move_as_on_host(from, to))?;
+            self.begin_write(from)?;
+            self.copy_up(from)?;
+            self.paths[from].dependency.writes.attributes = true;
+        }
+        self.make(trap, to)
+    }
+
+    pub(super) fn alter(
+        &mut self,
+        trap: &Trap,
+        name: Name,
+        alteration: Alteration,
+    ) -> Result<(), Miss> {
+        let Some(id) = self.find_to_write(trap, name)? else { return Ok(()) };
+        let Some(kind) = self.paths.kind_now(id)? else { return Ok(()) };
+        if let Alteration::Xattr(name) = alteration
+            && let Some(name) = trap.read_string(name)?
+        {
+            if files::is_overlay_xattr(&name) {
+                return Err(Miss::at(Reason::OverlayAttribute, self.path(id)));
+            }
+            self.set_xattr_as_on_host(&name)?;
+        }
+        if matches!(alteration, Alteration::Size) {
+            return self.open_for_writing(id, false);
+        }
+        self.change_as_on_host(id)?;
+        self.begin_write(id)?;
+        let sets_times = matches!(alteration, Alteration::Times(_));
+        if let Alteration::Times(times) = alteration {
+            self.set_times(trap, id, times)?;
+        }
+        // A file is copied up whole. A directory keeps only its attributes, or the time left out.
+        match kind == FileType::Directory && !sets_times {
+            true => self.observe(id, Aspect::Attributes)?,
+            false => self.copy_up(id)?,
+        }
+        let writes = &mut self.paths[id].dependency.writes;
+        *if sets_times { &mut writes.times } else { &mut writes.attributes } = true;
+        Ok(())
+    }
+
+    /// Whatever is at the path is about to go.
+    fn replace(&mut self, id: Id) -> Result<(), Miss> {
+        self.change_as_on_host(id)?;
+        self.begin_write(id)?;
+        self.observe(id, Aspect::Attributes)?;
+        self.observe(id, Aspect::Entries)?;
+        self.has_removed_what_it_read |= self.paths[id].dependency.content;
+        self.mark_named(id);
+        Ok(())
+    }
+
+    fn mark_named(&mut self, id: Id) {
+        self.paths[id].dependency.writes.named = true;
+        let parent = self.paths[id].parent;
+        self.paths[parent].dependency.writes.entries = true;
+    }
+
+    /// The overlay is about to copy a file with its bytes. It would fill in some of its holes, and
+    /// drop the blocks that are only reserved.
+    fn copy_up(&mut self, id: Id) -> Result<(), Miss> {
+        let Dependency { path, found, .. } = &self.paths[id].dependency;
+        if found.stat.is_some_and(|stat| stat.kind().is_file())
+            && self.own_version(id).is_none()
+            && Blocks::of(&self.base.source(path, found))
+                .is_ok_and(|blocks| blocks != Blocks::Dense)
+        {
+            return Err(Miss::at(Reason::FileBlocks, path));
+        }
+        self.observe(id, Aspect::Content)
+    }
+
+    fn discard_own_version(&mut self, id: Id) {
+        if let Some(metadata) = self.own_version(id) {
+            self.note_discarded(id, metadata.blocks() * 512);
+        }
+    }
+
+    pub(super) fn note_discarded(&mut self, id: Id, bytes: u64) {
+        if let Some(mount) = self.base.layout.mount_of(self.path(id)) {
+            *self.trace.discarded.entry(mount.at.clone()).or_default() += bytes;
+        }
+    }
+
+    fn begin_write(&mut self, id: Id) -> Result<(), Miss> {
+        // Programs swallow EROFS, so the output would not show that a write was lost.
+        miss_if(!self.paths[id].is_writable, Reason::WriteOutside, self.path(id).display())?;
+        if let Some(stat) = self.paths[id].dependency.found.stat.filter(|stat| !stat.is_dir()) {
+            let path = self.path(id).display();
+            // Copy-up would separate the file from its other hard links.
+            miss_if(stat.links > 1, Reason::HardLink, &path)?;
+            let is_special = !matches!(stat.kind(), FileType::RegularFile | FileType::Symlink);
+            miss_if(is_special, Reason::SpecialFile, &path)?;
+        }
+        // A copy has no inode flags, and a new file would not inherit its directory's.
+        let Dependency { path, found, writes, .. } = &self.paths[id].dependency;
+        if let Some(stat) = found.stat.filter(|_| !writes.any())
+            && storage::has_flags(&self.base.source(path, found), stat.kind())
+        {
+            return Err(Miss::at(Reason::InodeFlags, path));
+        }
+        let ancestors: Vec<Id> =
+            self.paths.ancestors(id).take_while(|&id| self.paths[id].is_writable).collect();
+        for id in ancestors {
+            // Copy-up fails for an owner that the user namespace does not map. An overlay's root
+            // needs none.
+            let is_mapped = self.paths[id].dependency.found.stat.is_none_or(|stat| {
+                stat.shape.is_ours()
+                    || (self.base.layout.is_public_folder(stat.shape) && self.is_mount_point(id))
+            });
+            if !self.base.layout.privileged && !is_mapped {
+                return Err(Miss::at(Reason::ForeignOwner, self.path(id)));
+            }
+            self.paths[id].is_copied_up = true;
+        }
+        self.has_merged_directory_open |= self.has_opened_directory;
+        self.begin_stamps(id)?;
+        limits::check_room(self.folder, 0, Reason::ScratchFull)
+    }
+}

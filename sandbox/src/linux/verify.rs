@@ -1,0 +1,147 @@
+//! Checks that what a speculation saw is what a real command would see now.
+
+mod baselines;
+mod other_programs;
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::linux::commit::is_commit_folder;
+use crate::linux::dependency::Dependency;
+use crate::linux::files::{self, Stat};
+use crate::linux::layer::{Change, Layer};
+use crate::linux::record::Record;
+use crate::linux::{clock, storage};
+use crate::miss::miss_if;
+use crate::{Aspect, Miss, Reason, Validator};
+
+pub(crate) use baselines::Baselines;
+pub(crate) use other_programs::check_other_programs;
+
+pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<(), Miss> {
+    let ignored = match baselines.validator {
+        Validator::Traced => None,
+        Validator::TracedWithout(aspect) => Some(aspect),
+        _ => return baselines.validate(record),
+    };
+    let mut dependencies = record.trace.dependencies.iter().filter(|it| !it.has_no_parent);
+    dependencies.try_for_each(|it| check(record, it, Stat::of(&it.real)?, ignored))
+}
+
+/// A second, quicker look at the writable paths that the speculation relied on. The commit has made
+/// its own `folders` by now.
+pub(crate) fn check_workspace(record: &Record, folders: &[PathBuf]) -> Result<(), Miss> {
+    let layout = &record.base.layout;
+    let is_writable = |dependency: &&Dependency| layout.volume_of(&dependency.path).is_some();
+    for dependency in
+        record.trace.dependencies.iter().filter(|it| !it.has_no_parent).filter(is_writable)
+    {
+        let mut now = Stat::of(&dependency.real)?;
+        if folders.iter().any(|folder| folder.parent() == Some(&dependency.real))
+            && let (Some(now), Some(seen)) = (&mut now, dependency.found.stat)
+        {
+            (now.links, now.size) = (seen.links, seen.size);
+        }
+        check(record, dependency, now, None)?;
+    }
+    Ok(())
+}
+
+fn check(
+    record: &Record,
+    dependency: &Dependency,
+    now: Option<Stat>,
+    ignored: Option<Aspect>,
+) -> Result<(), Miss> {
+    let Dependency { path, real, found, writes, .. } = dependency;
+    if let Some(aspect) = broken_aspect(record, dependency, now, ignored)? {
+        return Err(Miss::at(Reason::Stale(aspect), path));
+    }
+    let (Some(seen), Some(now)) = (found.stat, now) else { return Ok(()) };
+    // The commit of the parent that wrote it has moved an mtime that this command could see.
+    let has_moved = dependency.saw_stamp() && seen.modified != now.modified;
+    miss_if(has_moved && ignored.is_none(), Reason::StampOrder, path.display())?;
+    miss_if(
+        writes.any() && storage::has_flags(real, now.kind()),
+        Reason::InodeFlags,
+        path.display(),
+    )
+}
+
+fn broken_aspect(
+    record: &Record,
+    dependency: &Dependency,
+    now: Option<Stat>,
+    ignored: Option<Aspect>,
+) -> Result<Option<Aspect>, Miss> {
+    let counts = |aspect| ignored != Some(aspect);
+    let real = &dependency.real;
+    if dependency.found.stat.map(|it| it.shape) != now.map(|it| it.shape) {
+        return Ok(Some(Aspect::Lookup).filter(|&it| counts(it)));
+    }
+    let (Some(seen), Some(now)) = (dependency.found.stat, now) else { return Ok(None) };
+    if let Some(target) = dependency.target.as_ref().filter(|_| counts(Aspect::Target))
+        && fs::read_link(real).ok().as_ref() != Some(target)
+    {
+        return Ok(Some(Aspect::Target));
+    }
+    if let Some(entries) = dependency.entries.as_ref().filter(|_| counts(Aspect::Entries)) {
+        // Any change to a real directory's entries moves its ctime, so most need no second listing.
+        let is_untouched = dependency.found.layer.is_none() && dependency.metadata && now == seen;
+        let differs = |mut now: files::Entries| {
+            now.retain(|name, _| !is_commit_folder(name));
+            now != *entries
+        };
+        if !is_untouched && differs(files::entries(real)?) {
+            return Ok(Some(Aspect::Entries));
+        }
+    }
+    if let Some(xattrs) = dependency.attributes.as_ref().filter(|_| counts(Aspect::Attributes))
+        && ((!seen.is_dir() && seen.links != now.links) || files::xattrs(real)? != *xattrs)
+    {
+        return Ok(Some(Aspect::Attributes));
+    }
+    let by_stamp = [(Aspect::Content, dependency.content), (Aspect::Metadata, dependency.metadata)];
+    let aspect = by_stamp.into_iter().find(|&(aspect, applies)| applies && counts(aspect));
+    Ok(aspect.map(|(aspect, _)| aspect).filter(|_| !is_same_version(record, dependency, seen, now)))
+}
+
+fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: Stat) -> bool {
+    let placed = |layer: &Layer| layer.placed.get()?.get(&dependency.path).copied();
+    // What changed between the fork's start and its first look would sit wrongly among its own stamps.
+    let is_late = |stamp| stamp > record.started && stamp <= clock::now();
+    match (dependency.found.layer, seen.is_dir()) {
+        (None, false) => now == seen && !seen.has_changed_since(record.started),
+        // A commit renames files into a directory where a real command would have written them in
+        // place, so a directory's ctime is not compared.
+        (None, true) => {
+            (now.modified, now.links, now.size) == (seen.modified, seen.links, seen.size)
+                && !is_late(seen.modified)
+        }
+        // A parent's file is known by the step that wrote it: its commit changed the inode and ctime.
+        (Some(index), false) => placed(&record.base.chain[index]) == Some(now),
+        (Some(_), true) => {
+            let stamped_it = |layer: &Layer| {
+                layer.changes.get(&dependency.path).and_then(Change::stamp) == Some(seen.modified)
+            };
+            let restamped = |layer: &Layer| {
+                stamped_it(layer) && placed(layer).is_some_and(|it| it.modified == now.modified)
+            };
+            now.modified == seen.modified || record.base.chain.iter().any(|layer| restamped(layer))
+        }
+    }
+}
+
+/// The parents without whose writes the speculation would have seen something else.
+pub(crate) fn read_from(record: &Record) -> Vec<u64> {
+    let supplies =
+        |layer: &Layer, dependency: &Dependency| match layer.changes.get(&dependency.path) {
+            None => false,
+            Some(Change::Directory(it)) => it.is_new || (it.sets_modified && dependency.metadata),
+            Some(Change::File(_) | Change::Removed) => true,
+        };
+    let from_layers = || record.trace.dependencies.iter().filter(|it| it.found.layer.is_some());
+    let parents =
+        record.base.chain.iter().filter(|layer| from_layers().any(|it| supplies(layer, it)));
+    parents.map(|layer| layer.id).collect()
+}

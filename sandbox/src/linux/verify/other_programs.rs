@@ -1,0 +1,49 @@
+//! Checks for other programs that use a shared workspace in ways that its files do not show.
+
+use std::fs;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use rustix::fs::FileType;
+
+use crate::linux::record::Record;
+use crate::linux::storage;
+use crate::{Miss, Reason};
+
+pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
+    if !record.trace.locks.is_empty() {
+        // Each line names its file as major:minor:inode.
+        let held = fs::read_to_string("/proc/locks")?;
+        if let Some((path, _)) =
+            record.trace.locks.iter().find(|(_, inode)| held.contains(&format!(":{inode} ")))
+        {
+            return Err(Miss::at(Reason::OutsideLock, path));
+        }
+    }
+    // A commit replaces files by renaming, which would leave a writer writing to the old one. And
+    // where the command wrote in place, a reader such as `tail -f` would never see it.
+    let replaced = record.trace.dependencies.iter().filter(|it| {
+        it.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
+            && record.layer.changes.contains_key(&it.path)
+    });
+    for dependency in replaced {
+        let is_in_place = dependency.writes.opened && !dependency.writes.named;
+        if is_open(&dependency.real, if is_in_place { libc::F_WRLCK } else { libc::F_RDLCK }) {
+            return Err(Miss::at(Reason::OutsideWriter, &dependency.path));
+        }
+    }
+    Ok(())
+}
+
+/// The kernel grants a read lease only while nobody has the file open for writing, and a write
+/// lease only while nobody else has it open at all.
+fn is_open(path: &Path, lease: libc::c_int) -> bool {
+    let Ok(file) = storage::open(path) else { return false };
+    // SAFETY: ignoring a signal installs no handler, and this `fcntl` takes a number. SIGIO would
+    // kill us if someone opened the file before closing it ends the lease.
+    let status = unsafe {
+        libc::signal(libc::SIGIO, libc::SIG_IGN);
+        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, lease)
+    };
+    status != 0 && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
+}
