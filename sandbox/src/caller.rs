@@ -38,7 +38,7 @@ pub enum Input {
 impl Caller {
     /// This process's resource limits.
     pub fn own_limits() -> Vec<(Option<u64>, Option<u64>)> {
-        RESOURCES.map(getrlimit).map(|it| (it.current, it.maximum)).into()
+        RESOURCES.map(getrlimit).map(|limit| (limit.current, limit.maximum)).into()
     }
 
     /// The sandbox itself, where no other program starts its commands.

@@ -24,7 +24,9 @@ pub enum Error {
 /// command or other verification in between voids it.
 #[must_use]
 #[derive(Debug)]
-pub struct Verified(u64);
+pub struct Verified {
+    id: u64,
+}
 
 /// A contained workspace in which commands run natively or early. Dropping it, or dying, ends
 /// every process and mount and removes the scratch folder.
@@ -110,12 +112,12 @@ impl Sandbox {
     }
 
     pub fn verify(&self, id: u64) -> Result<Result<Verified, Miss>, Error> {
-        Ok(self.ask_verdict(&Request::Verify(id))?.map(|()| Verified(id)))
+        Ok(self.ask_verdict(&Request::Verify(id))?.map(|()| Verified { id }))
     }
 
     /// Applies a speculation's writes. On a miss nothing has changed. `ahead` is as in `run`.
     pub fn commit(&self, verified: Verified, ahead: bool) -> Result<Result<(), Miss>, Error> {
-        self.ask_verdict(&Request::Commit { id: verified.0, ahead })
+        self.ask_verdict(&Request::Commit { id: verified.id, ahead })
     }
 
     /// Whether a process of a native command is alive, in the background too.

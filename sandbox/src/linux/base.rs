@@ -57,7 +57,9 @@ impl Base {
         }
         let stat = if lowest_layer.is_none() { Stat::of(real)? } else { None };
         Ok(match directory {
-            Some(top) if stat.is_some_and(|it| it.is_dir()) => Found { lowest_layer: None, ..top },
+            Some(top) if stat.is_some_and(|stat| stat.is_dir()) => {
+                Found { lowest_layer: None, ..top }
+            }
             Some(top) => top,
             None => Found { stat, layer: lowest_layer, lowest_layer: None },
         })
@@ -86,7 +88,7 @@ impl Base {
 
     /// Where the file that a lookup found can be read.
     pub(crate) fn source(&self, path: &Path, found: &Found) -> PathBuf {
-        let upper = |index: usize| self.layout.upper(self.chain[index].folder.path(), path);
+        let upper = |index: usize| self.layout.upper(&self.chain[index].folder.path, path);
         found.layer.and_then(upper).unwrap_or_else(|| self.layout.real(path))
     }
 

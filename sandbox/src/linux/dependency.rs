@@ -13,6 +13,7 @@ use crate::linux::files::{self, Entries, Xattrs};
 
 /// Every path that a command looked up has one. It is filled in *before* the command's system call
 /// goes on, so a change that the command could have seen is a change since the record.
+#[derive(Default)]
 pub(crate) struct Dependency {
     pub(crate) path: PathBuf,
     pub(crate) real: PathBuf,
@@ -57,18 +58,7 @@ impl Dependency {
         let lowest_layer = directory.and_then(|directory| directory.lowest_layer);
         let found =
             if has_no_parent { Found::default() } else { base.lookup(&path, &real, lowest_layer)? };
-        Ok(Self {
-            path,
-            real,
-            found,
-            has_no_parent,
-            target: None,
-            attributes: None,
-            content: false,
-            metadata: false,
-            entries: None,
-            writes: Writes::default(),
-        })
+        Ok(Self { path, real, found, has_no_parent, ..Self::default() })
     }
 
     pub(crate) fn add(&mut self, aspect: Aspect, base: &Base) -> io::Result<()> {

@@ -65,7 +65,7 @@ impl Stat {
 
     /// The kernel's ctime can trail a moment by a tick, and the mtime that a commit sets cannot.
     pub(crate) fn has_changed_since(&self, moment: Stamp) -> bool {
-        [self.changed, self.modified].iter().any(|&it| it > moment && it <= clock::now())
+        [self.changed, self.modified].iter().any(|&stamp| stamp > moment && stamp <= clock::now())
     }
 
     pub(crate) fn is_dir(&self) -> bool {
@@ -209,7 +209,7 @@ pub(crate) fn entries(path: &Path) -> io::Result<Entries> {
         let name = OsString::from_vec(entry.file_name().to_bytes().to_vec());
         let kind = match entry.file_type() {
             FileType::Unknown => {
-                Stat::of(&path.join(&name))?.map_or(FileType::Unknown, |it| it.kind())
+                Stat::of(&path.join(&name))?.map_or(FileType::Unknown, |stat| stat.kind())
             }
             kind => kind,
         };

@@ -71,18 +71,9 @@ impl Change {
 
 /// A layer's files. They are deleted in the background when the last owner lets go.
 pub(crate) struct LayerFolder {
-    path: PathBuf,
-    deleter: Sender<PathBuf>,
-}
-
-impl LayerFolder {
-    pub(crate) fn new(path: PathBuf, deleter: Sender<PathBuf>) -> Self {
-        Self { path, deleter }
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
+    pub(crate) path: PathBuf,
+    /// The channel to the thread that deletes folders.
+    pub(crate) deleter: Sender<PathBuf>,
 }
 
 impl Drop for LayerFolder {
@@ -121,6 +112,6 @@ impl Layer {
     }
 
     pub(crate) fn upper(&self, layout: &Layout, path: &Path) -> PathBuf {
-        layout.upper(self.folder.path(), path).expect("a layer holds only writable paths")
+        layout.upper(&self.folder.path, path).expect("a layer holds only writable paths")
     }
 }

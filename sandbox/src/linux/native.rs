@@ -85,7 +85,7 @@ pub(crate) fn drain(shell: &Shell) {
 /// children are spared.
 fn kill_all_but(root: &Path, earlier: &[PathBuf]) -> io::Result<()> {
     let is_spared =
-        |process: &Process| process.uts_namespace().is_some_and(|it| earlier.contains(&it));
+        |process: &Process| process.uts_namespace().is_some_and(|uts| earlier.contains(&uts));
     loop {
         let all = processes(root)?;
         if all.iter().filter(|process| !is_spared(process)).map(Process::kill).count() == 0 {

@@ -13,6 +13,7 @@ use std::time::Duration;
 use crate::linux::commit::Commit;
 use crate::linux::commit::stamps::Plan;
 use crate::linux::contain::{Containment, processes};
+use crate::linux::dependency::Dependency;
 use crate::linux::last_write::{LastWrite, WriteWatch};
 use crate::linux::limits::ActorWait;
 use crate::linux::record::Record;
@@ -49,7 +50,6 @@ impl Supervisor {
     pub(crate) fn start(config: Config, main_loop: Sender<Incoming>) -> io::Result<Self> {
         let policy = Policy::new(&config)?;
         let containment = Containment::enter(&config)?;
-
         let caller = Caller::of(&config).into();
         let shared = Arc::new(Shared {
             launcher: containment.launcher.clone(),
@@ -69,10 +69,8 @@ impl Supervisor {
             speculations,
             shared,
             caller,
-
             verified: None,
             is_running_natively: false,
-
             last_write: LastWrite::now("the start"),
             watch: WriteWatch::start(&containment.layout)?,
             last_commit: None,
@@ -98,10 +96,8 @@ impl Supervisor {
             Request::Run { command, ahead } => return self.run(command, ahead).map(|()| None),
             Request::Speculate { id, command, parents, caller } => {
                 let caller = caller.map_or_else(|| self.caller.clone(), Arc::new);
-                return self
-                    .speculations
-                    .start(id, command, caller, &parents, self.last_write.at)
-                    .map(|()| None);
+                self.speculations.start(id, command, caller, &parents, self.last_write.at)?;
+                return Ok(None);
             }
             Request::NoteOutsideStep => {
                 self.note_write(LastWrite::now("a real command"));
@@ -219,7 +215,6 @@ impl Supervisor {
             Ok(shift) => shift,
             Err(miss) => return Ok(Err(miss)),
         };
-
         let outcome = commit.apply(&record, shift, self.speculations.is_mounted(id))?;
         self.watch.take_after_commit().into_iter().for_each(|write| self.note_write(write));
         Ok(outcome.map(|()| {
@@ -233,22 +228,24 @@ impl Supervisor {
         if write.at > self.last_write.at {
             self.last_write = write;
         }
-        self.speculations
-            .controls()
-            .for_each(|control| control.request_recheck(self.last_write.at));
+        let at = self.last_write.at;
+        self.speculations.controls().for_each(|control| control.request_recheck(at));
     }
 
     fn survey(&mut self, copies: &Path) -> io::Result<Survey> {
         let layout = &self.containment.layout;
         let mut survey = self.surveyor.survey(layout, copies)?;
         if let Some(record) = &self.last_commit {
-            let used = record.trace.dependencies.iter().filter(|it| {
-                (it.saw_stamp() || it.found.stat.is_none()) && layout.volume_of(&it.path).is_some()
-            });
-            survey.read = used.clone().map(|it| surveyor::text(&it.path)).collect();
-            let mut listed = used.filter(|it| it.entries.is_some());
-            survey.listed_own_changes =
-                listed.any(|it| it.writes.entries || it.found.layer.is_some());
+            for dependency in &record.trace.dependencies {
+                let Dependency { path, found, entries, writes, .. } = dependency;
+                if (dependency.saw_stamp() || found.stat.is_none())
+                    && layout.volume_of(path).is_some()
+                {
+                    survey.read.push(surveyor::text(path));
+                    let is_changed = writes.entries || found.layer.is_some();
+                    survey.listed_own_changes |= entries.is_some() && is_changed;
+                }
+            }
         }
         Ok(survey)
     }

@@ -24,8 +24,15 @@ pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<(), Mis
         Validator::TracedWithout(aspect) => Some(aspect),
         _ => return baselines.validate(record),
     };
-    let mut dependencies = record.trace.dependencies.iter().filter(|it| !it.has_no_parent);
-    dependencies.try_for_each(|it| check(record, it, Stat::of(&it.real)?, ignored))
+    for dependency in checked(record) {
+        check(record, dependency, Stat::of(&dependency.real)?, ignored)?;
+    }
+    Ok(())
+}
+
+/// Returns the dependencies that need a check. A path with no parent is covered by an ancestor's.
+fn checked(record: &Record) -> impl Iterator<Item = &Dependency> {
+    record.trace.dependencies.iter().filter(|dependency| !dependency.has_no_parent)
 }
 
 /// A second, quicker look at the writable paths that the speculation relied on. The commit has made
@@ -33,9 +40,7 @@ pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<(), Mis
 pub(crate) fn check_workspace(record: &Record, folders: &[PathBuf]) -> Result<(), Miss> {
     let layout = &record.base.layout;
     let is_writable = |dependency: &&Dependency| layout.volume_of(&dependency.path).is_some();
-    for dependency in
-        record.trace.dependencies.iter().filter(|it| !it.has_no_parent).filter(is_writable)
-    {
+    for dependency in checked(record).filter(is_writable) {
         let mut now = Stat::of(&dependency.real)?;
         if folders.iter().any(|folder| folder.parent() == Some(&dependency.real))
             && let (Some(now), Some(seen)) = (&mut now, dependency.found.stat)
@@ -76,8 +81,8 @@ fn broken_aspect(
 ) -> Result<Option<Aspect>, Miss> {
     let counts = |aspect| ignored != Some(aspect);
     let real = &dependency.real;
-    if dependency.found.stat.map(|it| it.shape) != now.map(|it| it.shape) {
-        return Ok(Some(Aspect::Lookup).filter(|&it| counts(it)));
+    if dependency.found.stat.map(|seen| seen.shape) != now.map(|now| now.shape) {
+        return Ok(counts(Aspect::Lookup).then_some(Aspect::Lookup));
     }
     let (Some(seen), Some(now)) = (dependency.found.stat, now) else { return Ok(None) };
     if let Some(target) = dependency.target.as_ref().filter(|_| counts(Aspect::Target))
@@ -125,7 +130,8 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
                 layer.changes.get(&dependency.path).and_then(Change::stamp) == Some(seen.modified)
             };
             let restamped = |layer: &Layer| {
-                stamped_it(layer) && placed(layer).is_some_and(|it| it.modified == now.modified)
+                stamped_it(layer)
+                    && placed(layer).is_some_and(|placed| placed.modified == now.modified)
             };
             now.modified == seen.modified || record.base.chain.iter().any(|layer| restamped(layer))
         }
@@ -134,14 +140,20 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
 
 /// The parents without whose writes the speculation would have seen something else.
 pub(crate) fn read_from(record: &Record) -> Vec<u64> {
-    let supplies =
-        |layer: &Layer, dependency: &Dependency| match layer.changes.get(&dependency.path) {
-            None => false,
-            Some(Change::Directory(it)) => it.is_new || (it.sets_modified && dependency.metadata),
-            Some(Change::File(_) | Change::Removed) => true,
-        };
-    let from_layers = || record.trace.dependencies.iter().filter(|it| it.found.layer.is_some());
-    let parents =
-        record.base.chain.iter().filter(|layer| from_layers().any(|it| supplies(layer, it)));
+    let supplies = |layer: &Layer, dependency: &Dependency| match layer
+        .changes
+        .get(&dependency.path)
+    {
+        None => false,
+        Some(Change::Directory(dir)) => dir.is_new || (dir.sets_modified && dependency.metadata),
+        Some(Change::File(_) | Change::Removed) => true,
+    };
+    let from_layers =
+        || record.trace.dependencies.iter().filter(|dependency| dependency.found.layer.is_some());
+    let parents = record
+        .base
+        .chain
+        .iter()
+        .filter(|layer| from_layers().any(|dependency| supplies(layer, dependency)));
     parents.map(|layer| layer.id).collect()
 }

@@ -34,7 +34,7 @@ fn has_begun(workspace: &Path) -> bool {
 }
 
 fn is_halfway(workspace: &Path) -> bool {
-    workspace.join("file-110").metadata().is_ok_and(|it| it.len() > 4)
+    workspace.join("file-110").metadata().is_ok_and(|file| file.len() > 4)
 }
 
 #[test]

@@ -172,7 +172,8 @@ pub(crate) fn command(random: &mut StdRng, tree: &Tree, is_paced: bool) -> Strin
     if random.random_bool(0.1) {
         // It shares its choices with the part before, and so is often about the file just written.
         let last = templates.last_mut().unwrap();
-        let letter = ["%N", "%F", "%D"].into_iter().find(|it| last.contains(it)).unwrap_or("%P");
+        let letter =
+            ["%N", "%F", "%D"].into_iter().find(|letter| last.contains(letter)).unwrap_or("%P");
         *last += &format!("; {}", STORE_STAMP.replace("%P", letter));
     }
     Vec::from_iter(templates.iter().map(|template| fill(template, random, tree))).join("; ")
@@ -212,7 +213,8 @@ struct Paths<'a> {
 impl Paths<'_> {
     fn existing(&mut self, wanted: Option<FileType>) -> String {
         let is_ours = |path: &str| path.split('/').all(|part| NAMES.contains(&part));
-        let suits = |&(path, kind): &(&str, _)| is_ours(path) && wanted.is_none_or(|it| it == kind);
+        let suits =
+            |&(path, kind): &(&str, _)| is_ours(path) && wanted.is_none_or(|wanted| wanted == kind);
         let paths: Vec<_> = self.tree.paths().filter(suits).collect();
         match paths.choose(self.random) {
             Some((path, _)) if self.random.random_bool(0.85) => path.to_string(),

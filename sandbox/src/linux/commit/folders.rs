@@ -38,7 +38,7 @@ pub(super) fn folder_in(mount: &Mount, layout: &Layout) -> PathBuf {
 pub(super) struct Folders<'a> {
     layout: &'a Layout,
     /// It is `None` if the commit changes nothing that outlives the sandbox.
-    journal: Option<PathBuf>,
+    pub(super) journal: Option<PathBuf>,
     pub(super) made: Vec<PathBuf>,
 }
 
@@ -47,10 +47,6 @@ impl<'a> Folders<'a> {
         let mut folders = Self { layout, journal: journal.clone(), made: Vec::new() };
         journal.map(|folder| folders.make(folder)).transpose()?;
         Ok(folders)
-    }
-
-    pub(super) fn journal(&self) -> Option<&Path> {
-        self.journal.as_deref()
     }
 
     pub(super) fn for_mount(&mut self, mount: &Mount) -> io::Result<PathBuf> {

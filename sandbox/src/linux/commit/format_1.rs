@@ -79,7 +79,7 @@ impl Step {
     fn apply(&self) -> io::Result<()> {
         let (path, now) = (self.path(), Stat::of(self.path())?);
         let (new, is_directory) =
-            (path.with_file_name(UNFINISHED), now.is_some_and(|it| it.is_dir()));
+            (path.with_file_name(UNFINISHED), now.is_some_and(|now| now.is_dir()));
         let _ = fs::remove_file(&new);
         match &self.action {
             Action::Remove { expected } if now == Some(*expected) => fs::remove_file(path),

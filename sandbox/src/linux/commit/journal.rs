@@ -58,7 +58,7 @@ pub(super) fn write(
 
 /// Deals with the commit that a crash left in the workspace, if any, and says what was done.
 pub(crate) fn recover(layout: &Layout) -> io::Result<Option<String>> {
-    let is_there = |folder: &PathBuf| folder.symlink_metadata().is_ok_and(|it| it.is_dir());
+    let is_there = |folder: &PathBuf| folder.symlink_metadata().is_ok_and(|found| found.is_dir());
     let Some(folder) = folders::journal_folders(layout).into_iter().find(is_there) else {
         return Ok(None);
     };
@@ -80,12 +80,11 @@ fn finish(layout: &Layout, folder: &Path, text: &[u8]) -> io::Result<String> {
     if serde_json::from_slice::<Version>(text).is_ok_and(|version| version.format > FORMAT) {
         return Err(io::Error::other("a newer runahead must finish this commit"));
     }
-    let workspace = &layout.workspace.real;
+    let (workspace, shown) = (&layout.workspace.real, layout.workspace.real.display());
     // The journal is not synced, so a power cut can leave it empty.
     let Ok(mut journal) = serde_json::from_slice::<Journal>(text) else {
         return Ok(format!(
-            "A commit was cut short in {}, and its journal is damaged. {ADVICE}",
-            workspace.display()
+            "A commit was cut short in {shown}, and its journal is damaged. {ADVICE}"
         ));
     };
     journal.move_to(workspace);
@@ -95,9 +94,8 @@ fn finish(layout: &Layout, folder: &Path, text: &[u8]) -> io::Result<String> {
     }
     let (done, total) = (progress.iter().filter(|&&is_done| is_done).count(), progress.len());
     let start = format!(
-        "The commit of {:?} in {} was cut short after {done} of its {total} changes.",
-        journal.command,
-        workspace.display()
+        "The commit of {:?} in {shown} was cut short after {done} of its {total} changes.",
+        journal.command
     );
     let (own, written) =
         (Stat::from(&folder.metadata()?), Stat::from(&folder.join(FILE).metadata()?));

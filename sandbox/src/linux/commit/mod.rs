@@ -92,7 +92,7 @@ impl Commit {
         let mut folders =
             Folders::new(layout, self.journal_folder(record)?).map_err(Miss::of_commit)?;
         let steps = staging.stage(&mut folders)?;
-        if let Some(folder) = folders.journal() {
+        if let Some(folder) = &folders.journal {
             journal::write(folder, layout, &record.command, &steps).map_err(Miss::of_commit)?;
         }
         // Other programs have gone on since the verification.
@@ -107,8 +107,9 @@ impl Commit {
     /// A commit needs no journal if all that it changes ends with the sandbox.
     fn journal_folder(&self, record: &Record) -> Result<Option<PathBuf>, Miss> {
         let (layout, changes) = (&record.base.layout, &record.layer.changes);
-        let is_lasting =
-            |path: &PathBuf| layout.mount_of(path).is_some_and(|it| layout.outlives_sandbox(it));
+        let is_lasting = |path: &PathBuf| {
+            layout.mount_of(path).is_some_and(|mount| layout.outlives_sandbox(mount))
+        };
         if !changes.keys().any(is_lasting) {
             return Ok(None);
         }

@@ -41,8 +41,10 @@ impl Staging<'_> {
             match (change, expected) {
                 (Change::Removed, _) => continue,
                 (Change::Directory(directory), Some(old)) => {
-                    steps.reversible.extend(set_attributes(&real, &upper, directory, old)?);
-                    finishing.extend(self.set_modified(path, change, old));
+                    if directory.sets_attributes {
+                        steps.reversible.push(attributes_step(&real, &upper, directory, old)?);
+                    }
+                    finishing.extend(self.mtime_step(path, change, old));
                     continue;
                 }
                 _ => {}
@@ -99,7 +101,7 @@ impl Staging<'_> {
     }
 
     /// Renaming a file in moves its directory's mtime, which writing to the file would not.
-    fn set_modified(&self, path: &Path, change: &Change, old: Stat) -> Option<Step> {
+    fn mtime_step(&self, path: &Path, change: &Change, old: Stat) -> Option<Step> {
         let (base, layer) = (&self.record.base, &self.record.layer);
         let is_renamed_into = || {
             let mut children = layer.children(path);
@@ -155,15 +157,7 @@ impl Staging<'_> {
     }
 }
 
-fn set_attributes(
-    real: &Path,
-    upper: &Path,
-    new: &Directory,
-    old: Stat,
-) -> io::Result<Option<Step>> {
-    if !new.sets_attributes {
-        return Ok(None);
-    }
+fn attributes_step(real: &Path, upper: &Path, new: &Directory, old: Stat) -> io::Result<Step> {
     let (old, new) = ((old.shape, files::xattrs(real)?), (new.stat.shape, files::xattrs(upper)?));
-    Ok(Some(Step { path: real.into(), action: Action::SetAttributes { old, new } }))
+    Ok(Step { path: real.into(), action: Action::SetAttributes { old, new } })
 }

@@ -24,7 +24,7 @@ pub(super) fn build(
     });
     let shared = TEMPORARY.iter().map(|(at, _)| Path::new(at)).chain(home);
     let mut folders: Vec<_> = shared.flat_map(Path::canonicalize).collect();
-    folders.retain(|it| it.is_dir() && !has_mounts_beneath(it, host_mounts));
+    folders.retain(|folder| folder.is_dir() && !has_mounts_beneath(folder, host_mounts));
     folders.push(workspace.clone());
     folders.sort();
     // One overlay serves a folder and all those in it.

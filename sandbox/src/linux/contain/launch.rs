@@ -68,13 +68,11 @@ impl Launcher {
         namespaces::new_pids()?;
         let (report, childs_end) = UnixStream::pair()?;
         // If each namespace counted from 1, every speculation would have the same `$$`.
-        let last_pid = (10_000
-            + self.namespaces_made.fetch_add(1, Ordering::Relaxed) % 20_000 * 997 % 20_000)
-            .to_string();
+        let number = self.namespaces_made.fetch_add(1, Ordering::Relaxed);
+        let last_pid = (10_000 + number % 20_000 * 997 % 20_000).to_string();
         let (pid, pidfd) = fork(&childs_end, |report| {
-            if let Ok(file) =
-                rustix::fs::open(c"/proc/sys/kernel/ns_last_pid", OFlags::WRONLY, Mode::empty())
-            {
+            let counter = c"/proc/sys/kernel/ns_last_pid";
+            if let Ok(file) = rustix::fs::open(counter, OFlags::WRONLY, Mode::empty()) {
                 let _ = rustix::io::write(file, last_pid.as_bytes());
             }
             process::chroot(&*self.root)?;
@@ -103,13 +101,10 @@ impl Launcher {
         let strings =
             |texts: Vec<String>| texts.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>();
         let variables = caller.variables.iter().map(|(name, value)| format!("{name}={value}"));
-        let (words, variables, shells) = (
-            shell_words(&caller.shell, command)?,
-            strings(variables.collect())?,
-            strings(caller.shells())?,
-        );
+        let words = shell_words(&caller.shell, command)?;
+        let (variables, shells) = (strings(variables.collect())?, strings(caller.shells())?);
         let pointers = |words: &[CString]| -> Vec<*const c_char> {
-            words.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect()
+            words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect()
         };
         let (arguments, variables) = (pointers(&words), pointers(&variables));
         let directory = CString::new(caller.directory.as_os_str().as_bytes())?;
@@ -117,7 +112,7 @@ impl Launcher {
         let (errors, stderr) = (!caller.merges_errors).then(OutputPipe::new).transpose()?.unzip();
         // Above `REPORT_FD`, which the child overwrites first.
         let raised = |fd: BorrowedFd<'_>| rustix::io::fcntl_dupfd_cloexec(fd, REPORT_FD + 1);
-        let stdin = input.as_ref().map(|it| raised(it.as_fd())).transpose()?;
+        let stdin = input.as_ref().map(|probe| raised(probe.reader.as_fd())).transpose()?;
         let (stdout, stderr) =
             (raised(stdout.as_fd())?, raised(stderr.as_ref().unwrap_or(&stdout).as_fd())?);
         let (report, childs_end) = UnixStream::pair()?;
@@ -127,9 +122,8 @@ impl Launcher {
             process::chroot(&*self.root)?;
             process::chdir(&*directory)?;
             let nothing = rustix::fs::open(c"/dev/null", OFlags::RDONLY, Mode::empty())?;
-            for (from, to) in
-                [stdin.as_ref().unwrap_or(&nothing), &stdout, &stderr].into_iter().zip(0..)
-            {
+            let streams = [stdin.as_ref().unwrap_or(&nothing), &stdout, &stderr];
+            for (from, to) in streams.into_iter().zip(0..) {
                 // SAFETY: this child never uses the supervisor's standard streams again.
                 check(unsafe { libc::dup2(from.as_raw_fd(), to) })?;
             }
@@ -271,7 +265,7 @@ fn reset_signals(ignored: u64) {
 }
 
 fn drop_capabilities() -> Result<(), Errno> {
-    for capability in (0..64).filter(|it| !KEPT_CAPABILITIES.contains(it)) {
+    for capability in (0..64).filter(|number| !KEPT_CAPABILITIES.contains(number)) {
         // SAFETY: this `prctl` takes numbers only.
         match check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) }) {
             Err(Errno::INVAL) => break,

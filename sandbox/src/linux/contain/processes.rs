@@ -46,7 +46,7 @@ impl Process {
     pub(crate) fn holds(&self, file: &Path) -> bool {
         let mut descriptors = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
         let line_end = [file.as_os_str().as_bytes(), b"\n"].concat();
-        descriptors.any(|it| fs::read_link(it.path()).is_ok_and(|target| target == file))
+        descriptors.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| target == file))
             || fs::read(self.folder.join("maps"))
                 .is_ok_and(|maps| memmem::find(&maps, &line_end).is_some())
     }

@@ -25,10 +25,9 @@ pub(super) fn build(config: &Config, scratch: &Scratch, privileged: bool) -> io:
     if let Workspace::InPlace(workspace) | Workspace::OnHost(workspace) = &config.workspace {
         let workspace = folder(workspace)?;
         if has_mounts_beneath(&workspace, &host_mounts) {
-            let workspace = workspace.display();
-            return Err(io::Error::other(format!(
-                "{workspace} has a mount inside, which an overlay hides"
-            )));
+            let cause =
+                format!("{} has a mount inside, which an overlay hides", workspace.display());
+            return Err(io::Error::other(cause));
         }
         if matches!(config.workspace, Workspace::OnHost(_)) {
             return super::host::build(config, workspace, &scratch.path, privileged, &host_mounts);
@@ -106,18 +105,8 @@ fn plan(config: &Config, scratch: &Path, privileged: bool) -> io::Result<Layout>
         mounts.push(Mount { at: std::path::absolute(at)?, real: folder(at)?, writable: None });
     }
     let (root, scratch) = (scratch.join("root"), scratch.to_owned());
-    let in_place = matches!(config.workspace, Workspace::InPlace(_));
-    Ok(Layout {
-        root,
-        scratch,
-        store,
-        volumes,
-        mounts,
-        workspace,
-        in_place,
-        on_host: false,
-        privileged,
-    })
+    let (in_place, on_host) = (matches!(config.workspace, Workspace::InPlace(_)), false);
+    Ok(Layout { root, scratch, store, volumes, mounts, workspace, in_place, on_host, privileged })
 }
 
 fn folder(path: &Path) -> io::Result<PathBuf> {
@@ -140,7 +129,7 @@ fn make_store(config: &Config, scratch: &Path, privileged: bool) -> io::Result<P
         lowers.push(workspace.clone());
     }
     let is_in_lower =
-        lowers.iter().flat_map(|it| it.canonicalize()).any(|it| store.starts_with(it));
+        lowers.iter().flat_map(|lower| lower.canonicalize()).any(|lower| store.starts_with(lower));
     if !takes_uppers || is_in_lower {
         mounts::tmpfs(&store)?;
     }
@@ -153,7 +142,7 @@ fn home(config: &Config, rootfs: &Path, layout: &Layout) -> Option<(PathBuf, Pat
     let host = folder(&rootfs.join(named)).ok()?;
     let at = Path::new("/").join(host.strip_prefix(rootfs).ok()?);
     let is_taken =
-        at.starts_with(&layout.workspace.at) || layout.mounts.iter().any(|it| it.at == at);
+        at.starts_with(&layout.workspace.at) || layout.mounts.iter().any(|mount| mount.at == at);
     let is_mappable = layout.privileged || Stat::of(&host).ok()??.shape.is_ours();
     (at.parent().is_some() && !is_taken && is_mappable).then_some((at, host))
 }
@@ -178,11 +167,8 @@ fn make_mount_point(layout: &Layout, at: &Path) -> io::Result<()> {
             Some(_) => Err(io::Error::other("it is a file or a symlink")),
             None => fs::create_dir(layout.seen(path)),
         }
-        .context(format_args!(
-            "cannot show a folder at {}: {}",
-            at.display(),
-            path.display()
-        ))?;
+        .context(path.display())
+        .context(format_args!("cannot show a folder at {}", at.display()))?;
     }
     Ok(())
 }
@@ -222,7 +208,7 @@ impl Mirror<'_> {
         let skeleton = self.skeleton.join(at.strip_prefix("/").unwrap_or(at));
         fs::create_dir_all(&skeleton)?;
         let beneath: Vec<_> =
-            self.layout.mounts.iter().flat_map(|it| it.at.strip_prefix(at)).collect();
+            self.layout.mounts.iter().flat_map(|mount| mount.at.strip_prefix(at)).collect();
         beneath.iter().try_for_each(|point| fs::create_dir_all(skeleton.join(point)))?;
         let lowers = &[host.to_owned(), skeleton];
         let overlay = Overlay { lowers, writes: None, privileged: self.layout.privileged };

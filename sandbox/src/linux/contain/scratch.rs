@@ -64,7 +64,7 @@ pub(super) fn clear_stale(own: &Scratch, workspace: Option<&Path>) -> io::Result
     let mut reports = Vec::new();
     for entry in fs::read_dir(own.path.parent().expect("it was made in a folder"))?.flatten() {
         let is_ours = is_scratch_folder(&entry.file_name())
-            && entry.metadata().is_ok_and(|it| it.is_dir() && it.uid() == geteuid().as_raw());
+            && entry.metadata().is_ok_and(|stat| stat.is_dir() && stat.uid() == geteuid().as_raw());
         if is_ours
             && let Ok(lock) = File::open(entry.path())
             && lock.try_lock().is_ok()

@@ -44,7 +44,9 @@ impl AsFd for OutputPipe {
 
 /// Stands in for a stdin whose content is not known yet. Reads are not traced, so it holds one byte
 /// that any read takes away.
-pub(crate) struct StdinProbe(OwnedFd);
+pub(crate) struct StdinProbe {
+    pub(super) reader: OwnedFd,
+}
 
 impl StdinProbe {
     /// `None` for /dev/null, which anyone may read.
@@ -55,16 +57,10 @@ impl StdinProbe {
             Input::Socket => UnixStream::pair().map(|(a, b)| (a.into(), b.into()))?,
         };
         rustix::io::write(writer, b"\n")?;
-        Ok(Some(Self(reader)))
+        Ok(Some(Self { reader }))
     }
 
     pub(crate) fn was_read(&self) -> io::Result<bool> {
-        Ok(rustix::io::ioctl_fionread(&self.0)? == 0)
-    }
-}
-
-impl AsFd for StdinProbe {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        Ok(rustix::io::ioctl_fionread(&self.reader)? == 0)
     }
 }

@@ -12,37 +12,33 @@ impl Speculation {
     /// Covers each writable mount with an overlay of its base.
     pub(super) fn mount(&self) -> io::Result<()> {
         let layout = &self.base.layout;
-        let writes = |volume: usize| self.folder.path().join(volume.to_string());
         let merged = |volume: usize| layout.scratch.join(format!("merged/{volume}"));
         for (volume, real) in layout.volumes.iter().enumerate() {
-            let upper = writes(volume).join("upper");
+            let writes = self.folder.path.join(volume.to_string());
+            let upper = writes.join("upper");
             fs::create_dir_all(&upper)?;
-            fs::create_dir(writes(volume).join("work"))?;
+            fs::create_dir(writes.join("work"))?;
             fs::create_dir_all(merged(volume))?;
             let parents =
                 self.base.chain.iter().rev().filter(|layer| layer.volumes.contains(&volume));
             let mut lowers: Vec<_> =
-                parents.map(|it| it.folder.path().join(format!("{volume}/upper"))).collect();
+                parents.map(|layer| layer.folder.path.join(format!("{volume}/upper"))).collect();
             let has_parents = !lowers.is_empty();
             lowers.extend(real.iter().cloned());
             if has_parents {
                 let lowest =
-                    listing_order::folder(self.folder.path()).join(format!("{volume}/upper"));
+                    listing_order::folder(&self.folder.path).join(format!("{volume}/upper"));
                 fs::create_dir_all(&lowest)?;
                 lowers.push(lowest);
             }
             // An overlay's root takes its attributes from the upper directory.
-            let shape = Stat::of(&lowers[0])?.map(|it| it.shape);
-            match shape.is_some_and(|it| layout.is_public_folder(it)) {
+            let shape = Stat::of(&lowers[0])?.map(|stat| stat.shape);
+            match shape.is_some_and(|shape| layout.is_public_folder(shape)) {
                 true => files::copy_attributes_but_owner(&lowers[0], &upper)?,
                 false => files::copy_attributes(&lowers[0], &upper, &files::xattrs(&lowers[0])?)?,
             }
-            let overlay = Overlay {
-                lowers: &lowers,
-                writes: Some(&writes(volume)),
-                privileged: layout.privileged,
-            };
-            overlay.mount(&merged(volume))?;
+            Overlay { lowers: &lowers, writes: Some(&writes), privileged: layout.privileged }
+                .mount(&merged(volume))?;
         }
         for mount in &layout.mounts {
             let at = layout.seen(&mount.at);

@@ -28,16 +28,21 @@ impl Layer {
         let (base, id, folder) = (&*speculation.base, speculation.id, speculation.folder.clone());
         let (ended, (changes, volumes, stamps, placed)) = (clock::now(), Default::default());
         let mut layer = Self { id, folder, changes, volumes, started, ended, stamps, placed };
-        if !trace.dependencies.iter().any(|it| it.writes.any()) && layer.is_blank(base)? {
+        if !trace.dependencies.iter().any(|dependency| dependency.writes.any())
+            && layer.is_blank(base)?
+        {
             return Ok(layer);
         }
-        let by_path: ByPath<'_> =
-            trace.dependencies.iter().map(|it| (it.path.as_path(), it)).collect();
+        let by_path: ByPath<'_> = trace
+            .dependencies
+            .iter()
+            .map(|dependency| (dependency.path.as_path(), dependency))
+            .collect();
         for mount in base.layout.writable() {
             layer.collect(base, &mount.at, &by_path, false)?;
         }
         git_index::check_git_indexes(&layer, base)?;
-        for dependency in trace.dependencies.iter().filter(|it| it.writes.any()) {
+        for dependency in trace.dependencies.iter().filter(|dependency| dependency.writes.any()) {
             layer.forget_if_unchanged(base, dependency)?;
         }
         let written = layer.changes.iter().filter(|(_, change)| change.is_write());
@@ -46,7 +51,8 @@ impl Layer {
         // A child mounts only the volumes that were written, so only those may count.
         let is_written = |volume| layer.volumes.contains(&volume);
         layer.changes.retain(|path, _| base.layout.volume_of(path).is_some_and(is_written));
-        let own = || layer.stamped().map(|(_, stat)| stat.modified).filter(|&it| layer.made(it));
+        let own =
+            || layer.stamped().map(|(_, stat)| stat.modified).filter(|&stamp| layer.made(stamp));
         layer.stamps = match trace.known_stamps.chosen {
             // The chosen time may be any reading of the clock during the run.
             Some(_) if !layer.changes.is_empty() => Some(trace.coarse_start..=ended),
@@ -59,7 +65,7 @@ impl Layer {
         let mut is_blank = true;
         for volume in 0..base.layout.volumes.len() {
             is_blank &=
-                files::entries(&self.folder.path().join(format!("{volume}/upper")))?.is_empty();
+                files::entries(&self.folder.path.join(format!("{volume}/upper")))?.is_empty();
         }
         Ok(is_blank)
     }
@@ -74,25 +80,22 @@ impl Layer {
         let upper = self.upper(&base.layout, path);
         let Some(stat) = Stat::of(&upper)? else { return Ok(()) };
         let dependency = by_path.get(path);
-        let writes = dependency.map_or(Writes::default(), |it| it.writes);
+        let writes = dependency.map_or(Writes::default(), |dependency| dependency.writes);
         let change = match stat.kind() {
             FileType::Directory => {
                 let is_mark =
                     |name: &[u8]| files::is_overlay_xattr(name) && name.ends_with(b".opaque");
-                let is_opaque = files::all_xattrs(&upper)?
-                    .iter()
-                    .any(|(name, value)| is_mark(name) && value == b"y");
-                let is_new = in_new || is_opaque || !dependency.is_some_and(|it| it.found.is_dir());
+                let xattrs = files::all_xattrs(&upper)?;
+                let is_opaque = xattrs.iter().any(|(name, value)| is_mark(name) && value == b"y");
+                let is_new = in_new
+                    || is_opaque
+                    || !dependency.is_some_and(|dependency| dependency.found.is_dir());
                 let sets_attributes = is_new || writes.attributes;
                 let sets_modified =
                     is_new || writes.times || (writes.entries && self.made(stat.modified));
-                Change::Directory(Directory {
-                    stat,
-                    is_opaque,
-                    is_new,
-                    sets_attributes,
-                    sets_modified,
-                })
+                let directory =
+                    Directory { stat, is_opaque, is_new, sets_attributes, sets_modified };
+                Change::Directory(directory)
             }
             FileType::RegularFile | FileType::Symlink => Change::File(stat),
             // Making devices is barred, so this is a whiteout.
@@ -123,16 +126,14 @@ impl Layer {
         };
         let only_opened =
             dependency.content && !(writes.named || writes.attributes || writes.times);
-        if !only_opened
-            || (new.shape, new.size, new.modified) != (old.shape, old.size, old.modified)
-        {
+        let looks_same = (new.shape, new.size, new.modified) == (old.shape, old.size, old.modified);
+        if !(only_opened && looks_same) {
             return Ok(());
         }
         let upper = self.upper(&base.layout, path);
         // A write through a mapping may not have moved the mtime.
-        if files::digest(&upper, new.kind()).ok()
-            == files::digest(&base.source(path, found), old.kind()).ok()
-        {
+        let new_digest = files::digest(&upper, new.kind()).ok();
+        if new_digest == files::digest(&base.source(path, found), old.kind()).ok() {
             let directory = upper.parent().expect("a file is in a directory");
             let modified = Stat::from(&directory.metadata()?).modified;
             fs::remove_file(&upper)?;

@@ -46,7 +46,7 @@ impl Speculation {
         }
         let output = self.execute(tracer)?;
         self.control.check()?;
-        limits::check_room(self.folder.path(), 0, Reason::ScratchFull)?;
+        limits::check_room(&self.folder.path, 0, Reason::ScratchFull)?;
         let trace = tracer.finish()?;
         let layer = Layer::read(self, &trace, started)?.into();
         let (base, command) = (self.base.clone(), self.command.clone());
@@ -134,7 +134,7 @@ impl Speculation {
     ) -> Result<[Vec<u8>; 2], Miss> {
         let limits = self.shared.config.limits;
         let root = &self.base.layout.root;
-        let mut monitor = LimitMonitor::new(limits, root, self.folder.path(), shell.pid);
+        let mut monitor = LimitMonitor::new(limits, root, &self.folder.path, shell.pid);
         let output_limit = (limits.output_mb.min(native::OUTPUT_LIMIT as u64 >> 20) << 20) as usize;
         let (mut bytes, mut pipes) =
             ([Vec::new(), Vec::new()], [Some(&shell.output), shell.errors.as_ref()]);

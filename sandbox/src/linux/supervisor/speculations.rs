@@ -77,7 +77,7 @@ impl Speculations {
     fn new_folder(&mut self) -> Arc<LayerFolder> {
         self.folders_made += 1;
         let path = self.layout.store.join(format!("layer-{}", self.folders_made));
-        LayerFolder::new(path, self.deleter.clone()).into()
+        LayerFolder { path, deleter: self.deleter.clone() }.into()
     }
 
     /// A restart follows an attempt that wrote too soon, so its thread first waits until it may write.

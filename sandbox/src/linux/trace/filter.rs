@@ -113,7 +113,9 @@ impl Filter {
             verdict(false),
         ]);
         let past_last = allowed.iter().max().map_or(0, |last| last + 1);
-        let mut runs = Vec::from_iter((0..=past_last).map(|it| (it as u32, allowed.contains(&it))));
+        let mut runs = Vec::from_iter(
+            (0..=past_last).map(|number| (number as u32, allowed.contains(&number))),
+        );
         runs.dedup_by_key(|(_, is_allowed)| *is_allowed);
         program.extend(search(&runs));
         Self { program, allowed }

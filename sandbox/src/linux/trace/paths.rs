@@ -275,7 +275,9 @@ impl<'a> Paths<'a> {
     pub(super) fn check_unchanged(&self) -> Result<(), Miss> {
         let dependencies =
             self.nodes.iter().filter(|node| node.is_writable).map(|node| &node.dependency);
-        for Dependency { path, real, found, .. } in dependencies.filter(|it| it.content) {
+        for Dependency { path, real, found, .. } in
+            dependencies.filter(|dependency| dependency.content)
+        {
             let placed = |layer: usize| self.base.chain[layer].placed.get()?.get(path);
             match (found.layer.map(placed), found.stat) {
                 (None, seen) if Stat::of(real)? != seen => {

@@ -26,7 +26,8 @@ impl Policy {
         };
         // Commands see the workspace at its mount point, but a user may name it where it lies.
         let absolute = |glob: &String| {
-            let in_source = source.as_ref().and_then(|it| Path::new(glob).strip_prefix(it).ok());
+            let in_source =
+                source.as_ref().and_then(|source| Path::new(glob).strip_prefix(source).ok());
             let path = match glob.strip_prefix("~/") {
                 Some(in_home) => Path::new(&home).join(in_home),
                 None => Path::new(&workspace).join(in_source.unwrap_or(glob.as_ref())),
@@ -34,9 +35,9 @@ impl Policy {
             PathBuf::from_iter(path.components()).to_string_lossy().into_owned()
         };
         // A program is also known by the path that symlinks lead to, as from /bin to /usr/bin.
-        let real = config.barred_programs.iter().filter(|it| it.starts_with('/'));
+        let real = config.barred_programs.iter().filter(|glob| glob.starts_with('/'));
         let real =
-            real.filter_map(|it| Some(globset::escape(fs::canonicalize(it).ok()?.to_str()?)));
+            real.filter_map(|path| Some(globset::escape(fs::canonicalize(path).ok()?.to_str()?)));
         Ok(Self {
             programs: compile(config.barred_programs.iter().cloned().chain(real))?,
             paths: compile(config.barred_paths.iter().map(absolute))?,

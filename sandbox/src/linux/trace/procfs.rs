@@ -15,35 +15,16 @@ pub(super) enum Proc<'a> {
     Status,
 }
 
+#[rustfmt::skip]
 const MACHINE_FILES: &[&str] = &[
-    "cgroups",
-    "cmdline",
-    "cpuinfo",
-    "filesystems",
-    "loadavg",
-    "meminfo",
-    "stat",
-    "swaps",
-    "sys",
-    "uptime",
-    "version",
-    "version_signature",
-    "vmstat",
+    "cgroups", "cmdline", "cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "swaps", "sys",
+    "uptime", "version", "version_signature", "vmstat",
 ];
 
+#[rustfmt::skip]
 const PROCESS_FILES: &[&str] = &[
-    "auxv",
-    "cgroup",
-    "cmdline",
-    "comm",
-    "coredump_filter",
-    "cpuset",
-    "environ",
-    "limits",
-    "loginuid",
-    "maps",
-    "stat",
-    "statm",
+    "auxv", "cgroup", "cmdline", "comm", "coredump_filter", "cpuset", "environ", "limits",
+    "loginuid", "maps", "stat", "statm",
 ];
 
 /// `parts` is the path after `/proc`. `follow` applies to its last part.
@@ -52,7 +33,7 @@ pub(super) fn classify<'a>(
     tid: u32,
     follow: bool,
 ) -> Result<Proc<'a>, Miss> {
-    let is_in = |names: &[&str], name: &[u8]| names.iter().any(|it| it.as_bytes() == name);
+    let is_in = |names: &[&str], name: &[u8]| names.iter().any(|known| known.as_bytes() == name);
     let link = |name: String, rest: &'a [&'a [u8]]| match follow || !rest.is_empty() {
         true => Proc::Link(format!("/proc/{tid}/{name}").into(), rest),
         false => Proc::Harmless,

@@ -111,13 +111,10 @@ fn wait_for_own() -> io::Result<(Pid, WaitStatus)> {
 }
 
 fn request(request: c_long, pid: Pid, data: c_int) -> io::Result<()> {
+    let data = c_long::from(data);
     // SAFETY: the requests passed here take a number, and touch none of our memory.
-    match unsafe {
-        libc::ptrace(request as _, pid.as_raw_pid(), ptr::null::<u8>(), c_long::from(data))
-    } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    let status = unsafe { libc::ptrace(request as _, pid.as_raw_pid(), ptr::null::<u8>(), data) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 fn registers(pid: Pid) -> Option<user_regs_struct> {

@@ -27,7 +27,7 @@ pub(super) enum StatBuffer {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Alteration {
+pub(super) enum Edit {
     ModeOrOwner,
     /// With the address of the attribute's name.
     Xattr(u64),
@@ -86,7 +86,7 @@ pub(super) enum Request {
         from: Name,
         to: Name,
     },
-    Alter(Name, Alteration),
+    Modify(Name, Edit),
     Lock(Name),
     /// With the address of a `timespec`, which is a deadline if a clock is given.
     Sleep(u64, Option<c_int>),
@@ -156,18 +156,18 @@ pub(super) fn decode(trap: &Trap) -> Request {
             Rename { from: at(a, b, false), to: at(c, d, false), exchange }
         }
         SYS_linkat => Link { from: at(a, b, has(e, AT_SYMLINK_FOLLOW)), to: at(c, d, false) },
-        SYS_fchmod | SYS_fchown => Alter(fd(a), Alteration::ModeOrOwner),
-        SYS_fchmodat => Alter(at(a, b, true), Alteration::ModeOrOwner),
-        FCHMODAT2 => Alter(unless_nofollow(d), Alteration::ModeOrOwner),
-        SYS_fchownat => Alter(unless_nofollow(e), Alteration::ModeOrOwner),
-        SYS_setxattr | SYS_removexattr => Alter(path(a, true), Alteration::Xattr(b)),
-        SYS_lsetxattr | SYS_lremovexattr => Alter(path(a, false), Alteration::Xattr(b)),
-        SYS_fsetxattr | SYS_fremovexattr => Alter(fd(a), Alteration::Xattr(b)),
+        SYS_fchmod | SYS_fchown => Modify(fd(a), Edit::ModeOrOwner),
+        SYS_fchmodat => Modify(at(a, b, true), Edit::ModeOrOwner),
+        FCHMODAT2 => Modify(unless_nofollow(d), Edit::ModeOrOwner),
+        SYS_fchownat => Modify(unless_nofollow(e), Edit::ModeOrOwner),
+        SYS_setxattr | SYS_removexattr => Modify(path(a, true), Edit::Xattr(b)),
+        SYS_lsetxattr | SYS_lremovexattr => Modify(path(a, false), Edit::Xattr(b)),
+        SYS_fsetxattr | SYS_fremovexattr => Modify(fd(a), Edit::Xattr(b)),
         SYS_utimensat => {
             let times = if c == 0 { NewTimes::Now } else { NewTimes::Timespecs(c) };
-            Alter(unless_nofollow(d), Alteration::Times(times))
+            Modify(unless_nofollow(d), Edit::Times(times))
         }
-        SYS_truncate => Alter(path(a, true), Alteration::Size),
+        SYS_truncate => Modify(path(a, true), Edit::Size),
         SYS_flock => Lock(fd(a)),
         SYS_fcntl if is_lock(b) => Lock(fd(a)),
         SYS_fcntl => Harmless,
@@ -218,8 +218,7 @@ fn legacy(trap: &Trap) -> Option<Request> {
     let [a, b, c, ..] = trap.args;
     let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
     let stat = |name| Stat { name, buffer: StatBuffer::Stat(b), allows_empty: false };
-    let times =
-        |address| Alteration::Times(if address == 0 { NewTimes::Now } else { NewTimes::Given });
+    let times = |address| Edit::Times(if address == 0 { NewTimes::Now } else { NewTimes::Given });
     Some(match trap.number {
         SYS_open => Open(path(a, true), b as c_int),
         SYS_creat => Open(path(a, true), O_CREAT | O_WRONLY | O_TRUNC),
@@ -234,10 +233,10 @@ fn legacy(trap: &Trap) -> Option<Request> {
         SYS_unlink | SYS_rmdir => Remove(path(a, false)),
         SYS_rename => Rename { from: path(a, false), to: path(b, false), exchange: false },
         SYS_link => Link { from: path(a, false), to: path(b, false) },
-        SYS_chmod | SYS_chown => Alter(path(a, true), Alteration::ModeOrOwner),
-        SYS_lchown => Alter(path(a, false), Alteration::ModeOrOwner),
-        SYS_utime | SYS_utimes => Alter(path(a, true), times(b)),
-        SYS_futimesat => Alter(Name { fd: a as c_int, address: b, follow: true }, times(c)),
+        SYS_chmod | SYS_chown => Modify(path(a, true), Edit::ModeOrOwner),
+        SYS_lchown => Modify(path(a, false), Edit::ModeOrOwner),
+        SYS_utime | SYS_utimes => Modify(path(a, true), times(b)),
+        SYS_futimesat => Modify(Name { fd: a as c_int, address: b, follow: true }, times(c)),
         SYS_inotify_init => Barred(Reason::Waits),
         _ => return None,
     })

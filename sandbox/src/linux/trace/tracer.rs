@@ -23,6 +23,7 @@ use crate::linux::base::Base;
 use crate::linux::clock::{self, Stamp};
 use crate::linux::files::Stat;
 use crate::linux::speculation::Speculation;
+use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason, Validator};
 
 pub(crate) struct Tracer<'a> {
@@ -51,7 +52,7 @@ pub(crate) struct Tracer<'a> {
 impl<'a> Tracer<'a> {
     pub(crate) fn new(speculation: &'a Speculation, started: Stamp) -> Result<Self, Miss> {
         let Speculation { shared, base, caller, folder, .. } = speculation;
-        let folder = folder.path();
+        let folder = &folder.path;
         let mut paths = Paths::new(base, &shared.policy, folder)?;
         // The shell enters the workspace before tracing starts, and an overlay's root is a copy
         // made before that. So these lookups come first.
@@ -85,9 +86,9 @@ impl<'a> Tracer<'a> {
             Request::Open(name, flags) => return self.open(trap, name, flags),
             Request::OpenHow(name, how) => {
                 // The fields of `open_how` are flags, mode and resolve.
-                if trap.read_word(how + 16)?.is_some_and(|it| it & libc::RESOLVE_IN_ROOT != 0) {
-                    return Err(Miss::new(Reason::UnknownSyscall, "openat2 with RESOLVE_IN_ROOT"));
-                }
+                let is_in_root =
+                    trap.read_word(how + 16)?.unwrap_or(0) & libc::RESOLVE_IN_ROOT != 0;
+                miss_if(is_in_root, Reason::UnknownSyscall, "openat2 with RESOLVE_IN_ROOT")?;
                 return self.open(trap, name, trap.read_word(how)?.unwrap_or(0) as _);
             }
             Request::Stat { name, buffer, allows_empty } => {
@@ -102,7 +103,7 @@ impl<'a> Tracer<'a> {
             Request::Remove(name) => self.remove(trap, name)?,
             Request::Rename { from, to, exchange } => self.rename(trap, from, to, exchange)?,
             Request::Link { from, to } => self.link(trap, from, to)?,
-            Request::Alter(name, alteration) => self.alter(trap, name, alteration)?,
+            Request::Modify(name, edit) => self.modify(trap, name, edit)?,
             Request::Lock(name) => self.lock(trap, name)?,
             Request::Sleep(time, clock) => self.sleep(trap, time, clock)?,
             Request::Connect { address, length } => self.connect(trap, address, length)?,
@@ -220,7 +221,8 @@ impl<'a> Tracer<'a> {
 
     /// What the speculation's own layer has at a path that the command has written.
     fn own_version(&self, id: Id) -> Option<Metadata> {
-        let dependency = Some(&self.paths[id].dependency).filter(|it| it.writes.any())?;
+        let dependency =
+            Some(&self.paths[id].dependency).filter(|dependency| dependency.writes.any())?;
         self.base.layout.upper(self.folder, &dependency.path)?.symlink_metadata().ok()
     }
 

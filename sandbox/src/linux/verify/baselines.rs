@@ -28,10 +28,11 @@ impl Baselines {
 
     pub(super) fn validate(&self, record: &Record) -> Result<(), Miss> {
         if self.validator == Validator::PathOverlap {
-            let is_used =
-                |path: &&Dependency| path.content || path.writes.opened || path.writes.named;
+            let is_used = |Dependency { content, writes, .. }: &&Dependency| {
+                *content || writes.opened || writes.named
+            };
             let mut used = record.trace.dependencies.iter().filter(is_used);
-            return match used.find(|it| !is_unwritten(record, it)) {
+            return match used.find(|dependency| !is_unwritten(record, dependency)) {
                 Some(dependency) => Err(Miss::at(Reason::StateChanged, &dependency.path)),
                 None => Ok(()),
             };
@@ -50,7 +51,7 @@ impl Baselines {
         let mounts = match self.validator {
             Validator::ContentHash => vec![&layout.workspace],
             Validator::RootHash => {
-                layout.writable().filter(|it| layout.overlay_parts(it).is_none()).collect()
+                layout.writable().filter(|mount| layout.overlay_parts(mount).is_none()).collect()
             }
             _ => return Ok(None),
         };
@@ -71,9 +72,8 @@ impl Baselines {
         let Some(stat) = found.stat else { return Ok(()) };
         if self.validator == Validator::RootHash {
             let xattrs = files::xattrs(&base.source(path, found))?;
-            hasher.update(
-                format!("{path:?} {:?} {} {xattrs:?}", stat.shape, stat.modified).as_bytes(),
-            );
+            let description = format!("{path:?} {:?} {} {xattrs:?}", stat.shape, stat.modified);
+            hasher.update(description.as_bytes());
         }
         if stat.is_dir() {
             for name in base.entries(path, found)?.keys() {

@@ -8,29 +8,31 @@ use rustix::fs::FileType;
 
 use crate::linux::record::Record;
 use crate::linux::storage;
+use crate::miss::miss_if;
 use crate::{Miss, Reason};
 
 pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
     if !record.trace.locks.is_empty() {
         // Each line names its file as major:minor:inode.
         let held = fs::read_to_string("/proc/locks")?;
-        if let Some((path, _)) =
-            record.trace.locks.iter().find(|(_, inode)| held.contains(&format!(":{inode} ")))
-        {
-            return Err(Miss::at(Reason::OutsideLock, path));
+        for (path, inode) in &record.trace.locks {
+            miss_if(held.contains(&format!(":{inode} ")), Reason::OutsideLock, path.display())?;
         }
     }
     // A commit replaces files by renaming, which would leave a writer writing to the old one. And
     // where the command wrote in place, a reader such as `tail -f` would never see it.
-    let replaced = record.trace.dependencies.iter().filter(|it| {
-        it.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
-            && record.layer.changes.contains_key(&it.path)
+    let replaced = record.trace.dependencies.iter().filter(|dependency| {
+        dependency.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
+            && record.layer.changes.contains_key(&dependency.path)
     });
     for dependency in replaced {
         let is_in_place = dependency.writes.opened && !dependency.writes.named;
-        if is_open(&dependency.real, if is_in_place { libc::F_WRLCK } else { libc::F_RDLCK }) {
-            return Err(Miss::at(Reason::OutsideWriter, &dependency.path));
-        }
+        let lease = if is_in_place { libc::F_WRLCK } else { libc::F_RDLCK };
+        miss_if(
+            is_open(&dependency.real, lease),
+            Reason::OutsideWriter,
+            dependency.path.display(),
+        )?;
     }
     Ok(())
 }

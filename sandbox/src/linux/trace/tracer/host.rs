@@ -73,13 +73,13 @@ impl Tracer<'_> {
 
     /// No program gains privileges here.
     pub(super) fn execute_as_on_host(&self, id: Id) -> Result<(), Miss> {
-        let mode = self.paths[id].dependency.found.stat.map_or(0, |it| it.shape.mode);
+        let mode = self.paths[id].dependency.found.stat.map_or(0, |stat| stat.shape.mode);
         self.refuse_if(|| mode & (libc::S_ISUID | libc::S_ISGID) != 0, self.path(id).display())
     }
 
     /// Neither a link nor a rename leads from one overlay to another.
     pub(super) fn move_as_on_host(&self, from: Id, to: Id) -> Result<(), Miss> {
-        let mount = |id| self.base.layout.mount_of(self.path(id)).map(|it| &it.at);
+        let mount = |id| self.base.layout.mount_of(self.path(id)).map(|mount| &mount.at);
         self.refuse_if(|| mount(from) != mount(to), self.path(to).display())
     }
 
@@ -99,8 +99,8 @@ impl Tracer<'_> {
             // The caller may be in the group that 0 names.
             HostRequest::Signal(pid) => !self.is_own_process(pid),
             HostRequest::Limit { pid, resource, new } => {
-                let known = RESOURCES.iter().find(|it| **it as u32 == resource);
-                let ours = known.map_or(0, |&it| getrlimit(it).maximum.unwrap_or(u64::MAX));
+                let known = RESOURCES.iter().find(|known| **known as u32 == resource);
+                let ours = known.map_or(0, |&known| getrlimit(known).maximum.unwrap_or(u64::MAX));
                 pid != 0 || (new != 0 && trap.read_word(new + 8)?.is_some_and(|hard| hard > ours))
             }
         };
@@ -119,5 +119,5 @@ impl Tracer<'_> {
 }
 
 fn runs(trap: &Trap, program: &str) -> bool {
-    std::fs::read_link(format!("/proc/{}/exe", trap.tid)).is_ok_and(|it| it.ends_with(program))
+    std::fs::read_link(format!("/proc/{}/exe", trap.tid)).is_ok_and(|exe| exe.ends_with(program))
 }

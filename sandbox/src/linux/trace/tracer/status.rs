@@ -34,7 +34,7 @@ impl Tracer<'_> {
             if self.first_write.is_none() && !self.has_opened_directory {
                 return Ok(Answer::Continue);
             }
-            let is_merged = |it: std::fs::Metadata| it.is_dir() && it.nlink() == 1;
+            let is_merged = |file: std::fs::Metadata| file.is_dir() && file.nlink() == 1;
             if !(self.has_merged_directory_open && link.metadata().is_ok_and(is_merged)) {
                 return self.stat_own(trap, buffer, &link, AtFlags::empty(), None);
             }
@@ -91,7 +91,9 @@ impl Tracer<'_> {
         let lets_owner_in = |id: Id| {
             let dependency = &self.paths[id].dependency;
             let mode = match dependency.writes.attributes || self.paths.may_be_replaced(id) {
-                true => self.base.layout.seen(&dependency.path).metadata().ok().map(|it| it.mode()),
+                true => {
+                    self.base.layout.seen(&dependency.path).metadata().ok().map(|now| now.mode())
+                }
                 false => dependency.found.stat.map(|stat| stat.shape.mode),
             };
             mode.is_some_and(|mode| mode & libc::S_IXUSR != 0)

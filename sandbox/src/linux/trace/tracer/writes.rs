@@ -11,7 +11,7 @@ use crate::linux::dependency::Dependency;
 use crate::linux::storage::{self, Blocks};
 use crate::linux::trace::listener::Trap;
 use crate::linux::trace::paths::Id;
-use crate::linux::trace::syscalls::{Alteration, Name};
+use crate::linux::trace::syscalls::{Edit, Name};
 use crate::linux::{files, limits};
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason};
@@ -22,9 +22,8 @@ impl Tracer<'_> {
         let (dependency, layout) = (&self.paths[id].dependency, &self.base.layout);
         if dependency.content && !dependency.writes.opened && !dependency.writes.named {
             let file = layout.seen(&dependency.path);
-            if processes(&layout.root)?.iter().any(|process| process.holds(&file)) {
-                return Err(Miss::at(Reason::OpenFile, &dependency.path));
-            }
+            let is_held = processes(&layout.root)?.iter().any(|process| process.holds(&file));
+            miss_if(is_held, Reason::OpenFile, dependency.path.display())?;
         }
         self.begin_write(id)?;
         // Once it is open, a file can be cut short by a call that is not traced.
@@ -74,20 +73,16 @@ impl Tracer<'_> {
         to: Name,
         exchange: bool,
     ) -> Result<(), Miss> {
-        let (Some(from), Some(to)) =
-            (self.find_to_write(trap, from)?, self.find_to_write(trap, to)?)
-        else {
-            return Ok(());
-        };
+        let (from, to) = (self.find_to_write(trap, from)?, self.find_to_write(trap, to)?);
+        let (Some(from), Some(to)) = (from, to) else { return Ok(()) };
         if self.paths.kind_now(from)?.is_none() {
             return Ok(());
         }
         self.move_as_on_host(from, to)?;
         for moved in [from, to].into_iter().take(1 + usize::from(exchange)) {
             // Overlayfs refuses to rename a directory that a lower layer has.
-            if self.paths[moved].dependency.found.is_dir() {
-                return Err(Miss::at(Reason::DirectoryRename, self.path(moved)));
-            }
+            let is_in_base = self.paths[moved].dependency.found.is_dir();
+            miss_if(is_in_base, Reason::DirectoryRename, self.path(moved).display())?;
             self.copy_up(moved)?;
         }
         self.discard_own_version(to);
@@ -107,29 +102,26 @@ impl Tracer<'_> {
         self.make(trap, to)
     }
 
-    pub(super) fn alter(
-        &mut self,
-        trap: &Trap,
-        name: Name,
-        alteration: Alteration,
-    ) -> Result<(), Miss> {
+    pub(super) fn modify(&mut self, trap: &Trap, name: Name, edit: Edit) -> Result<(), Miss> {
         let Some(id) = self.find_to_write(trap, name)? else { return Ok(()) };
         let Some(kind) = self.paths.kind_now(id)? else { return Ok(()) };
-        if let Alteration::Xattr(name) = alteration
+        if let Edit::Xattr(name) = edit
             && let Some(name) = trap.read_string(name)?
         {
-            if files::is_overlay_xattr(&name) {
-                return Err(Miss::at(Reason::OverlayAttribute, self.path(id)));
-            }
+            miss_if(
+                files::is_overlay_xattr(&name),
+                Reason::OverlayAttribute,
+                self.path(id).display(),
+            )?;
             self.set_xattr_as_on_host(&name)?;
         }
-        if matches!(alteration, Alteration::Size) {
+        if matches!(edit, Edit::Size) {
             return self.open_for_writing(id, false);
         }
         self.change_as_on_host(id)?;
         self.begin_write(id)?;
-        let sets_times = matches!(alteration, Alteration::Times(_));
-        if let Alteration::Times(times) = alteration {
+        let sets_times = matches!(edit, Edit::Times(_));
+        if let Edit::Times(times) = edit {
             self.set_times(trap, id, times)?;
         }
         // A file is copied up whole. A directory keeps only its attributes, or the time left out.
@@ -211,9 +203,8 @@ impl Tracer<'_> {
                 stat.shape.is_ours()
                     || (self.base.layout.is_public_folder(stat.shape) && self.is_mount_point(id))
             });
-            if !self.base.layout.privileged && !is_mapped {
-                return Err(Miss::at(Reason::ForeignOwner, self.path(id)));
-            }
+            let is_foreign = !self.base.layout.privileged && !is_mapped;
+            miss_if(is_foreign, Reason::ForeignOwner, self.path(id).display())?;
             self.paths[id].is_copied_up = true;
         }
         self.has_merged_directory_open |= self.has_opened_directory;
