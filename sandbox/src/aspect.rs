@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The kinds of dependency.
+/// A property of a path that a speculation relied on. Each is one kind of dependency.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Aspect {
@@ -10,11 +10,12 @@ pub enum Aspect {
     Lookup,
     /// Where a symlink points.
     Target,
-    /// What a write keeps besides: extended attributes, and a file's link count.
+    /// What a write leaves unchanged besides the bytes: extended attributes, and a file's link
+    /// count.
     Attributes,
     /// A file's bytes.
     Content,
-    /// All that `stat` tells.
+    /// Everything that `stat` returns.
     Metadata,
     /// A directory's names and their kinds.
     Entries,

@@ -1,4 +1,4 @@
-//! What a command inherits from the program that starts it.
+//! Describes what a command inherits from the program that starts it.
 
 use std::path::PathBuf;
 
@@ -8,22 +8,25 @@ use serde::{Deserialize, Serialize};
 use crate::Config;
 use crate::linux::RESOURCES;
 
+/// The process state that a command starts with, which a speculation has to reproduce.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
-    /// A path, or a name to look for in `PATH`.
+    /// The shell's path, or a name to look for in `PATH`.
     pub shell: String,
     pub directory: PathBuf,
     pub variables: Vec<(String, String)>,
-    /// `None` leaves the supervisor's.
+    /// With `None`, the command inherits the supervisor's umask.
     pub umask: Option<u32>,
-    /// The soft and hard limit of each resource. With none, the supervisor's stay.
+    /// The soft and hard limit of each resource, in the order of [`Caller::own_limits`]. If the
+    /// list is empty, the command inherits the supervisor's limits.
     pub limits: Vec<(Option<u64>, Option<u64>)>,
-    /// Bit N - 1 stands for signal N.
+    /// The signals that are ignored. Bit N - 1 stands for signal N.
     pub ignored_signals: u64,
     pub input: Input,
-    /// As a speculation does. /dev/null counts as one.
+    /// Whether stdout and stderr are pipes, as they are in a speculation. /dev/null counts as a
+    /// pipe.
     pub writes_to_pipes: bool,
-    /// stdout and stderr are one stream.
+    /// Whether stdout and stderr are one stream.
     pub merges_errors: bool,
 }
 
@@ -36,14 +39,15 @@ pub enum Input {
 }
 
 impl Caller {
-    /// This process's resource limits.
+    /// Returns this process's resource limits. The list is empty on systems other than Linux.
     pub fn own_limits() -> Vec<(Option<u64>, Option<u64>)> {
         RESOURCES.map(getrlimit).map(|limit| (limit.current, limit.maximum)).into()
     }
 
-    /// The sandbox itself, where no other program starts its commands.
+    /// Returns the default caller, for commands that no other program starts.
     pub(crate) fn of(config: &Config) -> Self {
-        // Given these two, bash would stat their directories and so depend on their mtimes.
+        // If these two variables were set, bash would stat their directories, and every command
+        // would depend on those mtimes.
         let mut variables = Vec::from_iter(config.variables.clone());
         variables.retain(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
         Self {
@@ -59,13 +63,13 @@ impl Caller {
         }
     }
 
-    /// The folders of `PATH`, in order.
+    /// Returns the folders of `PATH`, in order.
     pub(crate) fn search_path(&self) -> impl Iterator<Item = &str> {
         let path = self.variables.iter().find(|(name, _)| name == "PATH");
         path.map_or("", |(_, value)| value).split(':')
     }
 
-    /// Where the shell may be, in the order in which to try.
+    /// Returns the paths at which the shell may be, in the order in which to try them.
     pub(crate) fn shells(&self) -> Vec<String> {
         if self.shell.contains('/') {
             return vec![self.shell.clone()];

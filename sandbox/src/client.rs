@@ -1,4 +1,4 @@
-//! The handle that a program holds on its supervisor.
+//! Starts a supervisor process, and sends it a program's requests.
 
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -11,6 +11,7 @@ use crate::protocol::{self, Message, Reply, Request};
 use crate::startup::{SUPERVISE, would_rerun_main};
 use crate::{Caller, Config, Event, Miss, Survey};
 
+/// A failure of the sandbox itself. A speculation that cannot be used is a [`Miss`] instead.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -20,24 +21,28 @@ pub enum Error {
     Unreachable(#[from] io::Error),
 }
 
-/// Proof that a speculation passed verification. [`Sandbox::commit`] consumes it, and any real
-/// command or other verification in between voids it.
+/// Proof that a speculation passed verification. [`Sandbox::commit`] consumes the proof. A real
+/// command or another verification before the commit makes it invalid.
 #[must_use]
 #[derive(Debug)]
 pub struct Verified {
     id: u64,
 }
 
-/// A contained workspace in which commands run natively or early. Dropping it, or dying, ends
-/// every process and mount and removes the scratch folder.
+/// A contained workspace in which commands run natively or early. When the sandbox is dropped or
+/// the program dies, all its processes and mounts end and its scratch folder is removed.
 pub struct Sandbox {
     supervisor: Child,
     replies: Receiver<Reply>,
 }
 
 impl Sandbox {
-    /// `on_event` is called on another thread. If a crash cut a commit short in a shared workspace,
-    /// this deals with it first, and says on stderr what it did.
+    /// Starts a sandbox. `on_event` is called on another thread. If a crash interrupted a commit in
+    /// a shared workspace, the sandbox first recovers it, and says on stderr what it did.
+    ///
+    /// This fails on systems other than Linux. It also fails if [`Config::supervisor`] is the
+    /// running program, and that program has not called
+    /// [`supervise_if_asked`](crate::supervise_if_asked).
     pub fn start(config: Config, on_event: impl Fn(Event) + Send + 'static) -> Result<Self, Error> {
         if !cfg!(target_os = "linux") {
             return Err(Error::Failed("the sandbox needs Linux".into()));
@@ -51,7 +56,8 @@ impl Sandbox {
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            // Out of reach of Ctrl-C, so that it lives to clean up once its stdin closes.
+            // Its own process group keeps Ctrl-C from the supervisor, which has to survive and
+            // clean up when its stdin closes.
             .process_group(0)
             .spawn()?;
         let stdout = supervisor.stdout.take().expect("stdout is piped");
@@ -62,20 +68,21 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Runs a command natively, and reports [`Event::Ran`]. One runs at a time. `ahead` says that
-    /// no model latency separated it from the step before.
+    /// Runs a command natively, and reports [`Event::Ran`]. Only one such command runs at a time.
+    /// `ahead` says that no model latency separated the command from the step before.
     pub fn run(&self, command: &str, ahead: bool) -> Result<(), Error> {
         self.send(&Request::Run { command: command.into(), ahead })
     }
 
     /// Runs a command on a fork, and reports [`Event::Speculated`]. The fork shows the writes of
-    /// `parents`, oldest first, as far as they are finished and neither committed nor discarded.
+    /// those `parents` that are finished and neither committed nor discarded. List them oldest
+    /// first.
     pub fn speculate(&self, id: u64, command: &str, parents: &[u64]) -> Result<(), Error> {
         let (command, parents) = (command.into(), parents.into());
         self.send(&Request::Speculate { id, command, parents, caller: None })
     }
 
-    /// The same, started as another program would start it.
+    /// Works like [`Sandbox::speculate`], but starts the command as `caller` would start it.
     pub fn speculate_for(
         &self,
         caller: Caller,
@@ -92,7 +99,8 @@ impl Sandbox {
         self.send(&Request::NoteOutsideStep)
     }
 
-    /// Lets a running speculation go before the others, while the actor waits for no command.
+    /// Raises a running speculation's priority above the others' while the actor waits for no
+    /// command.
     pub fn favour(&self, id: u64) -> Result<(), Error> {
         self.send(&Request::Favour(id))
     }
@@ -102,31 +110,35 @@ impl Sandbox {
         self.send(&Request::Promote(id))
     }
 
+    /// Stops a speculation if it is running, and drops its writes.
     pub fn discard(&self, id: u64) -> Result<(), Error> {
         self.send(&Request::Discard(id))
     }
 
-    /// Whether a finished speculation's dependencies hold now. A hint: it permits no commit.
+    /// Checks whether a finished speculation's dependencies hold now. The answer is only a hint,
+    /// and does not permit a commit.
     pub fn check(&self, id: u64) -> Result<Result<(), Miss>, Error> {
         self.ask_verdict(&Request::Check(id))
     }
 
+    /// Checks that a finished speculation may be committed now, and returns the proof.
     pub fn verify(&self, id: u64) -> Result<Result<Verified, Miss>, Error> {
         Ok(self.ask_verdict(&Request::Verify(id))?.map(|()| Verified { id }))
     }
 
-    /// Applies a speculation's writes. On a miss nothing has changed. `ahead` is as in `run`.
+    /// Applies a speculation's writes. After a miss, nothing has changed. `ahead` means the same as
+    /// in [`Sandbox::run`].
     pub fn commit(&self, verified: Verified, ahead: bool) -> Result<Result<(), Miss>, Error> {
         self.ask_verdict(&Request::Commit { id: verified.id, ahead })
     }
 
-    /// Whether a process of a native command is alive, in the background too.
+    /// Whether any process of a native command is alive, including one in the background.
     pub fn has_processes(&self) -> Result<bool, Error> {
         Ok(matches!(self.ask(&Request::HasProcesses)?, Reply::HasProcesses(true)))
     }
 
-    /// How the writable folders differ from what the first survey found. The files that differ are
-    /// copied into the folder `copies`, which several sandboxes may share.
+    /// Reports how the writable folders differ from what the first survey found. The files that
+    /// differ are copied into the folder `copies`, which several sandboxes may share.
     pub fn survey(&self, copies: &Path) -> Result<Survey, Error> {
         match self.ask(&Request::Survey { copies: std::path::absolute(copies)? })? {
             Reply::Survey(survey) => Ok(survey),
@@ -134,7 +146,8 @@ impl Sandbox {
         }
     }
 
-    /// Brings a sandbox in which nothing has run to a [`Survey::snapshot`] of one that started alike.
+    /// Applies a [`Survey::snapshot`]. No command may have run in this sandbox yet, and it must
+    /// have started from the same files as the one that took the snapshot.
     pub fn restore(&self, snapshot: &Path) -> Result<(), Error> {
         self.ask(&Request::Restore(snapshot.into())).map(drop)
     }

@@ -1,4 +1,4 @@
-//! What a sandbox is started with.
+//! Holds the settings that a sandbox is started with.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,21 +7,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::Aspect;
 
+/// The settings of one sandbox. Start from [`Config::new`], and change the fields that you need.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Config {
     pub workspace: Workspace,
-    /// Where commands see the workspace, and start.
+    /// The path at which commands see the workspace, which is also their working directory.
     pub mount_point: PathBuf,
     /// The tree that is shown read-only as `/`.
     pub rootfs: PathBuf,
-    /// Host folders shown read-only at their own paths, even under `/tmp` or with another `rootfs`.
+    /// Host folders that are shown read-only at their own paths, even under `/tmp` or with another
+    /// `rootfs`.
     pub read_only: Vec<PathBuf>,
     /// The commands' whole environment.
     pub variables: BTreeMap<String, String>,
-    /// The folder that scratch folders are made in, and stale ones recovered from.
+    /// The folder in which scratch folders are made, and in which stale ones are cleaned up.
     pub scratch: PathBuf,
-    /// A program that calls [`supervise_if_asked`](crate::supervise_if_asked) first.
+    /// A program that calls [`supervise_if_asked`](crate::supervise_if_asked) first in `main`. The
+    /// default is the running program.
     pub supervisor: PathBuf,
     pub limits: Limits,
     pub validator: Validator,
@@ -29,12 +32,14 @@ pub struct Config {
     pub barred_programs: Vec<String>,
     /// Globs on paths that no speculation may look at. Relative ones start at the workspace.
     pub barred_paths: Vec<String>,
-    /// Keep the writes of different turns in different seconds, as a model's latency does in a serial
-    /// run. Python and rsync cannot tell two versions of one size and second apart.
+    /// Whether to keep the writes of different turns in different seconds, as a model's latency
+    /// does in a serial run. Python and rsync cannot tell two versions of a file apart if their
+    /// sizes and seconds are equal.
     pub pace_writes: bool,
-    /// Real commands share the host's network. Speculations never do.
+    /// Whether real commands share the host's network. Speculations never do.
     pub has_network: bool,
-    /// Turn address randomisation off, so that a command prints the same addresses in every run.
+    /// Whether to turn address randomisation off, so that a command prints the same addresses in
+    /// every run.
     pub fixes_addresses: bool,
 }
 
@@ -59,20 +64,22 @@ impl Config {
     }
 }
 
+/// The files that commands work on.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Workspace {
     Empty,
-    /// A private copy of this folder, which ends with the sandbox.
+    /// Commands work on a private copy of this folder, which is removed with the sandbox.
     CopyOf(PathBuf),
-    /// This very folder, which other programs may be using too.
+    /// Commands work in this folder itself, which other programs may be using too.
     InPlace(PathBuf),
-    /// The same, where real commands run outside the sandbox. Speculations see the host's own home
-    /// and temporary folders, and are committed to those.
+    /// Works like `InPlace`, but real commands run outside the sandbox. Speculations see the host's
+    /// own home and temporary folders, and are committed to those.
     OnHost(PathBuf),
 }
 
-/// A speculation that passes a limit is discarded. Only `seconds` binds real commands too.
+/// The resources that a speculation may use. One that exceeds a limit is discarded. Only `seconds`
+/// applies to real commands too.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -80,7 +87,7 @@ pub struct Limits {
     pub seconds: f64,
     pub memory_mb: u64,
     pub disk_mb: u64,
-    /// Threads count too.
+    /// The most processes that may be alive at once, counting each thread as one.
     pub processes: u64,
     pub output_mb: u64,
 }
@@ -91,20 +98,23 @@ impl Default for Limits {
     }
 }
 
-/// When a finished speculation counts as fresh. Only `Traced` is sound; the rest are for comparison.
+/// The rule that decides whether a finished speculation is still valid. Only `Traced` is sound, and
+/// the others exist for comparison.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Validator {
-    /// Every traced dependency holds.
+    /// A speculation is valid if every traced dependency holds.
     Traced,
-    /// The same, blind to one kind, to show that the kind is needed.
+    /// Works like `Traced` but ignores one kind of dependency, to show that this kind is needed.
     TracedWithout(Aspect),
-    /// Always.
+    /// Every speculation is valid.
     CallOnly,
-    /// The workspace's files have the paths and bytes that they had at the fork.
+    /// A speculation is valid if the workspace's files have the paths and bytes that they had at
+    /// the fork.
     ContentHash,
-    /// The workspace and the temporary folders are wholly as they were at the fork.
+    /// A speculation is valid if the workspace and the temporary folders are exactly as they were
+    /// at the fork.
     RootHash,
-    /// No file that it read or wrote has been written since.
+    /// A speculation is valid if no file that it read or wrote has been written since.
     PathOverlap,
 }

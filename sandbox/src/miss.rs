@@ -1,4 +1,4 @@
-//! Why a speculation is not served.
+//! Lists the reasons for which a speculation is not served.
 
 use std::fmt::Display;
 use std::io;
@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Aspect;
 
+/// The rejection of a speculation. The caller then runs the command natively.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Miss {
     pub reason: Reason,
-    /// The path, system call or figure that shows it.
+    /// The path, system call or figure that caused the miss.
     pub evidence: String,
 }
 
@@ -25,7 +26,8 @@ impl Miss {
         Self::new(reason, path.display())
     }
 
-    /// A commit that fails before its first lasting change leaves the call to run natively.
+    /// Converts the error of a commit that failed before its first lasting change, so that the call
+    /// can still run natively.
     pub(crate) fn of_commit(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
@@ -41,7 +43,8 @@ pub(crate) fn miss_if(condition: bool, reason: Reason, evidence: impl Display) -
     if condition { Err(Miss::new(reason, evidence)) } else { Ok(()) }
 }
 
-/// The sandbox's own failure is never served: the command runs natively instead.
+/// A speculation during which the sandbox itself failed is never served. The command runs natively
+/// instead.
 impl From<io::Error> for Miss {
     fn from(error: io::Error) -> Self {
         Self::new(Reason::SandboxFailure, error)
@@ -54,7 +57,7 @@ impl From<rustix::io::Errno> for Miss {
     }
 }
 
-/// docs/sandbox.md explains each one.
+/// The cause of a [`Miss`]. docs/sandbox.md explains each one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason {
@@ -101,7 +104,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// The name in audit logs.
+    /// Returns the name that audit logs use for this reason.
     pub fn name(self) -> &'static str {
         match self {
             Self::Stale(Aspect::Lookup) => "stale_lookup",
@@ -152,7 +155,7 @@ impl Reason {
         }
     }
 
-    /// Whether the same command may well succeed on a fresh fork.
+    /// Whether the cause is temporary, so that the same command may well succeed on a fresh fork.
     pub fn is_passing(self) -> bool {
         matches!(
             self,

@@ -1,4 +1,5 @@
-//! The JSON lines between a `Sandbox` and its supervisor. Both ends are one build, so no version.
+//! Defines the JSON lines that a `Sandbox` and its supervisor exchange. Both ends come from one
+//! build, so the protocol has no version.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -40,23 +41,27 @@ pub(crate) enum Reply {
     Failed(String),
 }
 
-/// What a sandbox reports when it happens.
+/// Something that a sandbox reports as soon as it happens.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
+    /// A native command has ended.
     Ran(Output),
+    /// The speculation with this id has ended.
     Speculated(u64, Result<Finished, Miss>),
     /// The supervisor cannot go on.
     Failed(String),
 }
 
+/// What a command printed, and how it ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Output {
-    /// stdout and stderr as they came down one pipe, as lossy UTF-8.
+    /// The command's stdout and stderr, in the order in which they reached one pipe, as lossy
+    /// UTF-8.
     pub text: String,
-    /// stderr alone, and `text` stdout alone, for a caller that keeps them apart.
+    /// The command's stderr, if the caller keeps the streams apart. `text` then holds only stdout.
     pub errors: String,
-    /// 128 + N for signal N, and 124 for a time-out.
+    /// The exit code is 128 + N after signal N, and 124 after a time-out.
     pub exit_code: i32,
 }
 
@@ -66,11 +71,12 @@ impl Output {
     }
 }
 
+/// A speculation that ran to its end, and can now be verified.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finished {
     pub output: Output,
-    /// The parents whose writes it saw.
+    /// The parents whose writes the speculation saw.
     pub read_from: Vec<u64>,
     pub wrote: bool,
 }

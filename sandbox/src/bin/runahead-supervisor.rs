@@ -1,4 +1,4 @@
-//! A supervisor for programs that cannot call `supervise_if_asked` themselves, such as tests.
+//! Serves as the supervisor for programs that cannot call `supervise_if_asked`, such as tests.
 
 fn main() -> std::process::ExitCode {
     runahead_sandbox::supervise_if_asked();

@@ -1,4 +1,5 @@
-//! The state that a speculation starts from: the real files, under the layers of its parents.
+//! Looks paths up in the state that a speculation starts from, which is the real files under the
+//! layers of its parents.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use crate::linux::layer::{Change, Layer};
 
 pub(crate) struct Base {
     pub(crate) layout: Arc<Layout>,
-    /// Oldest first.
+    /// The parents' layers, oldest first.
     pub(crate) chain: Vec<Arc<Layer>>,
 }
 
@@ -19,9 +20,10 @@ pub(crate) struct Base {
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Found {
     pub(crate) stat: Option<Stat>,
-    /// The layer that decided it, or `None` for the real files.
+    /// The index of the layer that decided the lookup, or `None` if the real files did.
     pub(crate) layer: Option<usize>,
-    /// For a directory: the oldest layer that shows in it, or `None` if the real one shows too.
+    /// For a directory, this is the oldest layer whose entries show in it, or `None` if the real
+    /// directory's entries show too.
     pub(crate) lowest_layer: Option<usize>,
 }
 
@@ -32,7 +34,7 @@ impl Found {
 }
 
 impl Base {
-    /// Looks `path` up as overlayfs would, given the `floor` of its directory.
+    /// Looks `path` up as overlayfs would, given the `lowest_layer` of its directory.
     pub(crate) fn lookup(
         &self,
         path: &Path,
@@ -81,12 +83,12 @@ impl Base {
         Ok(entries)
     }
 
-    /// The newest mtime that a parent has given a file.
+    /// Returns the newest mtime that a parent has given a file.
     pub(crate) fn last_write(&self) -> Stamp {
         self.chain.iter().filter_map(|layer| Some(*layer.stamps.as_ref()?.end())).max().unwrap_or(0)
     }
 
-    /// Where the file that a lookup found can be read.
+    /// Returns the path at which the supervisor can read the file that a lookup found.
     pub(crate) fn source(&self, path: &Path, found: &Found) -> PathBuf {
         let upper = |index: usize| self.layout.upper(&self.chain[index].folder.path, path);
         found.layer.and_then(upper).unwrap_or_else(|| self.layout.real(path))

@@ -1,11 +1,11 @@
-//! Time as file stamps see it.
+//! Reads and waits on the clocks from which the kernel takes file timestamps.
 
 use std::thread;
 use std::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
-/// Nanoseconds since 1970.
+/// A timestamp in nanoseconds since 1970.
 pub(crate) type Stamp = i128;
 
 pub(crate) const SECOND: Stamp = 1_000_000_000;
@@ -18,7 +18,8 @@ pub(crate) fn monotonic_now() -> Stamp {
     read(ClockId::Monotonic)
 }
 
-/// The least stamp that the kernel could give a write now. It trails `now` by up to a tick.
+/// Returns the earliest stamp that the kernel could give a write now. It lags `now` by up to one
+/// timer tick.
 pub(crate) fn coarse_now() -> Stamp {
     read(ClockId::RealtimeCoarse)
 }

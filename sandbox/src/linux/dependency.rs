@@ -1,4 +1,4 @@
-//! What a speculation relied on about one path, as it was in the base.
+//! Records what a speculation relied on about one path, as that path was in the base.
 
 use std::fs;
 use std::io;
@@ -11,14 +11,16 @@ use crate::linux::base::{Base, Found};
 use crate::linux::clock;
 use crate::linux::files::{self, Entries, Xattrs};
 
-/// Every path that a command looked up has one. It is filled in *before* the command's system call
-/// goes on, so a change that the command could have seen is a change since the record.
+/// Every path that a command looked up has a dependency. It is filled in *before* the command's
+/// system call continues, so any change that the command could have seen is a change since this
+/// record.
 #[derive(Default)]
 pub(crate) struct Dependency {
     pub(crate) path: PathBuf,
     pub(crate) real: PathBuf,
     pub(crate) found: Found,
-    /// The base has no directory above it, so the lookup of an ancestor says it all.
+    /// The path's parent is not a directory in the base, so the lookup of an ancestor already
+    /// covers this path.
     pub(crate) has_no_parent: bool,
     pub(crate) target: Option<PathBuf>,
     pub(crate) attributes: Option<Xattrs>,
@@ -32,7 +34,7 @@ pub(crate) struct Dependency {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Writes {
     pub(crate) opened: bool,
-    /// Made, removed, linked or renamed.
+    /// The name was created, removed, linked or renamed.
     pub(crate) named: bool,
     pub(crate) attributes: bool,
     pub(crate) times: bool,
@@ -47,7 +49,7 @@ impl Writes {
 }
 
 impl Dependency {
-    /// `directory` is what the parent's lookup found.
+    /// Looks a path up in the base. `directory` is what the lookup of its parent found.
     pub(crate) fn look_up(
         base: &Base,
         path: PathBuf,
@@ -76,8 +78,9 @@ impl Dependency {
             }
             Aspect::Content | Aspect::Metadata => {
                 if self.found.layer.is_none() && !self.saw_stamp() {
-                    // A write in the tick of the last one could leave the ctime as it is. Once that
-                    // tick is over, none can. Some filesystems tick in whole seconds.
+                    // A write within the same timer tick as the last one could leave the ctime
+                    // unchanged, so this waits for that tick to end. Some filesystems tick in whole
+                    // seconds.
                     match stat.changed % clock::SECOND {
                         0 => clock::wait_past_second(stat.changed),
                         _ => clock::wait_past(stat.changed),
@@ -91,7 +94,8 @@ impl Dependency {
         Ok(())
     }
 
-    /// An open file's `fstat` is not recorded, so reading a file counts as seeing its mtime.
+    /// Whether the command could see the path's mtime. The `fstat` of an open file is not recorded,
+    /// so reading a file counts too.
     pub(crate) fn saw_stamp(&self) -> bool {
         self.content || self.metadata
     }

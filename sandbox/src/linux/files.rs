@@ -1,4 +1,4 @@
-//! Reading and writing what a file has besides its bytes. Nothing here follows a final symlink.
+//! Reads, writes and copies the metadata of files. No function here follows a final symlink.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -30,7 +30,7 @@ pub(crate) struct Stat {
     pub(crate) changed: Stamp,
 }
 
-/// What decides how a lookup through a path goes: kind, permissions and owner.
+/// The kind, permissions and owner of a path, which decide how a lookup through that path goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shape {
     pub(crate) mode: u32,
@@ -39,14 +39,14 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// In a user namespace, only our own ids are mapped.
+    /// Whether the supervisor's user and group own the path. A user namespace maps only those ids.
     pub(crate) fn is_ours(self) -> bool {
         (self.uid, self.gid) == (geteuid().as_raw(), getegid().as_raw())
     }
 }
 
 impl Stat {
-    /// `None` if a lookup of the path finds nothing.
+    /// Returns `None` if a lookup of the path finds nothing.
     pub(crate) fn of(path: &Path) -> io::Result<Option<Self>> {
         match fs::symlink_metadata(path) {
             Ok(metadata) => Ok(Some(Self::from(&metadata))),
@@ -63,7 +63,8 @@ impl Stat {
         FileType::from_raw_mode(self.shape.mode)
     }
 
-    /// The kernel's ctime can trail a moment by a tick, and the mtime that a commit sets cannot.
+    /// Checks both stamps, because the kernel's ctime can lag `moment` by a tick, while the mtime
+    /// that a commit sets cannot.
     pub(crate) fn has_changed_since(&self, moment: Stamp) -> bool {
         [self.changed, self.modified].iter().any(|&stamp| stamp > moment && stamp <= clock::now())
     }
@@ -93,7 +94,7 @@ pub(crate) fn is_overlay_xattr(name: &[u8]) -> bool {
     name.starts_with(b"trusted.overlay.") || name.starts_with(b"user.overlay.")
 }
 
-/// A file's own extended attributes, without overlayfs's bookkeeping.
+/// Returns a file's extended attributes, without those that overlayfs keeps for itself.
 pub(crate) fn xattrs(path: &Path) -> io::Result<Xattrs> {
     let mut all = all_xattrs(path)?;
     all.retain(|(name, _)| !is_overlay_xattr(name));
@@ -112,7 +113,8 @@ pub(crate) fn all_xattrs(path: &Path) -> io::Result<Xattrs> {
     Ok(all.into_iter().collect())
 }
 
-/// Tries a small buffer first, because the kernel allocates as much as it is offered.
+/// Makes a call that fills a buffer. It tries a small buffer first, because the kernel allocates as
+/// much as it is offered.
 fn sized(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
     const XATTR_SIZE_MAX: usize = 1 << 16;
     let read = |size| {
@@ -137,7 +139,8 @@ pub(crate) fn set_xattrs(path: &Path, wanted: &Xattrs) -> io::Result<()> {
     Ok(())
 }
 
-/// Sets the owner first, because that clears set-id bits and file capabilities.
+/// Sets a path's owner, extended attributes and mode. The owner comes first, because changing it
+/// clears set-id bits and file capabilities.
 pub(crate) fn set_attributes(path: &Path, shape: Shape, xattrs: &Xattrs) -> io::Result<()> {
     let present = Stat::from(&fs::symlink_metadata(path)?);
     if (present.shape.uid, present.shape.gid) != (shape.uid, shape.gid) {
@@ -170,14 +173,15 @@ pub(crate) fn copy_content(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// Copies the owner, mode and mtime, and the extended attributes that are not an overlay's own.
+/// Copies the owner, mode and mtime, and gives the copy exactly the extended attributes `xattrs`.
 pub(crate) fn copy_attributes(from: &Path, to: &Path, xattrs: &Xattrs) -> io::Result<()> {
     let stat = Stat::from(&fs::symlink_metadata(from)?);
     set_attributes(to, stat.shape, xattrs)?;
     set_modified(to, stat.modified)
 }
 
-/// The same for a directory that stays ours, where its owner is not one that we can give it.
+/// Copies only the mode and mtime, for a directory whose owner the supervisor cannot give to the
+/// copy.
 pub(crate) fn copy_attributes_but_owner(from: &Path, to: &Path) -> io::Result<()> {
     let metadata = fs::symlink_metadata(from)?;
     fs::set_permissions(to, metadata.permissions())?;
@@ -193,10 +197,11 @@ pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// What listing a directory tells: each name, and its kind.
+/// The result of listing a directory: each name, and its kind.
 pub(crate) type Entries = BTreeMap<OsString, FileType>;
 
-/// A directory that we may not read has none: a command could not list it either.
+/// Lists a directory. One that the supervisor may not read counts as empty, because a command could
+/// not list it either.
 pub(crate) fn entries(path: &Path) -> io::Result<Entries> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let directory = match rustix::fs::open(path, flags, Mode::empty()) {
@@ -220,7 +225,7 @@ pub(crate) fn entries(path: &Path) -> io::Result<Entries> {
     Ok(entries)
 }
 
-/// A regular file's bytes or a symlink's target, hashed. Other kinds hash alike.
+/// Hashes a regular file's bytes or a symlink's target. All other kinds of file have the same hash.
 pub(crate) fn digest(path: &Path, kind: FileType) -> io::Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
     match kind {

@@ -1,7 +1,7 @@
-//! Knows when the real files were last written, by a step or by another program.
+//! Tracks when the real files were last written, by a step or by another program.
 //!
-//! A speculation's mtimes can stay as they are only if they are later than that. Real commands are
-//! not traced, so every directory that they can write to is watched with inotify.
+//! A speculation's mtimes can stay as they are only if they are later than that write. Real
+//! commands are not traced, so every directory that they can write to is watched with inotify.
 
 use std::ffi::OsStr;
 use std::io;
@@ -22,7 +22,8 @@ use crate::linux::tree;
 pub(crate) struct LastWrite {
     /// No write has given a file a later mtime.
     pub(crate) at: Stamp,
-    /// The path that was written, or who wrote, for a reject's evidence.
+    /// The path that was written, or a description of the writer. It becomes the evidence of a
+    /// miss.
     pub(crate) what: String,
 }
 
@@ -35,7 +36,7 @@ impl LastWrite {
 pub(crate) struct WriteWatch {
     inotify: OwnedFd,
     trees: Vec<Tree>,
-    /// The sandbox's own files may lie in the workspace.
+    /// The scratch folder, which may lie in the workspace and is not watched.
     scratch: PathBuf,
     directories: FxHashMap<i32, PathBuf>,
     /// The user's other programs need watches too, so at most half of the allowance is taken.
@@ -74,13 +75,14 @@ impl WriteWatch {
         Ok(watch)
     }
 
-    /// The latest write since the last call.
+    /// Returns the latest write since the last call.
     pub(crate) fn take(&mut self) -> Option<LastWrite> {
         let (written, are_times_known) = self.read_events();
         latest(&written, |stat| if are_times_known { stat.changed } else { clock::now() })
     }
 
-    /// The same after a commit. That moves the ctimes of its paths, so mtimes count instead.
+    /// Works like `take`, but goes by mtimes, because a commit has just moved the ctimes of its
+    /// paths.
     pub(crate) fn take_after_commit(&mut self) -> Option<LastWrite> {
         let now = clock::now();
         latest(&self.read_events().0, |stat| if stat.modified <= now { stat.modified } else { 0 })
@@ -143,7 +145,7 @@ impl WriteWatch {
         let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
         let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         match inotify::add_watch(&self.inotify, short, writes | names | WatchFlags::ONLYDIR) {
-            // Our commands cannot look into a directory that we may not read.
+            // Commands cannot look into a directory that the supervisor may not read.
             Err(rustix::io::Errno::ACCESS) => {}
             watch => drop(self.directories.insert(watch?, path)),
         }
@@ -151,7 +153,8 @@ impl WriteWatch {
     }
 }
 
-/// A name that has gone is left out, because its directory is among the `written` too.
+/// Finds the latest of the writes. A name that is gone is left out, because its directory is in
+/// `written` too.
 fn latest(written: &FxHashSet<PathBuf>, time: impl Fn(Stat) -> Stamp) -> Option<LastWrite> {
     let timed = written.iter().filter_map(|path| {
         Some((Stat::of(path).map_or(Some(clock::now()), |stat| stat.map(&time))?, path))

@@ -1,4 +1,4 @@
-//! What a finished speculation wrote, read from its overlays' upper directories.
+//! Holds the writes of a finished speculation, which its children run on and its commit applies.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -16,15 +16,16 @@ use crate::linux::files::Stat;
 pub(crate) struct Layer {
     pub(crate) id: u64,
     pub(crate) folder: Arc<LayerFolder>,
-    /// By the path that commands see. A directory comes before the paths in it.
+    /// The changes, keyed by the path that commands see. A directory comes before the paths in it.
     pub(crate) changes: BTreeMap<PathBuf, Change>,
-    /// The volumes in which it wrote anything.
+    /// The volumes in which the speculation wrote anything.
     pub(crate) volumes: Vec<usize>,
     pub(crate) started: Stamp,
     pub(crate) ended: Stamp,
-    /// From the oldest to the newest mtime that it gave a file, if it gave any.
+    /// The range of the mtimes that the speculation gave to files, if it gave any.
     pub(crate) stamps: Option<RangeInclusive<Stamp>>,
-    /// Set by the commit: each changed path as it then stood in the real directory.
+    /// The status of each changed path in the real directory just after the commit, which sets
+    /// this.
     pub(crate) placed: OnceLock<FxHashMap<PathBuf, Stat>>,
 }
 
@@ -35,10 +36,10 @@ pub(crate) enum Change {
     Directory(Directory),
 }
 
-/// Most are in a layer only because something beneath them is.
+/// A directory in a layer. Most directories are there only because something beneath them changed.
 pub(crate) struct Directory {
     pub(crate) stat: Stat,
-    /// It hides the directory of the same name below.
+    /// The directory hides the one of the same name in the layers below.
     pub(crate) is_opaque: bool,
     pub(crate) is_new: bool,
     pub(crate) sets_attributes: bool,
@@ -53,7 +54,7 @@ impl Change {
         }
     }
 
-    /// The mtime that a commit carries over, if any.
+    /// Returns the mtime that a commit carries over, if there is one.
     pub(crate) fn stamp(&self) -> Option<Stamp> {
         match self {
             Self::Directory(directory) if !directory.sets_modified => None,
@@ -69,7 +70,8 @@ impl Change {
     }
 }
 
-/// A layer's files. They are deleted in the background when the last owner lets go.
+/// The folder that holds a layer's files. It is deleted in the background when its last owner drops
+/// it.
 pub(crate) struct LayerFolder {
     pub(crate) path: PathBuf,
     /// The channel to the thread that deletes folders.
@@ -83,13 +85,13 @@ impl Drop for LayerFolder {
 }
 
 impl Layer {
-    /// The paths whose mtimes a commit carries over.
+    /// Returns the paths whose mtimes a commit carries over.
     pub(crate) fn stamped(&self) -> impl Iterator<Item = (&Path, &Stat)> {
         let stamped = self.changes.iter().filter(|(_, change)| change.stamp().is_some());
         stamped.filter_map(|(path, change)| Some((path.as_path(), change.stat()?)))
     }
 
-    /// What an mtime becomes when a commit moves the layer's own by `shift`.
+    /// Returns what an mtime becomes when a commit moves the layer's own mtimes by `shift`.
     pub(crate) fn shifted(&self, stamp: Stamp, shift: Stamp) -> Stamp {
         if self.made(stamp) { stamp + shift } else { stamp }
     }

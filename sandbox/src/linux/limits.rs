@@ -1,4 +1,5 @@
-//! Keeps a speculation from costing the real run anything.
+//! Limits the priority, time, memory and disk space of a speculation, so that it costs the real run
+//! nothing.
 
 use std::fs;
 use std::io;
@@ -28,14 +29,14 @@ pub(crate) const RESOURCES: [Resource; 16] = {
     ]
 };
 
-/// How often a running speculation is looked in on.
+/// The interval at which a running speculation's limits are checked.
 const TICK: Duration = Duration::from_millis(20);
 
 /// With less room than this, a command may have met ENOSPC where a real run would not.
 const SPARE_BYTES: u64 = 16 << 20;
 const SPARE_INODES: u64 = 256;
 
-/// Since when the actor has waited for a command, real or promoted, if it does.
+/// The time at which the actor began to wait for a real or promoted command, if it is waiting.
 #[derive(Default)]
 pub(crate) struct ActorWait(Mutex<Option<Instant>>);
 
@@ -49,8 +50,9 @@ impl ActorWait {
         self.0.lock().expect("no holder panics").is_some()
     }
 
-    /// Low priority does not cover the tracer, the disk or the caches. So that no guess can push a
-    /// slow command over its time limit, it has the machine to itself after a quarter of that.
+    /// Fails once the actor has waited for a quarter of the time limit, so that no speculation can
+    /// push a slow command over that limit. Low priority is not enough, because it does not cover
+    /// the tracer, the disk or the caches.
     pub(crate) fn check_not_too_long(&self, limits: Limits) -> Result<(), Miss> {
         let since = *self.0.lock().expect("no holder panics");
         let is_slow =
@@ -59,6 +61,7 @@ impl ActorWait {
     }
 }
 
+/// Sets the priority of one running speculation, and checks it against the limits.
 pub(crate) struct LimitMonitor<'a> {
     limits: Limits,
     root: &'a Path,
@@ -81,7 +84,8 @@ impl<'a> LimitMonitor<'a> {
         // 100 ms, so a failure is tried again at the next tick.
         let nice = match (is_promoted, is_favoured) {
             (true, _) => 0,
-            // Eleven times the share of the lowest, and a sixth of an ordinary program's.
+            // This gives eleven times the CPU share of the lowest priority, and a sixth of an
+            // ordinary program's.
             (_, true) => 8,
             _ => 19,
         };
@@ -90,7 +94,8 @@ impl<'a> LimitMonitor<'a> {
         {
             self.nice = nice;
         }
-        // Promoted or not: a real run, untraced and at full priority, might have made it in time.
+        // The time limit applies even after promotion, because a real run, untraced and at full
+        // priority, might have finished in time.
         let now = Instant::now();
         if (now - self.started).as_secs_f64() > self.limits.seconds {
             return Err(Miss::new(Reason::TimeLimit, format!("over {} s", self.limits.seconds)));
@@ -116,7 +121,7 @@ impl<'a> LimitMonitor<'a> {
     }
 }
 
-/// Becomes readable at each tick.
+/// Returns a timer that becomes readable at each tick.
 pub(crate) fn ticks() -> io::Result<OwnedFd> {
     let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
     let tick = clock::timespec(TICK.as_nanos() as _);
@@ -138,7 +143,7 @@ pub(crate) fn check_room(folder: &Path, bytes: u64, reason: Reason) -> Result<()
     miss_if(is_short, reason, format_args!("under {} MB free", needed >> 20))
 }
 
-/// The line of /proc/vmstat that counts the processes killed for lack of memory.
+/// Returns the line of /proc/vmstat that counts the processes killed for lack of memory.
 pub(crate) fn oom_kills() -> io::Result<Option<String>> {
     let counters = fs::read_to_string("/proc/vmstat")?;
     Ok(counters.lines().find(|line| line.starts_with("oom_kill ")).map(String::from))

@@ -15,19 +15,23 @@ use crate::linux::base::Base;
 use crate::linux::dependency::Dependency;
 use crate::linux::layer::Change;
 
-/// Laid out as a layer's folder, within the speculation's own.
+/// Returns the extra layer's folder, which lies within the speculation's `own` and is laid out like
+/// any layer's.
 pub(crate) fn folder(own: &Path) -> PathBuf {
     own.join("order")
 }
 
-/// Must come before the kernel first looks the directory up, which is when it finds its layers.
+/// Creates a directory in the extra layer. This must happen before the kernel first looks the
+/// directory up, because that is when it finds the directory's layers.
 pub(crate) fn reserve(base: &Base, own: &Path, directory: &Path) -> io::Result<()> {
     base.layout.upper(&folder(own), directory).map_or(Ok(()), fs::create_dir_all)
 }
 
+/// Adds every name of a listed directory to the extra layer.
 pub(crate) fn arrange(base: &Base, own: &Path, directory: &Dependency) -> io::Result<()> {
     let path = &directory.path;
-    // Even without new names it needs arranging, since the real files are not its lowest layer.
+    // The directory needs this even without new names, because the real files are not its lowest
+    // layer.
     let is_in_a_layer = base.chain.iter().any(|layer| layer.changes.contains_key(path));
     let lowest = base.layout.upper(&folder(own), path).filter(|_| is_in_a_layer);
     let Some((lowest, entries)) = lowest.zip(directory.entries.as_ref()) else { return Ok(()) };

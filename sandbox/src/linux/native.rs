@@ -1,4 +1,4 @@
-//! Runs a real command: contained, but with no overlay and no tracer.
+//! Runs a real command, which is contained but has no overlay and no tracer.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -16,10 +16,11 @@ use crate::{Caller, Output};
 /// Output past this is dropped, so that `yes` cannot fill the memory before it times out.
 pub(crate) const OUTPUT_LIMIT: usize = 64 << 20;
 
-/// As `timeout` reports it.
+/// The exit code after a time-out, which is the one that `timeout` uses.
 const TIMED_OUT: i32 = 124;
 
-/// Returns when the shell exits, with the shell itself for [`drain`]. Spends the calling thread.
+/// Runs a command until its shell exits. The shell is returned too if its pipe is still open, for
+/// [`drain`]. The calling thread changes namespaces, and cannot be reused.
 pub(crate) fn run(
     launcher: &Launcher,
     init: &Init,
@@ -74,15 +75,16 @@ pub(crate) fn exit_code(status: WaitStatus) -> i32 {
     status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0))
 }
 
-/// Reads on for background processes that hold the pipe, which would otherwise block or get SIGPIPE.
+/// Keeps reading for background processes that hold the pipe, which would otherwise block or get
+/// SIGPIPE.
 pub(crate) fn drain(shell: &Shell) {
     while poll(&mut [PollFd::new(&shell.output, PollFlags::IN)], None).is_ok()
         && shell.output.read(&mut Vec::new(), 0).unwrap_or(false)
     {}
 }
 
-/// Kills what this command started, in whatever session. Earlier commands' processes and their
-/// children are spared.
+/// Kills the processes that this command started, in any session. The processes of earlier commands
+/// and their children are spared.
 fn kill_all_but(root: &Path, earlier: &[PathBuf]) -> io::Result<()> {
     let is_spared =
         |process: &Process| process.uts_namespace().is_some_and(|uts| earlier.contains(&uts));

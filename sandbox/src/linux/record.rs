@@ -7,15 +7,15 @@ use crate::linux::clock::Stamp;
 use crate::linux::layer::Layer;
 use crate::linux::trace::Trace;
 
-/// A speculation that ran to its end with nothing against it.
+/// A speculation that ran to its end without a miss.
 pub(crate) struct Record {
     pub(crate) base: Arc<Base>,
     pub(crate) command: String,
     pub(crate) started: Stamp,
-    /// When the actor began to wait for it, if it did before the end.
+    /// The time at which the actor began to wait for the speculation, if that was before its end.
     pub(crate) promoted_at: Option<Stamp>,
     pub(crate) trace: Trace,
     pub(crate) layer: Arc<Layer>,
-    /// For the validators that hash the whole state.
+    /// The hash of the state at the fork, for the validators that compare whole states.
     pub(crate) state: Option<blake3::Hash>,
 }

@@ -21,7 +21,7 @@ use crate::linux::verify::Baselines;
 use crate::{Caller, Config};
 pub(crate) use control::Control;
 
-/// What all speculations of a sandbox share.
+/// The state that all speculations of a sandbox share.
 pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) launcher: Arc<Launcher>,

@@ -1,4 +1,4 @@
-//! How a filesystem stores a file: its inode flags and its blocks. An overlay's copy-up keeps neither.
+//! Reads and copies a file's inode flags and block allocation. An overlay's copy-up keeps neither.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
@@ -20,14 +20,16 @@ const STRUCTURAL_FLAGS: u32 = 0x800 | 0x1000 | 0x4_0000 | 0x8_0000 | 0x1000_0000
 /// ext4 keeps this many extents in the inode, and needs a block to list more.
 const EXTENTS_IN_INODE: u64 = 4;
 
-/// The flags that `chattr` has set. A file that cannot have any, or cannot be opened, has none.
+/// Returns the flags that `chattr` has set. A file that cannot have flags, or cannot be opened, has
+/// none.
 pub(crate) fn flags(path: &Path, kind: FileType) -> u32 {
     let file = matches!(kind, FileType::RegularFile | FileType::Directory).then(|| open(path));
     let flags = file.and_then(|file| rustix::fs::ioctl_getflags(file.ok()?).ok());
     flags.map_or(0, |flags| flags.bits() & !STRUCTURAL_FLAGS)
 }
 
-/// A symlink or an unreadable file can inherit flags from its directory, and only `statx` shows those.
+/// Whether a path has inode flags. A symlink or an unreadable file can inherit flags from its
+/// directory, and only `statx` shows those.
 pub(crate) fn has_flags(path: &Path, kind: FileType) -> bool {
     let shown = StatxAttributes::COMPRESSED
         | StatxAttributes::IMMUTABLE
@@ -56,7 +58,7 @@ pub(crate) enum Blocks {
 }
 
 impl Blocks {
-    /// `path` is a regular file.
+    /// Classifies the blocks of `path`, which must be a regular file.
     pub(crate) fn of(path: &Path) -> io::Result<Self> {
         let file = open(path)?;
         let metadata = file.metadata()?;
@@ -95,7 +97,7 @@ pub(crate) fn copy_bytes(from: &Path, to: &Path) -> io::Result<()> {
     copy.set_len(metadata.size())
 }
 
-/// The start and the length of each stretch that is not a hole.
+/// Returns the start and the length of each range that is not a hole.
 fn data_ranges(file: &File) -> io::Result<Vec<(u64, u64)>> {
     let (mut ranges, mut end) = (Vec::new(), 0);
     loop {
@@ -108,7 +110,8 @@ fn data_ranges(file: &File) -> io::Result<Vec<(u64, u64)>> {
     }
 }
 
-/// The path may have become a FIFO meanwhile, and opening it must not wait then.
+/// Opens a file for reading. The call does not block, because the path may have become a FIFO
+/// meanwhile.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())

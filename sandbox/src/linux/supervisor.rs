@@ -80,7 +80,7 @@ impl Supervisor {
         })
     }
 
-    /// An error ends the sandbox.
+    /// Carries out a request, and returns its reply if it has one. An error ends the sandbox.
     pub(crate) fn handle(&mut self, request: Request) -> io::Result<Option<Reply>> {
         let verdict =
             |outcome: Result<(), Miss>| outcome.map_or_else(Reply::Missed, |()| Reply::Done);
@@ -109,7 +109,8 @@ impl Supervisor {
                         Request::Promote(_) => speculation.control.promote(),
                         _ => speculation.control.favour(),
                     }
-                    // What it read may have been edited in a folder that is not watched.
+                    // A file that the speculation read may have been edited in a folder that is not
+                    // watched.
                     speculation.control.request_recheck(self.last_write.at);
                 }
                 return Ok(None);
@@ -193,7 +194,7 @@ impl Supervisor {
     fn verify(&mut self, id: u64) -> Result<(), Miss> {
         self.verified = None;
         let record = self.speculations.finished.get(&id).ok_or_else(unfinished)?;
-        // What a live process would do during the command, or has open, cannot be known.
+        // The sandbox cannot know what a live process has open, or would do during the command.
         miss_if(self.is_running_natively, Reason::BackgroundProcess, "a real command")?;
         if let Some(process) = processes(&self.containment.layout.root)?.first() {
             return Err(Miss::new(Reason::BackgroundProcess, &process.name));

@@ -1,5 +1,5 @@
-//! Describes the writable folders for the audit. It looks only at the files themselves, and shares
-//! no reasoning with verification, whose work it is there to check.
+//! Surveys the writable folders for the audit. The survey looks only at the files themselves, and
+//! shares no logic with verification, because it exists to check verification.
 
 mod git_index;
 pub(crate) mod snapshot;
@@ -20,7 +20,8 @@ use crate::linux::tree::{self, ShortPath};
 use crate::{Entry, Survey};
 use snapshot::Snapshot;
 
-/// Each path, as a command sees it, with the `Stat` that its entry was made from.
+/// Maps each path, as a command sees it, to its entry and to the `Stat` that the entry was made
+/// from.
 type Tree = FxHashMap<PathBuf, (Stat, Entry)>;
 
 #[derive(Default)]
@@ -30,7 +31,8 @@ pub(crate) struct Surveyor {
 }
 
 impl Surveyor {
-    /// The changed files are copied into the folder `copies`.
+    /// Compares the folders with the first survey, and copies the changed files into the folder
+    /// `copies`.
     pub(crate) fn survey(&mut self, layout: &Layout, copies: &Path) -> io::Result<Survey> {
         let mut tree = Tree::default();
         for mount in layout.writable() {
@@ -45,7 +47,8 @@ impl Surveyor {
         let now = clock::now();
         for (path, (stat, entry)) in &tree {
             let before = first.get(path);
-            // The sandbox has just made the temporary folders, and no turn has.
+            // The mtime of an untouched mount point comes from the sandbox's start, and not from
+            // any turn.
             let is_made_by_sandbox = || layout.mounts.iter().any(|mount| mount.at == *path);
             let is_touched = before.is_none_or(|(old, _)| old.modified != stat.modified);
             if stat.modified <= now && (is_touched || !stat.is_dir() || !is_made_by_sandbox()) {
@@ -84,7 +87,8 @@ impl Surveyor {
         })
     }
 
-    /// Adds to the first survey the host's version of a home file, and of any that are gone from it.
+    /// Adds the host's version of a home file to the first survey. For a directory, it also adds
+    /// the entries that have been removed.
     fn add_host_version(&mut self, path: &Path, host: &Path, real: &Path) -> io::Result<()> {
         let (Some(first), Some(stat)) = (&mut self.first, Stat::of(host)?) else { return Ok(()) };
         let mut paths = vec![(path.to_owned(), host.to_owned())];
@@ -107,7 +111,7 @@ impl Surveyor {
 }
 
 fn describe(path: &Path, real: &Path, stat: Stat) -> io::Result<Entry> {
-    // After this, any write moves the ctime, and so cannot hide behind this description.
+    // After this wait any write moves the ctime, so a cached entry cannot hide a change.
     clock::wait_past(stat.changed);
     let is_git_index = stat.kind().is_file() && path.ends_with(".git/index");
     let staged = is_git_index.then(|| fs::read(real)).transpose()?;
@@ -143,7 +147,8 @@ fn attributes(real: &Path, stat: Stat) -> io::Result<String> {
     Ok(words.join(" "))
 }
 
-/// Keeps apart paths that lossy UTF-8 would not.
+/// Turns a path into text. It escapes a path that is not UTF-8, since lossy conversion could make
+/// two paths equal.
 pub(crate) fn text(path: &Path) -> String {
     path.to_str()
         .map_or_else(|| path.as_os_str().as_bytes().escape_ascii().to_string(), String::from)

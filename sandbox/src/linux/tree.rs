@@ -14,10 +14,10 @@ use crate::linux::files::{self, Context, Stat};
 /// A path of this many bytes is still below `PATH_MAX` with one more name added to it.
 const LONGEST: usize = 3500;
 
-/// A spelling of a path that system calls accept, however long the path is.
+/// A form of a path that system calls accept, however long the path is.
 pub(crate) struct ShortPath {
     path: PathBuf,
-    /// The open ancestor at which a long path's spelling starts.
+    /// The open ancestor that a long path is written relative to.
     _ancestor: Option<OwnedFd>,
 }
 
@@ -50,7 +50,7 @@ impl Deref for ShortPath {
 
 /// One entry of a tree.
 pub(crate) struct TreeEntry<'a> {
-    /// Its path from the tree's root, which is empty for the root itself.
+    /// The entry's path from the tree's root, which is empty for the root itself.
     pub(crate) relative: &'a Path,
     /// The path to use in system calls.
     pub(crate) path: &'a Path,
@@ -91,7 +91,8 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     // Outside an overlay's layers, an attribute such as `user.overlay.opaque` belongs to the user.
     let copy_attributes =
         |from: &Path, to: &Path| files::copy_attributes(from, to, &files::all_xattrs(from)?);
-    // A target whose folder is missing would otherwise be taken for an entry that has gone.
+    // Creating the target first reports a missing parent, which `walk` would mistake for an entry
+    // that has gone.
     fs::create_dir(to).context(to.display())?;
     walk(from, |entry| {
         let Some(stat) = Stat::of(entry.path)? else { return Ok(false) };

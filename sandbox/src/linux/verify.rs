@@ -35,8 +35,8 @@ fn checked(record: &Record) -> impl Iterator<Item = &Dependency> {
     record.trace.dependencies.iter().filter(|dependency| !dependency.has_no_parent)
 }
 
-/// A second, quicker look at the writable paths that the speculation relied on. The commit has made
-/// its own `folders` by now.
+/// Checks the writable paths that the speculation relied on a second time, just before the commit.
+/// It allows for the `folders` that the commit has made by then.
 pub(crate) fn check_workspace(record: &Record, folders: &[PathBuf]) -> Result<(), Miss> {
     let layout = &record.base.layout;
     let is_writable = |dependency: &&Dependency| layout.volume_of(&dependency.path).is_some();
@@ -63,7 +63,8 @@ fn check(
         return Err(Miss::at(Reason::Stale(aspect), path));
     }
     let (Some(seen), Some(now)) = (found.stat, now) else { return Ok(()) };
-    // The commit of the parent that wrote it has moved an mtime that this command could see.
+    // Committing the parent that wrote this path may have moved an mtime that the command could
+    // see.
     let has_moved = dependency.saw_stamp() && seen.modified != now.modified;
     miss_if(has_moved && ignored.is_none(), Reason::StampOrder, path.display())?;
     miss_if(
@@ -113,7 +114,8 @@ fn broken_aspect(
 
 fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: Stat) -> bool {
     let placed = |layer: &Layer| layer.placed.get()?.get(&dependency.path).copied();
-    // What changed between the fork's start and its first look would sit wrongly among its own stamps.
+    // A change between the fork's start and the command's first look would be out of order with the
+    // command's own mtimes.
     let is_late = |stamp| stamp > record.started && stamp <= clock::now();
     match (dependency.found.layer, seen.is_dir()) {
         (None, false) => now == seen && !seen.has_changed_since(record.started),
@@ -123,7 +125,8 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
             (now.modified, now.links, now.size) == (seen.modified, seen.links, seen.size)
                 && !is_late(seen.modified)
         }
-        // A parent's file is known by the step that wrote it: its commit changed the inode and ctime.
+        // A parent's file is compared with what its commit placed, because the commit changed the
+        // inode and ctime.
         (Some(index), false) => placed(&record.base.chain[index]) == Some(now),
         (Some(_), true) => {
             let stamped_it = |layer: &Layer| {
@@ -138,7 +141,7 @@ fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: St
     }
 }
 
-/// The parents without whose writes the speculation would have seen something else.
+/// Returns the parents without whose writes the speculation would have seen something else.
 pub(crate) fn read_from(record: &Record) -> Vec<u64> {
     let supplies = |layer: &Layer, dependency: &Dependency| match layer
         .changes

@@ -18,7 +18,8 @@ const SETUP: &str = "mkdir -p a-folder/empty kept/empty old remade/sub; touch re
 const STEP: &str = "rm -r a-folder old remade; ln -s kept a-folder; mkdir -pm 700 new remade/sub
     for n in {100..299}; do echo new >> file-$n; echo new > new/$n; done; ln new/100 new/link";
 
-/// Each says when to strike. They follow the order of the commit's own steps.
+/// Each condition says when to kill the supervisor. They follow the order of the commit's own
+/// steps.
 const MOMENTS: [fn(&Path) -> bool; 7] = [
     |_| true,
     |workspace| workspace.join(".runahead-commit/journal.json").exists() || has_begun(workspace),
@@ -125,7 +126,7 @@ fn start_and_listen(site: &Site, mut config: Config) -> String {
     let (supervisor, said) = (config.supervisor.display(), site.path("said"));
     let script = format!("#!/bin/sh\nexec {supervisor} \"$@\" 2> {}\n", said.display());
     fs::write(site.path("script"), script).unwrap();
-    // Written by a child, so that no other thread's child can hold it open and keep it busy.
+    // A child writes the file, so that no other thread's child can hold it open and keep it busy.
     crate::support::bash(&site.path(""), "install script listening");
     config.supervisor = site.path("listening");
     drop(Driver::start(config).unwrap());

@@ -62,7 +62,8 @@ impl Site {
         let (folder, supervisor) = (self.0.path().display(), config.supervisor.display());
         let script = format!("set -e; cd {folder}; {mounts}; exec {supervisor} \"$@\"");
         fs::write(self.path("inside"), script).unwrap();
-        // Written by a child, so that no other thread's child can hold it open and keep it busy.
+        // A child writes the file, so that no other thread's child can hold it open and keep it
+        // busy.
         self.edit(&format!(
             "printf '%s\\n' '#!/bin/sh' 'exec unshare -Urm sh {folder}/inside \"$@\"' > ../enter
              chmod +x ../enter"

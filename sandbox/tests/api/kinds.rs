@@ -4,7 +4,7 @@ use runahead_sandbox::{Config, Reason};
 
 use crate::fixture::{DESCRIBE, Fixture, Site, require, serial_run};
 
-/// Each makes `$p`. `$v` tells the old version from the new.
+/// Each command creates `$p`. `$v` tells the old version from the new.
 const KINDS: [(&str, &str); 10] = [
     ("absent", ":"),
     ("file", "echo $v > $p"),

@@ -13,7 +13,7 @@ use rustix::fs::{FileType, XattrFlags, setxattr};
 
 use crate::tree::{MEMO, Tree};
 
-/// Few, so that commands often meet.
+/// There are few names, so that commands often use the same ones.
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 /// Undoes all that commands can do, but for the tag that [`crate::tree::Observer::restart`] removes.

@@ -16,7 +16,7 @@ use crate::tally::Tally;
 use crate::tree::{Observer, Tree, let_clock_tick};
 
 const STEPS: usize = 40;
-/// Under how many schedules of guesses one trajectory is played.
+/// The number of schedules of guesses under which one trajectory is played.
 const SCHEDULES: usize = 3;
 /// Each step of a paced episode takes about a second.
 const PACED_STEPS: usize = 12;
@@ -150,7 +150,7 @@ struct Replay<'a> {
     arena: &'a mut Arena,
     steps: &'a [Step],
     random: StdRng,
-    /// By the step that each is a guess of.
+    /// The guesses are indexed by the step that each one predicts.
     guesses: BTreeMap<usize, Guess>,
     /// For each step so far that changed the tree, the speculation that served it.
     writes: Vec<Option<u64>>,

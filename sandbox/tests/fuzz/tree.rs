@@ -40,7 +40,7 @@ struct Node {
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Age {
     Chosen(i128),
-    /// Made by the kernel during this step.
+    /// The kernel set the mtime during this step.
     Step(usize),
     /// New, yet not later than all that earlier steps wrote, or with pauses not in a later second.
     OutOfOrder,

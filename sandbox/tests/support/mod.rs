@@ -1,4 +1,4 @@
-//! What the test targets share: a blocking handle on a sandbox, and the machine's part.
+//! Gives the test targets a blocking handle on a sandbox, and checks what this machine can run.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -116,7 +116,7 @@ pub(crate) fn bash(directory: &Path, command: &str) -> (String, i32) {
 pub(crate) fn skip(why: &str) {
     let test = thread::current().name().unwrap_or_default().to_owned();
     assert!(env::var("CI").as_deref() != Ok("true"), "{test} cannot run: {why}");
-    // Not `eprintln!`, which the test harness would swallow.
+    // This avoids `eprintln!`, whose output the test harness would capture.
     io::Write::write_all(&mut io::stderr(), format!("{test} skipped: {why}\n").as_bytes()).unwrap();
 }
 

@@ -1,5 +1,5 @@
-//! The folders in which a commit readies its files. Each lies on the mount that its files go to, so
-//! that moving them into place needs no more room.
+//! Makes the folders in which a commit stages its files. Each lies on the mount that its files go
+//! to, so that moving them into place needs no more room.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
@@ -21,23 +21,23 @@ pub(crate) fn is_commit_folder(name: &OsStr) -> bool {
     name.as_bytes().starts_with(NAME.as_bytes())
 }
 
-/// Where a workspace's journal may be. `.git` is preferred, because few commands list it, and a
-/// speculation that lists a directory is rejected when a name comes and goes in it.
+/// Returns the places where a workspace's journal may be. `.git` is preferred, because few commands
+/// list it, and a speculation that lists a directory is rejected when a name comes and goes in it.
 pub(super) fn journal_folders(layout: &Layout) -> [PathBuf; 2] {
     let workspace = &layout.workspace.real;
     [workspace.join(".git").join(NAME), workspace.join(NAME)]
 }
 
-/// The folder for the files of a mount that neither the journal's folder nor the store is on.
+/// Returns the staging folder for a mount that holds neither the journal's folder nor the store.
 pub(super) fn folder_in(mount: &Mount, layout: &Layout) -> PathBuf {
     let workspace = blake3::hash(layout.workspace.real.as_os_str().as_bytes());
     mount.real.join(format!("{NAME}-{}", &workspace.to_hex()[..12]))
 }
 
-/// The folders of one commit. They are removed when it is dropped.
+/// The folders of one commit, which are removed when this value is dropped.
 pub(super) struct Folders<'a> {
     layout: &'a Layout,
-    /// It is `None` if the commit changes nothing that outlives the sandbox.
+    /// The journal's folder, or `None` if the commit changes nothing that outlives the sandbox.
     pub(super) journal: Option<PathBuf>,
     pub(super) made: Vec<PathBuf>,
 }
@@ -74,7 +74,8 @@ impl<'a> Folders<'a> {
 }
 
 impl Drop for Folders<'_> {
-    /// The journal's goes last, since the next start looks for the others only if it finds that one.
+    /// The journal's folder is removed last, because the next start looks for the others only if it
+    /// finds that one.
     fn drop(&mut self) {
         self.made.iter().rev().for_each(|folder| drop(remove(folder)));
     }
@@ -94,7 +95,8 @@ fn parent(folder: &Path) -> &Path {
     folder.parent().expect("a commit's folder lies in another")
 }
 
-/// A rename works only within one mount and, on btrfs, within one device number.
+/// Returns a path's mount and device. A rename works only within one mount and, on btrfs, within
+/// one device number.
 fn mount_id(path: &Path) -> io::Result<(u64, u32, u32)> {
     let status = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID)?;
     Ok((status.stx_mnt_id, status.stx_dev_major, status.stx_dev_minor))

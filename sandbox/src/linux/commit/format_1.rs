@@ -41,7 +41,8 @@ pub(crate) fn journal_in(scratch: &Path) -> PathBuf {
     scratch.join("journal.json")
 }
 
-/// Says what was done, or returns `None` if the journal is about another workspace.
+/// Recovers the commit and returns a report for the user, or `None` if the journal is about another
+/// workspace.
 pub(crate) fn recover(scratch: &Path, workspace: &Path) -> io::Result<Option<String>> {
     let file = journal_in(scratch);
     let text = fs::read(&file).context(file.display())?;

@@ -1,4 +1,5 @@
-//! A commit's journal, which lies in its workspace while the commit is under way.
+//! Writes and recovers a commit's journal, which lies in the workspace while the commit is under
+//! way.
 //!
 //! After a crash, the next sandbox on that workspace finishes the commit, but only if nobody has
 //! changed the workspace since. Either way it says what it did.
@@ -36,7 +37,7 @@ struct Version {
     format: u32,
 }
 
-/// Lists the steps whose effects outlive the sandbox.
+/// Writes a journal of the steps whose effects outlive the sandbox.
 pub(super) fn write(
     folder: &Path,
     layout: &Layout,
@@ -56,7 +57,8 @@ pub(super) fn write(
     fs::rename(unfinished, folder.join(FILE))
 }
 
-/// Deals with the commit that a crash left in the workspace, if any, and says what was done.
+/// Recovers the commit that a crash left in the workspace, if any, and returns a report for the
+/// user.
 pub(crate) fn recover(layout: &Layout) -> io::Result<Option<String>> {
     let is_there = |folder: &PathBuf| folder.symlink_metadata().is_ok_and(|found| found.is_dir());
     let Some(folder) = folders::journal_folders(layout).into_iter().find(is_there) else {
@@ -122,7 +124,7 @@ fn finish(layout: &Layout, folder: &Path, text: &[u8]) -> io::Result<String> {
 pub(super) const ADVICE: &str = "The commit is not finished, and no file was touched; check that the files are as you want them.";
 
 impl Journal {
-    /// The workspace may have been renamed since.
+    /// Points the steps at `workspace`, which may have been renamed since the crash.
     fn move_to(&mut self, workspace: &Path) {
         let rebase = |path: &mut OsString| {
             if let Ok(inside) = Path::new(path).strip_prefix(&self.workspace) {
@@ -137,7 +139,7 @@ impl Journal {
         }
     }
 
-    /// A path that is not as the crash left it.
+    /// Returns a path that has changed since the crash, if there is one.
     fn changed_path(&self, workspace: &Path, written: Stamp) -> io::Result<Option<PathBuf>> {
         let mut changed_by_commit = FxHashSet::default();
         for step in &self.steps {
@@ -164,8 +166,8 @@ impl Journal {
     }
 }
 
-/// The first path in a workspace that changed after `moment`, other than by the commit itself.
-/// `.git` is left out, because even `git status` writes there.
+/// Returns the first path in a workspace that changed after `moment`, other than by the commit
+/// itself. `.git` is left out, because even `git status` writes there.
 pub(super) fn changed_since(
     workspace: &Path,
     moment: Stamp,
@@ -194,7 +196,8 @@ pub(super) fn changed_since(
     Ok(changed)
 }
 
-/// A directory that the commit cleared may be a symlink by now, and no step must reach through that.
+/// Whether a path is reached without a symlink. A directory that the commit removed may be a
+/// symlink by now, and no step may follow it.
 pub(super) fn is_direct(path: &Path) -> bool {
     path.parent()
         .is_some_and(|directory| directory.canonicalize().is_ok_and(|real| real == directory))

@@ -1,4 +1,4 @@
-//! Moves a verified speculation's writes into the real directories: all of them, or none.
+//! Moves a verified speculation's writes into the real directories, either all of them or none.
 //!
 //! `staging` first puts every file in one of the `folders` on its destination's mount. The `steps`
 //! then rename them into place, under a `journal` where the destination outlives the sandbox.
@@ -50,8 +50,8 @@ impl Commit {
         Ok(Self { targets, _lock: lock })
     }
 
-    /// After a miss nothing has changed. After an error the commit is half done, and the sandbox
-    /// cannot go on. `shift` and `keeps_layer` are as in [`Staging`].
+    /// Makes the changes. After a miss, nothing has changed. After an error, the commit is half
+    /// done and the sandbox cannot go on. [`Staging`] explains `shift` and `keeps_layer`.
     pub(crate) fn apply(
         self,
         record: &Record,
@@ -74,7 +74,7 @@ impl Commit {
         }
         let mut placed = FxHashMap::default();
         for (path, change) in &layer.changes {
-            // An edit that came straight after must not pass for this step's version.
+            // An outside edit just after the commit must not be recorded as this step's version.
             let is_ours = |now: &Stat| {
                 change.stamp().is_none_or(|stamp| layer.shifted(stamp, shift) == now.modified)
             };
@@ -95,7 +95,7 @@ impl Commit {
         if let Some(folder) = &folders.journal {
             journal::write(folder, layout, &record.command, &steps).map_err(Miss::of_commit)?;
         }
-        // Other programs have gone on since the verification.
+        // Other programs may have changed the workspace since the verification.
         if layout.in_place {
             verify::check_other_programs(record)?;
             verify::check_workspace(record, &folders.made)?;
@@ -104,7 +104,8 @@ impl Commit {
         Ok((folders, steps))
     }
 
-    /// A commit needs no journal if all that it changes ends with the sandbox.
+    /// Chooses the journal's folder. A commit needs no journal if all that it changes is removed
+    /// with the sandbox.
     fn journal_folder(&self, record: &Record) -> Result<Option<PathBuf>, Miss> {
         let (layout, changes) = (&record.base.layout, &record.layer.changes);
         let is_lasting = |path: &PathBuf| {
@@ -127,7 +128,7 @@ impl Commit {
     }
 }
 
-/// Takes a last look at the files that are about to be replaced or removed.
+/// Checks once more that nobody has edited the files that are about to be replaced or removed.
 fn check_unedited(steps: &Steps) -> Result<(), Miss> {
     for step in steps.iter() {
         if let Action::Remove { expected } | Action::Put { expected: Some(expected), .. } =

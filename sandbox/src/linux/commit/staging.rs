@@ -1,6 +1,7 @@
-//! Readies a speculation's files beside their destination, and lists the steps that move them in.
+//! Stages a speculation's files beside their destination, and lists the steps that move them in.
 //!
-//! This takes all the room that the files need, and changes nothing that a command can see.
+//! Staging takes all the disk space that the files need, and changes nothing that a command can
+//! see.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -100,7 +101,8 @@ impl Staging<'_> {
         Ok(steps)
     }
 
-    /// Renaming a file in moves its directory's mtime, which writing to the file would not.
+    /// Returns the step that sets an existing directory's mtime. Renaming a file into a directory
+    /// moves that mtime, where writing to the file would not.
     fn mtime_step(&self, path: &Path, change: &Change, old: Stat) -> Option<Step> {
         let (base, layer) = (&self.record.base, &self.record.layer);
         let is_renamed_into = || {

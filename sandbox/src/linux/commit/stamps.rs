@@ -12,9 +12,9 @@ use crate::{Config, Miss, Reason, Validator};
 /// The longest that a commit waits until all of its moved mtimes lie in the past.
 const LONGEST_WAIT: Stamp = SECOND;
 
-/// The earliest mtime that a step may give a file, which is in the second after the last write.
-/// That second is shared only where a real command would share it: when the actor has `asked` for
-/// the step within it.
+/// Returns the earliest mtime that a step may give a file, which is normally in the second after
+/// the last write. A step shares the last write's second only where a real command would, which is
+/// when the actor has `asked` for the step within that second.
 pub(crate) fn earliest_after(last_write: Stamp, asked: Option<Stamp>, config: &Config) -> Stamp {
     let next_second = (clock::second_of(last_write) + 1) * SECOND;
     match config.pace_writes && asked.is_none_or(|asked| asked >= next_second) {
@@ -23,14 +23,15 @@ pub(crate) fn earliest_after(last_write: Stamp, asked: Option<Stamp>, config: &C
     }
 }
 
-/// Whether a speculation's mtimes can be kept in order, and how.
+/// The way in which a commit keeps a speculation's mtimes in order.
 pub(crate) enum Plan {
     Keep,
     MoveAfter(Stamp),
 }
 
 impl Plan {
-    /// `is_asked` says that the actor asks for the step now, after its usual latency.
+    /// Fails if the mtimes can neither stay nor move. `is_asked` says that the actor asks for the
+    /// step now, after its usual latency.
     pub(crate) fn new(
         record: &Record,
         last_write: &LastWrite,
@@ -51,8 +52,9 @@ impl Plan {
         Ok(Self::MoveAfter(earliest))
     }
 
-    /// How far the mtimes move. The newest becomes now, and the gaps between them stay, since a
-    /// command that pauses between two writes puts them in different seconds on purpose.
+    /// Returns how far the mtimes move, after waiting until none would lie in the future. The
+    /// newest becomes now. The gaps between them stay, since a command that pauses between two
+    /// writes puts them in different seconds on purpose.
     pub(crate) fn shift(&self, record: &Record) -> Result<Stamp, Miss> {
         let (Self::MoveAfter(earliest), Some(own)) = (self, &record.layer.stamps) else {
             return Ok(0);

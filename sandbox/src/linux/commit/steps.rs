@@ -1,4 +1,4 @@
-//! The changes that a commit makes to the real directories, once all its files are staged.
+//! Applies the changes that a commit makes to the real directories, once all its files are staged.
 //!
 //! Each step can be applied twice, so a commit that was cut short is finished by applying all again.
 
@@ -17,7 +17,8 @@ use crate::{Aspect, Miss, Reason};
 pub(super) struct Steps {
     /// The steps that may need room on the disk. They come first, and each can be undone.
     pub(super) reversible: Vec<Step>,
-    /// The rest remove names, or put files under names that exist or have just been freed.
+    /// The remaining steps remove names, or put files under names that exist or have just been
+    /// freed.
     pub(super) irreversible: Vec<Step>,
 }
 
@@ -57,7 +58,8 @@ impl Steps {
         self.reversible.iter().chain(&self.irreversible)
     }
 
-    /// After a miss nothing has changed. After an error the commit is half done.
+    /// Applies all steps. After a miss, nothing has changed. After an error, the commit is half
+    /// done.
     pub(super) fn apply(&self) -> io::Result<Result<(), Miss>> {
         for (number, step) in self.reversible.iter().enumerate() {
             let miss = match step.apply() {
@@ -116,7 +118,8 @@ impl Step {
         .context(format_args!("cannot undo the commit of {}", path.display()))
     }
 
-    /// Whether the step has taken effect. It is `None` for an mtime, which other steps move too.
+    /// Whether the step has taken effect. The answer is `None` for a step that changes nothing, and
+    /// for an mtime, which other steps move too.
     pub(super) fn is_done(&self) -> io::Result<Option<bool>> {
         let now = Stat::of(self.path())?;
         Ok(Some(match &self.action {
@@ -143,7 +146,8 @@ pub(super) fn is_same_inode(now: Option<Stat>, known: &Stat) -> bool {
     now.is_some_and(|now| (now.inode, now.kind()) == (known.inode, known.kind()))
 }
 
-/// Anyone may write to /tmp, but only its owner may set its mtime.
+/// Sets a directory's mtime where that is permitted. Anyone may write to /tmp, but only its owner
+/// may set its mtime.
 pub(super) fn set_modified_if_ours(directory: &Path, stamp: Stamp) -> io::Result<()> {
     match files::set_modified(directory, stamp) {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),

@@ -10,14 +10,14 @@ use crate::linux::files::{self, Stat};
 use crate::linux::layer::Change;
 use crate::linux::record::Record;
 
-/// What stood at each path that a speculation changes.
+/// The state of the real directories at each path that a speculation changes.
 #[derive(Default)]
 pub(super) struct Targets {
-    /// The removals that clear the way, deepest first.
+    /// The removals that must come before the new files are put in place, deepest first.
     pub(super) removals: Vec<Step>,
     /// The changed paths that those removals free.
     pub(super) cleared: FxHashSet<PathBuf>,
-    /// What is left at each changed path once the way is clear.
+    /// The status of each changed path that still exists after the removals.
     pub(super) existing: FxHashMap<PathBuf, Stat>,
 }
 
@@ -25,7 +25,8 @@ impl Targets {
     pub(super) fn read(record: &Record) -> io::Result<Self> {
         let (layout, mut targets) = (&record.base.layout, Self::default());
         for (path, change) in &record.layer.changes {
-            // Beneath a directory that is new there is nothing, whatever a lookup there finds now.
+            // Nothing exists yet beneath a new directory, even if a lookup there finds something
+            // now.
             let is_reachable = layout.mount_of(path).is_some_and(|mount| mount.at == *path)
                 || path
                     .parent()

@@ -1,6 +1,7 @@
 //! Builds a root that shows the host as it is, for speculations whose real commands run outside.
 //!
-//! It is made of binds alone. An overlay would go on showing what the host has since replaced.
+//! The root consists of bind mounts only, because an overlay would go on showing files that the
+//! host has since replaced.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use super::root::{TEMPORARY, populate_dev};
 use crate::Config;
 use crate::linux::files::Stat;
 
-/// `workspace` is canonical, and has no mount inside.
+/// `workspace` must be canonical, and have no mount inside.
 pub(super) fn build(
     config: &Config,
     workspace: PathBuf,
@@ -47,7 +48,8 @@ pub(super) fn build(
     };
     std::fs::create_dir(&layout.root)?;
     bind_read_only("/".as_ref(), &layout.root)?;
-    // Any folder on disk could lie in one of the lowers.
+    // The store is a tmpfs, because any folder on disk could lie inside one of the lower
+    // directories.
     mounts::tmpfs(&layout.store)?;
     let dev = layout.seen("/dev".as_ref());
     mounts::tmpfs(&dev)?;

@@ -27,7 +27,7 @@ use crate::linux::files::Context;
 use crate::linux::limits::RESOURCES;
 use crate::linux::trace::Filter;
 
-/// What root keeps: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and
+/// The capabilities that root keeps: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and
 /// NET_BIND_SERVICE. None of them can undo a mount, leave the root or reach a device.
 const KEPT_CAPABILITIES: [libc::c_ulong; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
 
@@ -51,7 +51,7 @@ pub(crate) struct Shell {
     pub(crate) pid: Pid,
     pub(crate) pidfd: OwnedFd,
     pub(crate) output: OutputPipe,
-    /// For a caller that keeps stderr apart.
+    /// The pipe for stderr, if the caller keeps it apart from stdout.
     pub(crate) errors: Option<OutputPipe>,
     pub(crate) input: Option<StdinProbe>,
     report: UnixStream,
@@ -77,7 +77,7 @@ impl Launcher {
             }
             process::chroot(&*self.root)?;
             process::chdir(c"/")?;
-            // Read-only, or root could write to the host's /proc/sys.
+            // /proc is read-only, because root could otherwise write to the host's /proc/sys.
             let flags =
                 MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
             mount(c"proc", c"/proc", c"proc", flags, None)?;
@@ -91,7 +91,7 @@ impl Launcher {
         Ok(Init { pid, pidfd, report })
     }
 
-    /// Starts `bash -c command`. Under a filter, it waits in its `execve` for the tracer.
+    /// Starts `bash -c command`. Under a filter, the child waits in its `execve` for the tracer.
     pub(crate) fn shell(
         &self,
         caller: &Caller,
@@ -110,14 +110,15 @@ impl Launcher {
         let directory = CString::new(caller.directory.as_os_str().as_bytes())?;
         let (input, (output, stdout)) = (StdinProbe::new(caller.input)?, OutputPipe::new()?);
         let (errors, stderr) = (!caller.merges_errors).then(OutputPipe::new).transpose()?.unzip();
-        // Above `REPORT_FD`, which the child overwrites first.
+        // The streams are moved above `REPORT_FD`, which the child overwrites first.
         let raised = |fd: BorrowedFd<'_>| rustix::io::fcntl_dupfd_cloexec(fd, REPORT_FD + 1);
         let stdin = input.as_ref().map(|probe| raised(probe.reader.as_fd())).transpose()?;
         let (stdout, stderr) =
             (raised(stdout.as_fd())?, raised(stderr.as_ref().unwrap_or(&stdout).as_fd())?);
         let (report, childs_end) = UnixStream::pair()?;
         let (pid, pidfd) = fork(&childs_end, |report| {
-            // Its own session, or `kill 0` would reach outside the pid namespace.
+            // The shell gets its own session, because `kill 0` would otherwise reach outside the
+            // pid namespace.
             process::setsid()?;
             process::chroot(&*self.root)?;
             process::chdir(&*directory)?;
@@ -160,7 +161,8 @@ impl Init {
         read_report(&self.report).context("cannot mount /proc")
     }
 
-    /// Makes the calling thread's later children members of this namespace, and a family.
+    /// Makes the calling thread's later children join this pid namespace, in a UTS namespace of
+    /// their own.
     pub(crate) fn join_with_children(&self) -> io::Result<()> {
         namespaces::new_uts()?;
         move_into_thread_name_spaces(self.pidfd.as_fd(), ThreadNameSpaceType::PROCESS_ID)
@@ -196,7 +198,8 @@ pub(super) fn fix_addresses() {
     unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
 }
 
-/// The kernel takes no argument of 128 KiB, so a longer command goes in pieces that bash joins.
+/// Returns the shell's arguments. The kernel takes no argument of 128 KiB, so a longer command is
+/// passed in pieces that bash joins.
 fn shell_words(shell: &str, command: &str) -> io::Result<Vec<CString>> {
     const JOIN: &str = r#"IFS=; set -- "$*"; IFS=$' \t\n'; eval "set --; $1""#;
     let pieces = command.as_bytes().chunks((128 << 10) - 1);
@@ -234,7 +237,8 @@ fn fork(
     Ok((pid, process::pidfd_open(pid, PidfdFlags::empty())?))
 }
 
-/// A child reports one byte: 0, or an errno. `execve` closes the socket without one.
+/// Reads a child's report, which is one byte that holds 0 or an errno. A successful `execve` closes
+/// the socket without a report.
 fn read_report(mut report: &UnixStream) -> io::Result<()> {
     let mut errno = [0];
     match report.read(&mut errno)? {
@@ -255,7 +259,8 @@ fn close_from(first: RawFd, last: RawFd) {
     unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
 }
 
-/// Ignored signals stay ignored across `execve`, and Rust ignores SIGPIPE.
+/// Ignores exactly the given signals. Ignored signals stay ignored across `execve`, and Rust
+/// ignores SIGPIPE.
 fn reset_signals(ignored: u64) {
     for signal in 1..32 {
         let action = if ignored >> (signal - 1) & 1 == 1 { libc::SIG_IGN } else { libc::SIG_DFL };

@@ -1,4 +1,4 @@
-//! Where each path that commands see really lies.
+//! Maps the paths that commands see to the places where their files really lie.
 
 use std::fs::File;
 use std::io;
@@ -7,20 +7,22 @@ use std::path::{Path, PathBuf};
 use crate::linux::files::Shape;
 
 pub(crate) struct Layout {
-    /// The commands' `/`.
+    /// The folder that commands see as `/`.
     pub(crate) root: PathBuf,
     /// The folder that holds all of the sandbox's own files.
     pub(crate) scratch: PathBuf,
-    /// Holds the private folders and all layers, on one filesystem that overlays can write to.
+    /// The folder for the private folders and all layers, on one filesystem that overlays can write
+    /// to.
     pub(crate) store: PathBuf,
-    /// For each overlay of a fork, the lower folders that make up the real state, topmost first.
+    /// A fork mounts one overlay for each volume. A volume lists the lower folders that make up its
+    /// real state, topmost first.
     pub(crate) volumes: Vec<Vec<PathBuf>>,
-    /// Outermost first.
+    /// The mounts, outermost first.
     pub(crate) mounts: Vec<Mount>,
     pub(crate) workspace: Mount,
     /// Programs outside the sandbox may be using the workspace.
     pub(crate) in_place: bool,
-    /// Real commands run outside it too, and every path is the host's own.
+    /// Real commands run outside the sandbox too, and every path is the host's own.
     pub(crate) on_host: bool,
     /// There is no user namespace, so every owner is mapped.
     pub(crate) privileged: bool,
@@ -31,7 +33,7 @@ pub(crate) struct Layout {
 pub(crate) struct Mount {
     pub(crate) at: PathBuf,
     pub(crate) real: PathBuf,
-    /// The volume that it is part of and its folder there, or `None` if it is read-only.
+    /// The mount's volume and its folder within that volume, or `None` if the mount is read-only.
     pub(crate) writable: Option<(usize, &'static str)>,
 }
 
@@ -45,7 +47,7 @@ impl Layout {
         self.mount_of(path)?.writable.map(|(volume, _)| volume)
     }
 
-    /// The supervisor's path to the committed file.
+    /// Returns the supervisor's path to the real, committed file.
     pub(crate) fn real(&self, path: &Path) -> PathBuf {
         match self.mount_of(path) {
             Some(mount) => rebase(path, &mount.at, &mount.real),
@@ -53,12 +55,13 @@ impl Layout {
         }
     }
 
-    /// The supervisor's path to what commands see. On a speculation's threads, that is the fork.
+    /// Returns the supervisor's path to what commands see. On a speculation's threads, that is the
+    /// fork.
     pub(crate) fn seen(&self, path: &Path) -> PathBuf {
         rebase(path, Path::new("/"), &self.root)
     }
 
-    /// Where a layer's folder keeps its version of a path, if that path can be written.
+    /// Returns where a layer's folder keeps its version of a path, if that path can be written.
     pub(crate) fn upper(&self, layer: &Path, path: &Path) -> Option<PathBuf> {
         let mount = self.mount_of(path)?;
         let (volume, folder) = mount.writable?;
@@ -83,7 +86,7 @@ impl Layout {
         self.mounts.iter().filter(|mount| mount.writable.is_some())
     }
 
-    /// For a mount that is itself an overlay, the folder of its writes and the host's folder.
+    /// Returns the upper folder and the host's folder of a mount that is itself an overlay.
     pub(crate) fn overlay_parts(&self, mount: &Mount) -> Option<(&Path, &Path)> {
         let (volume, _) = mount.writable?;
         match self.volumes[volume].as_slice() {
@@ -97,14 +100,16 @@ impl Layout {
         !mount.real.starts_with(&self.scratch)
     }
 
-    /// Keeps other sandboxes from committing to a shared workspace while it is held.
+    /// Takes the lock that keeps other sandboxes from committing to a shared workspace. Returns
+    /// `None` if the lock cannot be taken.
     pub(crate) fn lock_workspace(&self) -> io::Result<Option<File>> {
         let lock = File::open(&self.workspace.real)?;
         Ok(lock.try_lock().is_ok().then_some(lock))
     }
 }
 
-/// Never adds a trailing slash, which would make a lookup follow a symlink.
+/// Moves a path from one root to another. It never adds a trailing slash, which would make a lookup
+/// follow a symlink.
 fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
     let mut rebased = to.to_owned();
     rebased.extend(path.strip_prefix(from).unwrap_or(path).components());

@@ -1,5 +1,6 @@
-//! The containment that every command runs in, native or early: private namespaces, and a root in
-//! which only the workspace, the temporary folders and an overlay on the home folder can be written.
+//! Sets up the containment that every command runs in, native or early. It consists of private
+//! namespaces, and a root in which only the workspace, the temporary folders and an overlay on the
+//! home folder can be written.
 
 mod host;
 mod launch;
@@ -25,7 +26,7 @@ use crate::Config;
 use crate::linux::commit;
 use scratch::Scratch;
 
-/// Fields drop in order: the processes end before their folders go.
+/// Fields drop in order, so the processes end before their folders are removed.
 pub(crate) struct Containment {
     pub(crate) init: Arc<Init>,
     pub(crate) layout: Arc<Layout>,
@@ -34,7 +35,7 @@ pub(crate) struct Containment {
 }
 
 impl Containment {
-    /// Moves this process into new namespaces. It must have one thread.
+    /// Moves this process into new namespaces. The process must have only one thread.
     pub(crate) fn enter(config: &Config) -> io::Result<Self> {
         let privileged = namespaces::enter()?;
         if !config.has_network {
@@ -52,7 +53,8 @@ impl Containment {
             launch::fix_addresses();
         }
         let launcher = Launcher::new(&layout.root)?;
-        // A thread that has made a pid namespace can start no more threads, so one is spent on it.
+        // A thread that has made a pid namespace can start no more threads, so a temporary thread
+        // does it.
         let init = std::thread::scope(|scope| scope.spawn(|| launcher.init()).join());
         let init = init.expect("starting init does not panic")?;
         init.wait_until_ready()?;

@@ -1,4 +1,4 @@
-//! The few kinds of mount that the sandbox is built from.
+//! Makes the few kinds of mount that the sandbox is built from.
 
 use std::ffi::CString;
 use std::fs;
@@ -11,7 +11,7 @@ use rustix::mount::{MountFlags, mount, mount_bind, mount_bind_recursive};
 use crate::linux::files::Context;
 
 pub(crate) struct Overlay<'a> {
-    /// Topmost first.
+    /// The lower directories, topmost first.
     pub(crate) lowers: &'a [PathBuf],
     /// A folder with `upper` and `work` in it, or `None` for a read-only overlay.
     pub(crate) writes: Option<&'a Path>,
@@ -31,8 +31,8 @@ impl Overlay<'_> {
         let mut flags = MountFlags::NOATIME | MountFlags::NODEV;
         match self.writes {
             Some(folder) => {
-                // With layers on two filesystems, files would else seem to lie on another device
-                // than their directory, and `du -x` would skip them.
+                // Without `xino`, files in layers on two filesystems would seem to lie on another
+                // device than their directory, and `du -x` would skip them.
                 options.extend(b",xino=on");
                 // Without `volatile`, unmounting syncs the whole scratch filesystem.
                 options.extend(b",volatile,upperdir=");
@@ -75,13 +75,14 @@ pub(crate) fn bind(from: &Path, at: &Path) -> io::Result<()> {
     mount_bind(from, at).context(format_args!("cannot bind {}", from.display()))
 }
 
-/// Takes the mounts beneath `from` along.
+/// Binds `from` read-only, together with the mounts beneath it.
 pub(crate) fn bind_read_only(from: &Path, at: &Path) -> io::Result<()> {
     mount_bind_recursive(from, at).context(format_args!("cannot bind {}", from.display()))?;
     make_read_only(at)
 }
 
-/// Applies to the mounts beneath too, which a remount would not.
+/// Makes a mount read-only, together with the mounts beneath it, which a remount would leave
+/// writable.
 pub(super) fn make_read_only(at: &Path) -> io::Result<()> {
     let path = CString::new(at.as_os_str().as_bytes())?;
     // The fields of `struct mount_attr`: set, clear, propagation, user namespace.
@@ -101,7 +102,7 @@ pub(super) fn make_read_only(at: &Path) -> io::Result<()> {
     result.context(format_args!("cannot make {} read-only", at.display()))
 }
 
-/// Every mount point of this namespace.
+/// Lists every mount point of this namespace.
 pub(super) fn mount_points() -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/self/mountinfo").context("/proc/self/mountinfo")?;
     let unescape = |field: &str| {

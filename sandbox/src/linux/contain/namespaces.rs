@@ -1,4 +1,4 @@
-//! Leaves the host's namespaces.
+//! Moves the supervisor and its threads out of the host's namespaces.
 
 use std::fs;
 use std::io;
@@ -11,7 +11,7 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::linux::files::Context;
 
-/// Enters private mount and IPC namespaces. Returns whether we are the host's root.
+/// Enters private mount and IPC namespaces. Returns whether the supervisor is the host's root.
 pub(super) fn enter() -> io::Result<bool> {
     let private = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
@@ -33,14 +33,14 @@ pub(super) fn enter() -> io::Result<bool> {
     Ok(is_root && (map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"])))
 }
 
-/// Leaves the calling thread and its later children nothing but a loopback of their own.
+/// Gives the calling thread and its later children a network that has only a loopback interface.
 pub(crate) fn leave_network() -> io::Result<()> {
     unshare(UnshareFlags::NEWNET).context("cannot make a network namespace")?;
     raise_loopback().context("cannot raise the loopback interface")
 }
 
-/// Marks the calling thread's later children, and all of theirs, with a UTS namespace. Unlike a
-/// session or a parent, a process keeps it whatever it does to become a daemon.
+/// Marks the calling thread's later children, and all their descendants, with a UTS namespace. A
+/// process that becomes a daemon changes its session and its parent, but keeps this namespace.
 pub(super) fn new_uts() -> io::Result<()> {
     unshare(UnshareFlags::NEWUTS).context("cannot make a UTS namespace")
 }

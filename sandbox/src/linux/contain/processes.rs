@@ -1,4 +1,4 @@
-//! The processes of one pid namespace, as its /proc shows them.
+//! Lists the processes of one pid namespace from its /proc.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,7 +14,7 @@ pub(crate) struct Process {
     folder: PathBuf,
 }
 
-/// Those that are alive under `root`'s /proc, other than init.
+/// Lists the live processes in the /proc under `root`, other than init.
 pub(crate) fn processes(root: &Path) -> io::Result<Vec<Process>> {
     let entries = fs::read_dir(root.join("proc"))?.flatten();
     Ok(entries.filter_map(|entry| Process::read(&entry)).collect())
@@ -37,12 +37,12 @@ impl Process {
         Some(Self { name: name.into(), resident_bytes, folder: entry.path() })
     }
 
-    /// Equal for the processes that come from one real command.
+    /// Returns the process's UTS namespace, which all processes of one real command share.
     pub(crate) fn uts_namespace(&self) -> Option<PathBuf> {
         fs::read_link(self.folder.join("ns/uts")).ok()
     }
 
-    /// Whether it has the file open or mapped.
+    /// Whether the process has the file open or mapped.
     pub(crate) fn holds(&self, file: &Path) -> bool {
         let mut descriptors = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
         let line_end = [file.as_os_str().as_bytes(), b"\n"].concat();
@@ -51,7 +51,8 @@ impl Process {
                 .is_ok_and(|maps| memmem::find(&maps, &line_end).is_some())
     }
 
-    /// A /proc folder serves as a pidfd, which spares translating the pid between namespaces.
+    /// Kills the process. Its /proc folder serves as a pidfd, so its pid needs no translation
+    /// between namespaces.
     pub(crate) fn kill(&self) {
         if let Ok(folder) = File::open(&self.folder) {
             let _ = pidfd_send_signal(folder, Signal::KILL);

@@ -13,11 +13,13 @@ use super::scratch::Scratch;
 use crate::linux::files::{self, Context, Stat};
 use crate::{Config, Workspace};
 
-/// Temporary folders, which start empty: where each is seen, and its name in the private volume.
+/// The temporary folders, which start empty. Each pair gives the path that commands see, and the
+/// folder's name in the private volume.
 pub(super) const TEMPORARY: [(&str, &str); 3] =
     [("/tmp", "tmp"), ("/var/tmp", "var-tmp"), ("/dev/shm", "shm")];
 
-/// Never taken from the host. `/run` is where its services listen.
+/// These folders are never taken from the host. `/run` is among them because the host's services
+/// listen there.
 const REPLACED: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
 
 pub(super) fn build(config: &Config, scratch: &Scratch, privileged: bool) -> io::Result<Layout> {
@@ -113,8 +115,8 @@ fn folder(path: &Path) -> io::Result<PathBuf> {
     fs::read_dir(path).and_then(|_| path.canonicalize()).context(path.display())
 }
 
-/// The store is a tmpfs where the scratch folder will not do for uppers: on overlayfs, as in a
-/// container, or inside a folder that is a lower.
+/// Makes the store. It is a tmpfs where the scratch folder cannot hold upper directories, which is
+/// so on overlayfs, as in a container, and inside a lower directory.
 fn make_store(config: &Config, scratch: &Path, privileged: bool) -> io::Result<PathBuf> {
     let store = scratch.join("store");
     let [lower, upper, work] = ["lower", "upper", "work"].map(|name| store.join(name));
@@ -136,7 +138,8 @@ fn make_store(config: &Config, scratch: &Path, privileged: bool) -> io::Result<P
     Ok(store)
 }
 
-/// Where the home folder is seen and where it lies, unless another mount takes its place.
+/// Returns where commands see the home folder and where it really lies, unless another mount takes
+/// its place.
 fn home(config: &Config, rootfs: &Path, layout: &Layout) -> Option<(PathBuf, PathBuf)> {
     let named = Path::new(config.variables.get("HOME")?).strip_prefix("/").ok()?;
     let host = folder(&rootfs.join(named)).ok()?;
@@ -159,7 +162,8 @@ fn add_home(layout: &mut Layout, at: PathBuf, host: PathBuf) -> io::Result<()> {
     Ok(())
 }
 
-/// Refuses to pass a symlink: in an image it would point into the host's files.
+/// Makes a mount point and its ancestors. It refuses to follow a symlink, which in an image would
+/// point into the host's files.
 fn make_mount_point(layout: &Layout, at: &Path) -> io::Result<()> {
     for path in at.ancestors().collect::<Vec<_>>().into_iter().rev() {
         match Stat::of(&layout.seen(path))? {

@@ -1,4 +1,4 @@
-//! The folder that holds all of one sandbox's files, and the clearing of those left by a crash.
+//! Makes the folder that holds all of one sandbox's files, and removes such folders after a crash.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -20,7 +20,7 @@ pub(crate) fn is_scratch_folder(name: &OsStr) -> bool {
     name.as_bytes().starts_with(PREFIX.as_bytes())
 }
 
-/// Locked while its supervisor lives, so that an unlocked one is known to be stale.
+/// A scratch folder is locked while its supervisor lives, so an unlocked one is known to be stale.
 pub(super) struct Scratch {
     pub(super) path: PathBuf,
     _lock: File,
@@ -30,7 +30,7 @@ impl Scratch {
     pub(super) fn create(parent: &Path) -> io::Result<Self> {
         let in_parent = || format!("cannot make a scratch folder in {}", parent.display());
         let parent = parent.canonicalize().context(in_parent())?;
-        // It gets the name that others look for only once it is locked.
+        // The folder gets the name that other sandboxes look for only once it is locked.
         let mut builder = tempfile::Builder::new();
         builder.prefix("runahead-new-").rand_bytes(10);
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -58,8 +58,9 @@ impl Drop for Scratch {
     }
 }
 
-/// Removes the scratch folders that crashes have left beside ours. One that holds a journal of
-/// format 1 stays until a sandbox works in that journal's `workspace`. Returns what was done then.
+/// Removes the scratch folders that crashes have left beside our own. A folder that holds a journal
+/// of format 1 stays until a sandbox works in that journal's `workspace`. Returns the reports of
+/// the commits that were recovered.
 pub(super) fn clear_stale(own: &Scratch, workspace: Option<&Path>) -> io::Result<Vec<String>> {
     let mut reports = Vec::new();
     for entry in fs::read_dir(own.path.parent().expect("it was made in a folder"))?.flatten() {

@@ -1,4 +1,4 @@
-//! A command's stdin, stdout and stderr.
+//! Makes a command's stdin, stdout and stderr.
 
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -12,7 +12,7 @@ use crate::Input;
 pub(crate) struct OutputPipe(PipeReader);
 
 impl OutputPipe {
-    /// Also returns the command's end.
+    /// Returns the reading end, and the writing end for the command.
     pub(super) fn new() -> io::Result<(Self, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
@@ -23,7 +23,8 @@ impl OutputPipe {
     /// whether the pipe is still open.
     pub(crate) fn read(&self, into: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
         let mut chunk = [0; 1 << 16];
-        // No more than the largest pipe holds, so that an endless writer cannot keep us here.
+        // The loop reads no more than the largest pipe holds, so that an endless writer cannot keep
+        // it going.
         for _ in 0..16 {
             match (&self.0).read(&mut chunk) {
                 Ok(0) => return Ok(false),
@@ -42,14 +43,14 @@ impl AsFd for OutputPipe {
     }
 }
 
-/// Stands in for a stdin whose content is not known yet. Reads are not traced, so it holds one byte
-/// that any read takes away.
+/// Detects whether a command reads a stdin whose content is not known yet. Reads are not traced, so
+/// the probe holds one byte, which any read consumes.
 pub(crate) struct StdinProbe {
     pub(super) reader: OwnedFd,
 }
 
 impl StdinProbe {
-    /// `None` for /dev/null, which anyone may read.
+    /// Returns `None` for /dev/null, which a speculation may read freely.
     pub(super) fn new(input: Input) -> io::Result<Option<Self>> {
         let (reader, writer): (OwnedFd, OwnedFd) = match input {
             Input::Null => return Ok(None),

@@ -1,4 +1,4 @@
-//! A running speculation's switches, which the supervisor sets from another thread.
+//! Lets the supervisor promote, alert or stop a speculation that runs on another thread.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -26,13 +26,13 @@ impl Control {
         self.promoted_at.get_or_init(clock::now);
     }
 
-    /// For another attempt at the same speculation.
+    /// Returns the control for another attempt at the same speculation, which keeps its priority.
     pub(crate) fn renewed(&self) -> Self {
         let is_favoured = self.is_favoured().into();
         Self { is_favoured, promoted_at: self.promoted_at.clone(), ..Self::default() }
     }
 
-    /// Says that the real files may have changed, and when they were last written.
+    /// Tells the speculation that the real files may have changed, and when they were last written.
     pub(crate) fn request_recheck(&self, last_write: Stamp) {
         *self.last_write.lock().expect("no holder panics") = last_write;
         self.needs_recheck.store(true, Ordering::Relaxed);
@@ -42,7 +42,8 @@ impl Control {
         *self.last_write.lock().expect("no holder panics")
     }
 
-    /// Kills every process. The first miss is the one reported.
+    /// Kills all of the speculation's processes. If this is called several times, the first miss is
+    /// reported.
     pub(crate) fn abort(&self, miss: Miss) {
         let _ = self.miss.set(miss);
         if let Some(init) = &*self.init.lock().expect("no holder panics") {

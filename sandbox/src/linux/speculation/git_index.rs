@@ -1,4 +1,4 @@
-//! Refuses a git index that a commit would outdate.
+//! Rejects a speculation that wrote a git index which its commit would make out of date.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,8 +14,8 @@ use crate::linux::files::Stat;
 use crate::linux::layer::{Change, Layer};
 use crate::{Miss, Reason};
 
-/// Every commit changes its files' ctimes. Git's index keeps those, and its plumbing commands take
-/// a file whose ctime has moved for modified.
+/// Fails if an index holds the ctime of an uncommitted file. Every commit changes the ctimes of its
+/// files, and git's plumbing commands treat a file whose ctime has moved as modified.
 pub(crate) fn check_git_indexes(layer: &Layer, base: &Base) -> Result<(), Miss> {
     let is_named_index =
         |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("index"));

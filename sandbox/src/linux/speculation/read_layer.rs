@@ -48,7 +48,8 @@ impl Layer {
         let written = layer.changes.iter().filter(|(_, change)| change.is_write());
         layer.volumes = written.filter_map(|(path, _)| base.layout.volume_of(path)).collect();
         layer.volumes.dedup();
-        // A child mounts only the volumes that were written, so only those may count.
+        // A child mounts only the volumes that were written, so changes in other volumes must be
+        // dropped.
         let is_written = |volume| layer.volumes.contains(&volume);
         layer.changes.retain(|path, _| base.layout.volume_of(path).is_some_and(is_written));
         let own =
@@ -102,7 +103,8 @@ impl Layer {
             FileType::CharacterDevice => Change::Removed,
             _ => return Err(Miss::at(Reason::SpecialFile, path)),
         };
-        // The tracer must have seen every write. What is in a new directory may have moved with it.
+        // The tracer must have seen every write, except that the contents of a new directory may
+        // have been moved there with it.
         let new_directory = match &change {
             Change::Directory(directory) => Some(directory.is_new),
             _ => None,
@@ -118,7 +120,8 @@ impl Layer {
         Ok(())
     }
 
-    /// Opening a file for writing copies it up, even if nothing is then written.
+    /// Drops a file from the layer if it is unchanged. Opening a file for writing copies it up,
+    /// even if nothing is then written.
     fn forget_if_unchanged(&mut self, base: &Base, dependency: &Dependency) -> io::Result<()> {
         let Dependency { path, found, writes, .. } = dependency;
         let (Some(Change::File(new)), Some(old)) = (self.changes.get(path), found.stat) else {

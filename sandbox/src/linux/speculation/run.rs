@@ -1,7 +1,8 @@
-//! One speculation, from its mounts to its record.
+//! Runs one speculation, from mounting its overlays to making its record.
 //!
-//! It takes two threads, which share a mount namespace of their own. The first forks the processes
-//! and keeps them; the second answers their system calls and reads their output.
+//! A speculation takes two threads, which share a mount namespace of their own. The first starts
+//! the processes and follows them with ptrace. The second answers their system calls and reads
+//! their output.
 
 use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
@@ -22,7 +23,8 @@ use crate::miss::miss_if;
 use crate::{Miss, Output, Reason};
 
 impl Speculation {
-    /// Spends the calling thread. The outcome is published before the slow teardown.
+    /// Runs the speculation, and publishes its outcome before the slow teardown. The calling thread
+    /// changes namespaces, and cannot be reused.
     pub(crate) fn run(&self, publish: impl FnOnce(Result<(Output, Record), Miss>)) {
         let started = clock::now();
         let mut tracer = match Tracer::new(self, started) {
@@ -30,7 +32,7 @@ impl Speculation {
             Err(miss) => return publish(Err(miss)),
         };
         let outcome = self.record(&mut tracer, started);
-        // What went wrong after an abort only follows from it.
+        // An abort's miss takes precedence, because any later failure is only its consequence.
         publish(self.control.check().and(outcome));
         self.control.abort(Miss::new(Reason::Cancelled, ""));
         Ptracer::reap_all();
@@ -62,7 +64,8 @@ impl Speculation {
             let server = scope.spawn(move || {
                 let (shell, listener) = handed.recv().ok()?;
                 let bytes = self.serve(tracer, &shell, &listener);
-                // Were the listener closed, a survivor's calls would fail and it could end unseen.
+                // The listener stays open. Otherwise the calls of a surviving process would fail,
+                // and it could end unnoticed.
                 Some((bytes.map_err(|miss| self.control.abort(miss)).ok()?, listener))
             });
             let status = self.launch().and_then(|(shell, listener, ptracer)| {
@@ -102,9 +105,9 @@ impl Speculation {
         Ok((shell, listener, ptracer))
     }
 
-    /// Returns how the shell ended.
+    /// Follows the processes until the shell ends, and returns its status.
     fn wait_for_shell(&self, ptracer: &Ptracer<'_>, shell: Pid) -> Result<WaitStatus, Miss> {
-        // Signed, because a child's end may be reported before its birth.
+        // The count is signed, because a child's end may be reported before its start.
         let mut alive: i64 = 1;
         let status = loop {
             match ptracer.next()? {

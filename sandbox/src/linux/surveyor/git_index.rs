@@ -1,6 +1,6 @@
-//! Reads what a git index stages. The rest of it is a cache of inodes and timestamps.
+//! Reads which files a git index stages. The rest of an index is a cache of inodes and timestamps.
 
-/// A digest of the modes, object ids and names in an index of version 2.
+/// Returns a digest of the modes, object ids and names in an index of version 2.
 pub(super) fn staged_files(index: &[u8]) -> Option<blake3::Hash> {
     let (count, mut rest) = index.strip_prefix(b"DIRC\0\0\0\x02")?.split_first_chunk()?;
     let mut hasher = blake3::Hasher::new();

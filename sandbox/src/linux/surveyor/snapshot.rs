@@ -23,15 +23,15 @@ const LARGEST_COPY: u64 = 1 << 30;
 #[derive(Serialize, Deserialize)]
 struct Stored {
     stat: Stat,
-    /// Its mtime is not the one that it started with.
+    /// The path's mtime differs from the one that it had at the start.
     is_touched: bool,
     xattrs: Xattrs,
     flags: u32,
-    /// A regular file's bytes, or a symlink's target.
+    /// A file that holds the regular file's bytes or the symlink's target.
     copy: Option<PathBuf>,
 }
 
-/// A directory comes before the paths in it. `None` stands for a path that is gone.
+/// The changed paths, each directory before the paths in it. `None` stands for a path that is gone.
 type Manifest = Vec<(OsString, Option<Stored>)>;
 
 pub(super) struct Snapshot<'a> {
@@ -50,7 +50,8 @@ impl<'a> Snapshot<'a> {
         self.paths.insert(path.into(), None);
     }
 
-    /// Returns the copy of its content. A failure, as on a full disk, only makes the audit weaker.
+    /// Records a changed path, and returns the copy of its content. A failure, as on a full disk,
+    /// only makes the audit weaker.
     pub(super) fn note_present(
         &mut self,
         path: &Path,
@@ -93,7 +94,8 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// The file is named for its content, so one that exists is right already.
+/// Creates a file unless it exists. Its name is the digest of its content, so an existing file is
+/// already right.
 fn make_once(file: PathBuf, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<PathBuf> {
     if !file.exists() {
         let new = file.with_extension(format!("new-{}", std::process::id()));
@@ -126,7 +128,8 @@ pub(crate) fn restore(layout: &Layout, snapshot: &Path) -> io::Result<()> {
             directory_times.insert(real, kept.unwrap_or(stored.stat.modified));
         }
     }
-    // These come last, because a new file inherits its directory's flags and default ACL.
+    // Attributes and flags are set last, because a new file inherits its directory's flags and
+    // default ACL.
     for (path, stored) in
         manifest.iter().filter_map(|(path, stored)| Some((path, stored.as_ref()?)))
     {
@@ -150,7 +153,8 @@ fn is_beneath_directories(manifest: &Manifest, path: &Path) -> bool {
     }
 }
 
-/// Returns the mtime of what was at the path.
+/// Replaces whatever is at a path with the stored version. If a directory stays in place, this
+/// returns its mtime.
 fn place(long: &Path, stored: Option<&Stored>, links: &mut HardLinks) -> io::Result<Option<i128>> {
     let real = &*ShortPath::new(long)?;
     let old = Stat::of(real)?;

@@ -1,4 +1,4 @@
-//! Answers the questions to which an overlay or the tracer would give itself away.
+//! Answers the system calls whose real answers would reveal the overlay or the tracer.
 
 use std::fs::{self, File};
 use std::io;
@@ -12,7 +12,7 @@ use super::syscalls::StatBuffer;
 use crate::linux::clock::{self, Stamp};
 use crate::linux::files;
 
-/// A `stat` that the tracer has answered, and what it showed.
+/// A `stat` that the tracer has answered, with the values that the command was shown.
 pub(super) struct Shown {
     pub(super) answer: Answer,
     pub(super) kind: FileType,
@@ -70,7 +70,7 @@ pub(super) fn stat(
     Ok(Some(Shown { answer: answer(was_written)?, kind, modified, size }))
 }
 
-/// The link count, size and blocks that a merged directory would have outside an overlay.
+/// Returns the link count, size and blocks that a merged directory would have outside an overlay.
 fn unmerged(seen: &Path, real: &Path) -> io::Result<Option<(u64, u64, u64)>> {
     let real = real.symlink_metadata().ok().filter(|real| real.is_dir());
     // Some filesystems give every directory a count of 1.
@@ -86,7 +86,8 @@ pub(super) fn stat_filesystem(trap: &Trap, address: u64, real: &Path) -> io::Res
     answer(trap.write(address, &rustix::fs::statfs(real)?)?)
 }
 
-/// The caller's /proc/self/status, with the seccomp lines of a process that has no filter of ours.
+/// Returns a copy of the caller's /proc/self/status, with the seccomp lines of a process that lacks
+/// our filter.
 pub(super) fn status(trap: &Trap, root: &Path) -> io::Result<File> {
     let outside = fs::read_to_string(format!("/proc/{}/status", trap.tid))?;
     let ids = outside.lines().find(|line| line.starts_with("NStgid:")).unwrap_or_default();

@@ -1,5 +1,5 @@
-//! The seccomp filter. It lets through what touches no file and nothing outside the process tree,
-//! and traps all the rest, so that a system call that we have never heard of cannot slip by.
+//! Builds the seccomp filter. It allows the calls that touch no file and nothing outside the
+//! process tree. It traps all others, so that an unknown system call cannot go unnoticed.
 
 use std::mem::offset_of;
 
@@ -18,18 +18,18 @@ pub(super) const NATIVE_ABI: u32 = 0;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[rustfmt::skip]
 const HARMLESS: &[c_long] = &[
-    // Descriptors that are open already.
+    // These calls use descriptors that are open already.
     SYS_read, SYS_write, SYS_close, SYS_lseek, SYS_pread64, SYS_pwrite64, SYS_readv, SYS_writev,
     SYS_preadv, SYS_pwritev, SYS_preadv2, SYS_pwritev2, SYS_getdents64, SYS_dup, SYS_dup3,
     SYS_close_range, SYS_ftruncate, SYS_fallocate, SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs,
     SYS_sync_file_range, SYS_readahead, SYS_copy_file_range, SYS_splice, SYS_tee, SYS_vmsplice,
     SYS_fchdir, SYS_getcwd, SYS_umask,
-    // Memory.
+    // These calls manage memory.
     SYS_mmap, SYS_mprotect, SYS_munmap, SYS_brk, SYS_mremap, SYS_msync, SYS_mincore, SYS_madvise,
     SYS_mlock, SYS_mlock2, SYS_munlock, SYS_mlockall, SYS_munlockall, SYS_membarrier, SYS_mbind,
     SYS_get_mempolicy, SYS_set_mempolicy, SYS_memfd_create, SYS_pkey_alloc, SYS_pkey_free,
     SYS_pkey_mprotect, SYS_mseal,
-    // Processes and signals, which the pid namespace confines.
+    // These calls concern processes and signals, which the pid namespace confines.
     SYS_clone, SYS_clone3, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid, SYS_kill, SYS_tkill,
     SYS_tgkill, SYS_pidfd_open, SYS_pidfd_send_signal, SYS_rt_sigaction, SYS_rt_sigprocmask,
     SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
@@ -41,17 +41,17 @@ const HARMLESS: &[c_long] = &[
     SYS_sched_setaffinity, SYS_sched_getparam, SYS_sched_setparam, SYS_sched_getscheduler,
     SYS_sched_setscheduler, SYS_sched_getattr, SYS_sched_get_priority_max,
     SYS_sched_get_priority_min,
-    // Identity.
+    // These calls read or set the process's identity.
     SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_getgroups,
     SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid,
     SYS_setgroups, SYS_setfsuid, SYS_setfsgid, SYS_capget, SYS_capset, SYS_uname, SYS_sysinfo,
-    // Clocks, waits and random numbers.
+    // These calls read clocks, wait for events or draw random numbers.
     SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday, SYS_times, SYS_getitimer, SYS_setitimer,
     SYS_timer_create, SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun, SYS_timer_delete,
     SYS_timerfd_create, SYS_timerfd_settime, SYS_timerfd_gettime, SYS_ppoll, SYS_pselect6,
     SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd2,
     SYS_signalfd4, SYS_pipe2, SYS_getrandom,
-    // Sockets, short of naming another end.
+    // These calls use sockets, but cannot name a peer.
     SYS_socket, SYS_socketpair, SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt,
     SYS_shutdown, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg,
 ];
@@ -63,7 +63,8 @@ const HARMLESS_ON_ARCH: &[c_long] = &[
     SYS_alarm, SYS_time, SYS_getpgrp, SYS_getdents, SYS_epoll_create, SYS_epoll_wait, SYS_eventfd,
     SYS_signalfd, SYS_getrlimit, SYS_setrlimit, SYS_sendfile, SYS_fadvise64,
 ];
-/// `sendfile`, `getrlimit`, `setrlimit` and `fadvise64`, which libc does not name on every target.
+/// These are `sendfile`, `getrlimit`, `setrlimit` and `fadvise64`, which libc does not name on
+/// every target.
 #[cfg(target_arch = "aarch64")]
 const HARMLESS_ON_ARCH: &[c_long] = &[71, 163, 164, 223];
 
@@ -72,10 +73,12 @@ const HARMLESS: &[c_long] = &[];
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 const HARMLESS_ON_ARCH: &[c_long] = &[];
 
-/// These matter only where programs outside the sandbox can wait for or lock the same files.
+/// These calls are trapped only where programs outside the sandbox can wait for or lock the same
+/// files.
 const TRAPPED_IN_PLACE: &[c_long] = &[SYS_nanosleep, SYS_clock_nanosleep, SYS_flock, SYS_fcntl];
 
-/// These are harmless unless the real command would run among the host's processes and privileges.
+/// These calls are trapped only where the real command would run among the host's processes and
+/// with its privileges.
 #[rustfmt::skip]
 const TRAPPED_ON_HOST: &[c_long] = &[
     SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_pidfd_open, SYS_getpgid, SYS_getsid,
@@ -125,11 +128,13 @@ impl Filter {
         !self.allowed.contains(&number)
     }
 
-    /// Applies to the calling process. The listener gets its lowest free descriptor.
+    /// Installs the filter on the calling process. The listener gets the process's lowest free
+    /// descriptor.
     pub(crate) fn install(&self) -> Result<(), Errno> {
         let program =
             sock_fprog { len: self.program.len() as u16, filter: self.program.as_ptr().cast_mut() };
-        // SPEC_ALLOW: older kernels would slow a filtered process down with Spectre mitigations.
+        // Without SPEC_ALLOW, older kernels would slow a filtered process down with Spectre
+        // mitigations.
         let flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: `program` describes a live slice, which the kernel copies and does not write to.
         match unsafe { syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) } {
@@ -139,8 +144,9 @@ impl Filter {
     }
 }
 
-/// Bisects runs of numbers, each given by its first and by whether they are allowed. Installing a
-/// filter runs it on every number, which for a plain list takes half a millisecond.
+/// Builds a binary search over runs of system-call numbers. Each run is given by its first number
+/// and by whether it is allowed. Installing a filter runs it on every number, which for a plain
+/// list takes half a millisecond.
 fn search(runs: &[(u32, bool)]) -> Vec<sock_filter> {
     if let [(_, is_allowed)] = runs {
         return vec![verdict(*is_allowed)];

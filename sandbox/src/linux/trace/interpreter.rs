@@ -1,11 +1,12 @@
-//! The program that the kernel opens by itself during `execve`, with no system call to trap.
+//! Finds the interpreter that the kernel opens by itself during `execve`, with no system call to
+//! trap.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// The path on a script's `#!` line, or a 64-bit ELF file's loader. A 32-bit program is stopped at
-/// its first system call.
+/// Returns the path on a script's `#!` line, or a 64-bit ELF file's loader. A 32-bit program is
+/// stopped at its first system call.
 pub(super) fn of(program: &Path) -> Option<Vec<u8>> {
     let file = File::open(program).ok()?;
     let read = |offset: u64, length: u64| {
@@ -31,7 +32,7 @@ pub(super) fn of(program: &Path) -> Option<Vec<u8>> {
     path.split(|&byte| byte == 0).next().map(Vec::from)
 }
 
-/// A little-endian field.
+/// Reads a little-endian field.
 fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
     let field = bytes.get(offset..offset + width)?;
     Some(field.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))

@@ -10,7 +10,8 @@ use rustix::fs::{Mode, OFlags, open, readlinkat};
 /// How many folders are held open.
 const FOLDERS: usize = 24;
 
-/// Most traps need one, and finding its folder in /proc costs more than reading it.
+/// Keeps recently used folders of /proc open. Most traps need a link, and finding its folder costs
+/// more than reading it.
 #[derive(Default)]
 pub(super) struct LinkCache {
     /// The path and descriptor of each open folder, newest first.
@@ -24,7 +25,7 @@ impl LinkCache {
             let (_, opened) = &self.folders[known];
             match readlinkat(opened, name, Vec::new()) {
                 Ok(target) => return Ok(target.into_bytes()),
-                // Its thread may have ended, and another have got the number.
+                // The folder's thread may have ended, and another thread may have its id now.
                 Err(_) => drop(self.folders.remove(known)),
             }
         }

@@ -1,4 +1,4 @@
-//! The kernel's side of tracing: trapped calls, their answers, and the caller's memory.
+//! Receives trapped calls from the kernel, answers them, and accesses the caller's memory.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{c_int, c_long, iovec, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 
-/// `_IOWR('!', 0, …)` and its neighbours, from linux/seccomp.h.
+/// These ioctl numbers are `_IOWR('!', 0, …)` and its neighbours in linux/seccomp.h.
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
 const ADD_FD: u32 = 0x4018_2103;
@@ -25,15 +25,15 @@ pub(crate) struct Trap {
     pub(super) abi: u32,
     pub(super) number: c_long,
     pub(super) args: [u64; 6],
-    /// The tracer could not find out which path it names. That is expected only of a caller that
-    /// has died, so the call must not go on.
+    /// The tracer could not find out which path the call names. That is expected only of a caller
+    /// that has died, so the speculation is rejected if the call was still waiting.
     pub(crate) is_unresolved: Cell<bool>,
 }
 
 pub(crate) enum Answer {
-    /// Let the kernel carry the call out.
+    /// The kernel carries the call out.
     Continue,
-    /// The tracer has done it.
+    /// The tracer has carried the call out.
     Done,
     Fail(c_int),
     /// The call returns a descriptor of this file.
@@ -52,7 +52,7 @@ impl Listener {
         Self(fd)
     }
 
-    /// `None` if a signal withdrew the call.
+    /// Returns the next trapped call, or `None` if a signal withdrew it.
     pub(crate) fn receive(&self) -> io::Result<Option<Trap>> {
         // SAFETY: the struct holds only integers, and the kernel wants it zeroed.
         let mut notice: seccomp_notif = unsafe { std::mem::zeroed() };
@@ -133,7 +133,8 @@ impl Trap {
         Ok(self.read(address, &mut bytes)?.then(|| u64::from_ne_bytes(bytes)))
     }
 
-    /// `None` for a string that is unreadable, or longer than a path may be.
+    /// Reads a C string from the caller. Returns `None` if it is unreadable, or longer than a path
+    /// may be.
     pub(super) fn read_string(&self, mut address: u64) -> io::Result<Option<Vec<u8>>> {
         let (mut string, mut chunk) = (Vec::new(), [0; 256]);
         while string.len() < libc::PATH_MAX as usize {

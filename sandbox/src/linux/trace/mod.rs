@@ -1,8 +1,9 @@
 //! Records what a speculation depends on, and stops it at whatever cannot be observed or undone.
 //!
-//! A seccomp `filter` traps the system calls that matter. The `listener` receives each one,
-//! `syscalls` says what it asks for, and `access` turns that into dependencies on the `paths` that
-//! it resolves, or into a miss. Meanwhile `signals` keeps the trapping itself from showing.
+//! A seccomp `filter` traps the system calls that touch files or anything outside the command. The
+//! `listener` receives each call, and `syscalls` decodes it into a request. The `tracer` resolves
+//! the request's `paths`, and records dependencies on them or returns a miss. Meanwhile `ptrace`
+//! restarts the trapped calls that a signal interrupts.
 
 mod emulate;
 mod filter;

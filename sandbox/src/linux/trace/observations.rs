@@ -9,35 +9,37 @@ use crate::linux::clock::Stamp;
 use crate::linux::dependency::Dependency;
 use crate::linux::files::Stat;
 
-/// What a finished speculation relied on.
+/// Everything that the tracer observed of a finished speculation.
 #[derive(Default)]
 pub(crate) struct Trace {
-    /// A directory comes before the paths in it.
+    /// The dependencies, with each directory before the paths in it.
     pub(crate) dependencies: Vec<Dependency>,
-    /// The inodes of the real files that it locked.
+    /// The paths and inodes of the real files that the command locked.
     pub(crate) locks: Vec<(PathBuf, u64)>,
     pub(crate) known_stamps: KnownStamps,
     /// No reading of a clock by the command was earlier than this.
     pub(crate) coarse_start: Stamp,
-    /// By mount point: the bytes of the files that it wrote and then removed or overwrote.
+    /// For each mount point, the size of the files that the command wrote and then removed or
+    /// overwrote.
     pub(crate) discarded: FxHashMap<PathBuf, u64>,
 }
 
 /// What a command knows of the mtimes of its own writes.
 #[derive(Default)]
 pub(crate) struct KnownStamps {
-    /// Each mtime that a `stat` returned, with the size that a regular file had then. A file that
-    /// has been written since, as after the `fstat` that opens a stream, has an mtime unseen.
+    /// Each mtime that a `stat` returned, with the size that a regular file had then. The size
+    /// shows when a file has been written since, as after the `fstat` that opens a stream. The
+    /// command has not seen that file's final mtime.
     pub(super) seen: FxHashSet<(Stamp, Option<u64>)>,
-    /// A path whose mtime it may have seen without the tracer's knowing the value.
+    /// A path whose mtime the command may have seen, where the tracer does not know the value.
     pub(super) unknown: Option<PathBuf>,
-    /// A path that it gave an mtime of its choice. That may come from the clock, as with
-    /// `utime(time())`, and then it is as old as the speculation.
+    /// A path to which the command gave an mtime of its choice. The value may come from the clock,
+    /// as with `utime(time())`, and may then be as old as the speculation.
     pub(crate) chosen: Option<PathBuf>,
 }
 
 impl KnownStamps {
-    /// A path that shows why the mtimes of these files have to stay as they are, if they do.
+    /// Returns a path that prevents the mtimes of these files from moving, if there is one.
     pub(crate) fn fixed_path<'a>(
         &'a self,
         mut files: impl Iterator<Item = (&'a Path, &'a Stat)>,

@@ -21,7 +21,7 @@ use crate::linux::listing_order;
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason};
 
-/// An index into [`Paths`]. A directory's is lower than those of the paths in it.
+/// An index into [`Paths`]. A directory has a lower index than the paths in it.
 pub(super) type Id = usize;
 
 pub(super) const ROOT: Id = 0;
@@ -34,24 +34,25 @@ pub(super) struct Node {
     pub(super) dependency: Dependency,
     pub(super) parent: Id,
     pub(super) is_writable: bool,
-    /// Something at or beneath it may have been written, which makes it a merged directory.
+    /// The path or something beneath it may have been written, which makes a directory a merged
+    /// one.
     pub(super) is_copied_up: bool,
     children: FxHashMap<Box<[u8]>, Id>,
 }
 
 pub(super) enum Resolved {
-    /// The path's last part, which need not exist.
+    /// The lookup reaches the path's last component, which need not exist.
     Path(Id),
     /// The lookup fails on the way, or leads to a file that has no name any more.
     Nothing,
-    /// A pipe or a socket, by its descriptor.
+    /// The path names a pipe or a socket by its descriptor.
     Stream,
-    /// A reading of the kernel's in /proc or /sys, which is not tracked.
+    /// The path names a file in /proc or /sys that is not tracked.
     KernelFile,
-    /// /proc itself, or a file in it.
+    /// The path names /proc itself, or an open file in it.
     Processes,
     MountTable(&'static str),
-    /// The caller's /proc/self/status.
+    /// The path names the caller's /proc/self/status.
     Status,
 }
 
@@ -215,18 +216,18 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
-    /// The path and its ancestors, short of the root.
+    /// Returns the path and its ancestors, without the root.
     pub(super) fn ancestors(&self, id: Id) -> impl Iterator<Item = Id> {
         std::iter::successors(Some(id), |&id| Some(self[id].parent)).take_while(|&id| id != ROOT)
     }
 
-    /// Whether the command may have put something else at the path than the base has. A trap comes
-    /// before its call takes effect, so what is there now is asked afresh each time.
+    /// Whether the command may have replaced what the base has at the path. A trap comes before its
+    /// call takes effect, so such a path is looked up afresh each time.
     pub(super) fn may_be_replaced(&self, id: Id) -> bool {
         self[id].is_writable && self.ancestors(id).any(|id| self[id].dependency.writes.named)
     }
 
-    /// What the command would find at the path now.
+    /// Returns the kind of file that the command would find at the path now.
     pub(super) fn kind_now(&self, id: Id) -> Result<Option<FileType>, Miss> {
         let dependency = &self[id].dependency;
         let stat = match self.may_be_replaced(id) {
@@ -258,8 +259,9 @@ impl<'a> Paths<'a> {
         })
     }
 
-    /// Looks once more for each real name that was missing. A single failed lookup that the command's
-    /// own did not share would otherwise hold once a later step has removed the name.
+    /// Checks that each real name which the tracer found missing is still missing. If the tracer's
+    /// lookup had failed where the command's succeeded, the wrong record would become valid once a
+    /// later step removed the name.
     pub(super) fn check_still_absent(&self) -> Result<(), Miss> {
         for Node { dependency, .. } in self.nodes.iter().filter(|node| node.is_writable) {
             let Dependency { path, real, found, has_no_parent, .. } = dependency;
@@ -292,13 +294,14 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
-    /// Leaves the watch behind, because closing it takes milliseconds.
+    /// Takes the dependencies and leaves the watch open, because closing it takes milliseconds.
     pub(super) fn take_dependencies(&mut self) -> Vec<Dependency> {
         self.nodes.drain(..).map(|node| node.dependency).collect()
     }
 }
 
-/// A path that was there a moment ago and is gone now was changed by someone else.
+/// Converts an error into a miss. If a path that existed a moment ago is gone, another program has
+/// changed it.
 fn raced(error: std::io::Error, path: &Path) -> Miss {
     match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => Miss::at(Reason::ChangedDuringRun, path),

@@ -1,4 +1,4 @@
-//! The programs and paths that the user has barred from speculation.
+//! Rejects a speculation that uses a program or a path which the user has barred.
 
 use std::fs;
 use std::io;
@@ -49,7 +49,8 @@ impl Policy {
         miss_if(by_name || self.programs.is_match(path), Reason::Policy, path.display())
     }
 
-    /// Asked of every directory on the way too, so barring one bars all beneath it.
+    /// Fails if a path is barred. Every directory on the way is checked too, so barring a directory
+    /// bars everything beneath it.
     pub(super) fn allow_path(&self, path: &Path) -> Result<(), Miss> {
         miss_if(!self.paths.is_empty() && self.paths.is_match(path), Reason::Policy, path.display())
     }

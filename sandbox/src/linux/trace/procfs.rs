@@ -1,17 +1,19 @@
-//! Which parts of /proc read the same in a speculation as in a real command.
+//! Decides which parts of /proc read the same in a speculation as in a real command.
 
 use std::path::PathBuf;
 
 use crate::{Miss, Reason};
 
 pub(super) enum Proc<'a> {
-    /// Facts of the machine or of the caller, or readings that the guarantee leaves open.
+    /// The file holds facts about the machine or the caller, or measurements that the guarantee
+    /// does not cover.
     Harmless,
-    /// A link to an open file: where the supervisor can read it, and the rest of the path.
+    /// The path goes through a link to an open file. The fields are the supervisor's path to that
+    /// link, and the rest of the path.
     Link(PathBuf, &'a [&'a [u8]]),
-    /// `mounts` or `mountinfo`, which would show the fork's overlays.
+    /// The file is `mounts` or `mountinfo`, which would show the fork's overlays.
     MountTable(&'static str),
-    /// The caller's `status`, which would show the seccomp filter.
+    /// The file is the caller's `status`, which would show the seccomp filter.
     Status,
 }
 
@@ -27,7 +29,8 @@ const PROCESS_FILES: &[&str] = &[
     "loginuid", "maps", "stat", "statm",
 ];
 
-/// `parts` is the path after `/proc`. `follow` applies to its last part.
+/// Classifies the path whose components after `/proc` are `parts`. `follow` applies to the last
+/// component.
 pub(super) fn classify<'a>(
     parts: &'a [&'a [u8]],
     tid: u32,

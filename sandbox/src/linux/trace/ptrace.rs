@@ -1,7 +1,8 @@
-//! Follows a speculation's processes with ptrace, for their births, deaths and signals alone.
+//! Follows a speculation's processes with ptrace, but only for their starts, exits and signals.
 //!
-//! A signal makes a trapped call fail with EINTR, which a plain `stat` never does, and programs
-//! take that for an answer. At each signal we therefore have the interrupted call restarted.
+//! A signal makes a trapped call fail with EINTR. A plain `stat` never fails in that way, so
+//! programs do not retry it. At each signal, this module therefore has the interrupted call
+//! restarted.
 
 use std::io;
 use std::ptr;
@@ -14,7 +15,7 @@ use super::syscalls::may_block;
 use crate::linux::files::Context;
 use crate::{Miss, Reason};
 
-/// Belongs to the thread that forked the shell.
+/// Only the thread that forked the shell may use this.
 pub(crate) struct Ptracer<'a> {
     filter: &'a Filter,
 }
@@ -34,7 +35,7 @@ impl<'a> Ptracer<'a> {
         Ok(Self { filter })
     }
 
-    /// Waits for the next thing to happen to one of this thread's processes, and lets it go on.
+    /// Waits for the next event in one of this thread's processes, and lets that process continue.
     pub(crate) fn next(&self) -> io::Result<ProcessEvent> {
         let (pid, status) = wait_for_own()?;
         let Some(signal) = status.stopping_signal().map(|signal| signal & 0xff) else {
@@ -61,7 +62,8 @@ impl<'a> Ptracer<'a> {
 
     #[cfg(target_arch = "x86_64")]
     fn undo_interruption(&self, pid: Pid) -> ProcessEvent {
-        // Kernel-internal errors: "restart if the handler allows it", and "restart regardless".
+        // These errors are internal to the kernel. They mean "restart if the handler allows it" and
+        // "restart regardless".
         const ERESTARTSYS: i64 = 512;
         const ERESTARTNOINTR: i64 = 513;
         let Some(mut registers) = registers(pid) else { return ProcessEvent::Nothing };
@@ -77,8 +79,9 @@ impl<'a> Ptracer<'a> {
         ProcessEvent::Nothing
     }
 
-    /// On aarch64 the kernel has already stepped back to the `svc` instruction, and keeps its
-    /// choice between restart and EINTR where ptrace cannot change it. So this can only refuse.
+    /// On aarch64 the kernel has already stepped back to the `svc` instruction, and ptrace cannot
+    /// change its choice between a restart and EINTR. This version can therefore only reject the
+    /// speculation. The call's number is in x8, and its second argument in x1.
     #[cfg(target_arch = "aarch64")]
     fn undo_interruption(&self, pid: Pid) -> ProcessEvent {
         const SVC: u32 = 0xd400_0001;

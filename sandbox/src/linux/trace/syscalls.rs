@@ -1,4 +1,5 @@
-//! What each trapped system call asks for, whichever of its many spellings was used.
+//! Decodes each trapped system call into a request, so that all variants of a call are handled
+//! alike.
 
 use libc::*;
 
@@ -29,7 +30,7 @@ pub(super) enum StatBuffer {
 #[derive(Clone, Copy)]
 pub(super) enum Edit {
     ModeOrOwner,
-    /// With the address of the attribute's name.
+    /// The field is the address of the attribute's name.
     Xattr(u64),
     Times(NewTimes),
     Size,
@@ -39,6 +40,7 @@ pub(super) enum Edit {
 #[derive(Clone, Copy)]
 pub(super) enum NewTimes {
     Now,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only `legacy` uses it"))]
     Given,
     /// The address of two `timespec`s, each of which may also say "now" or "leave it".
     Timespecs(u64),
@@ -51,7 +53,7 @@ pub(super) enum HostRequest {
     Privilege,
     Process(i32),
     Signal(i32),
-    /// With the address of the new limits, or 0.
+    /// `new` is the address of the new limits, or 0 if the call only reads them.
     Limit {
         pid: i32,
         resource: u32,
@@ -61,7 +63,7 @@ pub(super) enum HostRequest {
 
 pub(super) enum Request {
     Open(Name, c_int),
-    /// With the address of an `open_how`.
+    /// The second field is the address of an `open_how`.
     OpenHow(Name, u64),
     /// An empty path is an error, unless the call asks about the descriptor itself.
     Stat {
@@ -70,7 +72,7 @@ pub(super) enum Request {
         allows_empty: bool,
     },
     StatFs(Name, u64),
-    /// With the permissions that it asks about.
+    /// The second field holds the permissions that the call asks about.
     Lookup(Name, c_int),
     ReadLink(Name),
     ReadXattrs(Name),
@@ -88,7 +90,7 @@ pub(super) enum Request {
     },
     Modify(Name, Edit),
     Lock(Name),
-    /// With the address of a `timespec`, which is a deadline if a clock is given.
+    /// The first field is the address of a `timespec`, which is a deadline if a clock is given.
     Sleep(u64, Option<c_int>),
     Connect {
         address: u64,
@@ -98,16 +100,16 @@ pub(super) enum Request {
         address: u64,
         length: u64,
     },
-    /// With the address of a `msghdr`.
+    /// The field is the address of a `msghdr`.
     SendMessage(u64),
     Host(HostRequest),
     Harmless,
-    /// Programs fall back to calls that we can see.
+    /// The call fails with ENOSYS, so that programs fall back to calls that can be traced.
     Unavailable,
     Barred(Reason),
 }
 
-/// Not in libc for every target; the number is the same on all.
+/// libc does not name this call on every target, but its number is the same on all.
 const FCHMODAT2: c_long = 452;
 
 #[allow(non_upper_case_globals, reason = "libc's names")]
@@ -210,7 +212,7 @@ const RENAMEAT: c_long = SYS_renameat;
 #[cfg(target_arch = "aarch64")]
 const RENAMEAT: c_long = 38;
 
-/// The calls that x86-64 has kept from before their `*at` forms.
+/// Decodes the calls that x86-64 has kept from before their `*at` forms.
 #[cfg(target_arch = "x86_64")]
 #[allow(non_upper_case_globals, reason = "libc's names")]
 fn legacy(trap: &Trap) -> Option<Request> {
@@ -268,7 +270,7 @@ fn is_lock(command: u64) -> bool {
     )
 }
 
-/// Any user may make one, in any network namespace.
+/// Whether any user may make this kind of socket, in any network namespace.
 fn is_plain_socket(uts_namespace: c_int, kind: c_int, protocol: c_int) -> bool {
     matches!(uts_namespace, AF_UNIX | AF_INET | AF_INET6)
         && matches!(kind & 0xf, SOCK_STREAM | SOCK_DGRAM | SOCK_SEQPACKET)

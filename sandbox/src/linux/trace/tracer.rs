@@ -40,7 +40,8 @@ pub(crate) struct Tracer<'a> {
     /// For each thread, the path of a `stat` that was left to the kernel and may not be answered yet.
     unanswered_stats: FxHashMap<u32, Id>,
     paths: Paths<'a>,
-    /// By thread: a `stat(".")` that may turn out to be the start of bash's search for a program.
+    /// For each thread, the directory of a `stat(".")` that may be the start of bash's search for a
+    /// program.
     dot_stats: FxHashMap<u32, Id>,
     has_merged_directory_open: bool,
     has_opened_directory: bool,
@@ -54,8 +55,8 @@ impl<'a> Tracer<'a> {
         let Speculation { shared, base, caller, folder, .. } = speculation;
         let folder = &folder.path;
         let mut paths = Paths::new(base, &shared.policy, folder)?;
-        // The shell enters the workspace before tracing starts, and an overlay's root is a copy
-        // made before that. So these lookups come first.
+        // These lookups come first, because the shell enters the workspace and the overlays' roots
+        // are copied before tracing starts.
         for mount in base.layout.writable() {
             paths.resolve(ROOT, mount.at.as_os_str().as_bytes(), true, 0)?;
         }
@@ -127,7 +128,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Call this once the command's processes are gone.
+    /// Returns the trace. The command's processes must have ended.
     pub(crate) fn finish(&mut self) -> Result<Trace, Miss> {
         for (_, directory) in std::mem::take(&mut self.dot_stats) {
             self.observe_directory(directory)?;
@@ -171,7 +172,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// The file that a name leads to, if it is one that we track.
+    /// Returns the path that a name leads to, if that path is tracked.
     fn find(&mut self, trap: &Trap, name: Name) -> Result<Option<Id>, Miss> {
         let Some(path) = Self::text(trap, name)? else { return Ok(None) };
         Ok(match self.resolve(trap, name, &path)? {
@@ -180,7 +181,7 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    /// The same for a request that writes, or asks whether it may.
+    /// Works like `find`, for a request that writes or that asks whether it may write.
     fn find_to_write(&mut self, trap: &Trap, name: Name) -> Result<Option<Id>, Miss> {
         let Some(path) = Self::text(trap, name)? else { return Ok(None) };
         match self.resolve(trap, name, &path)? {
@@ -219,7 +220,7 @@ impl<'a> Tracer<'a> {
         self.paths.depend(id, aspect)
     }
 
-    /// What the speculation's own layer has at a path that the command has written.
+    /// Returns what the speculation's own layer has at a path that the command has written.
     fn own_version(&self, id: Id) -> Option<Metadata> {
         let dependency =
             Some(&self.paths[id].dependency).filter(|dependency| dependency.writes.any())?;
@@ -311,7 +312,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// The supervisor's link to the directory or file that a name is relative to.
+/// Returns the supervisor's /proc link to the directory or file that a name is relative to.
 fn link_to(trap: &Trap, name: Name) -> PathBuf {
     match name.fd {
         libc::AT_FDCWD => format!("/proc/{}/cwd", trap.tid).into(),

@@ -1,4 +1,5 @@
-//! The validators that other systems use. Each is unsound, and is here only to be compared with.
+//! Implements the validators that other systems use. Each is unsound, and exists only for
+//! comparison.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -17,7 +18,7 @@ use crate::{Miss, Reason, Validator};
 
 pub(crate) struct Baselines {
     pub(super) validator: Validator,
-    /// By inode, size and ctime, so that only changed files are hashed again.
+    /// File digests, keyed by inode, size and ctime, so that only changed files are hashed again.
     digests: Mutex<FxHashMap<(u64, u64, Stamp), blake3::Hash>>,
 }
 
@@ -45,7 +46,7 @@ impl Baselines {
         )
     }
 
-    /// `None` unless the validator is one that hashes the state.
+    /// Hashes the state, or returns `None` if the validator uses no such hash.
     pub(crate) fn state_hash(&self, base: &Base) -> io::Result<Option<blake3::Hash>> {
         let layout = &base.layout;
         let mounts = match self.validator {

@@ -19,8 +19,8 @@ pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
             miss_if(held.contains(&format!(":{inode} ")), Reason::OutsideLock, path.display())?;
         }
     }
-    // A commit replaces files by renaming, which would leave a writer writing to the old one. And
-    // where the command wrote in place, a reader such as `tail -f` would never see it.
+    // A commit replaces files by renaming, which would leave another writer writing to the old
+    // file. Where the command wrote in place, a reader such as `tail -f` would also miss the write.
     let replaced = record.trace.dependencies.iter().filter(|dependency| {
         dependency.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
             && record.layer.changes.contains_key(&dependency.path)
@@ -37,8 +37,8 @@ pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
     Ok(())
 }
 
-/// The kernel grants a read lease only while nobody has the file open for writing, and a write
-/// lease only while nobody else has it open at all.
+/// Whether another program has a file open. The kernel grants a read lease only while nobody has
+/// the file open for writing, and a write lease only while nobody else has it open at all.
 fn is_open(path: &Path, lease: libc::c_int) -> bool {
     let Ok(file) = storage::open(path) else { return false };
     // SAFETY: ignoring a signal installs no handler, and this `fcntl` takes a number. SIGIO would

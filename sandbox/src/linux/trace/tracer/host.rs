@@ -1,4 +1,5 @@
-//! Where real commands run outside the sandbox: stops a speculation that could tell the difference.
+//! Rejects a speculation that could tell the sandbox from the host. These checks apply only where
+//! real commands run outside the sandbox.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -14,7 +15,7 @@ use crate::miss::miss_if;
 use crate::{Miss, Reason};
 
 impl Tracer<'_> {
-    /// `is_unlike` is asked only where real commands run outside.
+    /// Calls `is_unlike` only where real commands run outside the sandbox.
     fn refuse_if(&self, is_unlike: impl FnOnce() -> bool, what: impl Display) -> Result<(), Miss> {
         miss_if(self.base.layout.on_host && is_unlike(), Reason::UnlikeHost, what)
     }
@@ -23,7 +24,7 @@ impl Tracer<'_> {
         let path = self.path(id);
         let is_unlike = || match path.to_str() {
             Some("/dev") => true,
-            // bash tries it at its start, and closes it at once.
+            // bash opens the terminal when it starts, and closes it at once.
             Some("/dev/tty") => flags & libc::O_NONBLOCK == 0 || !runs(trap, "bash"),
             // In a user namespace, all other owners look like nobody. bash reads only its own line.
             Some("/etc/passwd" | "/etc/group") => {
@@ -46,7 +47,7 @@ impl Tracer<'_> {
         self.refuse_if(is_unlike, "git found no repository")
     }
 
-    /// The rest of the host is read-only here, and may not be for the caller.
+    /// The rest of the host is read-only in the sandbox, but may be writable for the caller.
     pub(super) fn access_as_on_host(&self, id: Id, mode: i32) -> Result<(), Miss> {
         let node = &self.paths[id];
         let is_unlike =
@@ -54,8 +55,8 @@ impl Tracer<'_> {
         self.refuse_if(is_unlike, self.path(id).display())
     }
 
-    /// /proc and /sys are read-only here. Opening a pipe again works, as opening a socket does
-    /// not, and leaves alone what opening a file would truncate.
+    /// /proc and /sys are read-only in the sandbox. A speculation's output goes to pipes, which can
+    /// be opened again. That would fail for a socket, and could truncate a file.
     pub(super) fn write_as_on_host(&self, untracked: &Resolved, path: &[u8]) -> Result<(), Miss> {
         let is_unlike = || match untracked {
             Resolved::Path(_) | Resolved::Nothing => false,
@@ -65,13 +66,13 @@ impl Tracer<'_> {
         self.refuse_if(is_unlike, String::from_utf8_lossy(path))
     }
 
-    /// The other kinds take privileges.
+    /// Attributes outside `user.` and `system.` need privileges.
     pub(super) fn set_xattr_as_on_host(&self, name: &[u8]) -> Result<(), Miss> {
         let is_unlike = || !(name.starts_with(b"user.") || name.starts_with(b"system."));
         self.refuse_if(is_unlike, String::from_utf8_lossy(name))
     }
 
-    /// No program gains privileges here.
+    /// A set-id program gains no privileges in the sandbox.
     pub(super) fn execute_as_on_host(&self, id: Id) -> Result<(), Miss> {
         let mode = self.paths[id].dependency.found.stat.map_or(0, |stat| stat.shape.mode);
         self.refuse_if(|| mode & (libc::S_ISUID | libc::S_ISGID) != 0, self.path(id).display())
@@ -83,7 +84,8 @@ impl Tracer<'_> {
         self.refuse_if(|| mount(from) != mount(to), self.path(to).display())
     }
 
-    /// An overlay's root cannot be removed, and is ours even where the real folder is not.
+    /// An overlay's root cannot be removed, and belongs to the supervisor's user even where the
+    /// real folder does not.
     pub(super) fn change_as_on_host(&self, id: Id) -> Result<(), Miss> {
         self.refuse_if(|| self.is_mount_point(id), self.path(id).display())
     }
@@ -107,7 +109,8 @@ impl Tracer<'_> {
         self.refuse_if(|| is_unlike, format_args!("system call {}", trap.number))
     }
 
-    /// A number that the host uses too may be meant for the host's process.
+    /// Whether a pid can only mean one of the speculation's processes. A pid that the host uses too
+    /// may be meant for the host's process.
     fn is_own_process(&self, pid: i32) -> bool {
         let folder = format!("/proc/{}", pid.unsigned_abs());
         self.base.layout.seen(folder.as_ref()).exists() && !Path::new(&folder).exists()

@@ -1,4 +1,4 @@
-//! Requests that reach for something outside the speculation's own files and processes.
+//! Handles requests that involve something outside the speculation's own files and processes.
 
 use std::io;
 
@@ -14,7 +14,8 @@ use crate::{Miss, Reason};
 const WAITING: Stamp = clock::SECOND / 2;
 
 impl Tracer<'_> {
-    /// A socket path that does not exist is only an absent lookup. glibc tries nscd's all the time.
+    /// Connecting to a socket path that does not exist counts only as a failed lookup. glibc tries
+    /// the socket of nscd all the time.
     pub(super) fn connect(&mut self, trap: &Trap, address: u64, length: u64) -> Result<(), Miss> {
         let (family, rest) = read_address(trap, address, length)?;
         let path = rest.split(|&byte| byte == 0).next().unwrap_or_default();
@@ -29,7 +30,8 @@ impl Tracer<'_> {
         Err(Miss::new(Reason::Network, format!("connect, address family {family}")))
     }
 
-    /// A lock on an overlay's file does not meet a lock on the real one.
+    /// Records a lock, because a lock on an overlay's file does not conflict with a lock on the
+    /// real file.
     pub(super) fn lock(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
         if let Some(id) = self.find(trap, name)?
             && let Some(stat) = self.paths[id].dependency.found.stat
@@ -39,7 +41,8 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// Serving a wait at once would take away the time that it was meant to give another program.
+    /// Rejects a command that sleeps for long. Serving its result at once would take away the time
+    /// that the sleep was meant to give another program.
     pub(super) fn sleep(
         &mut self,
         trap: &Trap,
@@ -74,7 +77,7 @@ pub(super) fn send_message(trap: &Trap, header: u64) -> Result<(), Miss> {
     }
 }
 
-/// The address family, and the bytes after it.
+/// Returns the address family, and the bytes after it.
 fn read_address(trap: &Trap, address: u64, length: u64) -> io::Result<(libc::c_int, Vec<u8>)> {
     let mut bytes = vec![0; (length as u32).clamp(2, 128) as usize];
     trap.read(address, &mut bytes)?;

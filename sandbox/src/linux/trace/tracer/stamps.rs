@@ -42,7 +42,8 @@ impl Tracer<'_> {
         Answer::Continue
     }
 
-    /// A thread's next trap shows that its last `stat` is over. `None` stands for every thread.
+    /// Ends the `stat` that a thread left to the kernel, which the thread's next trap shows to be
+    /// over. `None` stands for every thread.
     pub(super) fn finish_stats(&mut self, thread: Option<u32>) {
         let unanswered = &mut self.unanswered_stats;
         let ids = match thread {
@@ -52,16 +53,18 @@ impl Tracer<'_> {
         ids.into_iter().for_each(|id| self.note_unknown_stamp(id));
     }
 
-    /// The command has looked at a path's mtime, and the tracer does not know what it saw.
+    /// Notes that the command has looked at a path's mtime, and that the tracer does not know what
+    /// it saw.
     pub(super) fn note_unknown_stamp(&mut self, id: Id) {
         if self.paths[id].dependency.writes.any() || self.paths.may_be_replaced(id) {
             self.trace.known_stamps.unknown = Some(self.path(id).into());
         }
     }
 
-    /// A model's latency puts each turn's writes in a later second than those before, and tools
-    /// such as rsync and Python's bytecode cache rely on it. A speculation that would write too soon
-    /// starts again, because waiting here would let the command's own timers run out.
+    /// Notes the command's first write. A model's latency puts each turn's writes in a later second
+    /// than those before, and tools such as rsync and Python's bytecode cache rely on that. A
+    /// speculation that would write too soon starts again, because waiting here would let the
+    /// command's own timers run out.
     pub(super) fn begin_stamps(&mut self, id: Id) -> Result<(), Miss> {
         if self.first_write.is_none() {
             // From here on, an mtime is later than `started` if and only if this command made it.

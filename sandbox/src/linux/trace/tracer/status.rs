@@ -1,4 +1,4 @@
-//! Requests for the status of a file or a filesystem.
+//! Handles requests for the status of a file or a filesystem.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -25,7 +25,7 @@ impl Tracer<'_> {
     ) -> Result<Answer, Miss> {
         let path = Self::text(trap, name)?.filter(|path| allows_empty || !path.is_empty());
         let Some(path) = path else { return Ok(Answer::Continue) };
-        // Opening a file recorded all that `fstat` can tell of the base's version of it.
+        // Opening the file has already recorded all that `fstat` can tell of the base's version.
         if path.is_empty() && name.fd != libc::AT_FDCWD {
             let link = link_to(trap, name);
             if self.has_removed_what_it_read {
@@ -51,7 +51,7 @@ impl Tracer<'_> {
         }
         let is_own = self.paths[id].dependency.writes.any() || self.paths.may_be_replaced(id);
         let is_directory = self.paths.kind_now(id)? == Some(FileType::Directory);
-        // The kernel refuses a trailing slash after anything else.
+        // The kernel refuses a trailing slash after anything but a directory.
         let is_well_formed = is_directory || !(path.ends_with(b"/") || path.ends_with(b"/."));
         let is_answered = (is_own || (is_directory && self.paths[id].is_copied_up))
             && is_well_formed
@@ -86,7 +86,8 @@ impl Tracer<'_> {
         self.observe(directory, Aspect::Metadata)
     }
 
-    /// The tracer may enter directories that the command may not, and must not answer for those.
+    /// Whether the command may enter a directory and its ancestors. The tracer may enter more
+    /// directories than the command, and must not answer for those.
     fn is_searchable(&self, id: Id) -> bool {
         let lets_owner_in = |id: Id| {
             let dependency = &self.paths[id].dependency;
@@ -122,7 +123,8 @@ impl Tracer<'_> {
     }
 }
 
-/// An open file of the base keeps its link count when it is removed, where a real one's drops to 0.
+/// Fails for a removed file of the base that is still open. It keeps its link count, where the
+/// count of a real file drops to 0.
 fn check_unlinked(link: &Path) -> Result<(), Miss> {
     let target = link.read_link().unwrap_or_default();
     let is_removed = target.as_os_str().as_bytes().ends_with(b" (deleted)");

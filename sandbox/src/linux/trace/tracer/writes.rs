@@ -1,5 +1,5 @@
-//! Requests that write. Each depends on what it keeps of the base, and is refused where an overlay
-//! would behave unlike a plain directory.
+//! Handles requests that write. Each depends on what it keeps of the base, and is rejected where an
+//! overlay would behave unlike a plain directory.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -50,7 +50,7 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// A new file inherits its directory's default ACL.
+    /// Records the creation of a file in a directory, whose default ACL the file inherits.
     pub(super) fn make_unnamed(&mut self, directory: Id) -> Result<(), Miss> {
         self.begin_write(directory)?;
         self.observe(directory, Aspect::Attributes)
@@ -124,7 +124,8 @@ impl Tracer<'_> {
         if let Edit::Times(times) = edit {
             self.set_times(trap, id, times)?;
         }
-        // A file is copied up whole. A directory keeps only its attributes, or the time left out.
+        // A file is copied up whole. For a directory, the write keeps only its attributes, or the
+        // timestamp that the call leaves out.
         match kind == FileType::Directory && !sets_times {
             true => self.observe(id, Aspect::Attributes)?,
             false => self.copy_up(id)?,
@@ -134,7 +135,7 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// Whatever is at the path is about to go.
+    /// Records that whatever is at the path is about to be removed or replaced.
     fn replace(&mut self, id: Id) -> Result<(), Miss> {
         self.change_as_on_host(id)?;
         self.begin_write(id)?;
@@ -151,8 +152,8 @@ impl Tracer<'_> {
         self.paths[parent].dependency.writes.entries = true;
     }
 
-    /// The overlay is about to copy a file with its bytes. It would fill in some of its holes, and
-    /// drop the blocks that are only reserved.
+    /// Records that the overlay is about to copy a file's bytes. A file with holes or reserved
+    /// blocks is rejected, because the copy would fill some holes and drop the reserved blocks.
     fn copy_up(&mut self, id: Id) -> Result<(), Miss> {
         let Dependency { path, found, .. } = &self.paths[id].dependency;
         if found.stat.is_some_and(|stat| stat.kind().is_file())
@@ -198,7 +199,7 @@ impl Tracer<'_> {
             self.paths.ancestors(id).take_while(|&id| self.paths[id].is_writable).collect();
         for id in ancestors {
             // Copy-up fails for an owner that the user namespace does not map. An overlay's root
-            // needs none.
+            // needs no copy-up.
             let is_mapped = self.paths[id].dependency.found.stat.is_none_or(|stat| {
                 stat.shape.is_ours()
                     || (self.base.layout.is_public_folder(stat.shape) && self.is_mount_point(id))
