@@ -1,34 +1,38 @@
-//! Gathers every source's proposals for the next turn, and what each source says of each proposal.
+//! Gathers every source's candidates for the next turn, and sets their features.
 
 use runahead_trajectory::{Call, Speaker};
 use rustc_hash::FxHashMap;
 
-use super::context::{Context, Odds, sigmoid};
+use super::chances::top;
+use super::context::Context;
 use super::dataflow::Dataflow;
-use super::digest::calls_key;
 use super::episodes::Episodes;
+use super::examples::Example;
 use super::facts::Facts;
-use super::features::{Candidate, FEATURES, Feature, describe_past, followed, set_priors};
+use super::features::{Candidate, FEATURES, Feature, followed, set_priors, set_run_features};
 use super::filling::Filler;
 use super::history::History;
-use super::model::{Example, Source, Support};
-use super::tokens::{self, Key, key};
+use super::source::Source;
+use super::support::commonest;
+use super::tokens::{Key, KeySet, calls_key, kinds_key, repeat_key};
 use super::transitions::Transitions;
 use super::values::Values;
-use super::variations::{Variation, variations};
+use super::variations::{Variation, Varied, variations};
 
-/// How many whole turns and kinds of turn are known by heart.
-const TURNS: usize = 128;
-const KINDS: usize = 48;
+/// The logistic regression has labels for this many exact turns, and this many kinds of turn.
+const COMMON_TURNS: usize = 128;
+const COMMON_KINDS: usize = 48;
 
-/// How many proposals each source makes.
+/// A trained source proposes at most this many turns or templates.
 const PROPOSALS: usize = 8;
+
+/// At most this many of the run's own turns are added to the candidates.
 const REPEATS: usize = 14;
 
-/// The sources, trained on one set of runs.
+/// Holds the sources, trained on one set of runs.
 pub(super) struct Sources {
     enabled: Vec<Source>,
-    /// Every short turn of training, by its key.
+    /// This map gives the calls of every short turn in training, by their key.
     turns: FxHashMap<Key, Vec<Call>>,
     common_turns: Vec<Key>,
     transitions: Transitions,
@@ -39,85 +43,62 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn train(examples: &[&Example], enabled: &[Source]) -> Self {
-        let only = |source| if enabled.contains(&source) { examples } else { &[] };
-        let commonest = |keys: fn(&Example) -> Key, limit| {
-            Support::commonest(Support::count(examples, keys), limit)
+        let examples_for = |source| if enabled.contains(&source) { examples } else { &[] };
+        let common = |key_of: fn(&Example) -> Key, limit| -> Vec<Key> {
+            commonest(examples.iter().map(|one| (key_of(one), one.group)), limit).collect()
         };
-        let short = examples
-            .iter()
-            .filter(|it| it.turn.calls().all(|call| call.arguments_text().len() <= 2000));
-        let turns: FxHashMap<_, _> =
-            short.map(|it| (it.calls, it.turn.calls().cloned().collect())).collect();
-        let common_turns = commonest(|it| it.calls, TURNS);
-        let kinds = commonest(|it| kinds_key(it.turn.calls()), KINDS);
-        let dataflow = Dataflow::train(only(Source::Dataflow));
-        let repeats = kinds.iter().map(|&kinds| repeat_key(kinds));
-        let descriptions = common_turns
-            .iter()
-            .chain(&kinds)
-            .copied()
-            .chain(repeats)
-            .chain(Variation::ALL.map(Variation::key))
-            .chain(dataflow.templates.iter().map(|it| it.0));
-        let is_weighed = enabled.contains(&Source::Context) || enabled.contains(&Source::Dataflow);
-        let context = Context::train(
-            if is_weighed { examples } else { &[] },
-            descriptions.filter(|_| is_weighed),
-        );
-        let (transitions, episodes) = (
-            Transitions::train(only(Source::Transitions)),
-            Episodes::train(only(Source::Episodes)),
-        );
-        Self {
-            enabled: enabled.into(),
-            turns,
-            common_turns,
-            transitions,
-            episodes,
-            context,
-            dataflow,
-        }
+        let short = examples.iter().filter(|example| are_short(example.turn.calls(), 2000));
+        let turns = short.map(|one| (one.calls, one.turn.calls().cloned().collect())).collect();
+        let common_turns = common(|example| example.calls, COMMON_TURNS);
+        let kinds = common(|example| kinds_key(example.turn.calls()), COMMON_KINDS);
+        let dataflow = Dataflow::train(examples_for(Source::Dataflow));
+        let mut labels = KeySet::from_iter(common_turns.iter().chain(&kinds).copied());
+        labels.extend(kinds.into_iter().map(repeat_key).chain(Variation::ALL.map(Variation::key)));
+        labels.extend(dataflow.templates.iter().map(|&(id, _)| id));
+        // Dataflow needs the logistic regression too, for the chances of its templates.
+        let context = if enabled.contains(&Source::Context) || enabled.contains(&Source::Dataflow) {
+            Context::train(examples, labels)
+        } else {
+            Context::train(&[], KeySet::default())
+        };
+        let transitions = Transitions::train(examples_for(Source::Transitions));
+        let (episodes, enabled) = (Episodes::train(examples_for(Source::Episodes)), enabled.into());
+        Self { enabled, turns, common_turns, transitions, episodes, context, dataflow }
     }
 
+    /// Returns the candidates for the turn after `history`, in the order of their priors.
     pub(super) fn propose(&self, history: &History, facts: &Facts) -> Vec<Candidate> {
-        let (forecast, recall, odds) = (
-            self.transitions.forecast(history),
-            self.episodes.recall(history, facts),
-            self.context.odds(facts),
-        );
-        let by_context = self.enabled.contains(&Source::Context);
-        let chance = |description| odds.of(description).filter(|_| by_context).map_or(0.0, sigmoid);
-        let mut proposals = Proposals::default();
-        let weighed = self.common_turns.iter().map(|&turn| (turn, chance(turn)));
-        for likely in [best(forecast.chances.clone()), best(recall.votes.clone()), best(weighed)] {
-            for calls in likely.iter().filter_map(|turn| self.turns.get(turn)) {
-                proposals.entry(calls.clone());
+        let (transitions, depth) = self.transitions.predict(history);
+        let (votes, similarity) = self.episodes.vote(history, facts);
+        let label_chance = self.context.predict(facts);
+        let uses_context = self.enabled.contains(&Source::Context);
+        let chance = |label| if uses_context { label_chance(label) } else { 0.0 };
+        let mut candidates = Vec::new();
+        let by_context = best(self.common_turns.iter().map(|&turn| (turn, chance(turn))));
+        for (turn, _) in [best(transitions.clone()), best(votes.clone()), by_context].concat() {
+            if let Some(calls) = self.turns.get(&turn) {
+                find_or_add(&mut candidates, calls.clone());
             }
         }
-        self.propose_by_dataflow(history, &odds, &mut proposals);
+        self.add_filled_templates(&mut candidates, history, &label_chance);
         if self.enabled.contains(&Source::Repeats) {
-            propose_repeats(history, &chance, &mut proposals);
+            add_repeats(&mut candidates, history, chance);
+            candidates.iter_mut().for_each(|candidate| set_run_features(candidate, history));
         }
-        let mut candidates = proposals.0;
         for candidate in &mut candidates {
             let (id, kinds) = (candidate.id, kinds_key(&candidate.calls));
-            candidate.set(Feature::Transition, forecast.chances.get(&id).copied().unwrap_or(0.0));
-            candidate.set(Feature::TransitionDepth, forecast.depth as f32);
-            candidate.set(Feature::Vote, recall.votes.get(&id).copied().unwrap_or(0.0));
-            candidate.set(Feature::Likeness, recall.likeness);
+            let length = candidate.calls.iter().map(|call| call.arguments_text().len() as f32);
+            candidate.set(Feature::Length, length.sum());
+            candidate.set(Feature::Calls, candidate.calls.len() as f32);
+            candidate.set(Feature::Transition, transitions.get(&id).copied().unwrap_or(0.0));
+            candidate.set(Feature::TransitionDepth, depth as f32);
+            candidate.set(Feature::Vote, votes.get(&id).copied().unwrap_or(0.0));
+            candidate.set(Feature::Similarity, similarity);
             candidate.set(Feature::ExactChance, chance(id));
             candidate.set(Feature::KindChance, chance(kinds));
-            candidate.set(Feature::Calls, candidate.calls.len() as f32);
-            candidate.set(
-                Feature::Length,
-                candidate.calls.iter().map(|it| it.arguments_text().len() as f32).sum(),
-            );
-            candidate.set(Feature::LastFailed, history.at(0, |it| it.failed.into()) as f32);
-            if self.enabled.contains(&Source::Repeats) {
-                describe_past(candidate, history);
-            }
+            candidate.set(Feature::LastFailed, history.at(0, |turn| turn.failed.into()) as f32);
             if self.enabled.contains(&Source::Suppression) {
-                let (hits, all) = followed(history, id, |it| it.kinds);
+                let (hits, all) = followed(history, id, |turn| turn.kinds);
                 candidate.set(Feature::Misses, all - hits);
             }
             if candidate.get(Feature::TimesMade) > 0.0 {
@@ -128,71 +109,110 @@ impl Sources {
         candidates
     }
 
-    fn propose_by_dataflow(&self, history: &History, odds: &Odds<'_>, proposals: &mut Proposals) {
+    fn add_filled_templates(
+        &self,
+        candidates: &mut Vec<Candidate>,
+        history: &History,
+        chance: impl Fn(Key) -> f32,
+    ) {
         let templates = &self.dataflow.templates;
-        let chance = |number: usize| odds.of(templates[number].0).map_or(0.0, sigmoid);
-        let likely = best((0..templates.len()).map(|number| (number as Key, chance(number))));
+        let likely = best((0..).zip(templates.iter().map(|&(id, _)| chance(id))));
         let Some(values) = likely.first().map(|_| Values::new(history)) else { return };
         let mut filler = Filler::new(&self.dataflow, &values);
-        for number in likely.into_iter().map(|it| it as usize) {
-            for (calls, filling) in filler.fill(&templates[number].1) {
-                let candidate = proposals.entry(calls);
-                if chance(number) * filling > candidate.get(Feature::DataflowChance) {
-                    candidate.set(Feature::DataflowChance, chance(number) * filling);
-                    candidate.set(Feature::TemplateChance, chance(number));
-                    candidate.set(Feature::FillingChance, filling);
+        for (index, template_chance) in likely {
+            let (_, template) = &templates[index as usize];
+            for (calls, filling_chance) in filler.fill(template) {
+                let candidate = find_or_add(candidates, calls);
+                if template_chance * filling_chance > candidate.get(Feature::DataflowChance) {
+                    candidate.set(Feature::DataflowChance, template_chance * filling_chance);
+                    candidate.set(Feature::TemplateChance, template_chance);
+                    candidate.set(Feature::FillingChance, filling_chance);
                 }
             }
         }
     }
 }
 
-#[derive(Default)]
-struct Proposals(Vec<Candidate>);
-
-impl Proposals {
-    fn entry(&mut self, calls: Vec<Call>) -> &mut Candidate {
-        let id = calls_key(Speaker::Actor, &calls);
-        let position = self.0.iter().position(|it| it.id == id).unwrap_or_else(|| {
-            self.0.push(Candidate { id, calls, features: [0.0; FEATURES] });
-            self.0.len() - 1
-        });
-        &mut self.0[position]
+fn find_or_add(candidates: &mut Vec<Candidate>, calls: Vec<Call>) -> &mut Candidate {
+    let id = calls_key(Speaker::Actor, &calls);
+    let index = candidates.iter().position(|known| known.id == id).unwrap_or(candidates.len());
+    if index == candidates.len() {
+        candidates.push(Candidate { id, calls, features: [0.0; FEATURES] });
     }
+    &mut candidates[index]
 }
 
-fn best(chances: impl IntoIterator<Item = (Key, f32)>) -> Vec<Key> {
-    let mut chances: Vec<_> = chances.into_iter().filter(|it| it.1 > 0.002).collect();
-    chances.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-    chances.into_iter().take(PROPOSALS).map(|it| it.0).collect()
+fn best(chances: impl IntoIterator<Item = (Key, f32)>) -> Vec<(Key, f32)> {
+    top(chances.into_iter().filter(|&(_, chance)| chance > 0.002), PROPOSALS)
 }
 
-/// The run's own recent turns, as they were and varied.
-fn propose_repeats(history: &History, chance: &dyn Fn(Key) -> f32, proposals: &mut Proposals) {
-    let limit = proposals.0.len() + REPEATS;
-    let turns = history.turns.iter().filter(|it| it.is_actors() && !it.each_call.is_empty());
-    let is_short = |call: &Call| call.arguments_text().len() <= 400;
-    for digest in turns.filter(|it| it.turn.calls().all(is_short)) {
-        if proposals.0.len() < limit {
-            proposals.entry(digest.turn.calls().cloned().collect());
+fn are_short<'a>(mut calls: impl Iterator<Item = &'a Call>, most_bytes: usize) -> bool {
+    calls.all(|call| call.arguments_text().len() <= most_bytes)
+}
+
+/// Adds the run's own recent turns, and variations of its recent commands.
+fn add_repeats(candidates: &mut Vec<Candidate>, history: &History, chance: impl Fn(Key) -> f32) {
+    let limit = candidates.len() + REPEATS;
+    for digest in history.turns.iter().filter(|digest| digest.has_actors_calls()) {
+        if candidates.len() < limit && are_short(digest.turn.calls(), 400) {
+            find_or_add(candidates, digest.turn.calls().cloned().collect());
         }
     }
-    for (call, way, age) in variations(history).into_iter().rev() {
-        let candidate = proposals.entry(vec![call]);
-        candidate.set(Feature::Variation, f32::from(way as u8));
-        candidate.set(Feature::VariationChance, chance(way.key()));
+    for Varied { call, variation, age } in variations(history).into_iter().rev() {
+        let candidate = find_or_add(candidates, vec![call]);
+        candidate.set(Feature::Variation, f32::from(variation as u8));
+        candidate.set(Feature::VariationChance, chance(variation.key()));
         candidate.set(Feature::AgeOfOriginal, age as f32);
     }
 }
 
-pub(super) fn kinds_key<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Key {
-    let mut kinds: Vec<_> = calls.into_iter().map(tokens::kind).collect();
-    let is_several = kinds.len() > 1;
-    kinds.dedup();
-    key(("kinds", kinds, is_several))
-}
+#[cfg(test)]
+mod tests {
+    use runahead_trajectory::Turn;
 
-/// Describes a turn of these kinds that repeats an earlier one exactly.
-pub(super) fn repeat_key(kinds: Key) -> Key {
-    key(("repeat", kinds))
+    use super::super::facts::facts;
+    use super::super::tests::{examples_of, history, id, shell, step};
+    use super::*;
+
+    /// Trains on runs in which `mend` follows `probe`, and proposes the turn after `turns`.
+    fn propose(enabled: &[Source], turns: impl IntoIterator<Item = Turn>) -> Vec<Candidate> {
+        let examples = examples_of(vec![vec![step("probe", "down"), step("mend", "")]; 4]);
+        let history = history(turns);
+        Sources::train(&Vec::from_iter(&examples), enabled).propose(&history, &facts(&history))
+    }
+
+    #[test]
+    fn only_enabled_sources_propose() {
+        let ids = |enabled: &[Source]| {
+            let candidates = propose(enabled, [step("probe", "down")]);
+            Vec::from_iter(candidates.iter().map(|candidate| candidate.id))
+        };
+        assert_eq!(ids(&[Source::Transitions]), [id("mend")]);
+        assert_eq!(ids(&[Source::Episodes]), [id("mend")]);
+        assert_eq!(ids(&[Source::Repeats]), [id("probe")]);
+        assert!(ids(&[Source::Dataflow, Source::Suppression]).is_empty());
+    }
+
+    #[test]
+    fn a_turn_from_several_sources_is_one_candidate_with_all_their_features() {
+        let candidates = propose(&Source::DEFAULT, [step("probe", "down")]);
+        assert_eq!(candidates.iter().filter(|candidate| candidate.id == id("mend")).count(), 1);
+        assert_eq!(candidates[0].id, id("mend"));
+        assert!(candidates[0].get(Feature::Transition) > 0.9);
+        assert!(candidates[0].get(Feature::ExactChance) > 0.5);
+    }
+
+    #[test]
+    fn suppression_lowers_a_guess_that_this_run_has_passed_over() {
+        let turns = || [step("probe", "down"), step("wait", ""), step("probe", "down")];
+        let prior = |enabled: &[Source]| propose(enabled, turns())[0].prior();
+        assert!(prior(&[Source::Transitions, Source::Suppression]) < prior(&[Source::Transitions]));
+    }
+
+    #[test]
+    fn repeats_are_limited_in_number_and_length() {
+        let many = (0..30).map(|number| step(&format!("tool{number}"), ""));
+        assert_eq!(propose(&[Source::Repeats], many).len(), REPEATS);
+        assert!(propose(&[Source::Repeats], [shell(&"word ".repeat(100), "")]).is_empty());
+    }
 }

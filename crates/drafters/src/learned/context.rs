@@ -1,136 +1,103 @@
-//! Weighs the facts of a history for and against each kind of next turn, by logistic regression.
+//! Predicts the labels of the next turn from the facts of a history, by logistic regression.
 //!
-//! This is what notices that a result several turns ago showed a fault that is not mended yet.
-
-use std::collections::BTreeMap;
+//! This source can notice that a result several turns ago showed a fault that is not mended yet.
 
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rustc_hash::FxHashMap;
 
+use super::chances::sigmoid;
+use super::examples::Example;
 use super::facts::Facts;
-use super::model::{Example, Support};
-use super::tokens::Key;
+use super::support::commonest;
+use super::tokens::{Key, KeySet};
 
-const FACTS: usize = 6000;
-const RATE: f32 = 0.22;
+const MOST_FACTS: usize = 6000;
+const LEARNING_RATE: f32 = 0.22;
 
-/// A small training set is gone through more often than a large one.
+/// Training aims at this many steps, so a small training set gets more epochs than a large one.
 const STEPS: usize = 12_000;
-const EPOCHS: (usize, usize) = (3, 14);
+const LEAST_EPOCHS: usize = 3;
+const MOST_EPOCHS: usize = 14;
 
-/// A smaller error is rounded at random to this or to nothing, so that most weights stay untouched.
+/// A smaller error is rounded at random to this or to 0, so that most weights stay untouched.
 const LEAST_ERROR: f32 = 0.04;
 
-/// The share of facts hidden from each training step, so that none is leaned on alone.
+/// Each training step hides this share of the facts, so that the model relies on no single one.
 const DROPOUT: f32 = 0.35;
 
-#[derive(Default)]
 pub(super) struct Context {
-    /// The descriptions of a turn that it gives a chance for: exact calls, kinds and templates.
-    columns: FxHashMap<Key, usize>,
+    /// Each label has a column of weights. A label stands for exact calls, kinds or a template.
+    columns: KeySet,
+    /// Each known fact has a row of weights. Row 0 holds the biases.
     rows: FxHashMap<Key, usize>,
-    /// A row of weights for each fact, after the row of biases.
     weights: Vec<f32>,
 }
 
-/// The log-odds of each description.
-pub(super) struct Odds<'a> {
-    columns: &'a FxHashMap<Key, usize>,
-    scores: Vec<f32>,
-}
-
-impl Odds<'_> {
-    pub(super) fn of(&self, description: Key) -> Option<f32> {
-        self.columns.get(&description).map(|&column| self.scores[column])
-    }
-}
-
 impl Context {
-    pub(super) fn train(examples: &[&Example], descriptions: impl Iterator<Item = Key>) -> Self {
-        let mut columns = FxHashMap::default();
-        for description in descriptions {
-            let next = columns.len();
-            columns.entry(description).or_insert(next);
-        }
-        let mut seen: FxHashMap<Key, Support> = FxHashMap::default();
-        for example in examples {
-            example
-                .facts
-                .iter()
-                .for_each(|fact| seen.entry(fact.0).or_default().add(example.group));
-        }
-        let rows: FxHashMap<_, _> =
-            Support::commonest(BTreeMap::from_iter(seen), FACTS).into_iter().zip(1..).collect();
-        let mut context =
-            Self { weights: vec![0.0; (rows.len() + 1) * columns.len()], columns, rows };
-        if !context.columns.is_empty() {
-            context.learn(examples);
-        }
+    pub(super) fn train(examples: &[&Example], columns: KeySet) -> Self {
+        let occurrences = examples
+            .iter()
+            .flat_map(|example| example.facts.iter().map(|&(fact, _)| (fact, example.group)));
+        let rows: FxHashMap<_, _> = commonest(occurrences, MOST_FACTS).zip(1..).collect();
+        let weights = vec![0.0; (rows.len() + 1) * columns.len()];
+        let mut context = Self { columns, rows, weights };
+        context.fit(examples);
         context
     }
 
-    pub(super) fn odds(&self, facts: &Facts) -> Odds<'_> {
-        Odds { columns: &self.columns, scores: self.scores(&self.known(facts)) }
+    /// Returns a function that gives each label's chance, or 0 for a label that was not trained.
+    pub(super) fn predict(&self, facts: &Facts) -> impl Fn(Key) -> f32 {
+        let scores = self.log_odds(&self.known_rows(facts));
+        move |label| self.columns.get_index_of(&label).map_or(0.0, |column| sigmoid(scores[column]))
     }
 
-    fn known(&self, facts: &Facts) -> Vec<(usize, f32)> {
-        facts
-            .iter()
-            .filter_map(|(fact, strength)| Some((*self.rows.get(fact)?, *strength)))
-            .collect()
+    fn known_rows(&self, facts: &Facts) -> Vec<(usize, f32)> {
+        let row = |(fact, strength): &(Key, f32)| Some((*self.rows.get(fact)?, *strength));
+        facts.iter().filter_map(row).collect()
     }
 
-    fn scores(&self, rows: &[(usize, f32)]) -> Vec<f32> {
+    fn log_odds(&self, rows: &[(usize, f32)]) -> Vec<f32> {
         let width = self.columns.len();
         let mut scores = self.weights[..width].to_vec();
         for &(row, strength) in rows {
-            scores
-                .iter_mut()
-                .zip(&self.weights[row * width..])
-                .for_each(|(score, weight)| *score += weight * strength);
+            for (score, weight) in scores.iter_mut().zip(&self.weights[row * width..]) {
+                *score += weight * strength;
+            }
         }
         scores
     }
 
-    fn learn(&mut self, examples: &[&Example]) {
+    /// Sets each bias from its label's frequency, and then fits the other weights with AdaGrad.
+    fn fit(&mut self, examples: &[&Example]) {
         let width = self.columns.len();
-        let labels = |example: &Example| {
-            Vec::from_iter(
-                example.descriptions.iter().filter_map(|it| self.columns.get(it).copied()),
-            )
-        };
-        let mut lessons: Vec<_> =
-            examples.iter().map(|example| (self.known(&example.facts), labels(example))).collect();
+        let mut samples = Vec::from_iter(examples.iter().map(|example| {
+            let labels = example.labels.iter().filter_map(|label| self.columns.get_index_of(label));
+            (self.known_rows(&example.facts), Vec::from_iter(labels))
+        }));
         let mut counts = vec![0.5f32; width];
-        lessons.iter().flat_map(|it| &it.1).for_each(|&column| counts[column] += 1.0);
-        self.weights.iter_mut().zip(counts).for_each(|(bias, count)| {
-            *bias = (count / (lessons.len() as f32 + 1.0 - count).max(0.5)).ln()
-        });
-        let (mut energy, mut random) =
-            (vec![1.0f32; self.weights.len()], SmallRng::seed_from_u64(0));
-        for _ in 0..(STEPS / lessons.len().max(1)).clamp(EPOCHS.0, EPOCHS.1) {
-            lessons.shuffle(&mut random);
-            for (rows, labels) in &lessons {
+        samples.iter().flat_map(|(_, labels)| labels).for_each(|&column| counts[column] += 1.0);
+        for (bias, count) in self.weights.iter_mut().zip(counts) {
+            *bias = (count / (samples.len() as f32 + 1.0 - count).max(0.5)).ln();
+        }
+        let mut squared_gradients = vec![1.0f32; self.weights.len()];
+        let mut random = SmallRng::seed_from_u64(0);
+        for _ in 0..(STEPS / samples.len().max(1)).clamp(LEAST_EPOCHS, MOST_EPOCHS) {
+            samples.shuffle(&mut random);
+            for (rows, labels) in &samples {
                 let shown = rows.iter().filter(|_| random.random::<f32>() >= DROPOUT);
                 let shown: Vec<_> =
                     shown.map(|&(row, strength)| (row, strength / (1.0 - DROPOUT))).collect();
-                let mut errors: Vec<f32> = self.scores(&shown).into_iter().map(sigmoid).collect();
+                let mut errors: Vec<f32> = self.log_odds(&shown).into_iter().map(sigmoid).collect();
                 labels.iter().for_each(|&column| errors[column] -= 1.0);
-                let mut round = |error: f32| match error.abs() {
-                    size if size >= LEAST_ERROR => Some(error),
-                    size => (random.random::<f32>() * LEAST_ERROR < size)
-                        .then(|| LEAST_ERROR.copysign(error)),
-                };
-                let errors = errors.into_iter().enumerate();
-                let errors: Vec<_> =
-                    errors.filter_map(|(column, error)| Some((column, round(error)?))).collect();
+                let rounded = |(column, error)| Some((column, round_error(error, &mut random)?));
+                let errors = Vec::from_iter(errors.into_iter().enumerate().filter_map(rounded));
                 for (row, strength) in shown {
                     for &(column, error) in &errors {
                         let (cell, step) = (row * width + column, error * strength);
-                        energy[cell] += step * step;
-                        self.weights[cell] -= RATE * step / energy[cell].sqrt();
+                        squared_gradients[cell] += step * step;
+                        self.weights[cell] -= LEARNING_RATE * step / squared_gradients[cell].sqrt();
                     }
                 }
             }
@@ -138,6 +105,42 @@ impl Context {
     }
 }
 
-pub(super) fn sigmoid(odds: f32) -> f32 {
-    1.0 / (1.0 + (-odds).exp())
+/// Rounds a small error at random, without changing its mean. `None` stands for 0.
+fn round_error(error: f32, random: &mut SmallRng) -> Option<f32> {
+    if error.abs() >= LEAST_ERROR {
+        return Some(error);
+    }
+    (random.random::<f32>() * LEAST_ERROR < error.abs()).then(|| LEAST_ERROR.copysign(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::facts::facts;
+    use super::super::tests::{examples_of, history, id, step};
+    use super::*;
+
+    #[test]
+    fn a_fault_from_several_turns_ago_decides_the_next_turn() {
+        let start = |state| [step("probe", state), step("a", ""), step("b", ""), step("c", "")];
+        let run = |(state, next)| [&start(state)[..], &[step(next, "")]].concat();
+        let cases = [("lamp: broken", "mend"), ("lamp: fine", "leave")];
+        let examples = examples_of(cases.repeat(20).into_iter().map(run));
+        let labels = KeySet::from_iter([id("mend"), id("leave")]);
+        let context = Context::train(&Vec::from_iter(&examples), labels);
+        for (state, next) in cases {
+            let facts = facts(&history(start(state)));
+            let chance = context.predict(&facts);
+            let other = chance(id("mend")) + chance(id("leave")) - chance(id(next));
+            assert!(chance(id(next)) > 0.7 && other < 0.3, "{state}: {other}");
+            assert_eq!(chance(id("probe")), 0.0);
+        }
+    }
+
+    #[test]
+    fn rounding_keeps_the_mean_of_a_small_error() {
+        let mut random = SmallRng::seed_from_u64(1);
+        let kept = Vec::from_iter((0..4000).filter_map(|_| round_error(-0.01, &mut random)));
+        assert!(kept.len() < 1200 && (kept.iter().sum::<f32>() / 4000.0 + 0.01).abs() < 0.001);
+        assert_eq!(round_error(0.5, &mut random), Some(0.5));
+    }
 }

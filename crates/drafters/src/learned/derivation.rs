@@ -1,19 +1,19 @@
-//! Values that follow from a path, such as a module's name or the file of its tests.
+//! Derives values from a path, such as a module's name or the file of its tests.
 
 use super::tokens::{self, name_of};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Derivation {
-    /// Its parts without the first and last so many, joined by dots: a module's name.
+    /// Drops the first `skip` and the last `cut` parts, and joins the rest into a module's name.
     Dotted { skip: usize, cut: usize },
-    /// Its directory, or with `cut` above 1 one further up, and then this text.
+    /// Drops the last `cut` parts, and appends `text` to the directory that is left.
     Beside { cut: usize, text: String },
-    /// Its directory, this text, and its name.
+    /// Puts this text between the path's directory and its file name.
     Around(String),
 }
 
 impl Derivation {
-    /// It applies to the paths with at least so many folders.
+    /// Returns the number of folders that a path must have for this derivation to apply.
     pub(super) fn depth(&self) -> usize {
         match self {
             Self::Dotted { skip, cut } => skip + cut,
@@ -40,7 +40,7 @@ impl Derivation {
         }
     }
 
-    /// The ways in which `word` follows from `path`.
+    /// Returns the ways in which `word` follows from `path`.
     pub(super) fn between(path: &str, word: &str) -> Vec<Self> {
         let mut ways: Vec<_> =
             (0..3).flat_map(|skip| (0..3).map(move |cut| Self::Dotted { skip, cut })).collect();
@@ -48,21 +48,15 @@ impl Derivation {
             && let Some(rest) =
                 word.strip_prefix(directory).filter(|rest| rest.is_empty() || rest.starts_with('/'))
         {
-            ways.extend(
-                rest.strip_suffix(name)
-                    .filter(|text| text.len() > 1)
-                    .map(|text| Self::Around(text.into())),
-            );
-            ways.extend(
-                tokens::extension(rest)
-                    .is_none()
-                    .then(|| Self::Beside { cut: 1, text: rest.into() }),
-            );
+            let between = rest.strip_suffix(name).filter(|text| text.len() > 1);
+            ways.extend(between.map(|text| Self::Around(text.into())));
+            if tokens::extension(rest).is_none() {
+                ways.push(Self::Beside { cut: 1, text: rest.into() });
+            }
         }
-        let may_fit = |way: &Self| {
-            !matches!(way, Self::Dotted { .. })
-                || path.contains(word.split('.').next().unwrap_or(word))
-        };
+        // This cheap test spares most paths the work of building their dotted names.
+        let may_be_dotted = path.contains(word.split('.').next().unwrap_or(word));
+        let may_fit = |way: &Self| may_be_dotted || !matches!(way, Self::Dotted { .. });
         ways.retain(|way| may_fit(way) && way.apply(path).as_deref() == Some(word));
         ways
     }
@@ -70,7 +64,16 @@ impl Derivation {
 
 #[cfg(test)]
 mod tests {
-    use super::Derivation::{Around, Beside, Dotted};
+    use super::Derivation::{self, Around, Beside, Dotted};
+
+    #[test]
+    fn the_derivation_of_a_value_is_found() {
+        let between = |word| Derivation::between("src/parts/one.py", word);
+        assert_eq!(between("parts.one"), [Dotted { skip: 1, cut: 0 }]);
+        assert_eq!(between("src/parts/test_one.py"), [Around("/test_".into())]);
+        assert_eq!(between("src/parts/tests"), [Beside { cut: 1, text: "/tests".into() }]);
+        assert_eq!([between("src/parts/two.py"), between("src/partsman")], [[], []]);
+    }
 
     #[test]
     fn a_value_is_derived_from_the_parts_of_a_path() {

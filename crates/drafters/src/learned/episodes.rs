@@ -1,83 +1,95 @@
-//! Recalls the moments of training runs that were most like this one, and lets them vote.
+//! Predicts the next turn by a vote of the nearest neighbours among the moments of training runs.
 
 use rustc_hash::FxHashMap;
 
+use super::chances::ranked;
+use super::examples::Example;
 use super::facts::Facts;
 use super::history::History;
-use super::model::Example;
 use super::tokens::Key;
 
 /// Only moments that follow the same kinds of call are compared, and at most this many of them.
 const COMPARED: usize = 160;
-const VOTERS: usize = 10;
+const NEIGHBOURS: usize = 10;
 
-#[derive(Default)]
 pub(super) struct Episodes {
-    moments: FxHashMap<Key, Vec<Moment>>,
-    /// A rare fact says more.
+    /// A moment is a sketch and the calls that came next. The key is the kinds of the turn before.
+    moments: FxHashMap<Key, Vec<(Sketch, Key)>>,
+    /// Each fact is weighted by its inverse frequency, because a rare fact says more.
     rarity: FxHashMap<Key, f32>,
 }
 
-struct Moment {
-    sketch: Sketch,
-    next: Key,
-}
-
-/// Facts hashed into a unit vector, so that comparing two moments is one short dot product.
+/// A sketch hashes facts into a unit vector, so that comparing two moments is one dot product.
 type Sketch = [f32; 256];
-
-pub(super) struct Recall {
-    pub(super) votes: FxHashMap<Key, f32>,
-    pub(super) likeness: f32,
-}
 
 impl Episodes {
     pub(super) fn train(examples: &[&Example]) -> Self {
-        let mut episodes = Self::default();
-        examples
-            .iter()
-            .flat_map(|it| &it.facts)
-            .for_each(|fact| *episodes.rarity.entry(fact.0).or_default() += 1.0);
-        episodes.rarity.retain(|_, count| *count > 1.0);
-        episodes
-            .rarity
-            .values_mut()
-            .for_each(|count| *count = (1.0 + examples.len() as f32 / *count).ln());
+        let mut rarity: FxHashMap<Key, f32> = FxHashMap::default();
+        for &(fact, _) in examples.iter().flat_map(|example| &example.facts) {
+            *rarity.entry(fact).or_default() += 1.0;
+        }
+        rarity.retain(|_, count| *count > 1.0);
+        rarity.values_mut().for_each(|count| *count = (1.0 + examples.len() as f32 / *count).ln());
+        let mut moments: FxHashMap<Key, Vec<_>> = FxHashMap::default();
         for example in examples.iter().rev() {
-            let after = example.history.at(0, |it| it.kinds);
-            if episodes.moments.get(&after).is_none_or(|it| it.len() < COMPARED) {
-                let moment =
-                    Moment { sketch: episodes.sketch(&example.facts), next: example.calls };
-                episodes.moments.entry(after).or_default().push(moment);
+            let alike = moments.entry(example.history.at(0, |turn| turn.kinds)).or_default();
+            if alike.len() < COMPARED {
+                alike.push((sketch(&example.facts, &rarity), example.calls));
             }
         }
-        episodes
+        Self { moments, rarity }
     }
 
-    pub(super) fn recall(&self, history: &History, facts: &Facts) -> Recall {
-        let now = self.sketch(facts);
-        let moments = self.moments.get(&history.at(0, |it| it.kinds)).into_iter().flatten();
-        let mut alike: Vec<(f32, Key)> = moments
-            .map(|it| (it.sketch.iter().zip(&now).map(|(a, b)| a * b).sum(), it.next))
-            .collect();
-        alike.sort_by(|a, b| b.0.total_cmp(&a.0));
-        alike.truncate(VOTERS);
-        let likeness = alike.first().map_or(0.0, |it| it.0);
-        let weight = |it: &(f32, Key)| (10.0 * (it.0 - likeness)).exp();
-        let (total, mut votes): (f32, FxHashMap<_, f32>) =
-            (alike.iter().map(weight).sum(), FxHashMap::default());
-        alike.iter().for_each(|it| *votes.entry(it.1).or_default() += weight(it) / total);
-        Recall { votes, likeness }
-    }
-
-    fn sketch(&self, facts: &Facts) -> Sketch {
-        let mut sketch = [0.0; 256];
-        for (fact, strength) in facts {
-            let sign = if fact >> 20 & 1 == 0 { 1.0 } else { -1.0 };
-            sketch[usize::from(*fact as u8)] +=
-                sign * strength * self.rarity.get(fact).unwrap_or(&0.0);
+    /// Returns each next turn's share of the vote, and the similarity of the nearest neighbour.
+    pub(super) fn vote(&self, history: &History, facts: &Facts) -> (FxHashMap<Key, f32>, f32) {
+        let now = sketch(facts, &self.rarity);
+        let moments = self.moments.get(&history.at(0, |turn| turn.kinds)).into_iter().flatten();
+        let mut neighbours = ranked(moments.map(|(then, next)| (*next, dot(then, &now))));
+        neighbours.truncate(NEIGHBOURS);
+        let nearest = neighbours.first().map_or(0.0, |&(_, similarity)| similarity);
+        let weight = |similarity: f32| (10.0 * (similarity - nearest)).exp();
+        let total: f32 = neighbours.iter().map(|&(_, similarity)| weight(similarity)).sum();
+        let mut votes = FxHashMap::default();
+        for (next, similarity) in neighbours {
+            *votes.entry(next).or_default() += weight(similarity) / total;
         }
-        let length = sketch.iter().map(|it| it * it).sum::<f32>().sqrt().max(1e-6);
-        sketch.map(|it| it / length)
+        (votes, nearest)
+    }
+}
+
+fn sketch(facts: &Facts, rarity: &FxHashMap<Key, f32>) -> Sketch {
+    let mut sketch = [0.0; 256];
+    for (fact, strength) in facts {
+        let sign = if fact >> 20 & 1 == 0 { 1.0 } else { -1.0 };
+        sketch[usize::from(*fact as u8)] += sign * strength * rarity.get(fact).unwrap_or(&0.0);
+    }
+    let length = dot(&sketch, &sketch).sqrt().max(1e-6);
+    sketch.map(|component| component / length)
+}
+
+fn dot(one: &Sketch, other: &Sketch) -> f32 {
+    one.iter().zip(other).map(|(a, b)| a * b).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::facts::facts;
+    use super::super::tests::{examples_of, history, id, step, user};
+    use super::*;
+
+    #[test]
+    fn the_most_similar_moments_win_the_vote() {
+        let run = |(request, next)| vec![user(request), step("probe", "ok"), step(next, "")];
+        let (lamp, tap) = (("the lamp is dark", "rewire"), ("the tap drips", "tighten"));
+        let examples = examples_of([lamp, lamp, tap, tap, tap].map(run));
+        let episodes = Episodes::train(&Vec::from_iter(&examples));
+        let vote = |last| {
+            let history = history([user("the lamp is dark"), step(last, "ok")]);
+            episodes.vote(&history, &facts(&history))
+        };
+        let (votes, nearest) = vote("probe");
+        assert!(votes[&id("rewire")] > 0.8 && nearest > 0.999, "{votes:?} {nearest}");
+        assert!((votes.values().sum::<f32>() - 1.0).abs() < 1e-5);
+        assert!(vote("unseen").0.is_empty());
     }
 }

@@ -1,25 +1,25 @@
-//! The things that are true of a history, as keys that can be counted and weighed.
+//! Describes a history by facts, which are sparse features that a model can count and weigh.
 
 use runahead_trajectory::Speaker;
 use rustc_hash::FxHashMap;
 
 use super::history::History;
-use super::tokens::{self, Key, key};
+use super::tokens::{Key, key};
 
-/// Each fact with its strength. A long text shares a fixed strength among its words.
+/// Each fact is a key with a strength. The words of a long text share a fixed strength.
 pub(super) type Facts = Vec<(Key, f32)>;
 
-/// How many turns back results still describe the state.
+/// The results of this many recent turns describe the state.
 const STATE_TURNS: usize = 24;
 
 pub(super) fn facts(history: &History) -> Facts {
-    let calls = |age| history.at(age, |it| it.calls);
-    let kinds = |age| history.at(age, |it| it.kinds);
-    let outcome = |age| history.at(age, |it| it.outcome);
-    let failed = |age| history.at(age, |it| it.failed.into());
+    let calls = |age| history.at(age, |turn| turn.calls);
+    let kinds = |age| history.at(age, |turn| turn.kinds);
+    let outcome = |age| history.at(age, |turn| turn.outcome);
+    let failed = |age| history.at(age, |turn| turn.failed.into());
     let (actor, task) = (history.actor, history.task_key());
-    let last_acted = history.turns.iter().find(|it| it.is_actors() && !it.each_call.is_empty());
-    let (acted_calls, acted_kinds) = last_acted.map_or((0, 0), |it| (it.calls, it.kinds));
+    let last_acted = history.turns.iter().find(|turn| turn.has_actors_calls());
+    let (acted_calls, acted_kinds) = last_acted.map_or((0, 0), |turn| (turn.calls, turn.kinds));
     let recent = [
         key(()),
         actor,
@@ -28,7 +28,7 @@ pub(super) fn facts(history: &History) -> Facts {
         kinds(0),
         outcome(0),
         key((kinds(0), failed(0))),
-        key((kinds(0), history.at(0, |it| it.phrases.len().min(1) as Key))),
+        key((kinds(0), history.at(0, |turn| turn.phrases.len().min(1) as Key))),
         key((calls(0), calls(1))),
         key((kinds(0), kinds(1))),
         key((kinds(0), kinds(1), failed(1))),
@@ -49,53 +49,65 @@ pub(super) fn facts(history: &History) -> Facts {
     ];
     let mut facts: Facts =
         recent.iter().enumerate().map(|(number, fact)| (key((number, fact)), 1.0)).collect();
-    let mut share = |tag: &str, keys: &mut Vec<Key>, strength: f32| {
+    let mut add_bag = |tag: &str, mut keys: Vec<Key>, strength: f32| {
         keys.sort_unstable();
         keys.dedup();
         let each = (strength / (keys.len() as f32).sqrt()).min(1.0);
-        facts.extend(keys.iter().map(|it| (key((tag, it)), each)));
+        facts.extend(keys.iter().map(|member| (key((tag, member)), each)));
     };
-    let done = history.turns.iter().flat_map(|it| &it.each_call);
-    share("done", &mut done.flat_map(|&(call, kind)| [call, kind]).collect(), 4.0);
-    let lately = history.turns.iter().take(4).flat_map(|it| &it.each_call);
-    let commands = history.turns.iter().flat_map(|it| it.turn.calls()).filter_map(tokens::command);
-    share("program", &mut commands.map(|command| key(command.split(' ').next())).collect(), 2.0);
-    share("lately", &mut lately.map(|it| it.1).collect(), 1.0);
-    share(
-        "phrase",
-        &mut history.turns.iter().take(1).flat_map(|it| &it.phrases).map(|it| it.1).collect(),
-        2.0,
-    );
-    share("state", &mut state(history), 4.0);
-    let is_answering = history.turns.front().is_some_and(|it| !it.is_actors());
+    let turns = || history.turns.iter();
+    let done = turns().flat_map(|turn| &turn.each_call);
+    add_bag("done", done.flat_map(|&(call, kind)| [call, kind]).collect(), 4.0);
+    let openings = turns().flat_map(|turn| &turn.openings);
+    add_bag("program", openings.map(|&[first_word, _]| first_word).collect(), 2.0);
+    let lately = turns().take(4).flat_map(|turn| &turn.each_call);
+    add_bag("lately", lately.map(|&(_, kind)| kind).collect(), 1.0);
+    let phrases = turns().take(1).flat_map(|turn| &turn.phrases);
+    add_bag("phrase", phrases.map(|&(_, phrase)| phrase).collect(), 2.0);
+    add_bag("state", state(history), 4.0);
+    let is_answering = history.turns.front().is_some_and(|turn| !turn.is_actors());
     for speaker in [Speaker::User, Speaker::Actor] {
-        let stems = history.last_said(speaker).into_iter().flat_map(|it| &it.stems);
-        share(
-            "said",
-            &mut stems.take(150).map(|stem| key((speaker, is_answering, stem))).collect(),
-            1.5,
-        );
+        let stems = history.last_said(speaker).iter().take(150);
+        add_bag("said", stems.map(|stem| key((speaker, is_answering, stem))).collect(), 1.5);
     }
-    share(
-        "task",
-        &mut history.task.iter().flat_map(|it| &it.stems).take(150).copied().collect(),
-        1.0,
-    );
+    let task_stems = history.task.iter().flat_map(|task| &task.stems);
+    add_bag("task", task_stems.take(150).copied().collect(), 1.0);
     facts
 }
 
-/// On each topic, what the latest result that touched it said.
+/// Returns, for each topic, the phrases of the latest turn whose results touched that topic.
 fn state(history: &History) -> Vec<Key> {
     let mut latest: FxHashMap<Key, usize> = FxHashMap::default();
-    let phrases = history
-        .turns
-        .iter()
-        .take(STATE_TURNS)
-        .enumerate()
-        .flat_map(|(age, it)| it.phrases.iter().map(move |it| (age, it)));
-    phrases
-        .filter(|&(age, &(topic, _))| *latest.entry(topic).or_insert(age) == age)
-        .map(|(_, it)| it.1)
-        .take(160)
-        .collect()
+    let turns = history.turns.iter().take(STATE_TURNS).enumerate();
+    let phrases = turns.flat_map(|(age, turn)| turn.phrases.iter().map(move |pair| (age, pair)));
+    let current = phrases.filter(|&(age, &(topic, _))| *latest.entry(topic).or_insert(age) == age);
+    current.map(|(_, &(_, phrase))| phrase).take(160).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{history, step, user};
+    use super::*;
+
+    #[test]
+    fn a_later_result_outdates_only_its_own_topic() {
+        let state =
+            state(&history([step("look", "lamp: off\ntap: dry"), step("flip", "lamp: on")]));
+        let holds = |(topic, piece): (&str, &str)| state.contains(&key((key(topic), piece)));
+        assert_eq!(
+            [("lamp", "on"), ("tap", "dry"), ("lamp", "off")].map(holds),
+            [true, true, false]
+        );
+    }
+
+    #[test]
+    fn the_words_of_a_longer_task_are_each_weaker_and_outlast_the_window() {
+        let strength = |task| {
+            let facts = facts(&history([vec![user(task)], vec![step("wait", ""); 100]].concat()));
+            let lamp = key(("task", super::super::tokens::stems("lamp").next().unwrap()));
+            facts.into_iter().find(|&(fact, _)| fact == lamp).map(|(_, strength)| strength)
+        };
+        let strengths = ["lamp", "mend the old lamp", "tap"].map(strength);
+        assert_eq!(strengths, [Some(1.0), Some(0.5), None]);
+    }
 }

@@ -1,4 +1,4 @@
-//! A run so far, as far back as guesses look. Its size is bounded, so a copy is cheap.
+//! Holds the recent turns of a run. Their number is bounded, so a copy of a history is cheap.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,22 +8,22 @@ use runahead_trajectory::{Speaker, Turn};
 use super::digest::Digest;
 use super::tokens::{Key, key};
 
-/// How many turns are remembered.
+/// A history remembers this many turns.
 const WINDOW: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct History {
-    /// The model whose calls are guessed.
+    /// This key names the model whose calls are guessed.
     pub(super) actor: Key,
-    /// The user's first message, which is never forgotten.
+    /// The task is the user's first message, which is never forgotten.
     pub(super) task: Option<Arc<Digest>>,
-    /// Newest first.
+    /// The newest turn comes first, so a turn's index is its age.
     pub(super) turns: VecDeque<Arc<Digest>>,
-    /// Of the actor's turns with calls: how many there were, and what came beside the calls.
+    /// The habits cover the whole run, including turns that have left the window.
     pub(super) habits: Habits,
 }
 
-/// Counts of an actor's turns with calls.
+/// Counts an actor's turns with calls, and how many of them had no prose or no reasoning.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Habits {
     pub(super) turns: u32,
@@ -55,7 +55,7 @@ impl History {
         self.turns.push_front(digest);
     }
 
-    /// Something of the turn `age` turns ago, or 0 before the start.
+    /// Returns one key of the turn that is `age` turns old, or 0 if there is no such turn.
     pub(super) fn at(&self, age: usize, part: impl Fn(&Digest) -> Key) -> Key {
         self.turns.get(age).map_or(0, |digest| part(digest))
     }
@@ -64,11 +64,9 @@ impl History {
         key(self.task.as_ref().map(|task| &task.stems))
     }
 
-    /// The newest turn of a speaker that has prose.
-    pub(super) fn last_said(&self, speaker: Speaker) -> Option<&Digest> {
-        self.turns
-            .iter()
-            .map(|it| &**it)
-            .find(|it| it.turn.speaker == speaker && !it.stems.is_empty())
+    /// Returns the stems of the speaker's newest turn that has any.
+    pub(super) fn last_said(&self, speaker: Speaker) -> &[Key] {
+        let own = self.turns.iter().filter(|digest| digest.turn.speaker == speaker);
+        own.map(|digest| &digest.stems[..]).find(|stems| !stems.is_empty()).unwrap_or_default()
     }
 }

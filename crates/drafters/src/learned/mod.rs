@@ -1,23 +1,28 @@
-//! The default drafter: several ways of guessing, and a ranker that has learned how far to trust each.
+//! The default drafter, which learns from recorded runs to guess the actor's next turn.
 //!
-//! A run's `history` is boiled down to `facts` and to the `values` that it has mentioned. From those,
-//! `transitions`, `episodes`, `context` and `dataflow` each propose next turns, as do the run's own
-//! past and its `variations`. `candidates` gathers what all of them say of each proposal as its
-//! `features`, and the `ranker` makes a chance of those. `results` guesses what a call returns.
+//! A run's `history` is reduced to `facts` and to the `values` that it has mentioned. From those,
+//! the sources `transitions`, `episodes`, `context` and `dataflow` each propose next turns. The
+//! run's own earlier turns and their `variations` are proposed too. `candidates` records what every
+//! source says of each proposal as its `features`, and the `gradient_booster` turns those into one
+//! chance. `results` guesses what a call will return.
 
 mod candidates;
+mod chances;
 mod context;
 mod dataflow;
 mod derivation;
 mod digest;
 mod episodes;
+mod examples;
 mod facts;
 mod features;
 mod filling;
+mod gradient_booster;
 mod history;
 mod model;
-mod ranker;
 mod results;
+mod source;
+mod support;
 mod templates;
 mod tokens;
 mod transitions;
@@ -30,20 +35,22 @@ use runahead_engine::{Draft, DraftTurn, Drafter, Guess};
 use runahead_trajectory::{Call, Turn};
 
 use digest::Digest;
+pub use examples::TrainingRun;
 use history::History;
 pub(crate) use model::Model;
-pub use model::{Source, TrainingRun};
+pub use source::Source;
 
-/// How many guesses of one turn are offered.
+/// At most this many ranked guesses of one turn are offered.
 const BEAM: usize = 12;
 
-/// The least chance that a variation of a slow command is given.
+/// A variation of a slow command is given at least this chance.
 const LONG_SHOT: f64 = 0.04;
 
 pub(crate) struct Learned {
     model: Arc<Model>,
     history: History,
-    /// Guessed turns are asked about again and again, and most are then committed.
+    /// Digests are cached, because a guessed turn is asked about repeatedly and then often
+    /// committed.
     recent: Vec<Arc<Digest>>,
 }
 
@@ -55,7 +62,7 @@ impl Learned {
 
     fn digest(&mut self, turn: &Arc<Turn>) -> Arc<Digest> {
         const KEPT: usize = 64;
-        if let Some(known) = self.recent.iter().rev().find(|it| Arc::ptr_eq(&it.turn, turn)) {
+        if let Some(known) = self.recent.iter().rev().find(|known| Arc::ptr_eq(&known.turn, turn)) {
             return known.clone();
         }
         self.recent.drain(..self.recent.len().saturating_sub(KEPT));
@@ -63,7 +70,8 @@ impl Learned {
         self.recent[self.recent.len() - 1].clone()
     }
 
-    /// Guessed turns go into a copy, so that nothing is learned from what is not committed.
+    /// Returns the history after some guessed turns. It is a copy, so that nothing is learned from
+    /// a turn that is not committed.
     fn after(&mut self, ahead: &[Arc<Turn>]) -> History {
         let mut history = self.history.clone();
         ahead.iter().for_each(|turn| history.push(self.digest(turn)));
@@ -89,8 +97,8 @@ impl Drafter for Learned {
         let mut guesses = Vec::from_iter(guesses.take(BEAM));
         // A guess is worth its chance times its duration, so a long shot pays where it is slow.
         for calls in variations::of_slow_commands(&history).map(|call| vec![call]) {
-            let known = guesses.extract_if(.., |it| it.0 == calls).next();
-            guesses.push((calls, known.map_or(LONG_SHOT, |it| it.1.max(LONG_SHOT))));
+            let known = guesses.extract_if(.., |(guessed, _)| *guessed == calls).next();
+            guesses.push((calls, known.map_or(LONG_SHOT, |(_, chance)| chance.max(LONG_SHOT))));
         }
         guesses.into_iter().map(draft).collect()
     }
@@ -100,3 +108,6 @@ impl Drafter for Learned {
         self.model.results.guess(&history, calls)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,49 +1,37 @@
-//! Calls with holes where their arguments came from somewhere in the history.
+//! Turns calls into templates, which have holes where an argument came from the history.
 
 use runahead_trajectory::Call;
 use serde_json::Value;
 
-use super::derivation::Derivation;
 use super::tokens::{self, Key, key};
 use super::values::Values;
 
 /// Marks a hole while a call is taken apart. It is from Unicode's private use area.
 const HOLE: char = '\u{e000}';
 
-/// Longer arguments, such as the text of a file, never recur.
+/// Longer arguments, such as the text of a file, never recur, so they get no template.
 const LONGEST: usize = 400;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Template {
     name: String,
-    /// The arguments' JSON, around the holes.
+    /// The pieces are the arguments' JSON text, split at the holes.
     pieces: Vec<String>,
     /// The turn makes this call once for each value of a list.
     pub(super) is_for_each: bool,
 }
 
-/// A template that a turn fits, and what filled its holes, call after call.
-pub(super) struct Fit {
-    pub(super) template: Template,
-    pub(super) fillings: Vec<String>,
-}
+/// A fit is a template that matches a turn, with the texts that filled its holes, call after call.
+type Fit = (Template, Vec<String>);
 
 impl Template {
-    pub(super) fn holes(&self) -> usize {
-        self.pieces.len() - 1
-    }
-
-    /// Holes for the same field of the same tool, or after the same words, are filled alike.
-    pub(super) fn slot(&self, hole: usize) -> Key {
-        let before = &self.pieces[hole];
-        key((
-            &self.name,
-            if before.ends_with('"') {
-                before.rsplit([',', '{']).next().unwrap_or(before)
-            } else {
-                before
-            },
-        ))
+    /// Yields the slot of each hole. Holes for the same field of the same tool, or after the same
+    /// words, share a slot and so are filled alike.
+    pub(super) fn slots(&self) -> impl Iterator<Item = Key> {
+        self.pieces[..self.pieces.len() - 1].iter().map(|before| {
+            let field = before.rsplit([',', '{']).next().filter(|_| before.ends_with('"'));
+            key((&self.name, field.unwrap_or(before)))
+        })
     }
 
     pub(super) fn fill(&self, fillings: &[&str]) -> Option<Call> {
@@ -56,18 +44,18 @@ impl Template {
     }
 }
 
-/// Every way of seeing a turn's calls as a template filled from `values`.
+/// Returns every way of seeing a turn's calls as a template filled from `values`.
 pub(super) fn fits(calls: &[&Call], values: &Values<'_>) -> Vec<Fit> {
     let Some((first, others)) = calls.split_first() else { return Vec::new() };
     let mut fits = fits_of_call(first, values);
     for call in others {
         let more = fits_of_call(call, values);
-        fits.retain_mut(|fit| {
-            let same = more.iter().find(|it| it.template == fit.template && it.fillings.len() == 1);
-            same.inspect(|same| fit.fillings.extend(same.fillings.clone())).is_some()
+        fits.retain_mut(|(template, fillings)| {
+            let same = more.iter().find(|(other, texts)| other == template && texts.len() == 1);
+            same.inspect(|(_, texts)| fillings.extend_from_slice(texts)).is_some()
         });
     }
-    fits.iter_mut().for_each(|fit| fit.template.is_for_each = !others.is_empty());
+    fits.iter_mut().for_each(|(template, _)| template.is_for_each = !others.is_empty());
     fits
 }
 
@@ -75,41 +63,34 @@ fn fits_of_call(call: &Call, values: &Values<'_>) -> Vec<Fit> {
     if call.arguments_text().len() > LONGEST || call.arguments_text().contains(HOLE) {
         return Vec::new();
     }
-    let is_known = |text: &str| {
-        values.has(text)
-            || values.paths(0).any(|path| !Derivation::between(path.text, text).is_empty())
-    };
     let mut known: Vec<String> = Vec::new();
     rewrite(&mut call.arguments().clone(), &mut |text| {
-        if is_known(text) {
+        if values.has(text) || values.derivations(text).next().is_some() {
             known.push(text.into());
         }
         false
     });
-    // Which of the known values are part of the template itself shows only across many runs.
+    // Only many runs can show which known values are a fixed part of the template. So a call with
+    // up to four of them also gets a template for each one and each pair. A subset is a bit mask.
     let all = (1u32 << known.len().min(16)) - 1;
-    let subsets = (1..=all)
-        .take(if known.len() <= 4 { usize::MAX } else { 0 })
-        .filter(|it| it.count_ones() <= 2 && *it != all);
+    let subsets = (1..all).take_while(|_| known.len() <= 4).filter(|mask| mask.count_ones() <= 2);
     let fit = |subset: u32| {
         let (mut arguments, mut fillings, mut number) = (call.arguments().clone(), Vec::new(), 0);
         rewrite(&mut arguments, &mut |text| {
-            let is_next = known.get(number).is_some_and(|it| it == text);
+            let is_next = known.get(number).is_some_and(|next| next == text);
             let is_hole = is_next && number < 16 && subset >> number & 1 == 1;
             number += usize::from(is_next);
             fillings.extend(is_hole.then(|| text.to_owned()));
             is_hole
         });
         let pieces = arguments.to_string().split(HOLE).map(String::from).collect();
-        Fit {
-            template: Template { name: call.name().into(), pieces, is_for_each: false },
-            fillings,
-        }
+        (Template { name: call.name().into(), pieces, is_for_each: false }, fillings)
     };
     subsets.chain(Some(all).filter(|&all| all > 0)).map(fit).collect()
 }
 
-/// Offers each string to `is_hole`, or each word after the first of a string with several.
+/// Replaces by [`HOLE`] each string that `is_hole` accepts. In any other string with several words,
+/// it does the same for each word but the first and the options.
 fn rewrite(value: &mut Value, is_hole: &mut impl FnMut(&str) -> bool) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(|field| rewrite(field, is_hole)),
@@ -127,5 +108,50 @@ fn rewrite(value: &mut Value, is_hole: &mut impl FnMut(&str) -> bool) {
             *text = Vec::from_iter(pieces).join(" ");
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use runahead_trajectory::Turn;
+    use serde_json::json;
+
+    use super::super::tests::{fetch, history, shell, user};
+    use super::*;
+
+    fn fits_after(request: &str, turn: Turn) -> Vec<Fit> {
+        fits(&Vec::from_iter(turn.calls()), &Values::new(&history([user(request)])))
+    }
+
+    #[test]
+    fn each_known_value_may_be_a_hole_or_a_fixed_part() {
+        let fits = fits_after("use a.rs, b.rs and Copy", shell("Copy a.rs b.rs c.rs", ""));
+        let filled = fits.iter().map(|(template, _)| template.fill(&["X", "Y"]).unwrap());
+        let expected = ["Copy X b.rs c.rs", "Copy a.rs X c.rs", "Copy X Y c.rs"];
+        assert_eq!(Vec::from_iter(filled), expected.map(Call::bash));
+        assert!(fits_after("nothing", shell("Copy a.rs", "")).is_empty());
+    }
+
+    #[test]
+    fn a_filling_is_escaped() {
+        let (template, _) = &fits_after("AB12", fetch(&["AB12"]))[0];
+        assert_eq!(template.fill(&["a\"b"]), Some(Call::new("fetch", json!({ "id": "a\"b" }))));
+    }
+
+    #[test]
+    fn several_calls_fit_only_a_template_that_they_all_share() {
+        let (template, fillings) = &fits_after("AB12 CD34", fetch(&["AB12", "CD34"]))[0];
+        assert!(template.is_for_each && *fillings == ["AB12", "CD34"]);
+        assert!(fits_after("AB12", fetch(&["AB12", "CD34"])).is_empty());
+    }
+
+    #[test]
+    fn a_field_has_one_slot_whatever_stands_before_it() {
+        let slot = |pieces: [&str; 2]| {
+            let pieces = pieces.map(String::from).into();
+            Template { name: "fetch".into(), pieces, is_for_each: false }.slots().next()
+        };
+        assert_eq!(slot([r#"{"id":""#, r#""}"#]), slot([r#"{"all":1,"id":""#, r#""}"#]));
+        assert_ne!(slot([r#"{"id":""#, r#""}"#]), slot([r#"{"to":""#, r#""}"#]));
     }
 }

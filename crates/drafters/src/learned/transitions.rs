@@ -1,30 +1,27 @@
-//! Counts which turn followed the last few calls and their results, and backs off from long contexts
-//! to short ones.
+//! Predicts the next turn from counts of what followed the same calls and results in training.
+//!
+//! It is an n-gram model, which backs off from long contexts to short ones.
 
 use rustc_hash::FxHashMap;
 
+use super::chances::top;
+use super::examples::Example;
 use super::history::History;
-use super::model::Example;
 use super::tokens::{Key, key};
 
-/// How many followers of one context are kept.
+/// At most this many followers of one context are kept.
 const FOLLOWERS: usize = 12;
 
-#[derive(Default)]
-pub(super) struct Transitions(FxHashMap<Key, Followers>);
-
-#[derive(Default)]
-struct Followers {
-    total: f32,
-    /// How many different turns followed. The more, the likelier a new one.
-    variety: f32,
-    counts: Vec<(Key, f32)>,
+pub(super) struct Transitions {
+    by_context: FxHashMap<Key, Followers>,
 }
 
-/// The chance of each next turn, and how specific the longest context was that training had seen.
-pub(super) struct Forecast {
-    pub(super) chances: FxHashMap<Key, f32>,
-    pub(super) depth: usize,
+/// Counts the turns that followed one context.
+struct Followers {
+    total: f32,
+    /// This many different turns followed. The more there were, the likelier is a new one.
+    distinct: f32,
+    counts: Vec<(Key, f32)>,
 }
 
 impl Transitions {
@@ -35,40 +32,35 @@ impl Transitions {
                 *counts.entry(context).or_default().entry(example.calls).or_default() += 1.0;
             }
         }
-        let followers = |counts: FxHashMap<Key, f32>| {
-            let (total, variety, mut counts) =
-                (counts.values().sum(), counts.len() as f32, Vec::from_iter(counts));
-            counts.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-            counts.truncate(FOLLOWERS);
-            Followers { total, variety, counts }
-        };
-        Self(counts.into_iter().map(|(context, counts)| (context, followers(counts))).collect())
+        let by_context = counts.into_iter().map(|(context, counts)| {
+            let (total, distinct) = (counts.values().sum(), counts.len() as f32);
+            (context, Followers { total, distinct, counts: top(counts, FOLLOWERS) })
+        });
+        Self { by_context: by_context.collect() }
     }
 
-    /// Witten-Bell interpolation.
-    pub(super) fn forecast(&self, history: &History) -> Forecast {
-        let mut forecast = Forecast { chances: FxHashMap::default(), depth: 0 };
-        for followers in contexts(history).iter().filter_map(|context| self.0.get(context)) {
-            let whole = followers.total + 1.5 * followers.variety;
-            forecast
-                .chances
-                .values_mut()
-                .for_each(|chance| *chance *= 1.0 - followers.total / whole);
-            followers.counts.iter().for_each(|(turn, count)| {
-                *forecast.chances.entry(*turn).or_default() += count / whole
-            });
-            forecast.depth += 1;
+    /// Returns the chance of each next turn, by Witten-Bell interpolation, and the number of the
+    /// history's contexts that training has seen.
+    pub(super) fn predict(&self, history: &History) -> (FxHashMap<Key, f32>, usize) {
+        let (mut chances, mut depth) = (FxHashMap::default(), 0);
+        for followers in contexts(history).iter().filter_map(|key| self.by_context.get(key)) {
+            let whole = followers.total + 1.5 * followers.distinct;
+            chances.values_mut().for_each(|chance| *chance *= 1.0 - followers.total / whole);
+            for &(turn, count) in &followers.counts {
+                *chances.entry(turn).or_default() += count / whole;
+            }
+            depth += 1;
         }
-        forecast
+        (chances, depth)
     }
 }
 
-/// From the most general to the most specific.
+/// Lists the contexts of a history, from the most general to the most specific.
 fn contexts(history: &History) -> [Key; 7] {
-    let calls = |age| history.at(age, |it| it.calls);
-    let outcome = |age| history.at(age, |it| it.outcome);
+    let calls = |age| history.at(age, |turn| turn.calls);
+    let outcome = |age| history.at(age, |turn| turn.outcome);
     [
-        key((0, history.at(0, |it| it.kinds))),
+        key((0, history.at(0, |turn| turn.kinds))),
         key((1, calls(0))),
         key((2, outcome(0))),
         key((3, outcome(0), history.actor)),
@@ -76,4 +68,31 @@ fn contexts(history: &History) -> [Key; 7] {
         key((5, outcome(0), history.actor, history.task_key())),
         key((6, outcome(0), outcome(1), calls(2), history.actor)),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::{examples_of, history, id, step};
+    use super::*;
+
+    fn after_probe(result: &str) -> ([f32; 2], usize) {
+        let run = |(result, next)| vec![step("probe", result), step(next, "")];
+        let examples = examples_of([("up", "leave"), ("up", "leave"), ("down", "mend")].map(run));
+        let transitions = Transitions::train(&Vec::from_iter(&examples));
+        let (chances, depth) = transitions.predict(&history([step("probe", result)]));
+        ([chances[&id("leave")], chances[&id("mend")]], depth)
+    }
+
+    #[test]
+    fn a_known_result_outweighs_the_commoner_follower() {
+        let ([leave, mend], depth) = after_probe("down");
+        assert!(mend > 0.9 && leave < 0.05, "{leave} {mend}");
+        assert_eq!(depth, 7);
+    }
+
+    #[test]
+    fn an_unseen_result_backs_off_to_the_call() {
+        // Two contexts match. Each gives half of its weight to the counts, which are 2 and 1.
+        assert_eq!(after_probe("odd"), ([0.5, 0.25], 2));
+    }
 }

@@ -1,77 +1,78 @@
-//! Commands that differ a little from one that the run has just made.
+//! Proposes commands that differ a little from one that the run has just made.
 
 use runahead_trajectory::{Action, Call, ServedFrom};
 
-use super::digest::Origin;
+use super::digest::{LONG_COMMAND, Origin};
 use super::history::History;
 use super::tokens::{self, Key, key};
 
-/// How many turns back a command is still varied.
+/// Only the commands of this many recent turns are varied.
 const REACH: usize = 6;
 
+/// A command that took longer than this counts as slow.
 const SLOW_SECONDS: f64 = 0.15;
-
-/// A longer command is not typed again.
-const LONGEST: usize = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Hash)]
 pub(super) enum Variation {
-    /// The last of several commands, alone.
+    /// The last of several commands is run alone.
     LastPart = 1,
-    /// Its last argument cut back to the folder or module above.
+    /// The last argument is cut back to the folder or module above.
     Widened,
-    /// Its path replaced by one of the same kind from the latest turn.
+    /// A path is replaced by one with the same extension from the latest turn.
     Retargeted,
 }
 
 impl Variation {
     pub(super) const ALL: [Self; 3] = [Self::LastPart, Self::Widened, Self::Retargeted];
 
-    /// Describes a turn that varies an earlier one in this way.
+    /// Returns the label of a turn that varies an earlier one in this way.
     pub(super) fn key(self) -> Key {
         key(("variation", self))
     }
 }
 
-/// Each comes with the age of the turn that it varies.
-pub(super) fn variations(history: &History) -> Vec<(Call, Variation, usize)> {
-    let latest = history.turns.iter().take(1).flat_map(|it| &it.mentions);
-    let target = latest
-        .filter(|it| it.origin == Origin::Argument)
-        .map(|it| &*it.text)
-        .find(|it| tokens::is_path(it));
+/// Holds a call that varies the command of the turn that is `age` turns old.
+pub(super) struct Varied {
+    pub(super) call: Call,
+    pub(super) variation: Variation,
+    pub(super) age: usize,
+}
+
+/// Returns the variations of the recent commands, those of the newest first.
+pub(super) fn variations(history: &History) -> Vec<Varied> {
+    let latest = history.turns.iter().take(1).flat_map(|turn| &turn.mentions);
+    let arguments = latest.filter(|mention| mention.origin == Origin::Argument);
+    let target = arguments.map(|mention| &*mention.text).find(|text| tokens::is_path(text));
     let mut found = Vec::new();
     for (age, digest) in history.turns.iter().enumerate().take(REACH) {
-        let call = digest.turn.calls().last().filter(|_| digest.is_actors());
-        let Some((call, command)) = call.zip(call.and_then(tokens::text)) else { continue };
-        let short = Some(command).filter(|it| it.len() < LONGEST && !it.contains('\n'));
-        let commands = [
-            (last_part(command).map(String::from), Variation::LastPart),
-            (short.filter(|_| age < 2).and_then(widened).map(String::from), Variation::Widened),
-            (short.zip(target).and_then(|(it, to)| retargeted(it, to)), Variation::Retargeted),
+        let Some(call) = digest.turn.calls().last().filter(|_| digest.is_actors()) else {
+            continue;
+        };
+        let short = tokens::text(call).filter(|text| text.len() < LONG_COMMAND);
+        let line = short.filter(|text| !text.contains('\n'));
+        let calls = [
+            digest.last_part.clone(),
+            line.filter(|_| age < 2).and_then(|line| tokens::with_text(call, widened(line)?)),
+            line.and_then(|line| tokens::with_text(call, &retargeted(line, target?)?)),
         ];
         let varied =
-            |(command, way): (Option<String>, _)| Some((with_text(call, command?)?, way, age));
-        found.extend(commands.into_iter().filter_map(varied));
+            |(call, variation): (Option<_>, _)| Some(Varied { call: call?, variation, age });
+        found.extend(calls.into_iter().zip(Variation::ALL).filter_map(varied));
     }
     found
 }
 
-/// The variations of the commands that took a while, or that ran early and so may have.
+/// Yields up to two variations of slow commands. A command that was served from a speculation ran
+/// early, so it may have been slow too.
 pub(super) fn of_slow_commands(history: &History) -> impl Iterator<Item = Call> {
-    let is_slow = |it: &Action| {
-        it.tool_seconds > Some(SLOW_SECONDS) || it.served_from == Some(ServedFrom::Speculation)
+    let is_slow = |Action { tool_seconds, served_from, .. }: &Action| {
+        *tool_seconds > Some(SLOW_SECONDS) || *served_from == Some(ServedFrom::Speculation)
     };
-    let is_wanted = move |(_, way, age): &(Call, Variation, usize)| {
-        let action = history.turns.get(*age).and_then(|it| it.turn.actions.last());
-        *way != Variation::LastPart && action.is_some_and(is_slow)
+    let is_wanted = move |varied: &Varied| {
+        let original = history.turns[varied.age].turn.actions.last();
+        varied.variation != Variation::LastPart && original.is_some_and(is_slow)
     };
-    variations(history).into_iter().filter(is_wanted).map(|it| it.0).take(2)
-}
-
-fn last_part(command: &str) -> Option<&str> {
-    let part = command.rsplit('\n').next()?.rsplit("&& ").next()?;
-    (part.len() < command.len().min(LONGEST) && part.contains(' ')).then_some(part)
+    variations(history).into_iter().filter(is_wanted).map(|varied| varied.call).take(2)
 }
 
 fn widened(command: &str) -> Option<&str> {
@@ -85,20 +86,26 @@ fn widened(command: &str) -> Option<&str> {
 
 fn retargeted(command: &str, target: &str) -> Option<String> {
     let extension = tokens::extension(target)?;
-    let path =
-        tokens::words(command).filter(|it| tokens::extension(it) == Some(extension)).last()?;
+    let has_extension = |word: &&str| tokens::extension(word) == Some(extension);
+    let path = tokens::words(command).filter(has_extension).last()?;
     let (path, target) = (path.trim_start_matches("./"), target.trim_start_matches("./"));
     (path != target).then(|| command.replace(path, target))
 }
 
-fn with_text(call: &Call, text: String) -> Option<Call> {
-    let field = call.arguments().as_object()?.keys().next()?;
-    Some(Call::new(call.name(), serde_json::json!({ field: text })))
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::tests::{history, shell};
     use super::*;
+
+    #[test]
+    fn only_a_slow_command_has_its_variations_tried() {
+        let tried = |seconds| {
+            let mut turn = shell("cd a && check src/one.rs", "");
+            turn.actions[0].tool_seconds = Some(seconds);
+            Vec::from_iter(of_slow_commands(&history([turn])))
+        };
+        assert_eq!([tried(0.1), tried(1.0)], [vec![], vec![Call::bash("cd a && check src/")]]);
+    }
 
     #[test]
     fn a_command_is_widened_to_what_holds_its_last_argument() {
