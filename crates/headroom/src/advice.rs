@@ -1,8 +1,9 @@
-//! The recommendation.
+//! Recommends speculation, lookahead, both or neither, from the ceiling and the forecast.
 
 use serde::Serialize;
 
-use crate::{Forecast, Savings};
+use crate::forecast::Forecast;
+use crate::survey::Savings;
 
 /// Speculation costs only spare CPU time. Lookahead costs requests, so it must gain more.
 const WORTH_SPECULATING: f64 = 1.05;
@@ -11,6 +12,7 @@ const WORTH_LOOKING_AHEAD: f64 = 1.10;
 /// With fewer tasks, the drafter has had too little to learn from to be judged.
 const ENOUGH_TASKS: usize = 8;
 
+/// Holds the recommendation, as a word for programs and as a text for people.
 #[derive(Debug, Serialize)]
 pub struct Advice {
     pub verdict: &'static str,
@@ -21,7 +23,7 @@ pub(crate) fn advise(ceiling: &Savings, estimate: &Forecast) -> Advice {
     let Savings { speculation, lookahead, lookahead_without_prose, both } = estimate.savings;
     let both = both.unwrap_or(lookahead);
     let speculation =
-        speculation.filter(|&it| it >= WORTH_SPECULATING && ceiling.speculation.is_some());
+        speculation.filter(|&gain| gain >= WORTH_SPECULATING && ceiling.speculation.is_some());
     let cost = format!("at about {:.1} requests a turn", estimate.requests_per_turn);
     let has_room =
         ceiling.speculation >= Some(WORTH_SPECULATING) || ceiling.lookahead >= WORTH_LOOKING_AHEAD;
@@ -33,22 +35,20 @@ pub(crate) fn advise(ceiling: &Savings, estimate: &Forecast) -> Advice {
         (Some(gain), false) => {
             ("speculation", format!("Use speculation: about {gain:.2}×, with no extra request."))
         }
-        _ if has_room && estimate.tasks < ENOUGH_TASKS => (
-            "more_logs",
-            format!(
-                "Bring logs of {ENOUGH_TASKS} tasks or more: there is room for up to {:.2}×, but too little to learn from.",
-                ceiling.both.unwrap_or(ceiling.lookahead)
-            ),
-        ),
-        _ if ceiling.speculation.is_none() => (
-            "measure",
-            "Measure first: lookahead would gain little, and the logs do not show the tools' time."
-                .into(),
-        ),
-        _ => (
-            "do_not_bother",
-            format!("Do not bother: the default drafter would give about {both:.2}×."),
-        ),
+        _ if has_room && estimate.tasks < ENOUGH_TASKS => {
+            let most = ceiling.both.unwrap_or(ceiling.lookahead);
+            let reason =
+                format!("there is room for up to {most:.2}×, but too little to learn from");
+            ("more_logs", format!("Bring logs of {ENOUGH_TASKS} tasks or more: {reason}."))
+        }
+        _ if ceiling.speculation.is_none() => {
+            let reason = "lookahead would gain little, and the logs do not show the tools' time";
+            ("measure", format!("Measure first: {reason}."))
+        }
+        _ => {
+            let reason = format!("the default drafter would give about {both:.2}×");
+            ("do_not_bother", format!("Do not bother: {reason}."))
+        }
     };
     if lookahead < WORTH_LOOKING_AHEAD && lookahead_without_prose >= WORTH_LOOKING_AHEAD {
         text += &format!(

@@ -4,32 +4,40 @@ use runahead_trajectory::Call;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-/// Past this many kinds, the lesser half is forgotten.
+/// When there are more kinds than this, the half with the least time is forgotten.
 const MOST_KINDS: usize = 4096;
 const SHOWN: usize = 8;
 
+/// The first argument of these programs says what they do, so it is a part of their kind.
+const PROGRAMS_WITH_VERBS: &str =
+    "python node bash sh git cargo go npm npx pnpm yarn make pip uv docker";
+
+/// Sums the calls of one kind, such as `bash: cargo test`.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct CallKind {
     pub kind: String,
     pub calls: u64,
-    /// An upper bound, where the log merges it with the model's time.
+    /// The time is an upper bound where the log merges it with the model's time.
     pub seconds: f64,
-    /// The share of its calls in the sample that the drafter would have started.
+    /// The drafter would have started this share of the kind's calls in the sample.
     pub guessed: Option<f64>,
 }
 
-/// For each kind, how many of its calls were guessed, and how many there were.
+/// Says, for each kind, how many of its calls were guessed, and how many there were.
 pub(crate) type Guessed = FxHashMap<String, (u64, u64)>;
 
 #[derive(Default)]
-pub(crate) struct Kinds(FxHashMap<String, (f64, u64)>);
+pub(crate) struct Kinds {
+    /// Each kind has its seconds and its number of calls.
+    totals: FxHashMap<String, (f64, u64)>,
+}
 
 impl Kinds {
     pub(crate) fn add(&mut self, call: &Call, seconds: f64) {
-        let sums = self.0.entry(kind(call)).or_default();
-        *sums = (sums.0 + seconds, sums.1 + 1);
-        if self.0.len() > MOST_KINDS {
-            self.0 = std::mem::take(self).ranked().take(MOST_KINDS / 2).collect();
+        let (total, calls) = self.totals.entry(kind(call)).or_default();
+        (*total, *calls) = (*total + seconds, *calls + 1);
+        if self.totals.len() > MOST_KINDS {
+            self.totals = std::mem::take(self).ranked().take(MOST_KINDS / 2).collect();
         }
     }
 
@@ -42,37 +50,32 @@ impl Kinds {
     }
 
     fn ranked(self) -> impl Iterator<Item = (String, (f64, u64))> {
-        let mut kinds = Vec::from_iter(self.0);
-        kinds.sort_by(|(a, one), (b, other)| {
-            other.0.total_cmp(&one.0).then(other.1.cmp(&one.1)).then(a.cmp(b))
+        let mut kinds = Vec::from_iter(self.totals);
+        kinds.sort_by(|(a, (seconds_a, calls_a)), (b, (seconds_b, calls_b))| {
+            seconds_b.total_cmp(seconds_a).then(calls_b.cmp(calls_a)).then(a.cmp(b))
         });
         kinds.into_iter()
     }
 }
 
-/// A call's tool and, for a command, its program and what that is told to do.
+/// Names a call by its tool and, for a command, by its first real program and that program's verb.
+/// A command that the parser refuses is named by its tool alone.
 pub(crate) fn kind(call: &Call) -> String {
-    let command = ["command", "cmd"].iter().find_map(|name| call.arguments().get(name));
-    let command =
-        command.and_then(|it| it.as_array().and_then(|words| words.last()).unwrap_or(it).as_str());
-    let first_line = command.and_then(|it| it.trim_start().lines().next()).unwrap_or_default();
-    let sets_the_stage = |part: &&str| {
-        matches!(part.split_whitespace().next(), None | Some("cd" | "export" | "source" | "."))
-    };
-    let part = first_line.split([';', '&', '|']).find(|part| !sets_the_stage(part));
-    let words = part.unwrap_or_default().split_whitespace().skip_while(|word| word.contains('='));
-    let mut words =
-        words.filter(|&word| word != "-m").map(|word| word.rsplit('/').next().unwrap_or(word));
-    let Some(program) = words.next() else { return call.name().into() };
-    let is_a_verb =
-        |word: &&str| match program.trim_end_matches(|it: char| it.is_numeric() || it == '.') {
-            "python" | "node" | "bash" | "sh" | "git" | "cargo" | "go" | "npm" | "npx" | "pnpm"
-            | "yarn" | "make" | "pip" | "uv" | "docker" => {
-                word.starts_with(|it: char| it.is_alphabetic() || it == '-')
-            }
-            _ => false,
-        };
-    let verb = words.next().filter(is_a_verb).unwrap_or_default();
+    let argument = ["command", "cmd"].iter().find_map(|name| call.arguments().get(name));
+    let script =
+        argument.map(|value| value.as_array().and_then(|argv| argv.last()).unwrap_or(value));
+    let line = script.and_then(|script| runahead_bash::parse(script.as_str()?));
+    let mut commands =
+        line.iter().flat_map(|line| &line.commands).map(|command| &command.words[..]);
+    let is_setup = |program: &String| ["cd", "source", "."].contains(&program.as_str());
+    let words = commands.find(|words| !words.first().is_some_and(is_setup));
+    let words = words.into_iter().flatten().filter(|&word| word != "-m");
+    let mut names = words.map(|word| word.rsplit('/').next().unwrap_or(word));
+    let Some(program) = names.next() else { return call.name().into() };
+    let unversioned = program.trim_end_matches(|c: char| c.is_numeric() || c == '.');
+    let has_verbs = PROGRAMS_WITH_VERBS.split(' ').any(|known| known == unversioned);
+    let is_verb = |word: &&str| word.starts_with(|c: char| c.is_alphabetic() || c == '-');
+    let verb = names.next().filter(|word| has_verbs && is_verb(word)).unwrap_or_default();
     format!("{}: {program} {verb}", call.name()).trim_end().chars().take(60).collect()
 }
 
@@ -89,14 +92,15 @@ mod tests {
         );
         assert_eq!(of("cat <<EOF > a\nmake all\nEOF"), "bash: cat");
         assert_eq!([of("git diff HEAD"), of("cd /repo")], ["bash: git diff", "bash"]);
+        assert_eq!(of("export A=1; cd 'a;b' && B='c d' make all"), "bash: make all");
     }
 
     #[test]
     fn a_costly_kind_outlives_any_number_of_cheap_ones() {
         let mut kinds = Kinds::default();
         kinds.add(&Call::bash("make"), 9.0);
-        (0..3 * MOST_KINDS).for_each(|it| kinds.add(&Call::bash(&format!("tool{it}")), 0.1));
-        assert!(kinds.0.len() <= MOST_KINDS);
+        (0..3 * MOST_KINDS).for_each(|n| kinds.add(&Call::bash(&format!("tool{n}")), 0.1));
+        assert!(kinds.totals.len() <= MOST_KINDS);
         assert_eq!(kinds.most_worth_hiding(&Guessed::default())[0].kind, "bash: make");
     }
 }

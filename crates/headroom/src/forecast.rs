@@ -1,7 +1,7 @@
-//! What the default drafter would get, from its guesses on a sample and the sample's times.
+//! Forecasts what the default drafter would save, from its guesses on a sample of the runs.
 //!
-//! It is a calculation, far quicker than a replay: the drafter is asked once a turn, about the true
-//! history. docs/headroom.md sets it beside measured figures.
+//! The forecast is far quicker than a replay, because the drafter is asked only once a turn, about
+//! the true history. docs/headroom.md compares it with measured figures.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,17 +12,18 @@ use runahead_engine::{DraftTurn, Drafter, LookaheadRule, Settings};
 use runahead_trajectory::{Speaker, Trajectory, Turn};
 use serde::Serialize;
 
+use crate::assumptions::Assumptions;
 use crate::calls::{Guessed, kind};
-use crate::survey::Saved;
+use crate::survey::{Saved, Savings};
 use crate::timing::{Timing, is_timed};
-use crate::{Assumptions, Savings};
 
 const SAMPLE_TURNS: usize = 800;
 const SAMPLE_BYTES: usize = 16 << 20;
-/// So that no one run makes up the sample.
+/// A run is cut to this many turns, so that no single run makes up the sample.
 const RUN_TURNS: usize = 100;
 const FOLDS: usize = 2;
 
+/// Holds the forecast. docs/headroom.md explains each field.
 #[derive(Debug, Serialize)]
 pub struct Forecast {
     pub trajectories: usize,
@@ -56,7 +57,8 @@ impl Sample {
                 break;
             }
             run.turns.truncate(RUN_TURNS);
-            let results = run.turns.iter().flat_map(|turn| &turn.actions).flat_map(|it| &it.result);
+            let actions = run.turns.iter().flat_map(|turn| &turn.actions);
+            let results = actions.flat_map(|action| &action.result);
             self.bytes += results.map(|result| result.content.len()).sum::<usize>();
             self.turns += run.actor_turns().count();
             self.runs.push(run);
@@ -67,25 +69,24 @@ impl Sample {
     pub(crate) fn forecast(&self, assumptions: Assumptions) -> Forecast {
         let tasks = Vec::from_iter(BTreeSet::from_iter(self.runs.iter().map(|run| &run.task)));
         let guess_fold = |fold| {
-            let is_asked =
-                |run: &&Trajectory| tasks.partition_point(|it| **it < run.task) % FOLDS == fold;
-            let (asked, taught): (Vec<_>, Vec<_>) = self.runs.iter().partition(is_asked);
-            let taught =
-                taught.into_iter().map(|it| TrainingRun { trajectory: it, group: it.task.clone() });
-            let trained = Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(taught));
+            let fold_of = |task: &String| tasks.partition_point(|&other| other < task) % FOLDS;
+            let (held_out, training): (Vec<_>, Vec<_>) =
+                self.runs.iter().partition(|run| fold_of(&run.task) == fold);
+            let training = training
+                .into_iter()
+                .map(|trajectory| TrainingRun { trajectory, group: trajectory.task.clone() });
+            let trained = Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(training));
             let trained = trained.expect("only an outside drafter can fail to train");
-            let drafter =
-                |run| trained.drafter(run, None).expect("a learned drafter always guesses");
-            Vec::from_iter(asked.into_iter().map(|run| (run, guesses(run, &mut *drafter(run)))))
+            let drafter = |run| trained.drafter(run, None).expect("the recipe has a drafter");
+            Vec::from_iter(held_out.into_iter().map(|run| (run, guesses(run, &mut *drafter(run)))))
         };
         let mut sums = Sums::default();
         std::thread::scope(|scope| {
-            let folds: [_; FOLDS] =
-                std::array::from_fn(|fold| scope.spawn(move || guess_fold(fold)));
-            for (run, guesses) in
-                folds.into_iter().flat_map(|it| it.join().expect("no drafter panics"))
-            {
-                sums.add(run, &guesses, assumptions);
+            let threads = (0..FOLDS).map(|fold| scope.spawn(move || guess_fold(fold)));
+            for thread in Vec::from_iter(threads) {
+                for (run, guesses) in thread.join().expect("no drafter panics") {
+                    sums.add(run, &guesses, assumptions);
+                }
             }
         });
         let knows_tools = assumptions.tool_seconds.is_some() || self.runs.iter().any(is_timed);
@@ -104,14 +105,14 @@ impl Sample {
     }
 }
 
-/// For each turn, the guesses that a replay would start at once.
+/// Returns, for each turn, the guesses that a replay would start at once.
 fn guesses(run: &Trajectory, drafter: &mut dyn Drafter) -> Vec<Vec<DraftTurn>> {
     let Settings { min_tool_chance, tool_slots, .. } = Settings::speculative();
     let guess = |turn: &Turn| {
         let drafts = if turn.speaker == Speaker::Actor { drafter.draft(&[]) } else { Vec::new() };
         drafter.commit(&Arc::new(turn.clone()));
         let next = drafts.into_iter().filter_map(|draft| draft.turns.into_iter().next());
-        next.filter(|it| it.chance >= min_tool_chance).take(tool_slots).collect()
+        next.filter(|guess| guess.chance >= min_tool_chance).take(tool_slots).collect()
     };
     run.turns.iter().map(guess).collect()
 }
@@ -122,7 +123,7 @@ struct Sums {
     turns_with_calls: u64,
     first_guesses: u64,
     speculations: usize,
-    /// With prose in the context, and without.
+    /// The first sum is with prose in the context, and the second without.
     wasted_requests: [f64; 2],
     saved: Saved,
     guessed: Guessed,
@@ -131,39 +132,38 @@ struct Sums {
 impl Sums {
     fn add(&mut self, run: &Trajectory, guesses: &[Vec<DraftTurn>], assumptions: Assumptions) {
         let timing = Timing::new(run, assumptions);
-        for (turn, guesses) in
-            run.turns.iter().zip(guesses).filter(|it| it.0.speaker == Speaker::Actor)
-        {
+        let turns = run.turns.iter().zip(guesses);
+        for (turn, guesses) in turns.filter(|(turn, _)| turn.speaker == Speaker::Actor) {
             self.speculate(turn, guesses, &timing);
         }
-        let plans = assumptions
-            .lookahead_rules()
-            .map(|rule| look_ahead(run, guesses, &timing, assumptions.actor_slots, rule));
-        self.wasted_requests.iter_mut().zip(&plans).for_each(|(sum, plan)| *sum += plan.1);
-        self.saved.look_ahead(assumptions.actor_slots, plans.map(|(legs, _)| legs));
+        let (rules, slots) = (assumptions.lookahead_rules(), assumptions.actor_slots);
+        let plans = rules.map(|rule| look_ahead(run, guesses, &timing, slots, rule));
+        self.wasted_requests.iter_mut().zip(&plans).for_each(|(sum, (_, wasted))| *sum += wasted);
+        self.saved.look_ahead(slots, plans.map(|(legs, _)| legs));
     }
 
-    /// A call that is among the guesses runs while the model thinks.
+    /// Adds one turn to the sums. A call that is among the guesses runs while the model thinks.
     fn speculate(&mut self, turn: &Turn, guesses: &[DraftTurn], timing: &Timing) {
         self.turns += 1;
         self.turns_with_calls += u64::from(!turn.actions.is_empty());
-        self.first_guesses +=
-            u64::from(guesses.first().is_some_and(|it| turn.calls().eq(&it.calls)));
-        self.speculations += guesses.iter().map(|it| it.calls.len()).sum::<usize>();
-        self.saved.of += timing.seconds(turn);
+        let is_first = guesses.first().is_some_and(|guess| turn.calls().eq(&guess.calls));
+        self.first_guesses += u64::from(is_first);
+        self.speculations += guesses.iter().map(|guess| guess.calls.len()).sum::<usize>();
+        self.saved.serial_seconds += timing.seconds(turn);
         for action in &turn.actions {
             let seconds = timing.tool_seconds(turn, action);
-            let is_guessed = guesses.iter().any(|it| it.calls.contains(&action.call));
-            let counts = self.guessed.entry(kind(&action.call)).or_default();
-            *counts = (counts.0 + u64::from(is_guessed), counts.1 + 1);
-            self.saved.of += seconds;
+            let is_guessed = guesses.iter().any(|guess| guess.calls.contains(&action.call));
+            let (hits, all) = self.guessed.entry(kind(&action.call)).or_default();
+            (*hits, *all) = (*hits + u64::from(is_guessed), *all + 1);
+            self.saved.serial_seconds += seconds;
             self.saved.by_speculation +=
                 if is_guessed { seconds.min(timing.seconds(turn)) } else { 0.0 };
         }
     }
 }
 
-/// Follows the likeliest chain of guesses. Returns the run's legs, and the requests that were wasted.
+/// Follows the likeliest chain of guesses. Returns the run's legs, and the requests that were
+/// wasted.
 fn look_ahead(
     run: &Trajectory,
     guesses: &[Vec<DraftTurn>],
@@ -179,17 +179,17 @@ fn look_ahead(
         if turn.speaker == Speaker::Actor && !turn.actions.is_empty() {
             (acted, reasoned) = (acted + 1, reasoned + u32::from(turn.reasoning.is_some()));
         }
-        let chance = |it: &DraftTurn| {
-            it.chance * rule.chance_of_allowing(it.silence, it.no_reasoning.unwrap_or(so_far))
-        };
-        let guess = guesses.first().filter(|it| chance(it) > least_chance && actor_slots > 1);
-        let leg = Leg::of(turn, rule);
-        let is_right = leg.is_foreseen && guess.is_some_and(|it| turn.calls().eq(&it.calls));
-        if let Some(guess) = guess.filter(|_| !is_right) {
-            // The chain beyond a wrong guess is taken to be as likely, link for link.
-            let chain = std::iter::successors(Some(chance(guess)), |it| Some(it * chance(guess)));
-            wasted +=
-                chain.take(actor_slots - 1).take_while(|&it| it > least_chance).count() as f64;
+        let guess = guesses.first().filter(|_| actor_slots > 1);
+        let chance = guess.map_or(0.0, |DraftTurn { chance, silence, no_reasoning, .. }| {
+            chance * rule.chance_of_allowing(*silence, no_reasoning.unwrap_or(so_far))
+        });
+        let (guess, leg) = (guess.filter(|_| chance > least_chance), Leg::of(turn, rule));
+        let is_right = leg.is_foreseen && guess.is_some_and(|guess| turn.calls().eq(&guess.calls));
+        if guess.is_some() && !is_right {
+            // Each further link of the chain beyond a wrong guess is taken to be as likely as it.
+            let chain = std::iter::successors(Some(chance), |link| Some(link * chance));
+            let requested = chain.take(actor_slots - 1).take_while(|&link| link > least_chance);
+            wasted += requested.count() as f64;
         }
         legs.push(Leg { seconds: timing.seconds(turn), is_foreseen: is_right, ..leg });
     }

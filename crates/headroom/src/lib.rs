@@ -1,9 +1,10 @@
-//! What speculation could save on an agent's logs, without running anything.
+//! Estimates what speculation could save on an agent's logs, without running anything.
 //!
-//! Every run is counted in a `survey`, whose size does not depend on theirs. A bounded sample is also
-//! put to the default drafter, for a `forecast`. The `advice` follows from both.
+//! Every run is counted in a `survey`, whose size does not grow with the logs. The default drafter
+//! is also tried on a bounded sample of the runs, for a `forecast`. The `advice` follows from both.
 
 mod advice;
+mod assumptions;
 mod calls;
 mod forecast;
 mod survey;
@@ -14,43 +15,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
-use runahead_engine::{LookaheadRule, Settings};
 use runahead_trajectory::Trajectory;
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 pub use advice::Advice;
+pub use assumptions::Assumptions;
 pub use calls::CallKind;
 pub use forecast::Forecast;
 use forecast::Sample;
 pub use survey::Savings;
 use survey::Survey;
 
-/// Each reader holds one file in memory.
+/// The number of reading threads is limited, because each holds one file in memory.
 const MOST_READERS: usize = 4;
 
-#[derive(Debug, Clone, Copy, Serialize)]
-pub struct Assumptions {
-    /// For a turn and a call of which the log gives no time.
-    pub model_seconds: f64,
-    pub tool_seconds: Option<f64>,
-    pub actor_slots: usize,
-    /// The agent keeps its model's reasoning out of the context.
-    pub drop_reasoning: bool,
-}
-
-impl Assumptions {
-    /// The rule of a run at the fidelity `exact`: with prose in the context, and without.
-    fn lookahead_rules(self) -> [LookaheadRule; 2] {
-        [true, false].map(|keeps_prose| {
-            let mut settings = Settings::default();
-            (settings.keeps_prose, settings.keeps_reasoning) = (keeps_prose, !self.drop_reasoning);
-            settings.lookahead_rule()
-        })
-    }
-}
-
-/// docs/headroom.md explains each field.
+/// Holds the findings. docs/headroom.md explains each field.
 #[derive(Debug, Serialize)]
 pub struct Headroom {
     pub format: u32,
@@ -73,12 +53,12 @@ pub struct Headroom {
     pub estimate: Forecast,
     pub worth_hiding: Vec<CallKind>,
     pub recommendation: Advice,
-    /// The logs of the runs that were put to the drafter.
+    /// The drafter was tried on the runs in these logs.
     #[serde(skip)]
     pub sampled_files: Vec<PathBuf>,
 }
 
-/// `None` if `read` gives no run.
+/// Analyses the runs that `read` finds in the files. It returns `None` if there are none.
 pub fn headroom(
     files: &[PathBuf],
     read: impl Fn(&Path) -> Vec<Trajectory> + Sync,
@@ -86,12 +66,10 @@ pub fn headroom(
 ) -> Option<Headroom> {
     // The sample is the first files in an order that has nothing to do with their folders.
     let mut files = Vec::from_iter(files);
-    files.sort_by_cached_key(|file| {
-        FxBuildHasher.hash_one(FxBuildHasher.hash_one(file.file_name()))
-    });
-    let (mut files, mut survey, mut sample) =
-        (files.into_iter(), Survey::default(), Sample::default());
-    let mut sampled_files = Vec::new();
+    let hash_of_name = |file: &Path| FxBuildHasher.hash_one(file.file_name());
+    files.sort_by_cached_key(|file| FxBuildHasher.hash_one(hash_of_name(file)));
+    let (mut survey, mut sample) = (Survey::default(), Sample::default());
+    let (mut files, mut sampled_files) = (files.into_iter(), Vec::new());
     while let Some(file) = (!sample.is_full()).then(|| files.next()).flatten() {
         let runs = read(file);
         sampled_files.extend(runs.first().map(|_| file.clone()));

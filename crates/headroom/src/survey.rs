@@ -1,38 +1,38 @@
-//! Sums over all runs.
+//! Sums the turns, calls and times of all runs, and derives the most that could be saved.
 
 use runahead_analysis::{Leg, overlapped_seconds};
 use runahead_engine::RuledOut;
 use runahead_trajectory::{Speaker, Trajectory};
 use serde::Serialize;
 
-use crate::Assumptions;
+use crate::assumptions::Assumptions;
 use crate::calls::Kinds;
 use crate::timing::{Timing, is_timed};
 
 /// The tools' share is given if the runs that show it hold this share of all turns.
-const MOST: f64 = 0.9;
+const LEAST_TIMED_SHARE: f64 = 0.9;
 
-/// Speedups of the agent's own time, which leaves out waits for people.
+/// Holds speedups of the agent's own time, which leaves out waits for people.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Savings {
-    /// `None` where the tools' time is neither known nor assumed.
+    /// This is `None` where the tools' time is neither known nor assumed.
     pub speculation: Option<f64>,
     pub lookahead: f64,
     pub lookahead_without_prose: f64,
     pub both: Option<f64>,
 }
 
-/// The seconds behind [`Savings`].
+/// Holds the seconds from which [`Savings`] are computed.
 #[derive(Default)]
 pub(crate) struct Saved {
-    pub(crate) of: f64,
+    pub(crate) serial_seconds: f64,
     pub(crate) by_speculation: f64,
-    /// With prose in the context, and without.
+    /// The first sum is with prose in the context, and the second without.
     pub(crate) by_lookahead: [f64; 2],
 }
 
 impl Saved {
-    /// `legs` holds a run's turns with prose in the context, and without.
+    /// Adds what lookahead saves in one run. `legs` holds its turns with prose and without.
     pub(crate) fn look_ahead(&mut self, actor_slots: usize, legs: [Vec<Leg>; 2]) {
         for (saved, legs) in self.by_lookahead.iter_mut().zip(legs) {
             *saved += overlapped_seconds(&legs, 1) - overlapped_seconds(&legs, actor_slots);
@@ -40,7 +40,8 @@ impl Saved {
     }
 
     pub(crate) fn as_speedups(&self, knows_tools: bool) -> Savings {
-        let speedup = |saved: f64| if self.of > saved { self.of / (self.of - saved) } else { 1.0 };
+        let serial = self.serial_seconds;
+        let speedup = |saved: f64| if serial > saved { serial / (serial - saved) } else { 1.0 };
         Savings {
             speculation: knows_tools.then(|| speedup(self.by_speculation)),
             lookahead: speedup(self.by_lookahead[0]),
@@ -65,7 +66,7 @@ pub(crate) struct Survey {
     pub(crate) people_seconds: f64,
     pub(crate) kinds: Kinds,
     assumes_tools: bool,
-    /// Of the runs that give both times: their turns, their tools' time and all their time.
+    /// This sums the turns, the tools' time and the whole time of the runs that give both times.
     timed: (u64, f64, f64),
     tool_bounds: [f64; 2],
     saved: Saved,
@@ -78,10 +79,9 @@ impl Survey {
         self.assumes_tools = assumptions.tool_seconds.is_some();
         for turn in &run.turns {
             let seconds = timing.seconds(turn);
+            let stated: f64 = turn.actions.iter().flat_map(|action| action.tool_seconds).sum();
             if turn.speaker != Speaker::Actor {
-                self.people_seconds += seconds;
-                self.people_seconds +=
-                    turn.actions.iter().flat_map(|it| it.tool_seconds).sum::<f64>();
+                self.people_seconds = self.people_seconds + seconds + stated;
                 continue;
             }
             let mut tools = 0.0;
@@ -102,14 +102,13 @@ impl Survey {
             self.tool_seconds += tools;
             if is_timed {
                 let (turns, tool_seconds, all) = self.timed;
-                let tools: f64 = turn.actions.iter().flat_map(|it| it.tool_seconds).sum();
-                self.timed = (turns + 1, tool_seconds + tools, all + seconds + tools);
+                self.timed = (turns + 1, tool_seconds + stated, all + seconds + stated);
             } else if !turn.seconds_include_tools {
-                // A log without times rules nothing out.
+                // Without times in the log, the tools may have taken all of the turn's time.
                 self.tool_bounds[1] += seconds;
             }
         }
-        self.saved.of = self.model_seconds + self.tool_seconds;
+        self.saved.serial_seconds = self.model_seconds + self.tool_seconds;
         self.saved.by_speculation = self.tool_seconds;
         let rules = assumptions.lookahead_rules();
         let ruled_out = rules[0].ruled_out(&run.turns);
@@ -124,13 +123,15 @@ impl Survey {
 
     pub(crate) fn tool_share(&self) -> Option<f64> {
         let (turns, tools, all) = self.timed;
-        (turns as f64 >= MOST * self.turns as f64 && all > 0.0).then(|| tools / all)
+        (turns as f64 >= LEAST_TIMED_SHARE * self.turns as f64 && all > 0.0).then(|| tools / all)
     }
 
     pub(crate) fn tool_share_bounds(&self) -> [f64; 2] {
-        match self.saved.of > 0.0 {
-            true => self.tool_bounds.map(|seconds| (seconds / self.saved.of).min(1.0)),
-            false => [0.0, 1.0],
+        let serial = self.saved.serial_seconds;
+        if serial > 0.0 {
+            self.tool_bounds.map(|bound| (bound / serial).min(1.0))
+        } else {
+            [0.0, 1.0]
         }
     }
 

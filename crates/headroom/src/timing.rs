@@ -3,16 +3,16 @@
 use runahead_analysis::TIMED_OUT;
 use runahead_trajectory::{Action, Speaker, Trajectory, Turn};
 
-use crate::Assumptions;
+use crate::assumptions::Assumptions;
 
-/// Fewer tokens say little about a model's pace, where times are in whole seconds.
+/// A turn with fewer tokens says little about a model's pace, if times are in whole seconds.
 const ENOUGH_TOKENS: u64 = 100;
 
-/// Whether the log gives the model's time and the tools' apart.
+/// Says whether the log gives the model's time and the tools' time separately.
 pub(crate) fn is_timed(run: &Trajectory) -> bool {
     let actions = || run.actor_turns().flat_map(|turn| &turn.actions);
-    let (all, timed) =
-        (actions().count(), actions().filter(|it| it.tool_seconds.is_some()).count());
+    let all = actions().count();
+    let timed = actions().filter(|action| action.tool_seconds.is_some()).count();
     // A run's last call often has no result.
     run.actor_turns().all(|turn| turn.seconds.is_some() && !turn.seconds_include_tools)
         && timed * 10 >= all.saturating_sub(usize::from(timed > 0)) * 9
@@ -21,21 +21,21 @@ pub(crate) fn is_timed(run: &Trajectory) -> bool {
 pub(crate) struct Timing {
     assumptions: Assumptions,
     time_limit: Option<f64>,
-    /// The fewest seconds a token of any turn, tools included.
+    /// This is the lowest number of seconds per token in any turn, tools included.
     fastest_pace: f64,
 }
 
 impl Timing {
     pub(crate) fn new(run: &Trajectory, assumptions: Assumptions) -> Self {
         let pace = |turn: &Turn| {
-            let tokens = turn.completion_tokens.filter(|&it| it >= ENOUGH_TOKENS)?;
+            let tokens = turn.completion_tokens.filter(|&tokens| tokens >= ENOUGH_TOKENS)?;
             Some(turn.seconds.filter(|_| !turn.seconds_estimated)? / tokens as f64)
         };
         let fastest_pace = run.actor_turns().filter_map(pace).reduce(f64::min).unwrap_or(0.0);
         Self { assumptions, time_limit: run.shell.time_limit_seconds, fastest_pace }
     }
 
-    /// The model's latency, or a person's wait.
+    /// Returns the model's latency in a turn, or the wait for a person.
     pub(crate) fn seconds(&self, turn: &Turn) -> f64 {
         let assumed =
             if turn.speaker == Speaker::Actor { self.assumptions.model_seconds } else { 0.0 };
@@ -44,24 +44,23 @@ impl Timing {
         (seconds - tools.map(|action| self.tool_seconds(turn, action)).sum::<f64>()).max(0.0)
     }
 
-    /// What the log states, or else what is assumed.
+    /// Returns a call's time as the log states it, or else as it is assumed.
     pub(crate) fn tool_seconds(&self, turn: &Turn, action: &Action) -> f64 {
         let least = self.least(turn, action);
         action.tool_seconds.unwrap_or(self.assumptions.tool_seconds.unwrap_or(0.0).max(least))
     }
 
+    /// Returns a lower bound on a call's time. A call that timed out took the whole time limit.
     pub(crate) fn least(&self, turn: &Turn, action: &Action) -> f64 {
-        let has_timed_out =
-            action.result.as_ref().is_some_and(|it| it.exit_code == Some(TIMED_OUT));
+        let exit_code = action.result.as_ref().and_then(|result| result.exit_code);
         // A command can end with that code under a shorter limit of its own.
         let fits = |limit: &f64| turn.seconds_include_tools && turn.seconds >= Some(*limit);
-        action
-            .tool_seconds
-            .or(self.time_limit.filter(fits).filter(|_| has_timed_out))
-            .unwrap_or(0.0)
+        let limit = self.time_limit.filter(|limit| exit_code == Some(TIMED_OUT) && fits(limit));
+        action.tool_seconds.or(limit).unwrap_or(0.0)
     }
 
-    /// If the model never wrote faster than in the run's fastest turn.
+    /// Returns an upper bound on a call's time, given that the model never wrote faster than in the
+    /// run's fastest turn.
     pub(crate) fn most(&self, turn: &Turn, action: &Action) -> f64 {
         let merged = turn.seconds.filter(|_| turn.seconds_include_tools).map(|seconds| {
             let writing = self.fastest_pace * turn.completion_tokens.unwrap_or(0) as f64;
