@@ -1,7 +1,8 @@
-//! Macros: short sequences of tools that agents repeat, after Speculative Macro Commit.
+//! Mines and matches macros, which are short sequences of tools that agents repeat. The method
+//! follows Speculative Macro Commit.
 
 mod library;
 mod mining;
 mod score;
 
-pub use library::Library;
+pub use library::{Library, LibraryError};

@@ -1,9 +1,9 @@
-//! A set of macros: its file, and matching calls against it.
+//! Reads and writes a library of macros, and matches calls against it.
 
 use runahead_engine::Macros;
 use runahead_trajectory::Call;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::score::Evidence;
 
@@ -12,91 +12,91 @@ pub(crate) const FORMAT: u32 = 1;
 /// A single step saves too little for the risk of committing it unasked.
 const LEAST_STEPS: usize = 2;
 
+/// Says why a text could not be read as a library.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LibraryError {
+    #[error("{0}")]
+    NotJson(serde_json::Error),
+    #[error("the library was written by a newer runahead")]
+    NewerFormat,
+    #[error("it is no macro library: {0}")]
+    NotALibrary(serde_json::Error),
+    /// The macros are numbered from 1.
+    #[error("macro {number} counts a task that is not in `tasks`")]
+    UnknownTask { number: usize },
+}
+
+/// A library holds macros, with the evidence for each of them from each task.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub struct Library {
     pub(crate) format: u32,
-    /// The tasks that it was mined from.
+    /// The library was mined from these tasks.
     pub(crate) tasks: Vec<String>,
-    /// The best first.
+    /// The macro with the best score comes first.
     pub(crate) macros: Vec<Macro>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Macro {
     pub(crate) tools: Vec<String>,
-    /// These four are for the reader. They are worked out again from `by_task`.
+    /// The next four fields are for people who read the file. They are derived from `by_task`.
     support: u64,
     tasks: usize,
     reliability: f64,
     pub(crate) score: f64,
-    /// The usual calls after the first, or none where their arguments differ from task to task.
+    /// These calls usually follow the first. There are none if their arguments differ between
+    /// tasks.
     then: Vec<Call>,
     by_task: Vec<TaskCounts>,
 }
 
-/// A task's place in the library's list; how often the macro's first tool was followed by the rest,
-/// and how often not; and how often by exactly the usual calls.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct TaskCounts(pub(crate) usize, pub(crate) u32, pub(crate) u32, pub(crate) u32);
+/// Holds one task's evidence for a macro, in the order of the file: `(task, support, against,
+/// exact)`. `task` is an index into the library's tasks. The macro's first tool was followed by the
+/// rest `support` times, by something else `against` times, and by exactly the usual calls `exact`
+/// times.
+pub(crate) type TaskCounts = (usize, u32, u32, u32);
 
 impl Macro {
     pub(crate) fn new(tools: Vec<String>, then: Vec<Call>, by_task: Vec<TaskCounts>) -> Self {
-        let mut new =
-            Self { tools, support: 0, tasks: 0, reliability: 0.0, score: 0.0, then, by_task };
-        let (evidence, rounded) = (new.evidence(), |value: f64| (value * 1e4).round() / 1e4);
-        (new.support, new.tasks) = (evidence.support, evidence.tasks);
-        (new.reliability, new.score) =
-            (rounded(evidence.reliability()), rounded(evidence.score(new.tools.len())));
-        new
+        let evidence @ Evidence { support, tasks, .. } = sum(&by_task);
+        let [reliability, score] = [evidence.reliability(), evidence.score(tools.len())]
+            .map(|value| (value * 1e4).round() / 1e4);
+        Self { tools, support, tasks, reliability, score, then, by_task }
     }
 
-    pub(crate) fn evidence(&self) -> Evidence {
-        self.by_task.iter().fold(Evidence::default(), |sum, &TaskCounts(_, support, against, _)| {
-            Evidence {
-                support: sum.support + u64::from(support),
-                against: sum.against + u64::from(against),
-                tasks: sum.tasks + usize::from(support > 0),
-            }
-        })
+    pub(crate) fn has_enough_evidence(&self) -> bool {
+        sum(&self.by_task).is_enough()
     }
 }
 
+fn sum(by_task: &[TaskCounts]) -> Evidence {
+    by_task.iter().fold(Evidence::default(), |sum, &(_, support, against, _)| Evidence {
+        support: sum.support + u64::from(support),
+        against: sum.against + u64::from(against),
+        tasks: sum.tasks + usize::from(support > 0),
+    })
+}
+
 impl Library {
-    pub fn from_json(text: &str) -> Result<Self, String> {
-        let document: serde_json::Value =
-            serde_json::from_str(text).map_err(|error| error.to_string())?;
+    pub fn from_json(text: &str) -> Result<Self, LibraryError> {
+        let document: Value = serde_json::from_str(text).map_err(LibraryError::NotJson)?;
         if document["format"].as_u64() > Some(FORMAT.into()) {
-            return Err("the library was written by a newer runahead".into());
+            return Err(LibraryError::NewerFormat);
         }
-        let library: Self = serde_json::from_str(text)
-            .map_err(|error| format!("it is no macro library: {error}"))?;
-        match library
-            .macros
-            .iter()
-            .position(|it| it.by_task.iter().any(|counts| counts.0 >= library.tasks.len()))
-        {
-            Some(number) => {
-                Err(format!("macro {} counts a task that is not in `tasks`", number + 1))
-            }
+        let library: Self = serde_json::from_str(text).map_err(LibraryError::NotALibrary)?;
+        let is_unknown = |&(task, ..): &TaskCounts| task >= library.tasks.len();
+        match library.macros.iter().position(|entry| entry.by_task.iter().any(is_unknown)) {
+            Some(index) => Err(LibraryError::UnknownTask { number: index + 1 }),
             None => Ok(library),
         }
     }
 
-    /// One macro to a line, so that the file reads as a table.
+    /// Writes one macro to a line, so that the file reads as a table.
     pub fn to_json(&self) -> String {
-        let list = |items: Vec<String>| {
-            items.iter().map(|item| format!("\n    {item}")).collect::<Vec<_>>().join(",")
-        };
-        let macros = list(
-            self.macros
-                .iter()
-                .map(|it| serde_json::to_string(it).expect("a macro is plain data"))
-                .collect(),
-        );
-        let tasks = list(self.tasks.iter().map(|task| json!(task).to_string()).collect());
+        let (format, macros, tasks) = (self.format, lines(&self.macros), lines(&self.tasks));
         format!(
-            "{{\n  \"format\": {},\n  \"macros\": [{macros}\n  ],\n  \"tasks\": [{tasks}\n  ]\n}}\n",
-            self.format
+            "{{\n  \"format\": {format},\n  \"macros\": [{macros}\n  ],\n  \"tasks\": [{tasks}\n  ]\n}}\n"
         )
     }
 
@@ -104,51 +104,68 @@ impl Library {
         &self.tasks
     }
 
-    /// Each macro's tools, support, number of tasks and reliability bound, the best first.
+    /// Yields each macro's tools, support, number of tasks and reliability bound, the best first.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = (&[String], u64, usize, f64)> {
-        self.macros.iter().map(|it| (&it.tools[..], it.support, it.tasks, it.reliability))
+        self.macros.iter().map(|row| (&row.tools[..], row.support, row.tasks, row.reliability))
     }
 
-    /// The library with some tasks' evidence taken out, and without the macros that needed it.
+    /// Returns the library without some tasks' evidence, and without the macros that needed it.
     pub fn without(&self, is_left_out: impl Fn(&str) -> bool) -> Self {
         let is_left_out: Vec<bool> = self.tasks.iter().map(|task| is_left_out(task)).collect();
-        let macros = self.macros.iter().map(|it| {
-            let by_task =
-                it.by_task.iter().copied().filter(|counts| !is_left_out[counts.0]).collect();
-            Macro::new(it.tools.clone(), it.then.clone(), by_task)
+        let macros = self.macros.iter().map(|Macro { tools, then, by_task, .. }| {
+            let kept = by_task.iter().copied().filter(|&(task, ..)| !is_left_out[task]);
+            Macro::new(tools.clone(), then.clone(), kept.collect())
         });
-        Self {
-            format: self.format,
-            tasks: self.tasks.clone(),
-            macros: macros.filter(|it| it.evidence().is_enough()).collect(),
-        }
+        let macros = macros.filter(Macro::has_enough_evidence).collect();
+        Self { format: self.format, tasks: self.tasks.clone(), macros }
     }
 
-    /// The chains that macros propose after a call, each with the chance that all of it comes true.
+    /// Yields the chains that macros propose after a call, each with the chance that all of it
+    /// comes true.
     pub fn continuations<'a>(&'a self, call: &'a Call) -> impl Iterator<Item = (&'a [Call], f64)> {
-        let starting = self.macros.iter().filter(|it| {
-            !it.then.is_empty() && it.tools.first().is_some_and(|tool| tool == call.name())
+        let starting = self.macros.iter().filter(|Macro { tools, then, .. }| {
+            !then.is_empty() && tools.first().is_some_and(|tool| tool == call.name())
         });
-        starting.map(|it| {
-            let (exact, evidence) =
-                (it.by_task.iter().map(|counts| f64::from(counts.3)).sum::<f64>(), it.evidence());
-            (&it.then[..], exact / (evidence.support + evidence.against + 1) as f64)
+        starting.map(|Macro { then, by_task, .. }| {
+            let exact: f64 = by_task.iter().map(|&(.., exact)| f64::from(exact)).sum();
+            let Evidence { support, against, .. } = sum(by_task);
+            (&then[..], exact / (support + against + 1) as f64)
         })
     }
+}
+
+/// Writes the items of a JSON array, each on a line of its own.
+fn lines(items: &[impl Serialize]) -> String {
+    let json = items.iter().map(|item| serde_json::to_string(item).expect("it is plain data"));
+    Vec::from_iter(json.map(|item| format!("\n    {item}"))).join(",")
 }
 
 impl Macros for Library {
     /// The confirmed call may stand at any place in a macro but the last. What is committed is the
     /// longest common prefix of the macro's remaining tools and the queue.
     fn steps_after(&self, confirmed: &Call, queue: &[&Call]) -> usize {
-        let tails = self.macros.iter().flat_map(|it| {
-            (0..it.tools.len())
-                .filter(|&at| it.tools[at] == confirmed.name())
-                .map(|at| &it.tools[at + 1..])
+        let tails = self.macros.iter().flat_map(|Macro { tools, .. }| {
+            (0..tools.len()).filter(|&at| tools[at] == confirmed.name()).map(|at| &tools[at + 1..])
         });
         let lengths = tails.map(|tail| {
             tail.iter().zip(queue).take_while(|(tool, call)| *tool == call.name()).count()
         });
         lengths.max().filter(|&steps| steps >= LEAST_STEPS).unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_says_what_is_wrong_with_the_file() {
+        let message = |text: &str| Library::from_json(text).unwrap_err().to_string();
+        assert!(message("{").starts_with("EOF while parsing"));
+        assert_eq!(message(r#"{"format": 2}"#), "the library was written by a newer runahead");
+        assert!(message("{}").starts_with("it is no macro library: missing field"));
+        let macros = vec![Macro::new(vec!["a".into()], Vec::new(), vec![(0, 3, 0, 0)])];
+        let library = Library { format: FORMAT, tasks: Vec::new(), macros };
+        assert_eq!(message(&library.to_json()), "macro 1 counts a task that is not in `tasks`");
     }
 }

@@ -7,20 +7,24 @@ use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 
 use crate::library::{FORMAT, Library, Macro, TaskCounts};
 
+/// A macro has at most this many tools.
 const LONGEST: usize = 4;
+
+/// A library keeps at most this many macros.
 const KEPT: usize = 200;
 
-/// Turns in a row in which the actor made one call. Tools and calls are known by their numbers.
+/// A stretch is a row of turns in each of which the actor made one call. It holds the indices of
+/// their tools and calls.
 struct Stretch {
     task: usize,
     tools: Vec<usize>,
     calls: Vec<usize>,
 }
 
-/// One time that a sequence of tools came. A list of these is in the order of tasks.
+/// Records one occurrence of a sequence of tools. A list of these is in the order of the tasks.
 struct Occurrence<'a> {
     task: usize,
-    /// The calls after the first.
+    /// The tail holds the calls after the first.
     tail: &'a [usize],
 }
 
@@ -32,7 +36,7 @@ impl Library {
         let (mut tasks, mut tools, mut calls) = (IndexSet::new(), IndexSet::new(), IndexSet::new());
         let mut stretches = Vec::new();
         for run in runs {
-            let task = tasks.insert_full(&run.task).0;
+            let (task, _) = tasks.insert_full(&run.task);
             for turns in run.turns.split(|turn| !has_one_call(turn)) {
                 let number =
                     |call: &'a Call| (tools.insert_full(call.name()).0, calls.insert_full(call).0);
@@ -41,16 +45,14 @@ impl Library {
             }
         }
         let seen = occurrences(&stretches);
-        let found =
-            seen.iter().filter(|(sequence, _)| sequence.len() > 1).map(|(sequence, all)| {
-                let usual = usual_tail(all);
-                Macro::new(
-                    sequence.iter().map(|&it| tools[it].into()).collect(),
-                    usual.into_iter().flatten().map(|&it| calls[it].clone()).collect(),
-                    by_task(&seen[&sequence[..1]], all, usual),
-                )
-            });
-        let mut macros = Vec::from_iter(found.filter(|it| it.evidence().is_enough()));
+        let mut macros = Vec::new();
+        for (sequence, all) in seen.iter().filter(|(sequence, _)| sequence.len() > 1) {
+            let usual = usual_tail(all);
+            let names = sequence.iter().map(|&tool| tools[tool].into()).collect();
+            let then = usual.into_iter().flatten().map(|&call| calls[call].clone()).collect();
+            let found = Macro::new(names, then, by_task(&seen[&sequence[..1]], all, usual));
+            macros.extend(Some(found).filter(Macro::has_enough_evidence));
+        }
         macros.sort_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.tools.cmp(&b.tools)));
         macros.truncate(KEPT);
         Self { format: FORMAT, tasks: tasks.into_iter().cloned().collect(), macros }
@@ -61,7 +63,7 @@ fn has_one_call(turn: &Turn) -> bool {
     turn.speaker == Speaker::Actor && turn.actions.len() == 1
 }
 
-/// By sequence of tools.
+/// Groups the occurrences by their sequence of tools.
 fn occurrences(stretches: &[Stretch]) -> HashMap<&[usize], Vec<Occurrence<'_>>> {
     let mut seen: HashMap<_, Vec<_>> = HashMap::new();
     for Stretch { task, tools, calls } in stretches {
@@ -74,7 +76,7 @@ fn occurrences(stretches: &[Stretch]) -> HashMap<&[usize], Vec<Occurrence<'_>>> 
     seen
 }
 
-/// `starts` are the occurrences of the sequence's first tool.
+/// Counts each task's evidence. `all` are a sequence's occurrences, and `starts` its first tool's.
 fn by_task(
     starts: &[Occurrence<'_>],
     mut all: &[Occurrence<'_>],
@@ -82,23 +84,25 @@ fn by_task(
 ) -> Vec<TaskCounts> {
     let counts = |starts: &[Occurrence<'_>]| {
         let task = starts[0].task;
-        let (own, later) = all.split_at(all.iter().take_while(|it| it.task == task).count());
+        let (own, later) = all.split_at(all.iter().take_while(|one| one.task == task).count());
         all = later;
-        let exact = own.iter().filter(|it| Some(it.tail) == usual).count();
-        TaskCounts(task, own.len() as u32, (starts.len() - own.len()) as u32, exact as u32)
+        let exact = own.iter().filter(|occurrence| Some(occurrence.tail) == usual).count();
+        (task, own.len() as u32, (starts.len() - own.len()) as u32, exact as u32)
     };
     starts.chunk_by(|a, b| a.task == b.task).map(counts).collect()
 }
 
-/// The calls after the first that the most tasks made, if two or more did. Arguments that belong to
-/// one task do not get into a library.
+/// Returns the tail that occurs in the most tasks, if it occurs in two or more. So arguments that
+/// belong to one task do not get into a library.
 fn usual_tail<'a>(all: &[Occurrence<'a>]) -> Option<&'a [usize]> {
-    // Each tail's number of tasks, the last of them, and its last place, which settles a tie.
+    // Each tail has its number of tasks, the last of them, and its last position, which settles a
+    // tie.
     let mut counts: HashMap<&[usize], (usize, Option<usize>, usize)> = HashMap::new();
-    for (place, &Occurrence { task, tail }) in all.iter().enumerate() {
-        let count = counts.entry(tail).or_default();
-        *count = (count.0 + usize::from(count.1 != Some(task)), Some(task), place);
+    for (position, &Occurrence { task, tail }) in all.iter().enumerate() {
+        let (tasks, last_task, last_position) = counts.entry(tail).or_default();
+        *tasks += usize::from(last_task.replace(task) != Some(task));
+        *last_position = position;
     }
-    let shared = counts.into_iter().filter(|(_, count)| count.0 > 1);
-    shared.max_by_key(|(_, count)| (count.0, count.2)).map(|(tail, _)| tail)
+    let shared = counts.into_iter().filter(|&(_, (tasks, ..))| tasks > 1);
+    shared.max_by_key(|&(_, (tasks, _, position))| (tasks, position)).map(|(tail, _)| tail)
 }

@@ -1,13 +1,14 @@
-//! How far a macro can be relied on, and which are worth keeping.
+//! Scores how far a macro can be relied on, and decides whether it is worth keeping.
 
-/// The one-sided 95% point of the normal distribution.
+/// This is the one-sided 95% point of the normal distribution.
 const Z: f64 = 1.645;
 
 const LEAST_SUPPORT: u64 = 3;
 const LEAST_TASKS: usize = 2;
 const LEAST_RELIABILITY: f64 = 0.5;
 
-/// How often a macro's first tool was followed by the rest, and how often not.
+/// Counts how often a macro's first tool was followed by the rest, how often it was not, and how
+/// many tasks gave support.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Evidence {
     pub(crate) support: u64,
@@ -16,7 +17,8 @@ pub(crate) struct Evidence {
 }
 
 impl Evidence {
-    /// The Wilson lower bound, with one success and one failure added.
+    /// Returns the Wilson lower bound on the share of support, with one success and one failure
+    /// added.
     pub(crate) fn reliability(self) -> f64 {
         let n = (self.support + self.against + 2) as f64;
         let p = (self.support + 1) as f64 / n;
