@@ -1,27 +1,24 @@
-//! Reads what a Python bytecode file means.
+//! Hashes a Python bytecode file by its meaning, so that equal code compares as equal.
 //!
-//! Its bytes hold two things that differ between right runs: the mtime of its source, and the way
+//! Its bytes hold two things that differ between correct runs: the mtime of its source, and the way
 //! in which `marshal` happened to share and order equal objects.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// The first magic numbers of Python 3.7, 3.8 and 3.11, each of which changed the layout.
+/// These are the first magic numbers of Python 3.7, 3.8 and 3.11, each of which changed the layout.
 const HAS_FLAGS: u16 = 3390;
 const HAS_POSITIONAL_ONLY: u16 = 3400;
 const HAS_EXCEPTION_TABLE: u16 = 3450;
 
-/// Marks an object that later ones may refer to.
+/// This bit marks an object that later ones may refer to.
 const REFERABLE: u8 = 0x80;
 const DEEPEST: usize = 200;
 
-/// A digest of the code and of the source's size. It is `None` if this is no bytecode of Python 3.
+/// Returns a hash of the code and of the source's size, or `None` if this is not Python 3 bytecode.
 pub(super) fn digest(file: &[u8]) -> Option<u64> {
     let magic = u16::from_le_bytes(*file.first_chunk()?);
-    let mut reader = Reader {
-        rest: file.get(4..).filter(|_| (3000..20_000).contains(&magic))?,
-        magic,
-        referable: Vec::new(),
-    };
+    let rest = file.get(4..).filter(|_| (3000..20_000).contains(&magic))?;
+    let mut reader = Reader { rest, magic, referable: Vec::new() };
     let flags = if magic >= HAS_FLAGS { reader.number()? } else { 0 };
     // With flags, these two words are a hash of the source.
     let (mtime, size) = (reader.number()?, reader.number()?);
@@ -89,7 +86,7 @@ impl<'a> Reader<'a> {
         (0..count).map(|_| self.object(depth + 1)).collect()
     }
 
-    /// Bytes that follow their length, which takes `width` bytes.
+    /// Reads a length of `width` bytes, and then that many bytes.
     fn counted(&mut self, width: usize) -> Option<&'a [u8]> {
         let length = self.count(width)?;
         self.bytes(length)

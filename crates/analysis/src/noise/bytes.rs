@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Comparison, Departure, Excuse, Mismatch, Rules, Sample};
+use super::comparison::{Comparison, Departure, Excuse, Mismatch, Rules, Sample};
 
 /// A file may be random throughout if it is no longer than a key. A longer one that varies in most
 /// of its bytes is compressed or encrypted, and could hide anything.
@@ -38,7 +38,7 @@ pub(super) fn compare(found: &[u8], serial: &[Sample<'_, [u8]>], rules: &Rules) 
     }
 }
 
-/// The number or the time of day, in ASCII, that both contents have around a position.
+/// Returns the span of the ASCII number or time of day that both contents have around a position.
 fn digits_around(at: usize, one: &[u8], other: &[u8]) -> Range<usize> {
     const LONGEST: usize = 24;
     let is_digit =
@@ -48,7 +48,7 @@ fn digits_around(at: usize, one: &[u8], other: &[u8]) -> Range<usize> {
     if after == 0 { 0..0 } else { at - before..at + after }
 }
 
-/// Whether the position lies in a number that is a time of the replay in both contents.
+/// Says whether the position lies in a number that is a time of the replay in both contents.
 fn is_in_clock_reading(at: usize, found: &[u8], serial: &Sample<'_, [u8]>, rules: &Rules) -> bool {
     let is_within = |seconds: f64, span: &Range<SystemTime>| {
         let since =
@@ -69,17 +69,13 @@ fn is_in_clock_reading(at: usize, found: &[u8], serial: &Sample<'_, [u8]>, rules
     })
 }
 
-/// Reads bytes in both orders: as a float, and as seconds or a finer unit since 1970.
+/// Returns every time that the bytes could stand for, in seconds since 1970. They are read in both
+/// byte orders, as a float and as a count of seconds or of a finer unit.
 fn as_seconds(bytes: &[u8]) -> Vec<f64> {
     let number = |sum: u64, byte: &u8| sum << 8 | u64::from(*byte);
     let numbers = [bytes.iter().fold(0, number), bytes.iter().rev().fold(0, number)];
-    let readings = |number: u64| {
-        [1.0, 1e3, 1e6, 1e9]
-            .map(|unit| number as f64 / unit)
-            .into_iter()
-            .chain([f64::from_bits(number)])
-    };
-    numbers.into_iter().flat_map(readings).collect()
+    let counts = numbers.map(|number| [1.0, 1e3, 1e6, 1e9].map(|unit| number as f64 / unit));
+    counts.into_iter().flatten().chain(numbers.map(f64::from_bits)).collect()
 }
 
 fn excerpt(bytes: &[u8], at: usize) -> String {

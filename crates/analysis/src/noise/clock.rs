@@ -1,4 +1,4 @@
-//! Clock readings that were taken while the replay ran.
+//! Finds the clock readings in a text that were taken while the replay ran.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -22,7 +22,7 @@ static PATTERNS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
     [
         // ISO 8601, `diff -u`, `stat`
         format!(r"\b(?<reading>{year}-(?<month>\d\d)-{day}[T ]{time}){offset}"),
-        // A file's name, as that of npm's log
+        // File names, such as those of npm's logs
         format!(
             r"(?<reading>{year}-?(?<month>\d\d)-?(?<day>\d\d)[T_-](?<hour>\d\d)[_-]?(?<minute>\d\d)[_-]?(?<second>\d\d)(?:_\d+)?)"
         ),
@@ -40,8 +40,8 @@ static PATTERNS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
     .map(|pattern| Regex::new(&format!("(?-u){pattern}")).expect("a valid pattern"))
 });
 
-/// The time zone in which a reading lies within the window. A reading that names none may be in any,
-/// since a program such as Django sets its own.
+/// Names the time zone in which a reading lies within the window. A reading that states no zone may
+/// be in any, since a program such as Django sets its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Zone {
     Stated,
@@ -102,7 +102,8 @@ impl Window {
 fn civil_time(reading: &Captures, default_year: i16) -> Option<DateTime> {
     let field = |name| Some(reading.name(name)?.as_str().trim_start());
     let number = |name| field(name)?.parse::<i8>().ok();
-    let month_by_name = || Some((1..).zip(MONTHS).find(|m| Some(m.1) == field("month"))?.0);
+    let month_by_name =
+        || (1..=12).find(|&month| field("month") == Some(MONTHS[month as usize - 1]));
     DateTime::new(
         field("year").map_or(Ok(default_year), str::parse).ok()?,
         number("month").or_else(month_by_name)?,

@@ -1,11 +1,12 @@
-//! Durations that a test runner, a build or `time` printed about itself.
+//! Finds the durations that a test runner, a build or `time` printed about itself.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Each matches whole lines, and captures only durations and the padding that depends on them.
+/// Each pattern matches whole lines, and captures only durations and the padding that depends on
+/// them.
 const REPORTS: [&str; 10] = [
     // unittest
     r"Ran \d+ tests? in ([\d.]+)s",
@@ -24,7 +25,7 @@ const REPORTS: [&str; 10] = [
     // go test
     r"(?:ok  |FAIL)\t\S+\t([\d.]+)s(?:\t.*)?",
     r" *--- (?:PASS|FAIL|SKIP): \S+ \(([\d.]+)s\)",
-    // The shell's `time`, then GNU's
+    // `time` in the shell, and GNU `time`
     r"real[\t ]([\dm.,]+)s?\nuser[\t ]([\dm.,]+)s?\nsys[\t ]([\dm.,]+)s?",
     r"([\d.]+)user ([\d.]+)system ([\d:.]+)elapsed ([\d?]+)%CPU .*",
 ];
@@ -33,15 +34,13 @@ static PATTERNS: LazyLock<[Regex; REPORTS.len()]> = LazyLock::new(|| {
     REPORTS.map(|report| Regex::new(&format!("(?mR)^{report}$")).expect("a valid pattern"))
 });
 
-/// The reports in an output that hold a duration.
+/// Yields the reports in an output that hold a duration.
 pub(crate) fn lines_with_durations(output: &str) -> impl Iterator<Item = &str> {
     PATTERNS.iter().flat_map(|pattern| pattern.find_iter(output)).map(|report| report.as_str())
 }
 
 pub(super) fn find(output: &str) -> Vec<Range<usize>> {
-    let mut spans = Vec::new();
-    for report in PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(output)) {
-        spans.extend(report.iter().skip(1).flatten().map(|duration| duration.range()));
-    }
-    spans
+    let reports = PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(output));
+    let durations = reports.flat_map(|report| Vec::from_iter(report.iter().skip(1).flatten()));
+    durations.map(|duration| duration.range()).collect()
 }

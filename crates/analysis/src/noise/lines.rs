@@ -8,14 +8,15 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::clock;
+use super::comparison::{Comparison, Departure, Excuse, Mismatch, Rules, Sample, equal_sample};
 use super::tokens::{self, Kind, Line, Token};
 use super::wildcard::Wildcard;
-use super::{Comparison, Departure, Excuse, Mismatch, Rules, Sample, clock, equal_sample};
 
-/// Stands for a token that may vary. Unicode sets this character aside for a program's own use.
+/// This text stands for a token that may vary. Unicode reserves it for a program's own use.
 const ANY: &str = "\u{fdd0}";
 
-/// `serial` is not empty.
+/// Compares a text with the texts of serial runs. `serial` must not be empty.
 pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rules) -> Comparison {
     let texts = Vec::from_iter(serial.iter().map(|sample| sample.content));
     if let Some(excuses) = equal_sample(&found, &texts) {
@@ -67,14 +68,14 @@ pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rule
     if own.iter().map(sorted).eq(first.iter().map(sorted)) {
         departures = [Departure::Order].into();
     }
-    let lacking = lacking.and_then(|it| templates.runs[0].iter().position(|&other| other == it));
+    let lacking = lacking.and_then(|lost| templates.runs[0].iter().position(|&own| own == lost));
     let stray = strays.first().copied();
     let moved = sequence.iter().zip(&templates.runs[0]).take_while(|(a, b)| a == b).count();
     let numbers = [stray.or(lacking), lacking.or(stray)].map(|number| number.unwrap_or(moved));
     Err(Mismatch { departures, evidence: evidence([found, texts[0]], numbers) })
 }
 
-/// The excuses for the durations and clock readings in which two texts differ.
+/// Returns the excuses for the durations and clock readings in which two texts differ.
 fn differing_readings(one: &[Line<'_>], other: &[Line<'_>]) -> BTreeSet<Excuse> {
     fn readings<'a>(lines: &[Line<'a>], excuse: Excuse) -> Vec<&'a str> {
         let is_covered = |token: &&Token<'a>| match token.kind {
@@ -99,19 +100,20 @@ fn evidence(texts: [&str; 2], numbers: [usize; 2]) -> String {
 
 #[derive(Default)]
 struct Templates<'a> {
-    /// Each template's number. In the template, whatever varies is [`ANY`].
+    /// This map numbers the templates. In a template, whatever varies is [`ANY`].
     numbers: FxHashMap<Line<'a>, usize>,
-    /// Each serial run, as the numbers of its lines' templates.
+    /// Each serial run is held as the numbers of its lines' templates.
     runs: Vec<Vec<usize>>,
-    /// The clock readings that a serial run printed but did not take itself.
+    /// A serial run printed these clock readings but did not take them itself.
     stored_readings: FxHashSet<&'a str>,
-    /// Lines, with their tokens sorted, that the runs print in several orders.
+    /// The runs print the tokens of these lines in several orders. Here the tokens are sorted.
     shuffled: FxHashSet<Line<'a>>,
-    /// The lines that every run prints, and equally often.
+    /// Every run prints these lines, and equally often.
     constant: FxHashSet<Line<'a>>,
-    /// The words that every run has somewhere in its other lines.
+    /// Every run has these words somewhere in its lines that are not constant.
     stable_words: FxHashSet<&'a str>,
-    /// By outline, which is a line without its numbers and unstable words: the places that vary.
+    /// This map gives the places that vary in each outline. An outline is a line without its
+    /// numbers and unstable words.
     wildcards: FxHashMap<Line<'a>, Vec<(usize, Wildcard<'a>)>>,
 }
 
@@ -128,10 +130,8 @@ impl<'a> Templates<'a> {
         };
         templates.constant =
             counts[0].iter().filter(is_constant).map(|(line, _)| (*line).clone()).collect();
-        let varying: Vec<Vec<&Line<'a>>> =
-            Vec::from_iter(runs.iter().map(|run| {
-                run.iter().filter(|line| !templates.constant.contains(*line)).collect()
-            }));
+        let varies = |line: &&Line<'a>| !templates.constant.contains(*line);
+        let varying = Vec::from_iter(runs.iter().map(|run| run.iter().filter(varies).collect()));
         let words = |run: &Vec<&Line<'a>>| -> FxHashSet<&'a str> {
             let words = run.iter().copied().flatten().filter(|token| token.kind == Kind::Word);
             words.map(|token| token.text).collect()
@@ -156,8 +156,8 @@ impl<'a> Templates<'a> {
             fresh.into_iter().map(|(span, _)| &sample.content[span]).collect();
         let lines = tokens::lines(sample.content, rules);
         let clocks = lines.iter().flatten().filter(|token| token.kind.is_clock());
-        self.stored_readings
-            .extend(clocks.map(|token| token.text).filter(|it| !fresh.contains(it)));
+        let readings = clocks.map(|token| token.text);
+        self.stored_readings.extend(readings.filter(|reading| !fresh.contains(reading)));
         lines.iter().map(|line| blank_readings(line, |reading| fresh.contains(reading))).collect()
     }
 
@@ -166,22 +166,17 @@ impl<'a> Templates<'a> {
         let mut groups: FxHashMap<Line<'a>, Vec<Vec<&Line<'a>>>> = FxHashMap::default();
         for (run, lines) in varying.iter().enumerate() {
             for &line in lines {
-                groups.entry(self.outline(line)).or_insert_with(|| vec![Vec::new(); varying.len()])
-                    [run]
-                    .push(line);
+                let group = groups.entry(self.outline(line));
+                group.or_insert_with(|| vec![Vec::new(); varying.len()])[run].push(line);
             }
         }
         for (outline, mut runs) in groups {
             runs.retain(|lines| !lines.is_empty());
             let wildcard = |place: usize| {
-                let values = |lines: &Vec<&Line<'a>>| {
-                    Vec::from_iter(lines.iter().map(|line| line[place].text))
-                };
-                let sets =
-                    Vec::from_iter(runs.iter().map(|lines| BTreeSet::from_iter(values(lines))));
+                let values = runs.iter().map(|lines| lines.iter().map(|line| line[place].text));
+                let sets = Vec::from_iter(values.clone().map(BTreeSet::from_iter));
                 let varies = sets.iter().any(|set| *set != sets[0]);
-                varies
-                    .then(|| (place, Wildcard::new(&Vec::from_iter(runs.iter().flat_map(values)))))
+                varies.then(|| (place, Wildcard::new(&Vec::from_iter(values.flatten()))))
             };
             let open = (0..outline.len()).filter(|&place| outline[place].text == ANY);
             let wildcards = open.filter_map(wildcard).collect();
@@ -189,12 +184,12 @@ impl<'a> Templates<'a> {
         }
     }
 
-    /// The template of a line of the text, and whether the line fits it without a wildcard.
+    /// Returns the template of a line of the text, and whether the line fits it without a wildcard.
     fn find(&self, line: &Line<'a>) -> Option<(usize, bool)> {
         // A reading may be fresh although a stored one happens to be the same.
         [false, true].into_iter().find_map(|all_are_fresh| {
             let mut line =
-                blank_readings(line, |it| all_are_fresh || !self.stored_readings.contains(it));
+                blank_readings(line, |text| all_are_fresh || !self.stored_readings.contains(text));
             self.sort_if_shuffled(&mut line);
             let template = self.template(&line);
             Some((*self.numbers.get(&template)?, template == line))
@@ -226,7 +221,7 @@ impl<'a> Templates<'a> {
         }
     }
 
-    /// For each template, the least and the most lines that a run has of it.
+    /// Returns, for each template, the least and the most lines that a run has of it.
     fn count_ranges(&self) -> Vec<(usize, usize)> {
         let counts = Vec::from_iter(self.runs.iter().map(|run| count(run)));
         let range = |template: usize| {
@@ -241,7 +236,8 @@ impl<'a> Templates<'a> {
     fn allows_order(&self, sequence: &[usize]) -> Option<Vec<Excuse>> {
         let ranges = self.count_ranges();
         let split = |run: &[usize]| -> (Vec<usize>, Vec<usize>) {
-            run.iter().partition(|&&template| ranges[template].0 == ranges[template].1)
+            run.iter()
+                .partition(|&&template| matches!(ranges[template], (least, most) if least == most))
         };
         let (own, own_others) = split(sequence);
         let (runs, others): (Vec<_>, Vec<_>) = self.runs.iter().map(|run| split(run)).unzip();
@@ -271,7 +267,7 @@ fn shuffled_lines<'a>(runs: &[Vec<Line<'a>>]) -> FxHashSet<Line<'a>> {
         }
     }
     orders.retain(|_, runs| {
-        runs.iter().all(|it| !it.is_empty()) && runs.iter().any(|it| *it != runs[0])
+        runs.iter().all(|run| !run.is_empty()) && runs.iter().any(|run| *run != runs[0])
     });
     orders.into_keys().collect()
 }

@@ -2,25 +2,26 @@
 
 use std::ops::Range;
 
-use super::{Rules, clock, duration};
+use super::comparison::Rules;
+use super::{clock, duration};
 
-/// The characters with which test runners mark each test's outcome.
+/// Test runners mark each test's outcome with one of these characters.
 const PROGRESS_MARKS: &[u8] = b".sxuEFX";
 
-/// A shorter row of them could be an ellipsis or a word.
+/// A shorter row of marks could be an ellipsis or a word.
 const SHORTEST_ROW: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Kind {
     Word,
     Number,
-    /// A row of progress marks, such as `..s.F`.
+    /// The token is a row of progress marks, such as `..s.F`.
     Marks,
-    /// A reading of the clock from the time of the replay.
+    /// The token is a reading of the clock from the time of the replay.
     Clock(clock::Zone),
-    /// A duration in a known report, or the padding that depends on it.
+    /// The token is a duration in a known report, or the padding that depends on it.
     Duration,
-    /// Any other single character, or the end of the line.
+    /// The token is any other single character, or the end of the line.
     Other,
 }
 
@@ -34,13 +35,13 @@ impl Kind {
 pub(super) struct Token<'a> {
     pub(super) text: &'a str,
     pub(super) kind: Kind,
-    /// The spaces before it.
+    /// The gap holds the spaces before the token.
     pub(super) gap: &'a str,
 }
 
 pub(super) type Line<'a> = Vec<Token<'a>>;
 
-/// A text of N newlines has N + 1 lines.
+/// Splits a text into lines of tokens. A text with N newlines has N + 1 lines.
 pub(super) fn lines<'a>(text: &'a str, rules: &Rules) -> Vec<Line<'a>> {
     let clocks =
         clock::find(text, &rules.window).into_iter().map(|(span, zone)| (span, Kind::Clock(zone)));
@@ -100,7 +101,8 @@ pub(super) fn is_row_of_marks(text: &str) -> bool {
     marks_length(text) == Some(text.len())
 }
 
-/// A runner that crashes prints its error straight after the row, so the row then ends at a dot.
+/// Measures the row of marks that a text starts with. A runner that crashes prints its error
+/// straight after the row, so a row that runs into a word ends at its last dot.
 fn marks_length(text: &str) -> Option<usize> {
     let mut row = &text[..text.bytes().take_while(|byte| PROGRESS_MARKS.contains(byte)).count()];
     if text[row.len()..].starts_with(char::is_alphanumeric) {
@@ -109,7 +111,7 @@ fn marks_length(text: &str) -> Option<usize> {
     (row.len() >= SHORTEST_ROW && row.contains('.')).then_some(row.len())
 }
 
-/// A word takes in a decimal point, as in `0.25s`.
+/// Measures the word that a text starts with. A word includes a decimal point, as in `0.25s`.
 fn word_length(text: &str) -> usize {
     let is_decimal_point = |at: usize| {
         at > 0 && matches!(text.as_bytes()[at - 1..], [b'0'..=b'9', b'.', b'0'..=b'9', ..])
@@ -119,11 +121,12 @@ fn word_length(text: &str) -> usize {
     text.char_indices().find(|character| !belongs(character)).map_or(text.len(), |(at, _)| at)
 }
 
-/// A `-` or `+` falls anywhere in a random key, or nowhere, and must not split it.
+/// Measures the random key that a text starts with. A `-` or `+` may fall anywhere in such a key,
+/// or nowhere, so it must not split the key.
 fn base64_length(text: &str) -> Option<usize> {
     let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+".contains(byte);
     let key = &text.as_bytes()[..text.bytes().take(128).take_while(is_digit).count()];
-    // Unlike a name, it changes case often.
+    // Unlike a name, a key changes case often.
     let changes =
         key.windows(2).filter(|pair| pair[0].is_ascii_uppercase() != pair[1].is_ascii_uppercase());
     (key.len() >= 20 && changes.count() * 4 >= key.len()).then_some(key.len())

@@ -1,13 +1,13 @@
-//! What may stand in the place of a token that varies between serial runs.
+//! Decides what may stand in the place of a token that varies between serial runs.
 
 use super::tokens::{is_number, is_row_of_marks, mark_counts};
 
-/// So many values in rising order are taken for a counter or a clock, and not for chance.
+/// If this many values come in rising order, they are taken for a counter or a clock.
 const RISING: usize = 4;
 
 pub(super) enum Wildcard<'a> {
     Number,
-    /// For each progress mark, how many a row must have, unless that varies.
+    /// A row must have this many of each progress mark. The count is `None` where it varies.
     Marks(Vec<Option<usize>>),
     /// Only the part that varies may change: `app_v1_Xk3g` and `app_v1_w9aQ` do not admit
     /// `app_v2_77cZ`.
