@@ -1,31 +1,13 @@
-//! Where a model is served, and the address that follows from it.
+//! Describes where a model is served, and derives the URL for its requests.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::Url;
-use serde::{Deserialize, Serialize};
+use runahead_wire::Api;
 use serde_json::{Map, Value};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Api {
-    Chat,
-    Responses,
-    Messages,
-}
-
-impl Api {
-    /// The environment variable from which the provider's own SDK takes its key.
-    pub fn key_variable(self) -> &'static str {
-        match self {
-            Self::Chat | Self::Responses => "OPENAI_API_KEY",
-            Self::Messages => "ANTHROPIC_API_KEY",
-        }
-    }
-}
-
-/// Not `Debug`, because the key and the URL hold secrets.
+/// A model and its server. The type is not `Debug`, because the key and the URL hold secrets.
 #[derive(Clone)]
 pub struct Endpoint {
     pub api: Api,
@@ -33,27 +15,35 @@ pub struct Endpoint {
     pub model: String,
     pub key: Option<String>,
     pub max_tokens: Option<u32>,
-    /// Merged into the body last. A null removes a field.
+    /// These fields are merged into the body last. A null removes a field.
     pub extra_body: Map<String, Value>,
     /// The longest wait for the headers, or for the next event that carries content.
     pub stall: Duration,
     pub retries: u32,
 }
 
+/// The reason why an endpoint cannot be used. No message quotes the URL or the key, which may be secret.
+#[derive(Debug, thiserror::Error)]
+pub enum EndpointError {
+    #[error("the base URL is not valid ({0}); write it as https://host/v1")]
+    Url(String),
+    #[error("the base URL must start with http:// or https://")]
+    Scheme,
+    #[error("the API key contains a line break or another control character")]
+    Key,
+    #[error("cannot set up HTTP: {0}")]
+    Http(String),
+}
+
 impl Endpoint {
-    /// The address to post to. Errors do not quote the URL, which may hold a password.
-    pub(crate) fn url(&self) -> Result<Url, String> {
-        let mut url = Url::parse(self.base_url.trim()).map_err(|error| {
-            format!("the base URL is not valid ({error}); write it as https://host/v1")
-        })?;
+    /// Returns the URL to post to.
+    pub(crate) fn url(&self) -> Result<Url, EndpointError> {
+        let invalid = |error| EndpointError::Url(format!("{error}"));
+        let mut url = Url::parse(self.base_url.trim()).map_err(invalid)?;
         if !matches!(url.scheme(), "http" | "https") {
-            return Err("the base URL must start with http:// or https://".into());
+            return Err(EndpointError::Scheme);
         }
-        let route = match self.api {
-            Api::Chat => "/chat/completions",
-            Api::Responses => "/responses",
-            Api::Messages => "/messages",
-        };
+        let route = self.api.route();
         let path = url.path().trim_end_matches('/');
         let base = path.strip_suffix(route).unwrap_or(path);
         // Anthropic's SDK adds the version to any base. OpenAI's takes a path as it stands, and
@@ -69,7 +59,8 @@ impl Endpoint {
     }
 }
 
-/// Whether the URL names this machine. Servers print `0.0.0.0` as their address, and users copy it.
+/// Returns whether the URL names this machine. `0.0.0.0` counts, because servers print it as their
+/// address and users copy it.
 pub(crate) fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {

@@ -1,26 +1,21 @@
 //! Feeds an HTTP response to a reader, within the limits on silence and size.
 
 use std::error::Error as _;
-use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 use reqwest::Response;
-use sse_stream::SseByteStream;
+use runahead_wire::{Activity, Answer, Failure, Reader, is_stream};
 use tokio::time::timeout;
 
-use crate::Answer;
-use crate::failure::Failure;
-use crate::reply::{Pulse, Reader};
 use crate::retry::retry_after;
 
-/// The most that is read of one response. A token takes some 300 bytes in a stream.
+/// At most this much of one response is read. A token takes some 300 bytes in a stream.
 const LIMIT_MIB: usize = 64;
 
 pub(crate) async fn receive(
     response: Response,
-    reader: Reader<'_>,
+    mut reader: Reader<'_>,
     stall: Duration,
 ) -> Result<Answer, Failure> {
     let status = response.status();
@@ -28,48 +23,24 @@ pub(crate) async fn receive(
     let mut body = Body { response, received: 0 };
     if !status.is_success() {
         // The status is worth reporting even if its explanation never arrives.
-        let said = within(stall, "body", body.rest(Vec::new())).await.unwrap_or_default();
-        return Err(Failure::reported(Some(status.as_u16()), &said).with_retry_after(wait));
+        let explanation = within(stall, "body", body.rest(Vec::new())).await.unwrap_or_default();
+        return Err(Failure::reported(Some(status.as_u16()), &explanation).with_retry_after(wait));
     }
-    // Servers mislabel both forms, so the first byte decides and the content type does not.
     let start = within(stall, "content", body.start()).await?;
-    match start.trim_ascii_start().first() {
-        Some(b'{' | b'[') => {
-            reader.whole(&within(stall, "content", body.rest(start.into())).await?)
-        }
-        Some(b'<') => Err(Failure::lasting("the server sent a web page; check the base URL")),
-        _ => read_events(start, body, reader, stall).await,
+    if is_stream(&start) == Some(false) {
+        return reader.whole(&within(stall, "content", body.rest(start.into())).await?);
     }
+    if start.trim_ascii_start().starts_with(b"<") {
+        return Err(Failure::permanent("the server sent a web page; check the base URL"));
+    }
+    let mut activity = reader.feed(&start)?;
+    while activity != Activity::End {
+        activity = within(stall, "content", body.next_content(&mut reader)).await?;
+    }
+    reader.finish()
 }
 
-async fn read_events(
-    start: Bytes,
-    body: Body,
-    mut reader: Reader<'_>,
-    stall: Duration,
-) -> Result<Answer, Failure> {
-    let rest =
-        stream::unfold(body, |mut body| async { Some((body.chunk().await.transpose()?, body)) });
-    let mut events = pin!(SseByteStream::new(stream::iter([Ok(start)]).chain(rest)));
-    loop {
-        let next_content = async {
-            while let Some(event) = events.next().await {
-                let event = event.map_err(undecodable)?;
-                match reader
-                    .event(event.event.as_deref(), event.data.as_deref().unwrap_or_default())?
-                {
-                    Pulse::Idle => {}
-                    pulse => return Ok(pulse),
-                }
-            }
-            Ok(Pulse::End)
-        };
-        if within(stall, "content", next_content).await? == Pulse::End {
-            return reader.finish();
-        }
-    }
-}
-
+/// Fails if `work` takes longer than `stall`. The error names what was `awaited`.
 pub(crate) async fn within<T>(
     stall: Duration,
     awaited: &str,
@@ -79,23 +50,15 @@ pub(crate) async fn within<T>(
 }
 
 pub(crate) fn broken(error: reqwest::Error) -> Failure {
-    Failure::passing(explain(error))
+    Failure::transient(explain(error))
 }
 
-/// A connection's failure with its causes, since reqwest's own text names none. The URL is left
-/// out, since it may hold a key.
+/// Describes a connection's failure with its causes, since reqwest's own text names none. The URL
+/// is left out, since it may hold a key.
 pub fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
     causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
-}
-
-fn undecodable(error: sse_stream::Error) -> Failure {
-    let of_body = match &error {
-        sse_stream::Error::Body(cause) => cause.downcast_ref::<Failure>().cloned(),
-        _ => None,
-    };
-    of_body.unwrap_or_else(|| Failure::passing(format!("the stream is malformed: {error}")))
 }
 
 struct Body {
@@ -108,14 +71,15 @@ impl Body {
         let chunk = self.response.chunk().await.map_err(broken)?;
         self.received += chunk.as_ref().map_or(0, Bytes::len);
         if self.received > LIMIT_MIB << 20 {
-            return Err(Failure::lasting(format!(
+            return Err(Failure::permanent(format!(
                 "the answer exceeds {LIMIT_MIB} MiB; set a limit on tokens"
             )));
         }
         Ok(chunk)
     }
 
-    /// The first chunk that is more than the white space with which gateways keep a line open.
+    /// Returns the first chunk that is not blank. Gateways send white space to keep a connection
+    /// open.
     async fn start(&mut self) -> Result<Bytes, Failure> {
         while let Some(chunk) = self.chunk().await? {
             if !chunk.trim_ascii().is_empty() {
@@ -123,6 +87,17 @@ impl Body {
             }
         }
         Ok(Bytes::new())
+    }
+
+    /// Feeds the stream to `reader` until the model shows progress or the stream ends.
+    async fn next_content(&mut self, reader: &mut Reader<'_>) -> Result<Activity, Failure> {
+        while let Some(chunk) = self.chunk().await? {
+            match reader.feed(&chunk)? {
+                Activity::Idle => {}
+                activity => return Ok(activity),
+            }
+        }
+        Ok(Activity::End)
     }
 
     async fn rest(&mut self, mut bytes: Vec<u8>) -> Result<Vec<u8>, Failure> {

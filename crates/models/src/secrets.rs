@@ -5,17 +5,18 @@ use std::cmp::Reverse;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-/// The most bytes of a message that are kept.
+/// A message is cut to this many bytes.
 const LONGEST_MESSAGE: usize = 2000;
 
 /// A secret shorter than this is hidden only where it stands alone. Local servers take keys such
 /// as `x`, which would otherwise be struck out of every word.
-const DISTINCTIVE: usize = 8;
+const SHORTEST_DISTINCTIVE_SECRET: usize = 8;
 
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// The URL's user, password and query values, and the `others`, in each form they may be echoed.
+    /// Collects the URL's user, password and query values, and the `others`, in each form in which
+    /// a server may repeat them.
     pub(crate) fn new<'a>(url: &'a Url, others: impl Iterator<Item = &'a str>) -> Self {
         let pairs = url.query().unwrap_or_default().split('&');
         let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
@@ -37,7 +38,8 @@ impl Secrets {
         Self(forms)
     }
 
-    /// Shortens the message last, since a cut through a secret would leave a part unrecognised.
+    /// Hides the secrets and then shortens the message. A cut through a secret would leave a part
+    /// of it unrecognised.
     pub(crate) fn scrub(&self, message: &mut String) {
         for secret in &self.0 {
             *message = hide(message, secret);
@@ -53,7 +55,7 @@ fn hide(message: &str, secret: &str) -> String {
         let end = start + secret.len();
         let in_word = message[..start].ends_with(char::is_alphanumeric)
             || message[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= DISTINCTIVE || !in_word {
+        if secret.len() >= SHORTEST_DISTINCTIVE_SECRET || !in_word {
             clean.extend([&message[copied..start], "[hidden]"]);
             copied = end;
         }

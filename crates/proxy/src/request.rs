@@ -1,14 +1,12 @@
-//! A request that lookahead can follow, and when two of them are the same.
+//! Decides which requests lookahead can follow, and when two of them are the same.
 
-use std::ops::Range;
+use std::sync::Arc;
 
-use axum::http::{HeaderMap, HeaderName};
+use axum::http::HeaderMap;
 use blake3::{Hash, Hasher};
-use runahead_models::Api;
+use runahead_trajectory::{Action, Observation, Speaker, Turn};
+use runahead_wire::{Api, AppendedTurn, MessageFormat, Raw, RequestBody, history};
 use serde_json::Value;
-
-use crate::json::Raw;
-use crate::messages::{Place, place};
 
 /// None of these fields makes a provider do more than answer. A request with any other is only forwarded.
 const HARMLESS_FIELDS: &str = "cache_control chat_template_kwargs context_management \
@@ -22,136 +20,129 @@ const HARMLESS_FIELDS: &str = "cache_control chat_template_kwargs context_manage
 /// A model with one of these in its name uses tools of its provider's, unasked.
 const ACTING_MODELS: [&str; 4] = ["search", ":online", "sonar", "compound"];
 
-/// They differ from request to request, and change no answer.
-const PASSING_HEADERS: &str = "baggage date idempotency-key sentry-trace traceparent tracestate \
+/// These headers differ from request to request, and change no answer.
+const PER_REQUEST_HEADERS: &str = "baggage date idempotency-key sentry-trace traceparent tracestate \
     x-client-request-id x-correlation-id x-request-id x-stainless-retry-count";
-
-/// A request with more is only forwarded.
-const MOST_MESSAGES: usize = 10_000;
 
 pub(crate) struct Request {
     pub(crate) api: Api,
     pub(crate) url: String,
-    /// Those that matter.
+    /// The client's headers, without the [`PER_REQUEST_HEADERS`].
     pub(crate) headers: HeaderMap,
-    pub(crate) body: String,
-    pub(crate) model: Option<String>,
-    /// Where in the body the tools stand, and each message. There is at least one.
-    pub(crate) tools: Range<usize>,
-    pub(crate) messages: Vec<Range<usize>>,
-    /// A digest of who asks: of the API, the query and the headers, and so of the credentials.
+    pub(crate) body: RequestBody,
+    /// Identifies the client. It is a digest of the API, the query and the headers, and so of the
+    /// credentials.
     pub(crate) tenant: Hash,
-    /// A digest of the URL and of all fields but the messages.
-    pub(crate) parameters: Hash,
-    pub(crate) place: Place,
 }
 
 impl Request {
+    /// Returns the API that a URL belongs to, if lookahead can follow that API.
     pub(crate) fn api_of(url: &str) -> Option<Api> {
         let path = url.split('?').next().unwrap_or(url);
         let apis = [("/chat/completions", Api::Chat), ("/v1/messages", Api::Messages)];
-        apis.into_iter().find(|it| path.ends_with(it.0)).map(|it| it.1)
+        apis.into_iter().find_map(|(route, api)| path.ends_with(route).then_some(api))
     }
 
-    /// `None` if it offers the model no tools, or may do more at the provider than get an answer.
+    /// Returns `None` if the request offers the model no tools, or may do more at the provider than
+    /// get an answer.
     pub(crate) fn parse(api: Api, url: &str, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
-        let body = str::from_utf8(body).ok()?;
-        let fields = Raw(body).fields();
-        let field = |name: &str| fields.iter().rfind(|it| it.0 == name).map(|it| it.1);
-        let tools = field("tools").filter(|it| it.0.contains('{'))?;
-        if !fields.iter().all(|(name, value)| is_harmless(api, name, *value)) {
-            return None;
-        }
-        let messages = Some(field("messages")?.items())
-            .filter(|it| (1..=MOST_MESSAGES).contains(&it.len()))?;
-        let mut parameters = Hasher::new();
-        parameters.update(url.as_bytes());
-        for (name, value) in fields.iter().filter(|it| it.0 != "messages") {
-            parameters.update(name.as_bytes()).update(value.0.as_bytes());
-        }
-        let is_passing = |name: &HeaderName| is_among(name.as_str(), PASSING_HEADERS);
-        let kept = headers.iter().filter(|it| !is_passing(it.0));
-        let headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Some(Self {
-            api,
-            url: url.into(),
-            body: body.into(),
-            model: field("model").and_then(Raw::string),
-            tools: tools.span_in(body),
-            tenant: tenant(api, url, &headers),
-            parameters: parameters.finalize(),
-            place: place(messages.iter().rev().map(|it| it.value())),
-            messages: messages.iter().map(|it| it.span_in(body)).collect(),
-            headers,
-        })
+        let body = RequestBody::parse(body, |name, value| is_harmless(api, name, value))?;
+        let kept = headers.iter().filter(|(name, _)| !is_among(name.as_str(), PER_REQUEST_HEADERS));
+        let headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Some(Self { api, url: url.into(), tenant: tenant(api, url, &headers), headers, body })
     }
 
-    /// Whether an answer to this is an answer to the other. Nothing else lets a client have an
-    /// early one.
+    /// Returns whether an answer to this request is also an answer to `other`. This is the only
+    /// test that lets a client have an early answer.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.place == other.place
+        self.body.prefix == other.body.prefix
             && self.url == other.url
             && self.headers == other.headers
-            && Raw(&self.body).is_same(Raw(&other.body))
+            && Raw::new(&self.body.text).is_same(Raw::new(&other.body.text))
     }
 
-    pub(crate) fn message(&self, index: usize) -> Raw<'_> {
-        Raw(&self.body[self.messages[index].clone()])
+    /// Returns the request that the client would send after these turns.
+    pub(crate) fn continued(&self, format: &MessageFormat, turns: &[Arc<Turn>]) -> Option<Self> {
+        let turns = turns.iter().map(|turn| AppendedTurn {
+            text: &turn.text,
+            reasoning: turn.reasoning.as_deref(),
+            actions: Vec::from_iter(turn.actions.iter().map(|Action { call, result, .. }| {
+                (call, result.as_ref().map_or("", |result| &result.content))
+            })),
+        });
+        let body = format.append(&self.body, &Vec::from_iter(turns))?;
+        Self::parse(self.api, &self.url, &self.headers, body.as_bytes())
     }
 
-    pub(crate) fn messages_from(&self, first: usize) -> impl Iterator<Item = Value> {
-        (first..self.messages.len()).map(|index| self.message(index).value())
-    }
-
-    pub(crate) fn is_answer(&self, index: usize) -> bool {
-        self.message(index).get("role").0 == "\"assistant\""
-    }
-
-    pub(crate) fn last_answer(&self) -> Option<usize> {
-        (0..self.messages.len()).rfind(|&index| self.is_answer(index))
-    }
-
-    /// That of a request with only the messages before this one.
-    pub(crate) fn place_before(&self, index: usize) -> Place {
-        place((0..index).rev().map(|index| self.message(index).value()))
+    /// Returns the turns in the messages from the index `first` on.
+    pub(crate) fn turns_from(&self, first: usize) -> Vec<Turn> {
+        let (mut turns, mut ids): (Vec<Turn>, Vec<Value>) = Default::default();
+        for message in self.body.messages_from(first) {
+            for (id, result) in history::results(&message) {
+                let actions = turns.last_mut().into_iter().flat_map(|turn| &mut turn.actions);
+                let mut open = actions.zip(&ids).filter(|(action, _)| action.result.is_none());
+                if let Some((action, _)) = open.find(|(_, call_id)| *call_id == id) {
+                    let content = history::text(&result["content"]).into();
+                    action.result = Some(Observation { content, exit_code: None });
+                }
+            }
+            let turn = Turn { text: history::text(&message["content"]), ..Turn::default() };
+            match message["role"].as_str() {
+                Some("assistant") => {
+                    ids = history::calls(&message).map(|entry| entry["id"].clone()).collect();
+                    let calls = history::calls(&message).map(history::call);
+                    let actions = calls.map(|call| Action::new(call, None)).collect();
+                    let reasoning = Turn::unstored_reasoning(history::has_reasoning(&message));
+                    turns.push(Turn { reasoning, actions, ..turn });
+                }
+                Some("tool") => {}
+                _ if turn.text.is_empty() => {}
+                Some("user") => turns.push(Turn { speaker: Speaker::User, ..turn }),
+                _ => turns.push(Turn { speaker: Speaker::System, ..turn }),
+            }
+        }
+        turns
     }
 }
 
 fn is_among(name: &str, names: &str) -> bool {
-    names.split_ascii_whitespace().any(|it| it == name)
+    names.split_ascii_whitespace().any(|known| known == name)
 }
 
 fn is_harmless(api: Api, name: &str, value: Raw<'_>) -> bool {
-    let is_the_clients = |tool: Raw<'_>| {
+    let is_client_tool = |tool: Raw<'_>| {
         let fields = tool.fields();
-        let mut kinds = fields.iter().filter(|it| it.0 == "type").map(|it| it.1.0);
-        kinds.all(|kind| matches!(kind, "\"function\"" | "\"custom\"" | "null"))
+        let mut kinds = fields.iter().filter(|(name, _)| name == "type");
+        kinds.all(|(_, kind)| matches!(kind.text, "\"function\"" | "\"custom\"" | "null"))
             && fields.iter().any(|(name, _)| match api {
                 Api::Messages => name == "input_schema",
                 _ => name == "function" || name == "custom",
             })
     };
     match name {
-        _ if value.0 == "null" => true,
-        "store" => value.0 == "false",
-        "n" => value.0 == "1",
+        _ if value.text == "null" => true,
+        "store" => value.text == "false",
+        "n" => value.text == "1",
         "model" => {
             let model = value.string().unwrap_or_default().to_lowercase();
-            !ACTING_MODELS.iter().any(|it| model.contains(it))
+            !ACTING_MODELS.iter().any(|part| model.contains(part))
         }
-        "tools" => value.0.starts_with('[') && value.items().into_iter().all(is_the_clients),
+        "tools" => value.text.starts_with('[') && value.items().into_iter().all(is_client_tool),
         _ => is_among(name, HARMLESS_FIELDS),
     }
 }
 
 fn tenant(api: Api, url: &str, headers: &HeaderMap) -> Hash {
-    // With such a header, each conversation would have to learn afresh.
-    let names_a_session =
-        |name: &str| ["session-id", "session_id", "thread-id"].iter().any(|it| name.ends_with(it));
-    let mut sorted = Vec::from_iter(headers.iter().filter(|it| !names_a_session(it.0.as_str())));
-    sorted.sort_by_key(|it| it.0.as_str());
+    // A header that names a session is left out, or each conversation would have to learn afresh.
+    let names_a_session = |name: &str| {
+        ["session-id", "session_id", "thread-id"].iter().any(|end| name.ends_with(end))
+    };
+    let mut sorted =
+        Vec::from_iter(headers.iter().filter(|(name, _)| !names_a_session(name.as_str())));
+    sorted.sort_by_key(|(name, _)| name.as_str());
+    let (_, query) = url.split_once('?').unwrap_or_default();
     let mut hasher = Hasher::new();
-    hasher.update(&[api as u8]).update(url.split_once('?').unwrap_or_default().1.as_bytes());
+    hasher.update(&[api as u8]).update(query.as_bytes());
     for (name, value) in sorted {
         hasher.update(b"\n").update(name.as_ref()).update(b":").update(value.as_bytes());
     }
@@ -160,7 +151,7 @@ fn tenant(api: Api, url: &str, headers: &HeaderMap) -> Hash {
 
 #[cfg(test)]
 mod tests {
-    use axum::http::HeaderValue;
+    use axum::http::{HeaderName, HeaderValue};
 
     use super::*;
 
@@ -173,7 +164,7 @@ mod tests {
     }
 
     #[test]
-    fn the_url_the_body_and_all_but_passing_headers_must_agree() {
+    fn the_url_the_body_and_all_but_per_request_headers_must_agree() {
         let (key, other_key) = (("authorization", "a"), ("authorization", "b"));
         let early = request("/a", &[key], 0);
         assert!(early.is_same(&request("/a", &[("x-request-id", "7"), key], 0)));

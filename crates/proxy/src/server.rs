@@ -1,4 +1,4 @@
-//! Takes requests, and answers each from the upstream: with an early exchange, or with a new one.
+//! Accepts clients' requests, and answers each from an early exchange or from a new one.
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,24 +20,24 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::books::{Books, Totals};
 use crate::conversation::follow;
 use crate::exchange::Exchange;
 use crate::lock;
 use crate::request::Request;
-use crate::switchboard::{Arrival, Line, Mail, Receipt, Switchboard};
-use crate::teacher::Teacher;
+use crate::router::{Arrival, Channel, OutcomeReporter, Router, Update};
+use crate::store::{RunStore, Totals};
 use crate::tenant::Tenants;
+use crate::training::Trainer;
 use crate::upstream::{Upstream, end_to_end, pass_through};
 
 /// A longer request is only forwarded.
-const LONGEST_REQUEST: usize = 8 << 20;
+const MAX_REQUEST_BYTES: usize = 8 << 20;
 
-/// The early requests of all conversations together.
-const ROOM_BYTES: usize = 256 << 20;
+/// The early requests of all conversations together may take this much memory.
+const MAX_EARLY_BYTES: usize = 256 << 20;
 
-const BETWEEN_NOTICES: Duration = Duration::from_secs(5);
-const TO_CLOSE: Duration = Duration::from_secs(10);
+const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Proxy {
     pub upstream: Upstream,
@@ -49,19 +49,19 @@ pub struct Proxy {
 pub enum Notice {
     /// The drafter is trained, and requests are taken.
     Ready,
-    /// Every few seconds in which they have changed, and at the end.
+    /// The totals are sent every few seconds if they have changed, and at the end.
     Totals(Totals),
 }
 
 pub(crate) struct Shared {
     pub(crate) upstream: Upstream,
     pub(crate) settings: Settings,
-    pub(crate) switchboard: Switchboard,
+    pub(crate) router: Router,
     pub(crate) tenants: Tenants,
-    pub(crate) teacher: Arc<Teacher>,
-    pub(crate) books: Mutex<Books>,
+    pub(crate) trainer: Arc<Trainer>,
+    pub(crate) store: Mutex<RunStore>,
     pub(crate) is_stored: bool,
-    pub(crate) room: Arc<Semaphore>,
+    pub(crate) memory: Arc<Semaphore>,
     /// Connections have threads of their own, so that no client waits for a drafter.
     pub(crate) serving: Handle,
     guessing: Handle,
@@ -69,7 +69,8 @@ pub(crate) struct Shared {
 }
 
 impl Proxy {
-    /// The engine's settings for it. No call runs early, so every result is guessed at once.
+    /// Returns the engine's settings for a proxy. No call runs early, so every result is guessed at
+    /// once.
     pub fn settings(actor_slots: usize) -> Settings {
         let mut settings = Settings::default();
         (settings.actor_slots, settings.guess_after) = (actor_slots, Some(Duration::ZERO));
@@ -87,50 +88,51 @@ impl Proxy {
         let shared = Arc::new(Shared {
             upstream: self.upstream,
             settings: self.settings,
-            switchboard: Switchboard::default(),
+            router: Router::default(),
             tenants: Tenants::default(),
-            teacher: Teacher::start(self.training),
+            trainer: Trainer::start(self.training),
             is_stored: self.folder.is_some(),
-            books: Mutex::new(Books::new(self.folder)),
-            room: Semaphore::new(ROOM_BYTES).into(),
+            store: Mutex::new(RunStore::new(self.folder)),
+            memory: Semaphore::new(MAX_EARLY_BYTES).into(),
             serving: serving.handle().clone(),
             guessing: guessing.handle().clone(),
             conversations: AtomicU64::new(0),
         });
         listen(listener, &shared).map_err(Failure::new)?;
         notify(Notice::Ready);
-        let (mut told, mut last) = (Totals::default(), Instant::now());
+        let (mut reported, mut last) = (Totals::default(), Instant::now());
         while check_interrupt().is_ok() {
             std::thread::sleep(Duration::from_millis(50));
-            if last.elapsed() >= BETWEEN_NOTICES {
-                let totals = lock(&shared.books).totals();
-                if totals != told {
+            if last.elapsed() >= NOTICE_INTERVAL {
+                let totals = lock(&shared.store).totals();
+                if totals != reported {
                     notify(Notice::Totals(totals));
                 }
-                (told, last) = (totals, Instant::now());
+                (reported, last) = (totals, Instant::now());
             }
         }
         serving.shutdown_timeout(Duration::from_secs(1));
-        shared.switchboard.end_all();
-        let deadline = Instant::now() + TO_CLOSE;
+        shared.router.end_all();
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while guessing.metrics().num_alive_tasks() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }
-        let mut books = lock(&shared.books);
-        notify(Notice::Totals(books.totals()));
-        books.finish().map_err(Failure::new)
+        let mut store = lock(&shared.store);
+        notify(Notice::Totals(store.totals()));
+        store.finish().map_err(Failure::new)
     }
 }
 
 fn listen(listener: TcpListener, shared: &Arc<Shared>) -> std::io::Result<()> {
-    // The usual 1024 files and 128 waiting connections would do for about 200 conversations.
+    // Both limits are raised, because the usual 1024 files and 128 waiting connections would do for
+    // only about 200 conversations.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     rustix::net::listen(&listener, 4096)?;
     listener.set_nonblocking(true)?;
     let _inside = shared.serving.enter();
-    let listener =
-        tokio::net::TcpListener::from_std(listener)?.tap_io(|it| _ = it.set_nodelay(true));
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
     let service = axum::Router::new().fallback(handle).with_state(shared.clone());
     tokio::spawn(axum::serve(listener, service).into_future());
     Ok(())
@@ -147,11 +149,11 @@ async fn handle(State(shared): State<Arc<Shared>>, request: axum::extract::Reque
 
 async fn route(shared: &Arc<Shared>, request: axum::extract::Request) -> Result<Response, String> {
     let (head, body) = request.into_parts();
-    let url = shared.upstream.url(head.uri.path_and_query().map_or("/", |it| it.as_str()));
+    let url = shared.upstream.url(head.uri.path_and_query().map_or("/", |path| path.as_str()));
     let (headers, mut rest) = (end_to_end(&head.headers), body.into_data_stream());
     let api = Request::api_of(&url).filter(|_| head.method == Method::POST);
     let (start, is_whole) =
-        read(&mut rest, if api.is_some() { LONGEST_REQUEST } else { 0 }).await?;
+        read(&mut rest, if api.is_some() { MAX_REQUEST_BYTES } else { 0 }).await?;
     if let Some(api) = api.filter(|_| is_whole) {
         // The answer has to be read, so it is asked for uncompressed.
         let mut headers = headers.clone();
@@ -169,12 +171,13 @@ async fn route(shared: &Arc<Shared>, request: axum::extract::Request) -> Result<
     pass_through(request.body(body)).await
 }
 
-/// The start of a body, and whether that is all. It stops once it has more than `limit` bytes.
+/// Returns the start of a body, and whether that is all of it. Reading stops after more than
+/// `limit` bytes.
 async fn read(body: &mut BodyDataStream, limit: usize) -> Result<(Bytes, bool), String> {
     let mut start = Vec::new();
     while start.len() <= limit {
         let Some(chunk) = body.next().await else { return Ok((start.into(), true)) };
-        start.extend_from_slice(&chunk.map_err(|it| it.to_string())?);
+        start.extend_from_slice(&chunk.map_err(|error| error.to_string())?);
     }
     Ok((start.into(), false))
 }
@@ -185,24 +188,25 @@ async fn answer(
     headers: HeaderMap,
 ) -> Result<Response, String> {
     let at = Instant::now();
-    let line = shared.switchboard.take(&request).unwrap_or_else(|| {
-        let ((mail, inbox), number) =
-            (unbounded_channel(), shared.conversations.fetch_add(1, Ordering::Relaxed));
-        let line = Line::new(mail);
-        shared.guessing.spawn(follow(shared.clone(), number, line.clone(), inbox));
-        line
+    let channel = shared.router.take(&request).unwrap_or_else(|| {
+        let number = shared.conversations.fetch_add(1, Ordering::Relaxed);
+        let (sender, updates) = unbounded_channel();
+        let channel = Channel::new(sender);
+        shared.guessing.spawn(follow(shared.clone(), number, channel.clone(), updates));
+        channel
     });
-    let early = line.take(&request, shared.settings.max_age);
-    let (foreseen_by, early) = early.map_or((None, None), |it| (Some(it.id), it.exchange));
-    line.send(Mail::Arrived(Arrival { request: request.clone(), at, foreseen_by }));
-    shared.switchboard.put(line.clone(), request.clone());
-    let mut receipt = Receipt::new(line, at);
+    let early = channel.take(&request, shared.settings.max_age);
+    let (predicted_by, early) =
+        early.map_or((None, None), |early| (Some(early.id), early.exchange));
+    channel.send(Update::Arrived(Arrival { request: request.clone(), at, predicted_by }));
+    shared.router.put(channel.clone(), request.clone());
+    let mut reporter = OutcomeReporter::new(channel, at);
     if let Some(mut exchange) = early
-        && exchange.is_sound().await
+        && exchange.is_usable().await
     {
-        return exchange.respond(move |outcome| receipt.give(outcome, true)).await;
+        return exchange.respond(move |outcome| reporter.report(outcome, true)).await;
     }
     let post = shared.upstream.request(Method::POST, &request.url, headers);
     let exchange = Exchange::start(post, &request, |_| {});
-    exchange.respond(move |outcome| receipt.give(outcome, false)).await
+    exchange.respond(move |outcome| reporter.report(outcome, false)).await
 }

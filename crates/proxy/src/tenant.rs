@@ -1,75 +1,81 @@
-//! What is known of one client under one set of credentials. Nothing of it reaches another.
+//! Tracks each tenant, which is one client under one set of credentials: its message format, and
+//! whether guessing pays for it. Nothing that is learned from one tenant reaches another.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use blake3::Hash;
+use runahead_wire::MessageFormat;
 
-use crate::echo::Echo;
 use crate::lock;
 use crate::request::Request;
 
-const MOST_TENANTS: usize = 1024;
+const MAX_TENANTS: usize = 1024;
 
 /// A lookahead pays if it saves this share of a latency, on average.
 pub(crate) const LEAST_GAIN: f64 = 0.1;
-/// The latencies that may be owed before guessing pauses.
-const BENEFIT_OF_DOUBT: f64 = 3.0;
-/// With each lookahead, so that the last fifty or so decide.
-const FADING: f64 = 0.98;
+/// Guessing pauses once the balance falls this many latencies below zero.
+const MAX_DEFICIT: f64 = 3.0;
+/// The balance is multiplied by this with each lookahead, so that the last fifty or so decide.
+const DECAY: f64 = 0.98;
 
-/// How long lookahead rests after a rate limit, beyond the wait that the provider names.
-const REST: Duration = Duration::from_secs(10);
+/// Lookahead pauses this long after a rate limit, beyond the wait that the provider names.
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Tenant {
-    /// As its latest conversation learned it.
-    pub(crate) echo: Echo,
-    /// The latencies that its lookaheads have saved, less what they had to.
+    /// The message format that the tenant's latest conversation learned.
+    pub(crate) format: MessageFormat,
+    /// The time that recent lookaheads have saved, in latencies, minus [`LEAST_GAIN`] for each one
+    /// that was not used.
     balance: f64,
-    rests_until: Instant,
+    paused_until: Instant,
 }
 
 impl Tenant {
     pub(crate) fn guessing_pays(&self) -> bool {
-        self.balance + BENEFIT_OF_DOUBT > 0.0
+        self.balance + MAX_DEFICIT > 0.0
     }
 
-    /// A lookahead counts whether it is sent or not. So a pause costs nothing, and ends as soon as
-    /// guesses would have come true.
+    /// Charges a lookahead, whether it is sent or not. A pause therefore costs nothing, and ends as
+    /// soon as guesses would have come true.
     pub(crate) fn note_lookahead(&mut self) {
-        self.balance = self.balance * FADING - LEAST_GAIN;
+        self.balance = self.balance * DECAY - LEAST_GAIN;
     }
 
-    /// One that is used has cost no extra request.
+    /// Credits a lookahead that was used. Its charge is refunded, because it cost no extra request.
     pub(crate) fn note_hit(&mut self, share_of_latency: f64) {
         self.balance += LEAST_GAIN + share_of_latency;
     }
 
     pub(crate) fn note_rate_limit(&mut self, wait: Duration) {
-        self.rests_until = self.rests_until.max(Instant::now() + wait.min(LONGEST_WAIT) + REST);
+        self.paused_until =
+            self.paused_until.max(Instant::now() + wait.min(LONGEST_WAIT) + RATE_LIMIT_PAUSE);
     }
 
-    pub(crate) fn rest(&self) -> Option<Duration> {
-        self.rests_until.checked_duration_since(Instant::now())
+    pub(crate) fn remaining_pause(&self) -> Option<Duration> {
+        self.paused_until.checked_duration_since(Instant::now())
     }
 }
 
-/// The longest unseen first.
+/// Holds the tenants by their digests. The least recently seen comes first, and is forgotten first.
 #[derive(Default)]
 pub(crate) struct Tenants(Mutex<VecDeque<(Hash, Arc<Mutex<Tenant>>)>>);
 
 impl Tenants {
     pub(crate) fn of(&self, request: &Request) -> Arc<Mutex<Tenant>> {
-        let new = || Tenant { echo: Echo::new(request), balance: 0.0, rests_until: Instant::now() };
         let mut all = lock(&self.0);
-        let known = all.iter().position(|it| it.0 == request.tenant).and_then(|it| all.remove(it));
-        let tenant = known.map_or_else(|| Arc::new(Mutex::new(new())), |it| it.1);
-        if all.len() == MOST_TENANTS {
+        let index = all.iter().position(|(key, _)| *key == request.tenant);
+        let (key, tenant) = index.and_then(|index| all.remove(index)).unwrap_or_else(|| {
+            let format = MessageFormat::new(request.api, &request.url);
+            let tenant = Tenant { format, balance: 0.0, paused_until: Instant::now() };
+            (request.tenant, Arc::new(Mutex::new(tenant)))
+        });
+        if all.len() == MAX_TENANTS {
             all.pop_front();
         }
-        all.push_back((request.tenant, tenant.clone()));
+        all.push_back((key, tenant.clone()));
         tenant
     }
 }

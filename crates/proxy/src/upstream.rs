@@ -1,4 +1,4 @@
-//! The provider: its address, and what passes to it and back untouched.
+//! Connects to the provider, and forwards the requests and responses that the proxy does not read.
 
 use std::time::Duration;
 
@@ -12,40 +12,50 @@ use runahead_models::{explain, http_builder};
 
 use crate::request::Request;
 
-/// Common servers close an idle connection after five seconds, and a request that crosses that fails.
+/// An idle connection is dropped after this time. Common servers close theirs after five seconds,
+/// and a request that is sent at that moment fails.
 const LONGEST_IDLE: Duration = Duration::from_secs(4);
 
-const OF_ONE_HOP: &str = "connection expect host keep-alive proxy-authorization proxy-connection te trailer transfer-encoding upgrade";
+const HOP_BY_HOP_HEADERS: &str = "connection expect host keep-alive proxy-authorization proxy-connection te trailer transfer-encoding upgrade";
 
 pub struct Upstream {
     base: Url,
     http: reqwest::Client,
-    /// A cancelled request takes its connection with it, and a client's own should find theirs open.
+    /// Early requests have their own pool. Cancelling one closes its connection, and the client's
+    /// own requests should find theirs open.
     early: reqwest::Client,
 }
 
+/// The reason why an upstream cannot be used. No message quotes the URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub enum UpstreamError {
+    #[error("it must be an http(s) URL without a login or a query")]
+    Url,
+    #[error("{0}")]
+    Http(String),
+}
+
 impl Upstream {
-    /// Checks the URL, without connecting. An error does not quote it, since it may hold a password.
-    pub fn new(url: &str) -> Result<Self, String> {
-        let is_plain = |it: &Url| {
-            matches!(it.scheme(), "http" | "https")
-                && (it.username(), it.password(), it.query(), it.fragment())
-                    == ("", None, None, None)
+    /// Checks the URL, without connecting.
+    pub fn new(url: &str) -> Result<Self, UpstreamError> {
+        let is_plain = |url: &Url| {
+            let extras = (url.username(), url.password(), url.query(), url.fragment());
+            matches!(url.scheme(), "http" | "https") && extras == ("", None, None, None)
         };
-        let base = Url::parse(url.trim()).ok().filter(is_plain);
-        let base = base.ok_or("it must be an http(s) URL without a login or a query")?;
-        let client =
-            || http_builder(&base).pool_idle_timeout(LONGEST_IDLE).build().map_err(explain);
+        let base = Url::parse(url.trim()).ok().filter(is_plain).ok_or(UpstreamError::Url)?;
+        let build = || http_builder(&base).pool_idle_timeout(LONGEST_IDLE).build();
+        let client = || build().map_err(|error| UpstreamError::Http(explain(error)));
         Ok(Self { http: client()?, early: client()?, base })
     }
 
-    /// Users write a path such as `/v1` in the upstream, in the agent's base URL, or in both.
+    /// Joins the base URL and a request's target. Users write a path such as `/v1` in the upstream,
+    /// in the agent's base URL, or in both.
     pub(crate) fn url(&self, target: &str) -> String {
         let (base, path) = (self.base.as_str(), self.base.path());
         let (base, path) = (base.trim_end_matches('/'), path.trim_end_matches('/'));
-        let doubled = [path, "/v1"].into_iter().filter(|it| path.ends_with(it));
-        let rest = doubled.filter_map(|it| target.strip_prefix(it)).find(|it| it.starts_with('/'));
-        let rest = rest.unwrap_or(target);
+        let doubled = [path, "/v1"].into_iter().filter(|end| path.ends_with(end));
+        let mut rests = doubled.filter_map(|start| target.strip_prefix(start));
+        let rest = rests.find(|rest| rest.starts_with('/')).unwrap_or(target);
         format!("{base}/{}", rest.strip_prefix('/').unwrap_or(rest))
     }
 
@@ -61,10 +71,10 @@ impl Upstream {
 pub(crate) async fn pass_through(request: RequestBuilder) -> Result<Response, String> {
     let answer = request.send().await.map_err(explain)?;
     let (status, headers) = (answer.status(), end_to_end(answer.headers()));
-    Ok(response(status, headers, answer.bytes_stream().map(|it| it.map_err(explain))))
+    Ok(response(status, headers, answer.bytes_stream().map(|chunk| chunk.map_err(explain))))
 }
 
-/// It breaks off where its body does.
+/// Builds a streamed response, which breaks off where `body` fails.
 pub(crate) fn response(
     status: StatusCode,
     headers: HeaderMap,
@@ -72,7 +82,7 @@ pub(crate) fn response(
 ) -> Response {
     let body = body.then(|piece| async move {
         if piece.is_err() {
-            // hyper writes out what came before only while it waits.
+            // hyper flushes the earlier chunks only while it waits for the next.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         piece
@@ -84,9 +94,9 @@ pub(crate) fn response(
 
 /// Leaves out the headers that are about one connection.
 pub(crate) fn end_to_end(headers: &HeaderMap) -> HeaderMap {
-    let named = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
+    let named = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let mut kept = headers.clone();
-    for name in named.flat_map(|it| it.split(',')).chain(OF_ONE_HOP.split(' ')) {
+    for name in named.flat_map(|list| list.split(',')).chain(HOP_BY_HOP_HEADERS.split(' ')) {
         kept.remove(name.trim());
     }
     kept

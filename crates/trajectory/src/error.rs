@@ -1,6 +1,8 @@
-//! Why a log could not be read.
+//! Describes why a log could not be read.
 
 use std::io;
+
+use runahead_wire::json::Invalid;
 
 /// The largest log that is read, once unpacked. Parsing takes several times as much memory.
 pub(crate) const MAX_BYTES: u64 = 512 << 20;
@@ -42,25 +44,20 @@ pub(crate) enum Cause {
          SWE-agent, τ-bench, τ²-bench, or OpenAI or Anthropic messages)"
     )]
     Foreign,
-    #[error("at {}: {problem}", if path.is_empty() { "the top level" } else { path })]
-    Invalid { path: String, problem: String },
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
     #[error("the log holds no turn of the model")]
     NoActorTurn,
 }
 
 impl Cause {
-    pub(crate) fn invalid(path: impl Into<String>, problem: impl ToString) -> Self {
-        Self::Invalid { path: path.into(), problem: shorten(problem.to_string()) }
-    }
-
-    /// Puts the path of an enclosing value before this cause's own.
+    /// Puts the path of an enclosing value before this cause's own path, if it has one.
     pub(crate) fn within(self, outer: &str) -> Self {
-        let Self::Invalid { path, problem } = self else { return self };
-        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
-        Self::Invalid { path: format!("{outer}{dot}{path}"), problem }
+        if let Self::Invalid(invalid) = self { invalid.within(outer).into() } else { self }
     }
 
-    /// A line of JSONL is parsed alone, so the parser takes each for line 1.
+    /// Converts the error for a line of JSONL. Each line is parsed alone, so the parser takes it
+    /// for line 1.
     pub(crate) fn of_line(error: serde_json::Error) -> Self {
         let problem = error.to_string().replace(" at line 1 column ", " at column ");
         match Self::from(error) {
@@ -83,15 +80,5 @@ impl From<serde_json::Error> for Cause {
         } else {
             Self::NotJson(error)
         }
-    }
-}
-
-/// serde quotes the offending value, which may be megabytes long, before what it expected.
-fn shorten(problem: String) -> String {
-    const KEPT_AT_EACH_END: usize = 100;
-    let mut boundaries = problem.char_indices().map(|(at, _)| at);
-    match (boundaries.nth(KEPT_AT_EACH_END), boundaries.nth_back(KEPT_AT_EACH_END)) {
-        (Some(head), Some(tail)) => format!("{}…{}", &problem[..head], &problem[tail..]),
-        _ => problem,
     }
 }

@@ -1,4 +1,4 @@
-//! Which files a path on the command line stands for.
+//! Finds the files that a path on the command line stands for.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::ReadError;
 use crate::error::Cause;
 
-/// The file itself, or a folder's files at any depth, sorted and without hidden ones.
+/// Returns the file itself, or a folder's files at any depth, sorted and without hidden ones.
 ///
 /// Of a folder that a replay wrote, only the trajectories are listed. An entry that cannot be
 /// opened is listed too, so that reading it names the cause and the others still run.

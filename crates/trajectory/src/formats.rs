@@ -1,32 +1,22 @@
-//! The known formats, and which of them a log's records go to.
+//! Lists the known formats, and passes a log's records to the reader that recognises them.
+
+use runahead_wire::json::{Invalid, Json};
 
 use crate::error::Cause;
-use crate::json::Json;
 use crate::outline::{Outline, RECORDS};
-use crate::task::{Namer, Recording};
+use crate::stream::Stream;
+use crate::task::RunSink;
 use crate::timing::timestamp;
 use crate::{
     atif, claude_code, codex, messages, mini_swe_agent, openhands, swe_agent, tau_bench, tau2,
 };
 
-/// Reads a format in which a run spans records. It passes over those that it does not know.
-pub(crate) trait Stream {
-    fn add(&mut self, record: &Json) -> Result<(), Cause>;
-
-    /// Gives up the runs that no later record can add to.
-    fn take_whole(&mut self) -> Vec<Recording> {
-        Vec::new()
-    }
-
-    fn finish(self: Box<Self>) -> Vec<Recording>;
-}
-
 type Recognises = fn(&Json) -> bool;
-type Read = fn(&Json, &str) -> Result<Vec<Recording>, Cause>;
+type Read = fn(&Json, &mut RunSink) -> Result<(), Invalid>;
 
 #[derive(Clone, Copy)]
 enum Reader {
-    /// A record holds whole runs. The function takes the file's stem too.
+    /// A record holds whole runs.
     Whole(Read),
     Stream(fn() -> Box<dyn Stream>),
 }
@@ -44,7 +34,7 @@ const FORMATS: [Format; 9] = [
     ("swe-agent", swe_agent::recognises, Reader::Whole(swe_agent::read)),
     ("claude-code", claude_code::recognises, Reader::Stream(start::<claude_code::Session>)),
     ("codex", codex::recognises, Reader::Stream(start::<codex::Session>)),
-    ("openhands", openhands::recognises, Reader::Stream(start::<openhands::Runs>)),
+    ("openhands", openhands::recognises, Reader::Stream(start::<openhands::Run>)),
     ("messages", messages::recognises, Reader::Stream(start::<messages::Chats>)),
 ];
 
@@ -53,16 +43,16 @@ fn start<S: Stream + Default + 'static>() -> Box<dyn Stream> {
 }
 
 /// Takes a log's records. The first one that is recognised settles the format.
-pub(crate) struct Intake<'a> {
-    runs: Namer<'a>,
+pub(crate) struct LogReader<'a> {
+    runs: RunSink<'a>,
     format: Option<Format>,
     stream: Option<Box<dyn Stream>>,
-    /// Whether any record's timestamp could be read; none if no record has one.
+    /// Whether any record's timestamp could be read. It is `None` while no record has had one.
     knows_time: Option<bool>,
 }
 
-impl<'a> Intake<'a> {
-    pub(crate) fn new(runs: Namer<'a>) -> Self {
+impl<'a> LogReader<'a> {
+    pub(crate) fn new(runs: RunSink<'a>) -> Self {
         Self { runs, format: None, stream: None, knows_time: None }
     }
 
@@ -72,23 +62,21 @@ impl<'a> Intake<'a> {
         };
         self.format = Some(TAU2);
         let head = Json::parse(head)?;
-        tau2::read_lists(&head, &|list, visit| outline.each(list, visit), |it| self.runs.add(it))
+        tau2::read_lists(&head, |list, visit| outline.each(list, visit), &mut self.runs)
     }
 
-    pub(crate) fn add(&mut self, record: &Json) -> Result<(), Cause> {
+    pub(crate) fn add(&mut self, record: &Json) -> Result<(), Invalid> {
         let recognised = || FORMATS.into_iter().find(|(_, recognises, _)| recognises(record));
         self.format = self.format.or_else(recognised);
         match self.format {
             Some((_, _, Reader::Stream(start))) => {
-                let stream = self.stream.get_or_insert_with(start);
-                stream.add(record)?;
-                stream.take_whole().into_iter().for_each(|it| self.runs.add(it));
+                self.stream.get_or_insert_with(start).add(record, &mut self.runs)?;
                 if self.knows_time != Some(true) && record["timestamp"].as_str().is_some() {
                     self.knows_time = Some(timestamp(record).is_some());
                 }
             }
             Some((_, recognises, Reader::Whole(read))) if recognises(record) => {
-                read(record, self.runs.stem)?.into_iter().for_each(|it| self.runs.add(it));
+                read(record, &mut self.runs)?;
             }
             _ => {}
         }
@@ -99,10 +87,10 @@ impl<'a> Intake<'a> {
         self.knows_time == Some(false)
     }
 
-    /// The format's name, and the number of runs.
+    /// Returns the format's name and the number of runs.
     pub(crate) fn finish(mut self) -> Result<(&'static str, usize), Cause> {
         let (name, ..) = self.format.ok_or(Cause::Foreign)?;
-        self.stream.into_iter().flat_map(Stream::finish).for_each(|it| self.runs.add(it));
+        self.stream.into_iter().for_each(|stream| stream.finish(&mut self.runs));
         Ok((name, self.runs.finish()))
     }
 }

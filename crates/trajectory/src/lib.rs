@@ -1,34 +1,33 @@
-//! Calls, turns and trajectories, and the log formats that hold them.
+//! Defines turns and trajectories, reads them from the logs of many agents, and writes them as
+//! ATIF.
 
 mod atif;
-mod call;
 mod claude_code;
 mod codex;
 mod conversation;
 mod error;
 mod find;
 mod formats;
-mod json;
 mod load;
-mod message;
 mod messages;
 mod mini_swe_agent;
 mod openhands;
 mod outline;
 mod read;
-mod reasoning;
 mod records;
+mod stream;
 mod swe_agent;
 mod task;
 mod tau2;
 mod tau_bench;
 mod timing;
 mod trajectory;
-mod wire;
 
 pub use atif::{to_atif, to_atif_text};
-pub use call::{Call, Observation};
 pub use error::ReadError;
 pub use find::find_files;
 pub use read::{Log, read_file, read_log, read_str};
-pub use trajectory::{Action, Remembers, ServedFrom, Shell, Speaker, Trajectory, Turn};
+pub use runahead_wire::Call;
+pub use trajectory::{
+    Action, Observation, Remembers, ServedFrom, Shell, Speaker, Trajectory, Turn,
+};

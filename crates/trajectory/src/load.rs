@@ -1,4 +1,4 @@
-//! From a file, gzipped or not, to its text.
+//! Loads the text of a file, which may be gzipped.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -11,27 +11,27 @@ use crate::error::{Cause, MAX_BYTES};
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// A log with more text than this is worth reading in pieces.
-const LARGE: u64 = 4 << 20;
+const LARGE_BYTES: u64 = 4 << 20;
 
-/// About what gzip saves on a log.
-const PACKING: u64 = 8;
+/// gzip makes a log about this many times smaller.
+const GZIP_RATIO: u64 = 8;
 
-/// The bytes of its text.
+/// Opens a file as a stream of its unpacked bytes.
 pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    open_with_packing(path).map(|(source, _)| source)
+    open_with_ratio(path).map(|(source, _)| source)
 }
 
 pub(crate) fn open_if_large(path: &Path) -> Option<Box<dyn Read>> {
-    let length = fs::metadata(path).ok().filter(|it| it.is_file())?.len();
-    let may_be_large = (LARGE / PACKING..=MAX_BYTES).contains(&length);
-    let (source, packing) = may_be_large.then(|| open_with_packing(path))?.ok()?;
-    (length * packing > LARGE).then_some(source)
+    let length = fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
+    let may_be_large = (LARGE_BYTES / GZIP_RATIO..=MAX_BYTES).contains(&length);
+    let (source, ratio) = may_be_large.then(|| open_with_ratio(path))?.ok()?;
+    (length * ratio > LARGE_BYTES).then_some(source)
 }
 
-fn open_with_packing(path: &Path) -> io::Result<(Box<dyn Read>, u64)> {
+fn open_with_ratio(path: &Path) -> io::Result<(Box<dyn Read>, u64)> {
     let mut file = BufReader::new(File::open(path)?);
     Ok(match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        true => (Box::new(MultiGzDecoder::new(file)), PACKING),
+        true => (Box::new(MultiGzDecoder::new(file)), GZIP_RATIO),
         false => (Box::new(file), 1),
     })
 }
@@ -44,7 +44,7 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub(crate) fn of(path: &Path) -> Result<Self, Cause> {
-        // Checked before opening, since opening a named pipe waits for a writer.
+        // The type is checked before opening, since opening a named pipe waits for a writer.
         let metadata = fs::metadata(path)?;
         if !metadata.is_file() {
             return Err(Cause::NotRegular);
@@ -60,7 +60,7 @@ impl Contents {
         }
     }
 
-    /// The text, without a last character that was cut in two.
+    /// Returns the text, without a last character that was cut in two.
     pub(crate) fn text(&self) -> Result<&str, Cause> {
         str::from_utf8(&self.bytes).or_else(|error| {
             let valid = &self.bytes[..error.valid_up_to()];

@@ -1,28 +1,28 @@
 //! Splits a log into records: a document, the items of a list, or the lines of JSONL.
 
+use runahead_wire::json::{Invalid, Json};
 use serde::de::IgnoredAny;
 
 use crate::error::Cause;
-use crate::json::Json;
 use crate::mini_swe_agent;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Visits each record, holding one line of JSONL at a time. Gives the number of the last line if
-/// that was cut off, and so left out.
+/// Visits each record, holding one line of JSONL at a time. Returns the number of the last line if
+/// that line was cut off and so left out.
 pub(crate) fn visit_records(
     text: &str,
-    mut visit: impl FnMut(&Json) -> Result<(), Cause>,
+    mut visit: impl FnMut(&Json) -> Result<(), Invalid>,
 ) -> Result<Option<usize>, Cause> {
     // Files that were joined have a mark at the start of each.
     let lines = text.lines().map(|line| line.trim_start_matches(BYTE_ORDER_MARK));
     let mut lines = (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty());
-    let (first, second) = (lines.next().ok_or(Cause::Empty)?, lines.next());
+    let (first @ (_, first_line), second) = (lines.next().ok_or(Cause::Empty)?, lines.next());
 
-    if second.is_none() || !is_whole(first.1) {
+    if second.is_none() || !is_whole(first_line) {
         match Json::parse(text.trim_start_matches(BYTE_ORDER_MARK)) {
-            Ok(document) => return visit_document(&document, visit).map(|()| None),
-            // JSONL, of which the first line is the bad one.
+            Ok(document) => return Ok(visit_document(&document, visit).map(|()| None)?),
+            // The text is JSONL whose first line is the bad one.
             Err(_) if second.is_some_and(|(_, line)| line.starts_with('{') && is_whole(line)) => {}
             Err(error) => return Err(error.into()),
         }
@@ -30,8 +30,10 @@ pub(crate) fn visit_records(
     let mut lines = [first].into_iter().chain(second).chain(lines).peekable();
     while let Some((number, line)) = lines.next() {
         let visited = match Json::parse(line) {
-            Ok(record) if record.is_object() || record.is_list() => visit(&record),
-            Ok(_) => Err(Cause::invalid("", "expected an object")),
+            Ok(record) if record.is_object() || record.is_list() => {
+                visit(&record).map_err(Cause::from)
+            }
+            Ok(_) => Err(Invalid::new("", "expected an object").into()),
             Err(error) if error.is_eof() && lines.peek().is_none() => return Ok(Some(number)),
             Err(error) => Err(Cause::of_line(error)),
         };
@@ -42,8 +44,8 @@ pub(crate) fn visit_records(
 
 fn visit_document(
     document: &Json,
-    mut visit: impl FnMut(&Json) -> Result<(), Cause>,
-) -> Result<(), Cause> {
+    mut visit: impl FnMut(&Json) -> Result<(), Invalid>,
+) -> Result<(), Invalid> {
     // Only as a whole can mini-swe-agent's list be told from any other list of messages.
     if document.is_list() && !mini_swe_agent::recognises(document) {
         document.each("", visit)

@@ -1,38 +1,33 @@
-//! What a run's task is called, and what the name says about it.
+//! Names each run's task, and derives labels from that name.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::Trajectory;
 
-/// A run as its reader gives it, before the file's name stands in for a missing task.
-pub(crate) struct Recording {
-    pub task: Option<String>,
-    pub trajectory: Trajectory,
-}
-
-/// Hands on the runs that have a turn of the model. Those that name no task take the file's stem,
-/// with a number if there are several.
-pub(crate) struct Namer<'a> {
+/// Takes runs from a log's reader, and hands on those that have a turn of the model. A run that
+/// names no task takes the file's stem, with a number if there are several such runs.
+pub(crate) struct RunSink<'a> {
     pub stem: &'a str,
     each: &'a mut dyn FnMut(Trajectory),
-    /// The first unnamed run and those behind it, until it is known whether there is a second.
-    waiting: Vec<Recording>,
+    /// Holds the first unnamed run and those after it, until it is known whether a second unnamed
+    /// one follows.
+    waiting: Vec<(Option<String>, Trajectory)>,
     unnamed: usize,
     numbered: usize,
     runs: usize,
 }
 
-impl<'a> Namer<'a> {
+impl<'a> RunSink<'a> {
     pub(crate) fn new(stem: &'a str, each: &'a mut dyn FnMut(Trajectory)) -> Self {
         Self { stem, each, waiting: Vec::new(), unnamed: 0, numbered: 0, runs: 0 }
     }
 
-    pub(crate) fn add(&mut self, recording: Recording) {
-        if recording.trajectory.actor_turns().next().is_some() {
+    pub(crate) fn add(&mut self, task: Option<String>, trajectory: Trajectory) {
+        if trajectory.actor_turns().next().is_some() {
             self.runs += 1;
-            self.unnamed += usize::from(recording.task.is_none());
-            self.waiting.push(recording);
+            self.unnamed += usize::from(task.is_none());
+            self.waiting.push((task, trajectory));
         }
         if self.unnamed != 1 {
             self.hand_on();
@@ -46,7 +41,7 @@ impl<'a> Namer<'a> {
     }
 
     fn hand_on(&mut self) {
-        for Recording { task, trajectory } in self.waiting.drain(..) {
+        for (task, trajectory) in self.waiting.drain(..) {
             self.numbered += usize::from(task.is_none());
             let task = task.unwrap_or_else(|| match self.unnamed {
                 1 => self.stem.to_owned(),
@@ -57,7 +52,8 @@ impl<'a> Namer<'a> {
     }
 }
 
-/// Harbor calls every log `<trial>/agent/trajectory.json`, so there the folder names the task.
+/// Returns the file's name without its extensions. Harbor calls every log
+/// `<trial>/agent/trajectory.json`, so there the folder's name is used.
 pub(crate) fn stem(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let unpacked = Path::new(name.strip_suffix(".gz").unwrap_or(&name));
@@ -69,7 +65,7 @@ pub(crate) fn stem(path: &Path) -> String {
     }
 }
 
-/// The label `repository`, if the task's name holds one.
+/// Returns the label `repository`, if the task's name holds one.
 pub(crate) fn repository_label(task: Option<&str>) -> BTreeMap<String, String> {
     task.and_then(repository).map(|name| ("repository".into(), name)).into_iter().collect()
 }

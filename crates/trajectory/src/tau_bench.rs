@@ -1,18 +1,18 @@
-//! Results of the first τ-bench: a list of runs, each with its messages and no times.
+//! Reads the results of the first τ-bench: a list of runs, each with its messages and no times.
 
-use crate::Trajectory;
-use crate::error::Cause;
-use crate::json::Json;
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::Message;
+
 use crate::messages::Chat;
-use crate::task::Recording;
+use crate::task::RunSink;
 use crate::tau2::FULL_REWARD;
-use crate::wire::Message;
+use crate::{Remembers, Trajectory};
 
 pub(crate) fn recognises(record: &Json) -> bool {
     record.has("task_id") && record.has("traj")
 }
 
-pub(crate) fn read(record: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
+pub(crate) fn read(record: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
     let mut chat = Chat::default();
     record["traj"].each("traj", |message| {
         if let Some(message) = Message::read(message)? {
@@ -20,8 +20,9 @@ pub(crate) fn read(record: &Json, _file_stem: &str) -> Result<Vec<Recording>, Ca
         }
         Ok(())
     })?;
-    let mut turns = chat.conversation.finish();
-    let results = turns.iter_mut().flat_map(|turn| &mut turn.actions).flat_map(|a| &mut a.result);
+    let mut turns = chat.conversation.finish(Remembers::Nothing).turns;
+    let actions = turns.iter_mut().flat_map(|turn| &mut turn.actions);
+    let results = actions.flat_map(|action| &mut action.result);
     // This wording is the environment's only flag for a tool that failed.
     for result in results.filter(|result| result.content.starts_with("Error:")) {
         result.exit_code = Some(1);
@@ -29,17 +30,16 @@ pub(crate) fn read(record: &Json, _file_stem: &str) -> Result<Vec<Recording>, Ca
 
     let title = turns.first().and_then(|policy| policy.text.trim_start().lines().next());
     let title = title.unwrap_or_default().to_lowercase();
+    let domain = title.strip_prefix("# ").and_then(|rest| rest.strip_suffix(" agent policy"));
     let customer = record["info"]["task"]["user_id"].name();
     let trajectory = Trajectory {
         trial: record["trial"].as_integer(),
-        domain: title
-            .strip_prefix("# ")
-            .and_then(|it| it.strip_suffix(" agent policy"))
-            .map(str::to_owned),
+        domain: domain.map(str::to_owned),
         labels: customer.map(|id| ("customer".into(), id)).into_iter().collect(),
         success: record["reward"].as_f64().map(|reward| reward >= FULL_REWARD),
         turns,
         ..Trajectory::default()
     };
-    Ok(vec![Recording { task: record["task_id"].name(), trajectory }])
+    runs.add(record["task_id"].name(), trajectory);
+    Ok(())
 }

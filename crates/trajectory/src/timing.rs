@@ -1,20 +1,24 @@
-//! Durations, as logs state them or as their timestamps imply them.
+//! Reads durations, whether a log states them or its timestamps imply them.
 
 use jiff::tz::TimeZone;
+use runahead_wire::json::Json;
 use serde::{Deserialize, Serialize};
 
-use crate::json::Json;
 use crate::{Speaker, Turn};
+
+/// Seconds since the epoch, if the log says when.
+pub(crate) type Time = Option<f64>;
 
 const MAX_SECONDS: f64 = 30.0 * 24.0 * 3600.0;
 
 /// No model answers faster. Messages closer than this were stamped when they were copied.
 pub(crate) const SHORTEST_LATENCY: f64 = 0.05;
 
-/// As seconds since the epoch, this would be in the year 5138.
+/// A numeric timestamp from this value on is in milliseconds. As seconds it would be in the year
+/// 5138.
 const LEAST_MILLISECONDS: f64 = 1e11;
 
-/// The seconds, if they can be a duration.
+/// Returns the seconds if they are a plausible duration.
 pub(crate) fn duration(seconds: f64) -> Option<f64> {
     (0.0..=MAX_SECONDS).contains(&seconds).then_some(seconds)
 }
@@ -42,13 +46,16 @@ impl From<Seconds> for f64 {
 /// An ISO 8601 timestamp, in seconds since the epoch.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct IsoTime(pub f64);
+pub(crate) struct IsoTime {
+    pub seconds: f64,
+}
 
 impl TryFrom<String> for IsoTime {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        parse_iso(&text).map(Self).ok_or_else(|| format!("{text:?} is not an ISO 8601 timestamp"))
+        let time = parse_iso(&text).map(|seconds| Self { seconds });
+        time.ok_or_else(|| format!("{text:?} is not an ISO 8601 timestamp"))
     }
 }
 
@@ -59,7 +66,7 @@ fn parse_iso(text: &str) -> Option<f64> {
     Some(time.as_duration().as_secs_f64())
 }
 
-/// An event's `timestamp`, if it is ISO 8601, or seconds or milliseconds since the epoch.
+/// Reads an event's `timestamp`, which may be ISO 8601, or seconds or milliseconds since the epoch.
 pub(crate) fn timestamp(event: &Json) -> Option<f64> {
     let stamp = &event["timestamp"];
     match stamp.as_f64() {
@@ -68,8 +75,8 @@ pub(crate) fn timestamp(event: &Json) -> Option<f64> {
     }
 }
 
-/// The time between two clock readings. None if one is missing, if the clock stepped back, or if
-/// the run was resumed after more than 30 days.
+/// Returns the time between two clock readings. There is none if a reading is missing, if the clock
+/// stepped back, or if the run was resumed after more than 30 days.
 pub(crate) fn gap(from: Option<f64>, to: Option<f64>) -> Option<f64> {
     // Below a microsecond, a difference of epoch seconds is rounding error.
     duration(((to? - from?) * 1e6).round() / 1e6).map(f64::abs)

@@ -1,4 +1,4 @@
-//! One run of an agent on one task, whatever log it came from.
+//! Defines a trajectory, which is one run of an agent on one task, whatever log it came from.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, Observation};
+use crate::Call;
 
-/// Its serde form is for one process's own use. What is stored is ATIF.
+/// One run of an agent on one task. Its serde form is for one process's own use; the stored form is
+/// ATIF.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trajectory {
     /// Runs of one task share this. Where a log names no task, it is the file's stem, with a
@@ -17,12 +18,13 @@ pub struct Trajectory {
     pub trial: Option<u32>,
     pub model: Option<String>,
     pub domain: Option<String>,
-    /// What ties tasks together, such as `customer` or `repository`, for keeping them in one fold.
+    /// Labels such as `customer` or `repository` tie tasks together, so that they can be kept in
+    /// one fold.
     pub labels: BTreeMap<String, String>,
     pub success: Option<bool>,
     /// The harness stopped the run at a step, cost or error limit.
     pub ended_at_limit: bool,
-    /// What a worker needs to build the task's starting state. Drafters never see it.
+    /// The data that a worker needs to build the task's starting state. Drafters never see it.
     pub setup: Value,
     pub shell: Shell,
     pub turns: Vec<Turn>,
@@ -52,7 +54,7 @@ pub enum Remembers {
     /// Each command had a new shell.
     #[default]
     Nothing,
-    /// The working directory.
+    /// The shell kept its working directory.
     Directory,
     /// One shell ran all commands, so variables, functions and jobs lasted too.
     Session,
@@ -80,11 +82,11 @@ pub struct Turn {
     pub speaker: Speaker,
     /// Prose that returns to the context.
     pub text: String,
-    /// Present if the model reasoned. In a live run it is what the provider needs back with the
-    /// turn. In a turn from a log it is [`Turn::unstored_reasoning`].
+    /// This is present if the model reasoned. In a live run it is what the provider needs back with
+    /// the turn. In a turn from a log it is [`Turn::unstored_reasoning`].
     pub reasoning: Option<Arc<Value>>,
     pub actions: Vec<Action>,
-    /// The model's latency, or the wait for a user. Finite and not negative.
+    /// The model's latency, or the wait for a user. It is finite and not negative.
     pub seconds: Option<f64>,
     /// The log merges model and tool time, so `seconds` holds this turn's tools too.
     pub seconds_include_tools: bool,
@@ -95,7 +97,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// The `reasoning` of a turn of which only the fact that it reasoned is kept.
+    /// Returns the `reasoning` for a turn of which only the fact that it reasoned is kept.
     pub fn unstored_reasoning(has_reasoned: bool) -> Option<Arc<Value>> {
         has_reasoned.then(|| Arc::new(Value::Bool(true)))
     }
@@ -120,9 +122,30 @@ impl Action {
     }
 }
 
+/// All that the actor sees of a call's result.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Observation {
+    /// The output alone, without a harness's template around it.
+    pub content: Arc<str>,
+    /// A command's exit status, or 1 where a tool flagged an error. It is absent if the tool has
+    /// neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ServedFrom {
     Speculation,
     Native,
+}
+
+/// Makes a turn of context that nobody waited for.
+pub(crate) fn system_turn(text: String) -> Turn {
+    Turn { speaker: Speaker::System, text, ..Turn::default() }
+}
+
+/// Makes a turn of text that the harness sent in the user's name, and so with no wait.
+pub(crate) fn harness_turn(text: String) -> Turn {
+    Turn { speaker: Speaker::User, text, seconds: Some(0.0), ..Turn::default() }
 }

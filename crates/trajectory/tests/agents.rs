@@ -267,3 +267,15 @@ fn openhands_sdk_events_pair_by_call_id() {
     assert_eq!(tokens(&run), [(100, 20)]);
     assert_eq!(setting(&run), ("poet-5", "/kitchen", Remembers::Session));
 }
+
+#[test]
+fn an_openhands_observation_answers_the_action_that_caused_it() {
+    let log = r#"[
+        {"id": 1, "action": "run", "args": {"command": "slow"}},
+        {"id": 2, "action": "run", "args": {"command": "quick"}},
+        {"observation": "run", "cause": 1, "content": "done"}
+    ]"#;
+    let runs = read_str(log, "log").unwrap();
+    let answered = runs[0].turns.iter().map(|turn| turn.actions[0].result.is_some());
+    assert_eq!(Vec::from_iter(answered), [true, false]);
+}

@@ -1,6 +1,6 @@
 use runahead_models::Api::Responses;
 use runahead_models::Stop;
-use runahead_trajectory::Call;
+use runahead_wire::Call;
 use serde_json::{Value, json};
 
 use crate::support::*;

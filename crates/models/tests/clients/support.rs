@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use runahead_models::*;
-use runahead_trajectory::Call;
+use runahead_wire::Call;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 

@@ -38,7 +38,7 @@ fn a_bad_url_or_key_is_refused_without_being_quoted() {
         Endpoint { key: Some("secret\nmore".into()), ..endpoint(Api::Chat, "http://localhost") };
     let bad_urls = ["", "localhost:8000", "ftp://u:secret@localhost", "http://u:secret@"];
     for endpoint in bad_urls.map(|url| endpoint(Api::Chat, url)).into_iter().chain([bad_key]) {
-        assert!(!Client::new(endpoint).err().unwrap().contains("secret"));
+        assert!(!Client::new(endpoint).err().unwrap().to_string().contains("secret"));
     }
 }
 

@@ -1,4 +1,4 @@
-//! The early requests that the engine has asked for, and what becomes of them.
+//! Tracks the early requests that the engine has asked for, and sends them when guessing pays.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 
 use runahead_engine::{Event, RequestId};
 use runahead_trajectory::Turn;
+use runahead_wire::{MessageFormat, estimate_tokens};
 
-use crate::echo::Echo;
-use crate::exchange::{Exchange, Outcome, estimated_tokens};
-use crate::ledger::Ledger;
+use crate::exchange::{Exchange, Outcome};
 use crate::lock;
 use crate::request::Request;
+use crate::router::{Channel, EarlyRequest, Update};
 use crate::server::Shared;
-use crate::switchboard::{Early, Line, Mail};
 use crate::tenant::Tenant;
+use crate::transcript::Transcript;
 
-/// What an early request takes of the room at least, for its connection and its answer.
-const LEAST_BYTES: usize = 64 << 10;
+/// An early request counts as at least this much memory, for its connection and its answer.
+const MIN_REQUEST_BYTES: usize = 64 << 10;
 
 pub(super) struct Lookaheads {
     shared: Arc<Shared>,
-    line: Arc<Line>,
+    channel: Arc<Channel>,
     all: BTreeMap<RequestId, Lookahead>,
     /// The number of the client's latest request.
     current: usize,
@@ -31,7 +31,7 @@ struct Lookahead {
     /// The number of the request that it guesses.
     due: usize,
     ahead: Vec<Arc<Turn>>,
-    /// Logged only once something is sent.
+    /// The engine's event for the request, which is logged only once the request is sent.
     ask: Event,
     state: State,
     since: Instant,
@@ -40,9 +40,9 @@ struct Lookahead {
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    /// Not yet worded.
+    /// The request has not been built yet.
     Held,
-    /// On the shelf but not sent, since guessing does not pay.
+    /// The request is listed in the channel but was not sent, since guessing does not pay.
     Withheld,
     Sent {
         estimate: u64,
@@ -50,8 +50,8 @@ enum State {
 }
 
 impl Lookaheads {
-    pub(super) fn new(shared: Arc<Shared>, line: Arc<Line>) -> Self {
-        Self { shared, line, all: BTreeMap::new(), current: 0 }
+    pub(super) fn new(shared: Arc<Shared>, channel: Arc<Channel>) -> Self {
+        Self { shared, channel, all: BTreeMap::new(), current: 0 }
     }
 
     pub(super) fn hold(&mut self, id: RequestId, ahead: Vec<Arc<Turn>>, ask: Event) {
@@ -59,112 +59,114 @@ impl Lookaheads {
         self.all.insert(id, Lookahead { due, ahead, ask, state, since, is_cancelled: false });
     }
 
-    /// Returns those that cannot be worded, or for which there is no room.
+    /// Builds and sends the held requests. Returns those that cannot be built, or for which there
+    /// is no memory.
     pub(super) fn send_held(
         &mut self,
         base: &Request,
-        echo: &Echo,
+        format: &MessageFormat,
         tenant: &Mutex<Tenant>,
-        ledger: &mut Ledger,
+        transcript: &mut Transcript,
         now: Duration,
     ) -> Vec<RequestId> {
         let mut failed = Vec::new();
-        for (&id, it) in
-            self.all.iter_mut().filter(|it| !it.1.is_cancelled && it.1.due > self.current)
-        {
+        let is_wanted = |entry: &Lookahead| !entry.is_cancelled && entry.due > self.current;
+        for (&id, entry) in self.all.iter_mut().filter(|(_, entry)| is_wanted(entry)) {
             let pays = lock(tenant).guessing_pays();
-            match it.state {
+            match entry.state {
                 State::Held => lock(tenant).note_lookahead(),
-                State::Withheld if pays && self.line.withdraw(id) => {}
+                State::Withheld if pays && self.channel.withdraw(id) => {}
                 _ => continue,
             }
-            let ahead = &it.ahead[it.ahead.len() - (it.due - self.current)..];
-            let request = echo.continued(base, &Vec::from_iter(ahead.iter().map(|it| &**it)));
-            let room = request.as_ref().and_then(|it| {
-                let bytes = u32::try_from(it.body.len().max(LEAST_BYTES)).ok()?;
-                self.shared.room.clone().try_acquire_many_owned(bytes).ok()
+            let ahead = &entry.ahead[entry.ahead.len() - (entry.due - self.current)..];
+            let request = base.continued(format, ahead);
+            let memory = request.as_ref().and_then(|request| {
+                let bytes = u32::try_from(request.body.text.len().max(MIN_REQUEST_BYTES)).ok()?;
+                self.shared.memory.clone().try_acquire_many_owned(bytes).ok()
             });
-            let Some((request, _room)) = request.zip(room) else {
-                it.is_cancelled = true;
+            let Some((request, _memory)) = request.zip(memory) else {
+                entry.is_cancelled = true;
                 failed.push(id);
                 continue;
             };
-            let (estimate, since) = (estimated_tokens(&request), Instant::now());
-            (it.state, it.since) = (State::Withheld, since);
+            let since = Instant::now();
+            (entry.state, entry.since) = (State::Withheld, since);
             if pays {
-                it.state = State::Sent { estimate };
-                ledger.totals.sent_early += 1;
-                ledger.totals.tokens.lookahead_wasted += estimate;
-                ledger.log(it.ask.clone(), now);
+                let estimate = estimate_tokens(request.body.text.as_bytes(), None);
+                entry.state = State::Sent { estimate };
+                transcript.totals.sent_early += 1;
+                transcript.totals.tokens.lookahead_wasted += estimate;
+                transcript.log(entry.ask.clone(), now);
             }
-            self.line.shelve(|| {
-                let exchange = pays.then(|| start(&self.shared, &self.line, id, &request));
-                Early { id, request, since, exchange, _room }
+            self.channel.add_early(|| {
+                let exchange = pays.then(|| start(&self.shared, &self.channel, id, &request));
+                EarlyRequest { id, request, since, exchange, _memory }
             });
         }
         failed
     }
 
-    /// Whether the upstream has never heard of it.
+    /// Returns whether a lookahead exists but has not been sent to the upstream.
     pub(super) fn is_unsent(&self, id: RequestId) -> bool {
-        self.all.get(&id).is_some_and(|it| !matches!(it.state, State::Sent { .. }))
+        self.all.get(&id).is_some_and(|entry| !matches!(entry.state, State::Sent { .. }))
     }
 
     pub(super) fn since(&self, id: RequestId) -> Option<Instant> {
-        self.all.get(&id).map(|it| it.since)
+        self.all.get(&id).map(|entry| entry.since)
     }
 
-    /// Its cost is known now.
-    pub(super) fn ended(&self, id: RequestId, outcome: &Outcome, ledger: &mut Ledger) {
-        if let Some(State::Sent { estimate }) = self.all.get(&id).map(|it| it.state) {
-            let wasted = &mut ledger.totals.tokens.lookahead_wasted;
+    /// Replaces the estimated cost of a request that has ended with its real cost.
+    pub(super) fn ended(&self, id: RequestId, outcome: &Outcome, transcript: &mut Transcript) {
+        if let Some(State::Sent { estimate }) = self.all.get(&id).map(|entry| entry.state) {
+            let wasted = &mut transcript.totals.tokens.lookahead_wasted;
             *wasted = (*wasted + outcome.tokens).saturating_sub(estimate);
         }
     }
 
-    /// The entry stays, since a client may have taken its exchange a moment ago.
+    /// Cancels a lookahead. Its entry stays, since a client may have taken its exchange a moment
+    /// ago.
     pub(super) fn cancel(&mut self, id: RequestId) {
-        self.line.withdraw(id);
-        self.all.entry(id).and_modify(|it| it.is_cancelled = true);
+        self.channel.withdraw(id);
+        self.all.entry(id).and_modify(|entry| entry.is_cancelled = true);
     }
 
-    /// The client has sent its next request.
+    /// Moves on to the client's next request, and drops the guesses of earlier ones.
     pub(super) fn advance(&mut self) {
         self.current += 1;
-        for (id, _) in self.all.extract_if(.., |_, it| it.due < self.current) {
-            self.line.withdraw(id);
+        for (id, _) in self.all.extract_if(.., |_, entry| entry.due < self.current) {
+            self.channel.withdraw(id);
         }
     }
 
-    /// Whether a guess of the latest request had been worded, and has not been given up.
-    pub(super) fn has_worded_current(&self) -> bool {
-        self.all
-            .values()
-            .any(|it| it.due == self.current && !it.is_cancelled && it.state != State::Held)
+    /// Returns whether a guess of the latest request had been built, and has not been cancelled.
+    pub(super) fn has_built_current(&self) -> bool {
+        self.all.values().any(|entry| {
+            entry.due == self.current && !entry.is_cancelled && entry.state != State::Held
+        })
     }
 
-    /// The engine may be waiting for a guess of the latest request that was never sent. The client's
-    /// own request then takes its place.
+    /// Removes a guess of the latest request that was never sent. The engine may be waiting for it,
+    /// and the client's own request then takes its place.
     pub(super) fn take_unsent(&mut self) -> Option<(RequestId, Event)> {
-        let is_it = |&id: &RequestId| {
+        let is_candidate = |&id: &RequestId| {
             self.all[&id].due == self.current && !self.all[&id].is_cancelled && self.is_unsent(id)
         };
-        let id = self.all.keys().copied().rfind(is_it)?;
-        self.all.remove(&id).map(|it| (id, it.ask))
+        let id = self.all.keys().copied().rfind(is_candidate)?;
+        self.all.remove(&id).map(|entry| (id, entry.ask))
     }
 }
 
 impl Drop for Lookaheads {
     fn drop(&mut self) {
-        self.all.keys().for_each(|&id| _ = self.line.withdraw(id));
+        self.all.keys().for_each(|&id| _ = self.channel.withdraw(id));
     }
 }
 
-fn start(shared: &Shared, line: &Arc<Line>, id: RequestId, request: &Request) -> Exchange {
-    let (line, _inside) = (Arc::downgrade(line), shared.serving.enter());
+fn start(shared: &Shared, channel: &Arc<Channel>, id: RequestId, request: &Request) -> Exchange {
+    let (channel, _inside) = (Arc::downgrade(channel), shared.serving.enter());
     Exchange::start(shared.upstream.early_request(request), request, move |outcome| {
-        if let Some(line) = line.upgrade() {
-            line.send(Mail::Ended(id, outcome));
+        if let Some(channel) = channel.upgrade() {
+            channel.send(Update::Ended(id, outcome));
         }
     })
 }

@@ -1,4 +1,5 @@
-//! ATIF, Harbor's Agent Trajectory Interchange Format, in which runahead stores trajectories.
+//! Reads and writes ATIF, Harbor's Agent Trajectory Interchange Format, in which runahead stores
+//! trajectories.
 
 mod read;
 mod schema;

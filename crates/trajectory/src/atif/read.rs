@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use runahead_wire::json::{Invalid, Json, decode, decode_known};
+use runahead_wire::message::{Text, Usage};
+use runahead_wire::reasoning;
 use serde_json::Value;
 
 use super::FORMAT;
-use super::schema::{Results, Root, Source, Step, ToolCall, ToolResult};
-use crate::error::Cause;
-use crate::json::{Json, decode, decode_known};
-use crate::message::{Usage, harness_turn, system_turn};
-use crate::task::Recording;
+use super::schema::{Results, Root, Step, ToolCall, ToolResult};
+use crate::task::RunSink;
 use crate::timing::{IsoTime, SHORTEST_LATENCY, Seconds, estimate_missing, gap, median_latency};
-use crate::{Action, Call, Observation, Speaker, Trajectory, Turn, reasoning};
+use crate::trajectory::{harness_turn, system_turn};
+use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
 
 const SOURCES: [&str; 3] = ["system", "user", "agent"];
 
@@ -19,14 +20,14 @@ pub(crate) fn recognises(document: &Json) -> bool {
     document["schema_version"].as_str().is_some_and(|version| version.starts_with("ATIF"))
 }
 
-pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
+pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
     check_versions(document)?;
     let Root::<()> { agent, extra, .. } = decode(document)?;
     let steps: Vec<(usize, Step)> = decode_known(&document["steps"], "steps", "source", &SOURCES)?;
     let run = extra.and_then(|extra| extra.runahead).unwrap_or_default();
     if let Some(limit) = run.shell.time_limit_seconds {
         let path = "extra.runahead.shell.time_limit_seconds";
-        Seconds::try_from(limit).map_err(|problem| Cause::invalid(path, problem))?;
+        Seconds::try_from(limit).map_err(|problem| Invalid::new(path, problem))?;
     }
     let trajectory = Trajectory {
         task: String::new(),
@@ -42,18 +43,20 @@ pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, 
         shell: run.shell,
         turns: turns(steps, &document["steps"])?,
     };
-    Ok(vec![Recording { task: run.task, trajectory }])
+    runs.add(run.task, trajectory);
+    Ok(())
 }
 
-/// Comes before decoding, since a later version may have changed the types.
-fn check_versions(document: &Json) -> Result<(), Cause> {
+/// Checks the versions before anything is decoded, since a later version may have changed the
+/// types.
+fn check_versions(document: &Json) -> Result<(), Invalid> {
     let version = document["schema_version"].as_str().unwrap_or_default();
     if !version.starts_with("ATIF-v1.") {
         let problem = format!("{version:?} is not supported; ATIF-v1 is");
-        return Err(Cause::invalid("schema_version", problem));
+        return Err(Invalid::new("schema_version", problem));
     }
     match document["extra"]["runahead"]["format"].as_integer::<u64>() {
-        Some(format) if format > FORMAT => Err(Cause::invalid(
+        Some(format) if format > FORMAT => Err(Invalid::new(
             "extra.runahead.format",
             format!("format {format} is later than this version's {FORMAT}; upgrade runahead"),
         )),
@@ -61,8 +64,8 @@ fn check_versions(document: &Json) -> Result<(), Cause> {
     }
 }
 
-/// Each of `steps` comes with its index in `list`, from which it was decoded.
-fn turns(steps: Vec<(usize, Step)>, list: &Json) -> Result<Vec<Turn>, Cause> {
+/// Converts steps to turns. Each step comes with its index in `list`, from which it was decoded.
+fn turns(steps: Vec<(usize, Step)>, list: &Json) -> Result<Vec<Turn>, Invalid> {
     let gaps = gaps_to_next_step(&steps)?;
     let mut turns = Vec::new();
     let mut actor_gaps = Vec::new();
@@ -76,7 +79,8 @@ fn turns(steps: Vec<(usize, Step)>, list: &Json) -> Result<Vec<Turn>, Cause> {
             actor_gaps.push(gap);
         }
         turns.push(turn);
-        turns.extend(unclaimed.into_iter().filter_map(|r| r.content).map(|t| harness_turn(t.0)));
+        let texts = unclaimed.into_iter().filter_map(|result| result.content);
+        turns.extend(texts.map(|Text(text)| harness_turn(text)));
     }
     if median_latency(&turns).is_none() {
         time_by_gaps(&mut turns, &actor_gaps);
@@ -84,15 +88,16 @@ fn turns(steps: Vec<(usize, Step)>, list: &Json) -> Result<Vec<Turn>, Cause> {
     Ok(turns)
 }
 
-/// Only a gap between two steps of the agent is free of a user's wait.
-fn gaps_to_next_step(steps: &[(usize, Step)]) -> Result<Vec<Option<f64>>, Cause> {
+/// Returns the time from each of the agent's steps to the next, if that is the agent's too. Only
+/// such a gap is free of a user's wait.
+fn gaps_to_next_step(steps: &[(usize, Step)]) -> Result<Vec<Option<f64>>, Invalid> {
     let mut gaps = vec![None; steps.len()];
     let mut previous = None;
     for (position, (index, step)) in steps.iter().enumerate() {
-        let invalid = |problem| Cause::invalid(format!("steps[{index}].timestamp"), problem);
+        let invalid = |problem| Invalid::new(format!("steps[{index}].timestamp"), problem);
         let time = step.timestamp.clone().map(IsoTime::try_from).transpose().map_err(invalid)?;
-        let is_request = step.source == Source::Agent && step.is_copied_context != Some(true);
-        let time = time.filter(|_| is_request).map(|time| time.0);
+        let is_request = step.source == Speaker::Actor && step.is_copied_context != Some(true);
+        let time = time.filter(|_| is_request).map(|time| time.seconds);
         if let Some(seconds) = gap(previous, time) {
             gaps[position - 1] = Some(seconds);
         }
@@ -113,7 +118,7 @@ fn time_by_gaps(turns: &mut [Turn], gaps: &[Option<f64>]) {
     estimate_missing(turns);
 }
 
-/// The step's turn, and those of its results that belong to no call.
+/// Returns the step's turn, and those of its results that belong to no call.
 fn turn(step: Step, shows_reasoning: bool) -> (Turn, Vec<ToolResult>) {
     let extra = step.extra.unwrap_or_default();
     let (actions, unclaimed) = pair(
@@ -123,14 +128,10 @@ fn turn(step: Step, shows_reasoning: bool) -> (Turn, Vec<ToolResult>) {
     let Usage { prompt_tokens, completion_tokens, .. } =
         step.metrics.or(extra.user_metrics).unwrap_or_default();
     let turn = Turn {
-        speaker: match step.source {
-            Source::Agent => Speaker::Actor,
-            Source::User => Speaker::User,
-            Source::System => Speaker::System,
-        },
+        speaker: step.source,
         text: step.message.0,
         reasoning: Turn::unstored_reasoning(
-            step.source == Source::Agent && (shows_reasoning || extra.reasoned),
+            step.source == Speaker::Actor && (shows_reasoning || extra.reasoned),
         ),
         actions,
         seconds: extra.model_seconds.or(extra.wait_seconds).map(f64::from),
@@ -142,7 +143,8 @@ fn turn(step: Step, shows_reasoning: bool) -> (Turn, Vec<ToolResult>) {
     (turn, unclaimed)
 }
 
-/// Pairs by id, and the rest by position if that leaves neither a call nor a result over.
+/// Pairs results with calls by id. The rest are paired by position if that leaves neither a call
+/// nor a result over.
 fn pair(calls: Vec<ToolCall>, results: Option<Results>) -> (Vec<Action>, Vec<ToolResult>) {
     let mut waiting: HashMap<&str, VecDeque<usize>> = HashMap::new();
     for (index, call) in calls.iter().enumerate() {
@@ -175,7 +177,7 @@ fn action(call: ToolCall, result: Option<ToolResult>) -> Action {
     Action {
         call,
         result: content
-            .map(|text| Observation { content: text.0.into(), exit_code: extra.exit_code }),
+            .map(|Text(text)| Observation { content: text.into(), exit_code: extra.exit_code }),
         tool_seconds: extra.tool_seconds.map(f64::from),
         served_from: extra.served_from,
     }

@@ -1,13 +1,13 @@
-//! The fields of ATIF that are read and written, and runahead's own under `extra`.
+//! Declares the fields of ATIF that are read and written, and runahead's own under `extra`.
 
 use std::collections::BTreeMap;
 
+use runahead_wire::message::{Text, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::message::{Text, Usage};
 use crate::timing::Seconds;
-use crate::{ServedFrom, Shell};
+use crate::{ServedFrom, Shell, Speaker};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Root<Steps> {
@@ -46,11 +46,12 @@ pub(super) struct Run {
     pub shell: Shell,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Step {
     #[serde(skip_deserializing)]
     pub step_id: usize,
-    pub source: Source,
+    #[serde(with = "Source")]
+    pub source: Speaker,
     #[serde(default)]
     pub message: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,12 +69,14 @@ pub(super) struct Step {
     pub is_copied_context: Option<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Source {
+/// ATIF's names for the speakers.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Speaker", rename_all = "snake_case", expecting = "enum Source")]
+enum Source {
     System,
     User,
-    Agent,
+    #[serde(rename = "agent")]
+    Actor,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -110,7 +113,7 @@ pub(super) struct ToolCall {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct CallExtra {
-    /// Arguments that are no object, which ATIF has no place for.
+    /// Holds arguments that are not an object, for which ATIF has no field.
     pub arguments_json: Option<String>,
 }
 

@@ -1,23 +1,23 @@
 //! Writes a trajectory as ATIF.
 
+use runahead_wire::message::{Text, Usage};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::FORMAT;
 use super::schema::{
-    Agent, CallExtra, ResultExtra, Results, Root, RootExtra, Run, Source, Step, StepExtra,
-    ToolCall, ToolResult,
+    Agent, CallExtra, ResultExtra, Results, Root, RootExtra, Run, Step, StepExtra, ToolCall,
+    ToolResult,
 };
-use crate::message::{Text, Usage};
 use crate::timing::Seconds;
 use crate::{Action, Call, Speaker, Trajectory, Turn};
 
-/// The trajectory as an ATIF-v1.7 document that reads back to an equal trajectory.
+/// Returns the trajectory as an ATIF-v1.7 document that reads back to an equal trajectory.
 pub fn to_atif(trajectory: &Trajectory) -> Value {
     json!(document(trajectory))
 }
 
-/// The same as the text of a file.
+/// Returns the document of [`to_atif`] as the text of a file.
 pub fn to_atif_text(trajectory: &Trajectory) -> String {
     serde_json::to_string_pretty(&document(trajectory)).expect("a trajectory is plain data") + "\n"
 }
@@ -79,22 +79,8 @@ fn step(step_id: usize, turn: &Turn) -> Step {
         extra.user_observation = observation.take();
         extra.user_metrics = metrics.take();
     }
-    Step {
-        step_id,
-        source: match turn.speaker {
-            Speaker::Actor => Source::Agent,
-            Speaker::User => Source::User,
-            Speaker::System => Source::System,
-        },
-        message: Text(turn.text.clone()),
-        tool_calls,
-        observation,
-        metrics,
-        extra: Some(extra),
-        timestamp: None,
-        model_name: None,
-        is_copied_context: None,
-    }
+    let (source, message, extra) = (turn.speaker, Text(turn.text.clone()), Some(extra));
+    Step { step_id, source, message, tool_calls, observation, metrics, extra, ..Step::default() }
 }
 
 fn tool_call(id: String, call: &Call) -> ToolCall {

@@ -1,17 +1,19 @@
 //! Recovers a tool's own output, status and duration from Claude Code's report of it.
 
+use runahead_wire::json::Json;
+use runahead_wire::message::ToolResult;
+
 use crate::Call;
 use crate::conversation::Outcome;
-use crate::json::Json;
 use crate::timing::duration;
-use crate::wire::ToolResult;
 
-/// Tools that do nothing but wait for the user's answer.
+/// These tools do nothing but wait for the user's answer.
 const QUESTIONS: [&str; 4] = ["AskUserQuestion", "ExitPlanMode", "exit_plan_mode", "EnterPlanMode"];
 
 const DECLINED: [&str; 2] = ["The user doesn't want to", "[Request interrupted by user"];
 
-/// `row` has the details, if it holds this result alone.
+/// Reads a call's outcome. `row` supplies the details, and is given only if it holds this result
+/// alone.
 pub(super) fn outcome(call: &Call, result: &ToolResult, row: Option<&Json>) -> Outcome {
     let row = row.unwrap_or(&Json::Null);
     let details = row["toolUseResult"].or(&row["tool_use_result"]);
@@ -50,7 +52,7 @@ fn failure(text: &str) -> Outcome {
     Outcome::new(inner().unwrap_or(text), Some(1))
 }
 
-/// Claude Code appends notes to the model after an output.
+/// Removes the notes to the model that Claude Code appends to an output.
 pub(super) fn without_reminders(mut text: &str) -> &str {
     while let Some(rest) = text.trim_end().strip_suffix("</system-reminder>")
         && let Some((output, _)) = rest.rsplit_once("<system-reminder>")

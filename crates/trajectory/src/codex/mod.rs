@@ -1,20 +1,18 @@
-//! Codex's session files of each generation, and the output of `codex exec --json`.
+//! Reads Codex's session files of each generation, and the output of `codex exec --json`.
 
 mod output;
 
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::{self, Message, Role, Usage};
 use serde_json::json;
 
-use crate::conversation::{Conversation, Outcome, Time};
-use crate::error::Cause;
-use crate::formats::Stream;
-use crate::json::Json;
-use crate::message::Usage;
-use crate::task::Recording;
-use crate::timing::timestamp;
-use crate::wire::{self, Message, Role};
-use crate::{Call, Shell, Speaker, Trajectory};
+use crate::conversation::{Conversation, Outcome};
+use crate::stream::Stream;
+use crate::task::RunSink;
+use crate::timing::{Time, timestamp};
+use crate::{Call, Remembers, Speaker};
 
-/// How the messages start that Codex sends in the user's name.
+/// Messages that Codex sends in the user's name start with one of these.
 const INJECTED: [&str; 7] = [
     "<environment_context>",
     "<user_instructions>",
@@ -41,23 +39,23 @@ pub(crate) fn recognises(row: &Json) -> bool {
 #[derive(Default)]
 pub(crate) struct Session {
     conversation: Conversation,
-    model: Option<String>,
-    directory: Option<String>,
-    /// The last count of the session's tokens and the request's, which Codex often repeats.
+    /// The last token counts of the session and of the request. Codex often repeats them.
     last_count: [Usage; 2],
-    /// Tokens that were counted before their reply was written down.
+    /// These tokens were counted before their reply was written down.
     early_usage: Usage,
 }
 
 impl Stream for Session {
-    fn add(&mut self, row: &Json) -> Result<(), Cause> {
+    fn add(&mut self, row: &Json, _runs: &mut RunSink) -> Result<(), Invalid> {
         let (payload, at) = (&row["payload"], timestamp(row));
         match row["type"].text() {
             "session_meta" | "turn_context" => self.add_settings(payload),
             "response_item" if !payload.is_object() => {
-                return Err(Cause::invalid("payload", "expected an object"));
+                return Err(Invalid::new("payload", "expected an object"));
             }
-            "response_item" => self.add_item(payload, at).map_err(|c| c.within("payload"))?,
+            "response_item" => {
+                self.add_item(payload, at).map_err(|error| error.within("payload"))?
+            }
             "event_msg" => self.add_event(payload, at),
             "compacted" => {
                 self.early_usage = Usage::default();
@@ -75,29 +73,27 @@ impl Stream for Session {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Vec<Recording> {
-        let Self { conversation, model, directory, .. } = *self;
-        let shell = Shell { directory, ..Shell::default() };
-        let trajectory =
-            Trajectory { model, shell, turns: conversation.finish(), ..Default::default() };
-        vec![Recording { task: None, trajectory }]
+    fn finish(self: Box<Self>, runs: &mut RunSink) {
+        runs.add(None, self.conversation.finish(Remembers::Nothing));
     }
 }
 
 impl Session {
     fn add_settings(&mut self, settings: &Json) {
-        self.model = self.model.take().or_else(|| settings["model"].name());
-        self.directory = self.directory.take().or_else(|| settings["cwd"].name());
+        self.conversation.note_model(&settings["model"]);
+        self.conversation.note_directory(|| settings["cwd"].name());
     }
 
-    fn add_item(&mut self, item: &Json, at: Time) -> Result<(), Cause> {
+    fn add_item(&mut self, item: &Json, at: Time) -> Result<(), Invalid> {
         let Some(message) = Message::read(item)? else { return Ok(()) };
         let text = &*message.text;
         match message.role {
             Role::System => self.conversation.context(text, at),
             Role::User if INJECTED.iter().any(|start| text.trim_start().starts_with(start)) => {
-                let named = || Some(text.split_once("<cwd>")?.1.split_once("</cwd>")?.0.to_owned());
-                self.directory = self.directory.take().or_else(named);
+                self.conversation.note_directory(|| {
+                    let (_, rest) = text.split_once("<cwd>")?;
+                    rest.split_once("</cwd>").map(|(directory, _)| directory.to_owned())
+                });
                 self.conversation.context(text, at);
             }
             Role::User => {
@@ -121,7 +117,8 @@ impl Session {
         Ok(())
     }
 
-    /// Nothing marks where a reply ends, but that something other than the model speaks.
+    /// Adds text to the open reply, or begins one. A reply ends only when something other than the
+    /// model speaks.
     fn reply(&mut self, text: &str, at: Time) {
         if !self.conversation.is_reply_open() {
             self.conversation.begin_reply(None, at);
@@ -130,7 +127,7 @@ impl Session {
         self.conversation.say(text, at);
     }
 
-    /// Most events repeat an item for the user interface.
+    /// Reads the few events that matter. Most only repeat an item for the user interface.
     fn add_event(&mut self, event: &Json, at: Time) {
         match event["type"].text() {
             "task_started" | "turn_started" | "turn_aborted" => self.conversation.tick(at),
@@ -140,7 +137,8 @@ impl Session {
     }
 
     fn add_count(&mut self, info: &Json) {
-        let count = ["total_token_usage", "last_token_usage"].map(|name| wire::usage(&info[name]));
+        let count =
+            ["total_token_usage", "last_token_usage"].map(|name| message::usage(&info[name]));
         let [_, usage] = count;
         if std::mem::replace(&mut self.last_count, count) == count || usage.prompt_tokens == Some(0)
         {
@@ -154,7 +152,8 @@ impl Session {
         }
     }
 
-    /// `codex exec --json` reports what was done, not the model's own calls.
+    /// Reads an item of `codex exec --json`, which reports what was done and not the model's own
+    /// calls.
     fn add_summary(&mut self, item: &Json) {
         let kind = item["type"].or(&item["item_type"]).text();
         let (call, output) = match kind {
@@ -180,6 +179,7 @@ impl Session {
         let exit_code = item["exit_code"].as_integer().or(failed.then_some(1));
         self.reply("", None);
         self.conversation.call(None, call);
-        self.conversation.answer(None, None, |_| Outcome::new(&wire::text_of(output), exit_code));
+        self.conversation
+            .answer(None, None, |_| Outcome::new(&message::text_of(output), exit_code));
     }
 }

@@ -1,11 +1,12 @@
 //! Recovers a tool's own output, status and duration from Codex's report of it.
 
+use runahead_wire::json::Json;
+
 use crate::Call;
 use crate::conversation::Outcome;
-use crate::json::Json;
 use crate::timing::duration;
 
-/// Tools that do nothing but wait for the user's answer.
+/// These tools do nothing but wait for the user's answer.
 const QUESTIONS: [&str; 2] = ["request_user_input", "request_permissions"];
 
 const HEADER_STARTS: [&str; 4] = ["Exit code: ", "Chunk ID: ", "Wall time", "Script "];
@@ -27,7 +28,7 @@ fn is_declined(text: &str) -> bool {
         || text.ends_with(r#"rejected by user\")" }"#)
 }
 
-/// `{"output": …, "metadata": {"exit_code": …, "duration_seconds": …}}`
+/// Reads a report of the form `{"output": …, "metadata": {"exit_code": …, "duration_seconds": …}}`.
 fn from_json(text: &str) -> Option<Outcome> {
     let report = text.starts_with('{').then(|| Json::parse(text).ok())??;
     let metadata = report.get("metadata")?;
@@ -37,7 +38,7 @@ fn from_json(text: &str) -> Option<Outcome> {
     })
 }
 
-/// Lines of facts, then `Output:` and the output.
+/// Reads a report that has header lines, then the line `Output:`, and then the output.
 fn from_header(text: &str) -> Option<Outcome> {
     HEADER_STARTS.iter().find(|start| text.starts_with(**start))?;
     let (mut rest, mut exit_code, mut seconds) = (text, None, None);

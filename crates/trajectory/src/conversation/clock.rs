@@ -1,7 +1,6 @@
 //! Divides a run's wall time among the model, the tools and the user, so that none counts twice.
 
-use super::Time;
-use crate::timing::{SHORTEST_LATENCY, duration, gap};
+use crate::timing::{SHORTEST_LATENCY, Time, duration, gap};
 use crate::{Speaker, Turn};
 
 /// Less unexplained time than this around a tool is the harness's overhead, not a person's answer.
@@ -9,11 +8,11 @@ const SHORTEST_WAIT: f64 = 2.0;
 
 pub(super) struct Entry {
     pub turn: Turn,
-    /// When the message was complete.
+    /// The time at which the message was complete.
     pub at: Time,
     /// The request was not sent before this.
     pub ready: Time,
-    /// One for each of the turn's actions.
+    /// This list has one entry for each of the turn's actions.
     pub calls: Vec<CallTimes>,
 }
 
@@ -35,7 +34,7 @@ pub(super) fn timed(entries: Vec<Entry>) -> Vec<Turn> {
     let mut turns = Vec::with_capacity(entries.len());
     let mut now = None;
     let mut entries = entries.into_iter().peekable();
-    // A wait during the last turn's tools, which the user's next message takes over.
+    // This holds a wait during the last turn's tools, which the user's next message takes over.
     let mut waited = 0.0;
     while let Some(mut entry) = entries.next() {
         let mut wait = None;
@@ -62,7 +61,8 @@ pub(super) fn timed(entries: Vec<Entry>) -> Vec<Turn> {
     turns
 }
 
-/// Times the model and its tools. Gives the time between them that was spent on the user.
+/// Times the model and its tools. Returns the time between them that was spent waiting for the
+/// user.
 fn time_reply(entry: &mut Entry, now: Time) -> Option<f64> {
     let Entry { turn, at, ready, calls } = entry;
     let asked = later(now, *ready);
@@ -87,7 +87,7 @@ fn time_reply(entry: &mut Entry, now: Time) -> Option<f64> {
 fn time_tools(turn: &mut Turn, calls: &[CallTimes], replied: f64) -> Option<f64> {
     let end = |call: &CallTimes| gap(call.issued, call.ended).and(call.ended);
     let mut ends: Vec<_> = (0..).zip(calls).filter_map(|(n, call)| Some((end(call)?, n))).collect();
-    ends.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ends.sort_by(|(one, _), (other, _)| one.total_cmp(other));
 
     let (mut spans, mut last_end) = (Vec::new(), replied);
     for (end, index) in ends {
@@ -100,7 +100,7 @@ fn time_tools(turn: &mut Turn, calls: &[CallTimes], replied: f64) -> Option<f64>
         spans.push((start, end, index));
         last_end = last_end.max(end);
     }
-    spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    spans.sort_by(|(one, ..), (other, ..)| one.total_cmp(other));
 
     let (mut covered, mut idle) = (replied, 0.0);
     for (start, end, index) in spans {

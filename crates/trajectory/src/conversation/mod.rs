@@ -4,12 +4,12 @@ mod clock;
 
 use std::collections::{HashMap, VecDeque};
 
-use self::clock::{CallTimes, Entry};
-use crate::message::Usage;
-use crate::{Action, Call, Observation, Speaker, Turn};
+use runahead_wire::json::Json;
+use runahead_wire::message::Usage;
 
-/// Seconds since the epoch, if the log says when.
-pub(crate) type Time = Option<f64>;
+use self::clock::{CallTimes, Entry};
+use crate::timing::Time;
+use crate::{Action, Call, Observation, Remembers, Shell, Speaker, Trajectory, Turn};
 
 /// How a call ended.
 #[derive(Default)]
@@ -26,23 +26,26 @@ impl Outcome {
         Self { result: Observation { content: output.into(), exit_code }, ..Self::default() }
     }
 
-    /// A call that the user declined or interrupted.
+    /// Returns the outcome of a call that the user declined or interrupted.
     pub(crate) fn declined(output: &str) -> Self {
         Self { waited_for_user: true, ..Self::new(output, Some(1)) }
     }
 }
 
 /// The indices of an entry and of a call in it.
-type Place = (usize, usize);
+type CallIndex = (usize, usize);
 
 #[derive(Default)]
 pub(crate) struct Conversation {
     entries: Vec<Entry>,
     reply: Option<Reply>,
-    /// Calls by id. Some providers repeat an id within a turn, or from one turn to the next.
-    waiting: HashMap<String, VecDeque<Place>>,
+    /// The unanswered calls by id. Some providers repeat an id within a turn, or from one turn to
+    /// the next.
+    waiting: HashMap<String, VecDeque<CallIndex>>,
     /// The next request was not sent before this.
     ready: Time,
+    model: Option<String>,
+    directory: Option<String>,
 }
 
 /// The model's latest reply.
@@ -56,7 +59,7 @@ struct Reply {
 }
 
 impl Conversation {
-    /// Text that the harness put in the context. It ends no wait for the user.
+    /// Adds text that the harness put in the context. It does not end a wait for the user.
     pub(crate) fn context(&mut self, text: &str, at: Time) {
         self.tick(at);
         self.push(Speaker::System, text, at);
@@ -68,7 +71,7 @@ impl Conversation {
         self.push(Speaker::User, text, at);
     }
 
-    /// The harness was busy or idle until now, so that time is not the model's.
+    /// Notes that the harness was busy or idle until `at`, so that time is not the model's.
     pub(crate) fn tick(&mut self, at: Time) {
         self.ready = at.or(self.ready);
         if let Some(reply) = &mut self.reply {
@@ -76,7 +79,7 @@ impl Conversation {
         }
     }
 
-    /// The user let the run go on, so the calls that were pending start now.
+    /// Notes that the user let the run go on, so the pending call starts at `at`.
     pub(crate) fn resume(&mut self, at: Time) {
         self.tick(at);
         if let Some((entry, call)) = self.first_unanswered() {
@@ -84,9 +87,14 @@ impl Conversation {
         }
     }
 
-    /// Whether the latest reply has this id.
-    pub(crate) fn is_replying(&self, id: Option<&str>) -> bool {
-        id.is_some() && self.reply.as_ref().is_some_and(|reply| reply.id.as_deref() == id)
+    /// Begins a reply unless the latest one has this id, and returns whether it began one.
+    pub(crate) fn begin_reply_if_new(&mut self, id: Option<&str>, at: Time) -> bool {
+        let is_new =
+            id.is_none() || self.reply.as_ref().is_none_or(|reply| reply.id.as_deref() != id);
+        if is_new {
+            self.begin_reply(id, at);
+        }
+        is_new
     }
 
     /// Whether the model's output is the last thing that happened.
@@ -123,17 +131,14 @@ impl Conversation {
         let Some(reply) = &self.reply else { return };
         let entry = &mut self.entries[reply.entry];
         if let Some(id) = id {
-            let places = self.waiting.entry(id.to_owned()).or_default();
-            if places.front().is_some_and(|place| place.0 != reply.entry) {
-                places.clear();
+            let pending = self.waiting.entry(id.to_owned()).or_default();
+            if pending.front().is_some_and(|&(entry, _)| entry != reply.entry) {
+                pending.clear();
             }
-            places.push_back((reply.entry, entry.calls.len()));
+            pending.push_back((reply.entry, entry.calls.len()));
         }
-        entry.calls.push(CallTimes {
-            has_id: id.is_some(),
-            issued: entry.at,
-            ..Default::default()
-        });
+        let (has_id, issued) = (id.is_some(), entry.at);
+        entry.calls.push(CallTimes { has_id, issued, ..Default::default() });
         entry.turn.actions.push(Action::new(call, None));
     }
 
@@ -186,8 +191,20 @@ impl Conversation {
         self.tick(at);
     }
 
-    pub(crate) fn finish(self) -> Vec<Turn> {
-        clock::timed(self.entries)
+    /// Notes the model's name. The first name in a log is kept.
+    pub(crate) fn note_model(&mut self, name: &Json) {
+        self.model = self.model.take().or_else(|| name.name());
+    }
+
+    /// Notes the working directory, unless an earlier one is known.
+    pub(crate) fn note_directory(&mut self, find: impl FnOnce() -> Option<String>) {
+        self.directory = self.directory.take().or_else(find);
+    }
+
+    pub(crate) fn finish(self, remembers: Remembers) -> Trajectory {
+        let shell = Shell { directory: self.directory, remembers, ..Shell::default() };
+        let turns = clock::timed(self.entries);
+        Trajectory { model: self.model, shell, turns, ..Trajectory::default() }
     }
 
     fn push(&mut self, speaker: Speaker, text: &str, at: Time) {
@@ -199,18 +216,20 @@ impl Conversation {
         self.entries.get_mut(self.reply.as_ref()?.entry)
     }
 
-    /// By id, or by position if the result or the call has none.
-    fn claim(&mut self, id: Option<&str>) -> Option<Place> {
-        if let Some(places) = id.and_then(|id| self.waiting.get_mut(id)) {
-            let is_open =
-                |place: &Place| self.entries[place.0].turn.actions[place.1].result.is_none();
-            return std::iter::from_fn(|| places.pop_front()).find(is_open);
+    /// Finds the call that a result answers: by id, or by position if the result or the call has
+    /// none.
+    fn claim(&mut self, id: Option<&str>) -> Option<CallIndex> {
+        if let Some(pending) = id.and_then(|id| self.waiting.get_mut(id)) {
+            let is_open = |&(entry, call): &CallIndex| {
+                self.entries[entry].turn.actions[call].result.is_none()
+            };
+            return std::iter::from_fn(|| pending.pop_front()).find(is_open);
         }
         let (entry, call) = self.first_unanswered()?;
         (id.is_none() || !self.entries[entry].calls[call].has_id).then_some((entry, call))
     }
 
-    fn first_unanswered(&mut self) -> Option<Place> {
+    fn first_unanswered(&mut self) -> Option<CallIndex> {
         let reply = self.reply.as_mut()?;
         while self.entries[reply.entry].turn.actions.get(reply.answered)?.result.is_some() {
             reply.answered += 1;

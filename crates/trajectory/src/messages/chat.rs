@@ -1,9 +1,11 @@
 //! Adds plain messages to a conversation, whether their calls are native or written as text.
 
+use runahead_wire::message::{Message, Role};
+
 use super::text_calls;
-use crate::conversation::{Conversation, Outcome, Time};
+use crate::conversation::{Conversation, Outcome};
 use crate::openhands::Printed;
-use crate::wire::{Message, Role};
+use crate::timing::Time;
 use crate::{Call, Turn};
 
 #[derive(Default)]

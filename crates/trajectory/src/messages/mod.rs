@@ -1,4 +1,5 @@
-//! Plain logs of OpenAI's and Anthropic's APIs: messages, lists of them, requests and responses.
+//! Reads plain logs of OpenAI's and Anthropic's APIs: messages, lists of them, and requests with
+//! their responses.
 
 mod chat;
 mod text_calls;
@@ -7,17 +8,17 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::{self, Message, Role};
+
 pub(crate) use self::chat::Chat;
 pub(crate) use self::text_calls::without_template;
-use crate::error::Cause;
-use crate::formats::Stream;
-use crate::json::Json;
-use crate::task::{Recording, repository_label};
+use crate::stream::Stream;
+use crate::task::{RunSink, repository_label};
 use crate::timing::{duration, timestamp};
-use crate::wire::{self, Message, Role};
-use crate::{Remembers, Shell, Trajectory};
+use crate::{Remembers, Turn};
 
-/// Where requests and data sets keep a conversation.
+/// Requests and data sets keep a conversation under one of these keys.
 const MESSAGE_LISTS: [&str; 5] = ["messages", "input", "conversation", "history", "trajectory"];
 
 pub(crate) fn recognises(record: &Json) -> bool {
@@ -28,7 +29,7 @@ pub(crate) fn recognises(record: &Json) -> bool {
 
 fn is_message(message: &Json) -> bool {
     let has_body = ["content", "tool_calls", "call_id"].iter().any(|key| message.has(key));
-    has_body && wire::role(message).is_some()
+    has_body && message::role(message).is_some()
 }
 
 fn request<'a>(record: &'a Json<'a>) -> &'a Json<'a> {
@@ -36,7 +37,8 @@ fn request<'a>(record: &'a Json<'a>) -> &'a Json<'a> {
     request["body"].or(&request["params"]).or(request)
 }
 
-/// The request's key for its messages, and the messages. Data sets may give them as JSON text.
+/// Returns the request's key for its messages, and the messages. Data sets may give them as JSON
+/// text.
 fn message_list<'a>(request: &'a Json<'a>) -> Option<(&'static str, Cow<'a, Json<'a>>)> {
     let mut lists = MESSAGE_LISTS.into_iter().map(|key| (key, request[key].unquoted()));
     let is_prompt = request["input"].as_str().is_some() && request.has("model");
@@ -49,7 +51,7 @@ pub(crate) struct Chats {
     runs: Vec<Run>,
     /// The run of the messages that stand outside any record.
     bare: Run,
-    /// Each run by the digest of its messages so far, with which its next request will start.
+    /// Finds a run by the digest of its messages so far, with which its next request will start.
     tips: HashMap<u64, usize>,
 }
 
@@ -57,12 +59,11 @@ pub(crate) struct Chats {
 struct Run {
     chat: Chat,
     task: Option<String>,
-    model: Option<String>,
     success: Option<bool>,
 }
 
 impl Stream for Chats {
-    fn add(&mut self, record: &Json) -> Result<(), Cause> {
+    fn add(&mut self, record: &Json, _runs: &mut RunSink) -> Result<(), Invalid> {
         if record.is_list() {
             return self.add_exchange(&Json::Null, record, "");
         }
@@ -75,14 +76,15 @@ impl Stream for Chats {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Vec<Recording> {
-        self.runs.into_iter().chain([self.bare]).map(Run::finish).collect()
+    fn finish(self: Box<Self>, runs: &mut RunSink) {
+        self.runs.into_iter().chain([self.bare]).for_each(|run| run.finish(runs));
     }
 }
 
 impl Chats {
-    /// Each request of an agent repeats the conversation so far, of which only the rest is added.
-    fn add_exchange(&mut self, record: &Json, list: &Json, path: &str) -> Result<(), Cause> {
+    /// Adds a request and its response. An agent's request repeats the conversation so far, so only
+    /// the rest is added.
+    fn add_exchange(&mut self, record: &Json, list: &Json, path: &str) -> Result<(), Invalid> {
         let request = request(record);
         let response = record["response"].or(&record["response_body"]);
         let response = response["body"].or(response);
@@ -111,28 +113,31 @@ impl Chats {
         sent[count..].iter().chain(&received).for_each(|(json, message)| run.add(json, message));
         if !received.is_empty() {
             let conversation = &mut run.chat.conversation;
-            conversation.count(wire::usage(&response["usage"]));
+            conversation.count(message::usage(&response["usage"]));
             conversation.state_latency(record["latency_sec"].as_f64().and_then(duration));
         }
-        run.model = run.model.take().or_else(|| response["model"].or(&request["model"]).name());
+        run.chat.conversation.note_model(response["model"].or(&request["model"]));
         run.success = record["resolved"].or(&record["success"]).as_bool().or(run.success);
         Ok(())
     }
 }
 
-/// Each message beside the JSON that it was read from.
+/// A list of messages, each with the JSON that it was read from.
 type Messages<'a> = Vec<(&'a Json<'a>, Message<'a>)>;
 
-fn read_all<'a>(list: &'a Json<'a>, path: &str) -> Result<Messages<'a>, Cause> {
+fn read_all<'a>(list: &'a Json<'a>, path: &str) -> Result<Messages<'a>, Invalid> {
     if let Some(prompt) = list.as_str() {
         return Ok(vec![(list, Message::new(Role::User, prompt))]);
     }
     let mut messages = Vec::new();
-    list.each(path, |json| Message::read(json).map(|it| messages.extend(it.map(|it| (json, it)))))?;
+    list.each(path, |json| {
+        messages.extend(Message::read(json)?.map(|message| (json, message)));
+        Ok(())
+    })?;
     Ok(messages)
 }
 
-fn replies<'a>(response: &'a Json<'a>) -> Result<Messages<'a>, Cause> {
+fn replies<'a>(response: &'a Json<'a>) -> Result<Messages<'a>, Invalid> {
     if response["output"].is_list() {
         return read_all(&response["output"], "response.output");
     }
@@ -140,11 +145,13 @@ fn replies<'a>(response: &'a Json<'a>) -> Result<Messages<'a>, Cause> {
     if !reply.has("content") && !reply.has("tool_calls") {
         return Ok(Vec::new());
     }
-    let message = Message::with_role(reply, Role::Assistant).map_err(|c| c.within("response"))?;
+    let message =
+        Message::with_role(reply, Role::Assistant).map_err(|error| error.within("response"))?;
     Ok(vec![(reply, message)])
 }
 
-/// Leaves out what agents rewrite between requests: the system prompt, reasoning, old outputs.
+/// Adds a message to a digest. It leaves out what agents rewrite between requests: the system
+/// prompt, reasoning and old outputs.
 fn identify(message: &Message, digest: &mut impl Hasher) {
     message.calls.iter().for_each(|call| (call.id, call.name).hash(digest));
     message.results.iter().for_each(|result| result.id.hash(digest));
@@ -158,7 +165,7 @@ fn identify(message: &Message, digest: &mut impl Hasher) {
 impl Run {
     fn start(request: &Json, task: Option<String>) -> Self {
         let mut run = Self { task, ..Self::default() };
-        let system = wire::text_of(request["system"].or(&request["instructions"]));
+        let system = message::text_of(request["system"].or(&request["instructions"]));
         if !system.is_empty() {
             run.chat.conversation.context(&system, None);
         }
@@ -168,28 +175,23 @@ impl Run {
     fn add(&mut self, json: &Json, message: &Message) {
         self.chat.add(message, timestamp(json));
         if message.role == Role::Assistant {
-            self.chat.conversation.count(wire::usage(&json["usage"]));
-            self.model = self.model.take().or_else(|| json["model"].name());
+            self.chat.conversation.count(message::usage(&json["usage"]));
+            self.chat.conversation.note_model(&json["model"]);
         }
     }
 
-    fn finish(self) -> Recording {
-        let turns = self.chat.conversation.finish();
+    fn finish(self, runs: &mut RunSink) {
+        let mut trajectory = self.chat.conversation.finish(Remembers::Nothing);
         // These logs do not name their agent, but its tools give it away.
         let remembers =
-            turns.iter().flat_map(|turn| turn.calls()).find_map(|call| match call.name() {
+            trajectory.turns.iter().flat_map(Turn::calls).find_map(|call| match call.name() {
                 "execute_bash" | "terminal" | "str_replace_editor" => Some(Remembers::Session),
                 "Bash" => Some(Remembers::Directory),
                 _ => None,
             });
-        let trajectory = Trajectory {
-            model: self.model,
-            labels: repository_label(self.task.as_deref()),
-            success: self.success,
-            shell: Shell { remembers: remembers.unwrap_or_default(), ..Shell::default() },
-            turns,
-            ..Trajectory::default()
-        };
-        Recording { task: self.task, trajectory }
+        trajectory.shell.remembers = remembers.unwrap_or_default();
+        trajectory.labels = repository_label(self.task.as_deref());
+        trajectory.success = self.success;
+        runs.add(self.task, trajectory);
     }
 }

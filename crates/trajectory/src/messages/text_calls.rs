@@ -1,13 +1,14 @@
-//! Calls that a model wrote in its prose, and results that a harness wrapped in its own.
+//! Parses calls that a model wrote in its prose, and results that a harness wrapped in its own
+//! text.
 
 use serde_json::{Map, Value, json};
 
 use crate::Call;
 
-/// The markup has no types. These parameters of the stock tools are no strings.
+/// These parameters of the stock tools are not strings. The markup itself has no types.
 const TYPED: [&str; 4] = ["view_range", "insert_line", "line_number", "timeout"];
 
-/// The prose before a reply's calls, and the calls.
+/// Splits a reply into the prose before its calls, and the calls.
 pub(super) fn split(reply: &str) -> Option<(&str, Vec<Call>)> {
     let tagged = |tag, read: fn(&str) -> Option<Call>| {
         let (prose, rest) = reply.split_once(tag)?;
@@ -20,8 +21,8 @@ pub(super) fn split(reply: &str) -> Option<(&str, Vec<Call>)> {
         .or_else(|| action(reply))
 }
 
-/// `<function=NAME><parameter=KEY>VALUE</parameter></function>`. The last tag is often the stop
-/// word, and so missing.
+/// Parses `<function=NAME><parameter=KEY>VALUE</parameter></function>`. The last tag is often the
+/// stop word, and so is missing.
 fn function(text: &str) -> Option<Call> {
     let (name, mut rest) = text.split_once('>')?;
     let mut arguments = Map::new();
@@ -30,7 +31,8 @@ fn function(text: &str) -> Option<Call> {
         let value;
         (value, rest) = after.split_once("</parameter>")?;
         // A value of several lines has its tags on lines of their own.
-        let value = value.strip_prefix('\n').and_then(|it| it.strip_suffix('\n')).unwrap_or(value);
+        let value =
+            value.strip_prefix('\n').and_then(|text| text.strip_suffix('\n')).unwrap_or(value);
         let typed = TYPED.contains(&key).then(|| serde_json::from_str(value).ok()).flatten();
         arguments.insert(key.to_owned(), typed.unwrap_or_else(|| value.into()));
     }
@@ -38,12 +40,13 @@ fn function(text: &str) -> Option<Call> {
     (is_closed && !name.contains(char::is_whitespace)).then(|| Call::new(name, arguments.into()))
 }
 
-/// `<tool_call>{"name": …, "arguments": …}</tool_call>`
+/// Parses `<tool_call>{"name": …, "arguments": …}</tool_call>`.
 fn tool_call(text: &str) -> Option<Call> {
     json_call(text.split("</tool_call>").next()?)
 }
 
-/// τ-bench's `Action:` and JSON, where `respond` is a message to the user.
+/// Parses τ-bench's `Action:` followed by JSON. The action `respond` is a message to the user, not
+/// a call.
 fn action(reply: &str) -> Option<(&str, Vec<Call>)> {
     let (prose, text) = reply.rsplit_once("Action:")?;
     Some((prose.trim_end(), vec![json_call(text).filter(|call| call.name() != "respond")?]))
@@ -55,7 +58,7 @@ fn json_call(text: &str) -> Option<Call> {
     Some(Call::new(call["name"].as_str()?, arguments))
 }
 
-/// The results in a message that answers calls written as text.
+/// Returns the results in a message that answers calls written as text.
 pub(super) fn results(message: &str) -> Vec<&str> {
     let Some(tagged) = message.trim_start().strip_prefix("<tool_response>") else {
         return vec![message];
@@ -66,7 +69,7 @@ pub(super) fn results(message: &str) -> Vec<&str> {
         .collect()
 }
 
-/// An output without the words that SWE-agent, OpenHands or τ-bench put around it.
+/// Returns an output without the words that SWE-agent, OpenHands or τ-bench put around it.
 pub(crate) fn without_template(text: &str) -> &str {
     let footer = || text.strip_suffix("\nbash-$")?.rsplit_once("\n(Open file: ");
     let text = footer().map_or(text, |(output, _)| output);

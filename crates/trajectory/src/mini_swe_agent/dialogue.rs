@@ -1,10 +1,12 @@
 //! Turns a mini-swe-agent message list into turns.
 
+use runahead_wire::message::{Text, Usage};
+
 use super::fence::Fence;
 use super::output;
 use super::schema::{Extra, Message, Role};
-use crate::message::{Usage, harness_turn, system_turn};
 use crate::timing::{estimate_missing, gap};
+use crate::trajectory::{harness_turn, system_turn};
 use crate::{Action, Call, Observation, Speaker, Turn};
 
 pub(super) struct Dialogue {
@@ -21,13 +23,13 @@ impl Dialogue {
         Self { fence, turns: Vec::new(), clock: None, last_request: None }
     }
 
-    pub(super) fn add(&mut self, message: Message, is_last: bool) {
-        let (text, extra) = (message.content.0, message.extra.unwrap_or_default());
+    pub(super) fn add(&mut self, message: Message, has_reasoning: bool, is_last: bool) {
+        let (Text(text), extra) = (message.content, message.extra.unwrap_or_default());
         let seconds = gap(self.clock, extra.timestamp);
         self.clock = extra.timestamp;
         match message.role {
             Role::System => self.turns.push(system_turn(text)),
-            Role::Assistant => self.add_reply(text, message.has_reasoning, extra, seconds),
+            Role::Assistant => self.add_reply(text, has_reasoning, extra, seconds),
             Role::Exit if extra.exit_status.as_deref() == Some("Submitted") => self.submit(&text),
             Role::Exit => {}
             Role::User | Role::Tool => match output::result(&text, &extra) {
@@ -92,7 +94,7 @@ impl Dialogue {
         }
     }
 
-    /// A message that follows no stock template for results.
+    /// Adds a message that follows no stock template for results.
     fn add_other(&mut self, text: String, extra: &Extra, seconds: Option<f64>) {
         let interrupt = extra.interrupt_type.as_deref();
         let declined = interrupt.is_some() || text.starts_with("Command not executed");
@@ -110,7 +112,7 @@ impl Dialogue {
         self.turns.push(harness_turn(text));
     }
 
-    /// The closing message holds the submission, or else the reason for stopping.
+    /// Reads the closing message, which holds the submission or else the reason for stopping.
     fn submit(&mut self, text: &str) {
         if let Some(action) = self.unanswered() {
             action.result = output::submission(&action.call, text);

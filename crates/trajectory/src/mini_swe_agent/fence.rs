@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use regex::{Regex, RegexBuilder};
+use runahead_wire::json::Invalid;
 
 use super::schema::{Config, Message};
-use crate::error::Cause;
 
 static BASH: LazyLock<Regex> = LazyLock::new(|| stock("bash"));
 static MSWEA: LazyLock<Regex> = LazyLock::new(|| stock("mswea_bash_command"));
@@ -14,7 +14,8 @@ fn stock(language: &str) -> Regex {
     Regex::new(&format!(r"(?s)```{language}\s*\n.*?\n```")).expect("a valid pattern")
 }
 
-/// The logs of a batch share a pattern, which takes longer to compile than one of them to read.
+/// Caches the last pattern. The logs of a batch share one, and it takes longer to compile than a
+/// log takes to read.
 fn compiled(pattern: &str) -> Result<Arc<Regex>, regex::Error> {
     static LAST: Mutex<Option<Arc<Regex>>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
@@ -31,27 +32,29 @@ pub(super) enum Fence {
 }
 
 impl Fence {
-    /// The configured pattern, or else the stock one that the run's messages use.
-    pub(super) fn of_run(config: &Config, messages: &[Message]) -> Result<Self, Cause> {
+    /// Returns the configured pattern, or else the stock one that the run's messages use.
+    pub(super) fn of_run(config: &Config, messages: &[(usize, Message)]) -> Result<Self, Invalid> {
         let configured =
             [("agent", &config.agent.action_regex), ("model", &config.model.action_regex)];
         if let Some((section, Some(pattern))) = configured.iter().find(|(_, set)| set.is_some()) {
             let path = format!("info.config.{section}.action_regex");
             return compiled(pattern)
                 .map(Self::Configured)
-                .map_err(|error| Cause::invalid(path, error));
+                .map_err(|error| Invalid::new(path, error));
         }
-        let is_mswea = messages.iter().any(|message| MSWEA.is_match(&message.content.0));
+        let is_mswea = messages.iter().any(|(_, message)| MSWEA.is_match(&message.content.0));
         Ok(Self::Stock(if is_mswea { &MSWEA } else { &BASH }))
     }
 
-    /// The prose and the command. The agent rejects a reply with no fence or several.
+    /// Splits a reply into its prose and its command. The agent rejects a reply with no fence or
+    /// several.
     pub(super) fn split<'a>(&self, reply: &'a str) -> Option<(String, &'a str)> {
         let (whole, command) = match self {
             // A group would double the time that a pattern takes.
             Self::Stock(regex) => {
                 let whole = only(regex.find_iter(reply))?;
-                (whole, whole.as_str().split_once('\n')?.1.strip_suffix("```")?)
+                let (_opening, rest) = whole.as_str().split_once('\n')?;
+                (whole, rest.strip_suffix("```")?)
             }
             Self::Configured(regex) => {
                 let fence = only(regex.captures_iter(reply))?;

@@ -1,20 +1,20 @@
-//! mini-swe-agent logs: formats 1 and 1.1, and the bare message list of early versions.
+//! Reads mini-swe-agent logs: formats 1 and 1.1, and the bare message list of early versions.
 
 mod dialogue;
 mod fence;
 mod output;
 mod schema;
 
+use runahead_wire::json::{Invalid, Json, decode, decode_known};
+use runahead_wire::message::text_of;
+use runahead_wire::reasoning;
 use serde_json::Value;
 
 use self::dialogue::Dialogue;
 use self::fence::Fence;
 use self::schema::{EnvironmentConfig, Log, Message, ROLES};
-use crate::error::Cause;
-use crate::json::{Json, decode, decode_known};
-use crate::task::{Recording, repository_label};
-use crate::wire::text_of;
-use crate::{Shell, Trajectory, reasoning};
+use crate::task::{RunSink, repository_label};
+use crate::{Shell, Trajectory};
 
 const FORMATS: [&str; 2] = ["mini-swe-agent-1", "mini-swe-agent-1.1"];
 
@@ -33,7 +33,7 @@ pub(crate) fn recognises(document: &Json) -> bool {
     }
 }
 
-pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, Cause> {
+pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
     let (Log { instance_id, info }, list, path) = match format(document) {
         None => (Log::default(), document, ""),
         Some(format) if FORMATS.contains(&format) => {
@@ -41,30 +41,27 @@ pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, C
         }
         Some(format) => {
             let problem = format!("{format:?} is not supported; formats 1 and 1.1 are");
-            return Err(Cause::invalid("trajectory_format", problem));
+            return Err(Invalid::new("trajectory_format", problem));
         }
     };
-    let messages = decode_known(list, path, "role", &ROLES)?;
-    let messages = Vec::from_iter(messages.into_iter().map(|(index, message)| Message {
-        has_reasoning: reasoning::is_in(&list[index]),
-        ..message
-    }));
+    let messages: Vec<(usize, Message)> = decode_known(list, path, "role", &ROLES)?;
 
     let mut dialogue = Dialogue::new(Fence::of_run(&info.config, &messages)?);
     let count = messages.len();
-    for (index, message) in messages.into_iter().enumerate() {
-        dialogue.add(message, index + 1 == count);
+    for (number, (index, message)) in (1..).zip(messages) {
+        dialogue.add(message, reasoning::is_in(&list[index]), number == count);
     }
 
     let trajectory = Trajectory {
-        labels: repository_label(instance_id.as_deref().or(Some(file_stem))),
+        labels: repository_label(instance_id.as_deref().or(Some(runs.stem))),
         model: info.config.model.model_name,
         ended_at_limit: info.exit_status.is_some_and(|status| status.ends_with("Exceeded")),
         shell: shell(info.config.environment),
         turns: dialogue.finish(),
         ..Trajectory::default()
     };
-    Ok(vec![Recording { task: instance_id, trajectory }])
+    runs.add(instance_id, trajectory);
+    Ok(())
 }
 
 fn format<'a>(document: &'a Json) -> Option<&'a str> {

@@ -9,7 +9,7 @@ const TIMED_OUT: i32 = 124;
 const SUBMIT_MARKERS: [&str; 2] =
     ["COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_SWE_AGENT_FINAL_OUTPUT"];
 
-/// The result in a message, if it holds the raw output or follows a stock template.
+/// Returns the result in a message, if it holds the raw output or follows a stock template.
 pub(super) fn result(message: &str, extra: &Extra) -> Option<Observation> {
     let mut result = match &extra.raw_output {
         Some(output) => observation(output, extra.returncode),
@@ -21,7 +21,8 @@ pub(super) fn result(message: &str, extra: &Extra) -> Option<Observation> {
     Some(result)
 }
 
-/// The log keeps a submission without the marker line that announced it.
+/// Restores the output of a submission, which the log keeps without the marker line that announced
+/// it.
 pub(super) fn submission(call: &Call, submitted: &str) -> Option<Observation> {
     let marker = submit_marker(call.arguments_text())?;
     Some(observation(&format!("{marker}\n{submitted}"), Some(0)))

@@ -1,11 +1,11 @@
-//! The fields of a mini-swe-agent log that are read.
+//! Declares the fields of a mini-swe-agent log that are read.
 
 use std::collections::BTreeMap;
 
+use runahead_wire::message::{Text, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::message::{Text, Usage};
 use crate::timing::Seconds;
 
 #[derive(Default, Deserialize)]
@@ -45,7 +45,8 @@ pub(super) struct ModelConfig {
 #[serde(default)]
 pub(super) struct EnvironmentConfig {
     pub cwd: Option<String>,
-    /// Written in YAML, where `TQDM_DISABLE: 1` is a number.
+    /// The values may have any type, because in the YAML configuration `TQDM_DISABLE: 1` is a
+    /// number.
     pub env: BTreeMap<String, Value>,
     pub timeout: Option<Seconds>,
 }
@@ -56,8 +57,6 @@ pub(super) struct Message {
     #[serde(default)]
     pub content: Text,
     pub extra: Option<Extra>,
-    #[serde(skip)]
-    pub has_reasoning: bool,
 }
 
 pub(super) const ROLES: [&str; 5] = ["system", "user", "assistant", "tool", "exit"];

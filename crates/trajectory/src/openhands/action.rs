@@ -1,26 +1,28 @@
-//! The call that an action of the application stands for.
+//! Converts an action of the OpenHands application to the call that it stands for.
 
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::ToolCall;
 use serde_json::{Value, json};
 
 use crate::Call;
-use crate::error::Cause;
-use crate::json::Json;
-use crate::wire::ToolCall;
 
 const EDITOR: &str = "str_replace_editor";
 
-/// The model's own function call, or else the one that later versions make for this action.
-pub(super) fn call(event: &Json) -> Result<Option<Call>, Cause> {
+/// Returns the model's own function call, or else the one that later versions make for this action.
+pub(super) fn call(event: &Json) -> Result<Option<Call>, Invalid> {
     let metadata = &event["tool_call_metadata"];
     let made = metadata["model_response"]["choices"][0]["message"]["tool_calls"].items();
     if let Some(call) = made.iter().find(|call| call["id"] == metadata["tool_call_id"]) {
         return Ok(Some(ToolCall::read(call)?.to_call()));
     }
     let arguments = event["args"].or(event);
-    let later = as_function(event["action"].text(), arguments);
+    let equivalent = as_function(event["action"].text(), arguments);
     Ok(match metadata["function_name"].as_str() {
-        Some(name) => Some(Call::new(name, later.map_or_else(|| arguments.to_value(), |it| it.1))),
-        None => later.map(|(name, arguments)| Call::new(name, arguments)),
+        Some(name) => Some(Call::new(
+            name,
+            equivalent.map_or_else(|| arguments.to_value(), |(_, mapped)| mapped),
+        )),
+        None => equivalent.map(|(name, arguments)| Call::new(name, arguments)),
     })
 }
 

@@ -1,15 +1,17 @@
-//! The application's events: actions and observations. The resolver flattens their fields.
+//! Reads the events of the OpenHands application, which are actions and observations. The resolver
+//! flattens their fields.
 
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::{self, text_of};
+use runahead_wire::reasoning;
+
+use super::action;
 use super::output::Printed;
-use super::{Run, action};
-use crate::conversation::{Outcome, Time};
-use crate::error::Cause;
-use crate::json::Json;
-use crate::reasoning;
-use crate::timing::timestamp;
-use crate::wire::{self, text_of};
+use super::run::Run;
+use crate::conversation::Outcome;
+use crate::timing::{Time, timestamp};
 
-/// The observations that answer a call, in versions that do not say so.
+/// These observations answer a call, even in versions that do not say so.
 const RESULTS: [&str; 11] = [
     "browse",
     "delegate",
@@ -30,7 +32,7 @@ pub(super) fn recognises(event: &Json) -> bool {
         && ["args", "extras", "content", "thought"].iter().any(|key| event.has(key))
 }
 
-pub(super) fn add(run: &mut Run, event: &Json) -> Result<(), Cause> {
+pub(super) fn add(run: &mut Run, event: &Json) -> Result<(), Invalid> {
     let (at, arguments) = (timestamp(event), event["args"].or(event));
     match event["action"].text() {
         "" => add_observation(run, event, at),
@@ -53,9 +55,9 @@ pub(super) fn add(run: &mut Run, event: &Json) -> Result<(), Cause> {
     Ok(())
 }
 
-fn add_action(run: &mut Run, event: &Json, at: Time) -> Result<(), Cause> {
+fn add_action(run: &mut Run, event: &Json, at: Time) -> Result<(), Invalid> {
     let metadata = &event["tool_call_metadata"];
-    let Some(call) = action::call(event).map_err(|cause| cause.within("tool_call_metadata"))?
+    let Some(call) = action::call(event).map_err(|error| error.within("tool_call_metadata"))?
     else {
         return Ok(());
     };
@@ -63,15 +65,14 @@ fn add_action(run: &mut Run, event: &Json, at: Time) -> Result<(), Cause> {
     run.call_ids.extend(event["id"].name().zip(id.clone()));
 
     let (conversation, response) = (&mut run.conversation, &metadata["model_response"]);
-    let reply = wire::id(&response["id"]);
+    let reply = message::id(&response["id"]);
     // A reply's later actions are stamped when their turn to run comes, so only its first counts.
-    if !conversation.is_replying(reply) {
-        conversation.begin_reply(reply, at);
+    if conversation.begin_reply_if_new(reply, at) {
         let said = &response["choices"][0]["message"]["content"];
         conversation.say(&text_of(said.or(&event["args"].or(event)["thought"])), None);
         conversation.note_reasoning(reasoning::is_in(response));
-        conversation.count(wire::usage(&response["usage"]));
-        run.model = run.model.take().or_else(|| response["model"].name());
+        conversation.count(message::usage(&response["usage"]));
+        conversation.note_model(&response["model"]);
     } else if conversation.knows(id.as_deref()) {
         // An action is written again once the user has confirmed it.
         return Ok(());

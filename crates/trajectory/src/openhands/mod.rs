@@ -1,26 +1,22 @@
-//! OpenHands' events, of the application or of its SDK: bare, or a run's worth in each record.
+//! Reads the events of OpenHands' application or of its SDK. A record is one event, or holds a
+//! whole run's events.
 
 mod action;
 mod events;
 mod output;
+mod run;
 mod sdk;
 
-use std::collections::HashMap;
+use runahead_wire::json::{Invalid, Json};
 
 pub(crate) use self::output::Printed;
-use crate::conversation::{Conversation, Outcome, Time};
-use crate::error::Cause;
-use crate::formats::Stream;
-use crate::json::Json;
-use crate::message::Usage;
-use crate::task::{Recording, repository_label};
-use crate::{Remembers, Shell, Trajectory};
+pub(crate) use self::run::Run;
+use crate::stream::Stream;
+use crate::task::RunSink;
 
-/// Where evaluations, shared conversations and the server's API keep a run's events.
+/// Evaluations, shared conversations and the server's API keep a run's events under one of these
+/// keys.
 const EVENT_LISTS: [&str; 4] = ["history", "events", "trajectory", "items"];
-
-const LIMITS: [&str; 4] =
-    ["maximum iteration", "maximum budget", "stuck in a loop", "MaxIterations"];
 
 pub(crate) fn recognises(record: &Json) -> bool {
     is_event(record) || event_list(record).is_some()
@@ -36,98 +32,27 @@ fn event_list(record: &Json) -> Option<&'static str> {
     EVENT_LISTS.into_iter().find(|key| record[*key].items().iter().any(is_event))
 }
 
-#[derive(Default)]
-pub(crate) struct Runs {
-    recordings: Vec<Recording>,
-    /// The run of the events that stand outside any record.
-    bare: Run,
-}
-
-impl Stream for Runs {
-    fn add(&mut self, record: &Json) -> Result<(), Cause> {
-        let Some(key) = event_list(record) else { return self.bare.add(record) };
+/// `self` is the run of the events that stand outside any record.
+impl Stream for Run {
+    fn add(&mut self, record: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
+        let Some(key) = event_list(record) else { return add_event(self, record) };
         let mut run = Run::default();
-        record[key].each(key, |event| run.add(event))?;
-        self.recordings.push(run.finish(record));
+        record[key].each(key, |event| add_event(&mut run, event))?;
+        run.end(record, runs);
         Ok(())
     }
 
-    fn take_whole(&mut self) -> Vec<Recording> {
-        std::mem::take(&mut self.recordings)
-    }
-
-    fn finish(self: Box<Self>) -> Vec<Recording> {
-        vec![self.bare.finish(&Json::Null)]
+    fn finish(self: Box<Self>, runs: &mut RunSink) {
+        self.end(&Json::Null, runs);
     }
 }
 
-#[derive(Default)]
-struct Run {
-    conversation: Conversation,
-    model: Option<String>,
-    directory: Option<String>,
-    /// A command may have left the starting directory.
-    has_moved: bool,
-    reached_limit: bool,
-    /// The id of each action's call, by the id of its event.
-    call_ids: HashMap<String, String>,
-    /// The SDK's running total of tokens, and the part of it that is the next reply's.
-    total_usage: Usage,
-    next_usage: Usage,
-}
-
-impl Run {
-    fn add(&mut self, event: &Json) -> Result<(), Cause> {
-        if event.is_list() {
-            event.each("", |event| self.add(event))
-        } else if event.has("kind") && !events::recognises(event) {
-            sdk::add(self, event)
-        } else {
-            events::add(self, event)
-        }
-    }
-
-    /// `directory` is where the shell was after the call.
-    fn answer(&mut self, id: Option<&str>, at: Time, outcome: Outcome, directory: Option<&str>) {
-        self.conversation.answer(id, at, |call| {
-            let command = call.arguments()["command"].as_str().unwrap_or_default();
-            self.has_moved |= command.contains("cd ");
-            if self.directory.is_none() && !self.has_moved {
-                self.directory = directory.map(str::to_owned);
-            }
-            outcome
-        });
-    }
-
-    fn note_error(&mut self, error: &str) {
-        self.reached_limit |= LIMITS.iter().any(|limit| error.contains(limit));
-    }
-
-    /// `record` is the evaluation's or the resolver's report on the run.
-    fn finish(mut self, record: &Json) -> Recording {
-        self.note_error(record["error"].text());
-        let issue = ["owner", "repo", "number"].map(|key| record["issue"][key].name());
-        let task = match issue {
-            [Some(owner), Some(name), Some(number)] => Some(format!("{owner}__{name}-{number}")),
-            _ => record["instance_id"].name(),
-        };
-        let (metadata, report) =
-            (&record["metadata"], record["report"].or(&record["test_result"]["report"]));
-        let configured =
-            metadata["llm_config"].or(&metadata["llm"])["model"].or(&metadata["model_name"]);
-        let trajectory = Trajectory {
-            model: self.model.or_else(|| configured.name()),
-            labels: repository_label(task.as_deref()),
-            success: report["resolved"].or(&record["resolved"]).or(&record["success"]).as_bool(),
-            ended_at_limit: self.reached_limit,
-            shell: Shell {
-                directory: self.directory,
-                remembers: Remembers::Session,
-                ..Shell::default()
-            },
-            turns: self.conversation.finish(),
-            ..Trajectory::default()
-        };
-        Recording { task, trajectory }
+fn add_event(run: &mut Run, event: &Json) -> Result<(), Invalid> {
+    if event.is_list() {
+        event.each("", |event| add_event(run, event))
+    } else if event.has("kind") && !events::recognises(event) {
+        sdk::add(run, event)
+    } else {
+        events::add(run, event)
     }
 }

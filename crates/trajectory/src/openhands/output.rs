@@ -3,7 +3,7 @@
 pub(crate) struct Printed<'a> {
     pub output: &'a str,
     pub exit_code: Option<i32>,
-    /// Where the shell was after the command.
+    /// The shell's directory after the command.
     pub directory: Option<&'a str>,
 }
 
@@ -38,7 +38,8 @@ impl<'a> Printed<'a> {
     }
 }
 
-/// The directory in `user@host:/directory $ `, with which early versions end an output.
+/// Returns the directory in `user@host:/directory $ `, the prompt with which early versions end an
+/// output.
 fn prompt(line: &str) -> Option<&str> {
     let (who, directory) =
         line.strip_suffix(" # ").or(line.strip_suffix(" $ "))?.split_once(':')?;

@@ -1,20 +1,20 @@
-//! The events of OpenHands' software-agent-sdk, each named by its `kind`.
+//! Reads the events of OpenHands' software-agent-sdk, each of which is named by its `kind`.
 
-use super::Run;
-use crate::conversation::{Outcome, Time};
-use crate::error::Cause;
-use crate::json::Json;
-use crate::message::Usage;
-use crate::timing::timestamp;
-use crate::wire::{self, ToolCall, text_of};
-use crate::{Call, reasoning};
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::{self, ToolCall, Usage, text_of};
+use runahead_wire::reasoning;
+
+use super::run::Run;
+use crate::Call;
+use crate::conversation::Outcome;
+use crate::timing::{Time, timestamp};
 
 pub(super) fn recognises(event: &Json) -> bool {
     event["kind"].text().ends_with("Event") && event.has("source")
 }
 
-pub(super) fn add(run: &mut Run, event: &Json) -> Result<(), Cause> {
-    let (at, id) = (timestamp(event), wire::id(&event["tool_call_id"]));
+pub(super) fn add(run: &mut Run, event: &Json) -> Result<(), Invalid> {
+    let (at, id) = (timestamp(event), message::id(&event["tool_call_id"]));
     match event["kind"].text() {
         "SystemPromptEvent" => run.conversation.context(&text_of(&event["system_prompt"]), at),
         "Condensation" => run.conversation.context(event["summary"].text(), at),
@@ -60,34 +60,34 @@ pub(super) fn add(run: &mut Run, event: &Json) -> Result<(), Cause> {
 }
 
 fn reply(run: &mut Run, event: &Json, text: &str, at: Time) {
-    let id = wire::id(&event["llm_response_id"]);
-    if !run.conversation.is_replying(id) {
-        run.conversation.begin_reply(id, at);
+    let id = message::id(&event["llm_response_id"]);
+    if run.conversation.begin_reply_if_new(id, at) {
         run.conversation.count(std::mem::take(&mut run.next_usage));
     }
     run.conversation.say(text, None);
     run.conversation.note_reasoning(reasoning::is_in(event));
 }
 
-fn call(event: &Json) -> Result<Call, Cause> {
+fn call(event: &Json) -> Result<Call, Invalid> {
     if event["tool_call"].is_object() {
         let call =
-            ToolCall::read(&event["tool_call"]).map_err(|cause| cause.within("tool_call"))?;
+            ToolCall::read(&event["tool_call"]).map_err(|error| error.within("tool_call"))?;
         return Ok(call.to_call());
     }
     let name =
-        event["tool_name"].as_str().ok_or_else(|| Cause::invalid("tool_name", "expected text"))?;
+        event["tool_name"].as_str().ok_or_else(|| Invalid::new("tool_name", "expected text"))?;
     let fields =
         event["action"].fields().iter().filter(|(key, value)| key != "kind" && !value.is_null());
     Ok(Call::new(name, fields.map(|(key, value)| (&**key, value.to_value())).collect()))
 }
 
-/// The totals are updated just before the reply that they include.
+/// Derives the next reply's tokens from the running totals, which are updated just before the reply
+/// that they include.
 fn add_stats(run: &mut Run, models: &Json) {
     let metrics = models["agent"].or(&models["default"]);
-    run.model = run.model.take().or_else(|| metrics["model_name"].name());
+    run.conversation.note_model(&metrics["model_name"]);
     let tokens = &metrics["accumulated_token_usage"];
-    let total = wire::usage(tokens);
+    let total = message::usage(tokens);
     let before = std::mem::replace(&mut run.total_usage, total);
     let added = |now: Option<u64>, before: Option<u64>| now?.checked_sub(before.unwrap_or(0));
     let prompt_tokens = added(total.prompt_tokens, before.prompt_tokens);

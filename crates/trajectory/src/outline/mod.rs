@@ -1,7 +1,7 @@
-//! Where the records of a large log lie, so that they can be read one at a time.
+//! Finds where the records of a large log lie, so that they can be read one at a time.
 //!
-//! Only a sound log of several records has an outline. Any other is read whole, which also finds
-//! the words for what is wrong with it.
+//! Only a well-formed log of several records has an outline. Any other is read whole, which also
+//! gives a precise error.
 
 mod scanner;
 
@@ -9,30 +9,30 @@ use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
+use runahead_wire::json::Json;
+
 use self::scanner::{Scanner, irregular};
 use crate::error::Cause;
-use crate::json::Json;
+use crate::tau2::Visit;
 use crate::{load, tau2};
 
-pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Json) -> Result<(), Cause>;
-
-/// The name of the list that a log is as a whole, in JSON or in JSONL.
+/// This name stands for the top-level list of a log, in JSON or in JSONL.
 pub(crate) const RECORDS: &str = "";
 
 pub(crate) struct Outline<'a> {
     path: &'a Path,
-    /// For τ²-bench results: the document, with its lists empty.
+    /// For τ²-bench results, this is the document with its lists emptied.
     pub(crate) head: Option<String>,
     pieces: Vec<Piece>,
 }
 
 struct Piece {
     list: &'static str,
-    place: Place,
+    location: Location,
     bytes: Range<u64>,
 }
 
-enum Place {
+enum Location {
     Line(usize),
     Index(usize),
 }
@@ -44,19 +44,20 @@ impl<'a> Outline<'a> {
         Some(outline)
     }
 
-    /// Visits the items of one list, and adds an item's place to its error.
+    /// Visits the items of one list, and adds an item's location to its error.
     pub(crate) fn each(&self, list: &str, visit: Visit<'_>) -> Result<(), Cause> {
         let (mut source, mut offset) = (BufReader::new(load::open(self.path)?), 0);
         let mut text = String::new();
-        for Piece { place, bytes, .. } in self.pieces.iter().filter(|piece| piece.list == list) {
+        for Piece { location, bytes, .. } in self.pieces.iter().filter(|piece| piece.list == list) {
             io::copy(&mut source.by_ref().take(bytes.start - offset), &mut io::sink())?;
             text.clear();
             source.by_ref().take(bytes.end - bytes.start).read_to_string(&mut text)?;
             offset = bytes.end;
-            let visited = Json::parse(&text).map_err(Cause::of_line).and_then(|it| visit(&it));
-            visited.map_err(|cause| match place {
-                Place::Line(number) => Cause::InLine(*number, Box::new(cause)),
-                Place::Index(index) => cause.within(&format!("{list}[{index}]")),
+            let visited =
+                Json::parse(&text).map_err(Cause::of_line).and_then(|item| Ok(visit(&item)?));
+            visited.map_err(|cause| match location {
+                Location::Line(number) => Cause::InLine(*number, Box::new(cause)),
+                Location::Index(index) => cause.within(&format!("{list}[{index}]")),
             })?;
         }
         Ok(())
@@ -74,27 +75,27 @@ impl<'a> Outline<'a> {
             None if has_runs => Ok(()),
             Some(_) if is_one_line => {
                 self.head = None;
-                self.pieces = vec![Piece { list: RECORDS, place: Place::Line(line), bytes }];
+                self.pieces = vec![Piece { list: RECORDS, location: Location::Line(line), bytes }];
                 self.scan_lines(scanner, line)
             }
             _ => Err(irregular()),
         }
     }
 
-    /// Returns whether its items can be told apart from the list. Messages cannot.
+    /// Scans a list, and returns whether its items can be read one by one. Messages cannot.
     fn scan_list(&mut self, scanner: &mut Scanner, list: &'static str) -> io::Result<bool> {
         let (mut index, mut has_messages) = (0, false);
         scanner.members(b'[', b']', |scanner| {
             let (text, bytes) = scanner.value()?;
             has_messages |= index == 0 && Json::parse(text)?.has("role");
-            self.pieces.push(Piece { list, place: Place::Index(index), bytes });
+            self.pieces.push(Piece { list, location: Location::Index(index), bytes });
             index += 1;
             Ok(())
         })?;
         Ok(!has_messages)
     }
 
-    /// Returns whether they are those of τ²-bench results.
+    /// Scans an object's fields, and returns whether they are those of τ²-bench results.
     fn scan_fields(&mut self, scanner: &mut Scanner) -> io::Result<bool> {
         let (mut fields, mut has_runs) = (Vec::new(), false);
         scanner.members(b'{', b'}', |scanner| {
@@ -104,10 +105,11 @@ impl<'a> Outline<'a> {
             let is_list = scanner.peek()? == Some(b'[');
             let value = match tau2::LISTS.into_iter().find(|list| is_list && *list == name) {
                 Some(list) => self.scan_list(scanner, list).map(|_| "[]")?,
-                // Such as one long run's steps, which need not be in memory to be passed.
-                None if is_list => {
-                    scanner.members(b'[', b']', |it| it.value().map(drop)).map(|()| "[]")?
-                }
+                // Another list, such as one long run's steps, is skipped item by item so that it
+                // need not be in memory.
+                None if is_list => scanner
+                    .members(b'[', b']', |scanner| scanner.value().map(drop))
+                    .map(|()| "[]")?,
                 None => scanner.value()?.0,
             };
             fields.push(format!("{key}:{value}"));
@@ -124,7 +126,7 @@ impl<'a> Outline<'a> {
             if !matches!(first, b'{' | b'[') || line == last_line || line != scanner.line() {
                 return Err(irregular());
             }
-            self.pieces.push(Piece { list: RECORDS, place: Place::Line(line), bytes });
+            self.pieces.push(Piece { list: RECORDS, location: Location::Line(line), bytes });
             last_line = line;
         }
         Ok(())

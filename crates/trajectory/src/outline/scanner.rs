@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 
 use crate::error::MAX_BYTES;
 
-/// The least that is read at a time.
+/// At least this much is read at a time.
 const CHUNK: usize = 1 << 20;
 
-/// White space up to this long is sure to be passed.
+/// White space of up to this many bytes can always be skipped.
 const LONGEST_GAP: usize = 4096;
 
 pub(super) fn irregular() -> io::Error {
@@ -52,7 +52,7 @@ impl Scanner {
         }
     }
 
-    /// The same, past a byte order mark too.
+    /// Works like [`Self::peek`], and passes a byte order mark too.
     pub(super) fn skip_marks(&mut self) -> io::Result<Option<u8>> {
         const MARK: &[u8] = "\u{feff}".as_bytes();
         self.peek()?;
@@ -84,10 +84,11 @@ impl Scanner {
         self.expect(close)
     }
 
-    /// Passes one value, and gives its text and its place in the stream.
+    /// Passes one value, and returns its text and its byte range in the stream.
     pub(super) fn value(&mut self) -> io::Result<(&str, Range<u64>)> {
         self.peek()?;
-        // Whether it is damaged or only not all here yet shows when nothing more is to come.
+        // Only the end of the stream shows whether a value is damaged or has not been read
+        // completely.
         let length = loop {
             let mut values = serde_json::Deserializer::from_slice(self.rest()).into_iter();
             let is_whole = matches!(values.next(), Some(Ok(IgnoredAny)));
@@ -113,7 +114,8 @@ impl Scanner {
         self.offset += count as u64;
     }
 
-    /// At least doubles what is left, so that a long value is not scanned again and again.
+    /// Reads more, at least doubling the unread bytes, so that a long value is not scanned again
+    /// and again.
     fn fill(&mut self) -> io::Result<()> {
         self.buffer.drain(..std::mem::take(&mut self.passed));
         let wanted = self.buffer.len().max(CHUNK);

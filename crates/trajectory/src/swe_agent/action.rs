@@ -1,12 +1,12 @@
-//! The call that a SWE-agent action stands for. Every action is a command line.
+//! Converts a SWE-agent action, which is always a command line, to the call that it stands for.
 
 use std::collections::HashMap;
 
+use runahead_wire::json::Json;
+use runahead_wire::message::ToolCall;
 use serde_json::{Value, json};
 
 use crate::Call;
-use crate::json::Json;
-use crate::wire::ToolCall;
 
 const EDITOR: &str = "str_replace_editor";
 
@@ -37,10 +37,8 @@ pub(super) struct NativeCalls<'a>(HashMap<&'a str, ToolCall<'a>>);
 impl<'a> NativeCalls<'a> {
     pub(super) fn of(history: &[&'a Json<'a>]) -> Self {
         let native = |message: &&'a Json<'a>| {
-            Some((
-                message["action"].as_str()?.trim(),
-                ToolCall::read(&message["tool_calls"][0]).ok()?,
-            ))
+            let action = message["action"].as_str()?.trim();
+            Some((action, ToolCall::read(&message["tool_calls"][0]).ok()?))
         };
         Self(history.iter().filter_map(native).collect())
     }
@@ -58,7 +56,7 @@ impl<'a> NativeCalls<'a> {
     }
 }
 
-/// `str_replace_editor COMMAND PATH [--NAME VALUE]…`, and nothing after it.
+/// Parses `str_replace_editor COMMAND PATH [--NAME VALUE]…`, and fails if anything follows it.
 fn editor_arguments(action: &str) -> Option<Value> {
     let mut words = shlex::split(action)?.into_iter().skip(1);
     let mut arguments = json!({ "command": words.next()?, "path": words.next()? });

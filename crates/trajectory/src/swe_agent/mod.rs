@@ -1,16 +1,17 @@
-//! SWE-agent's `.traj` files, from before and after version 1.
+//! Reads SWE-agent's `.traj` files, from before and after version 1.
 
 mod action;
 
+use runahead_wire::json::{Invalid, Json};
+use runahead_wire::message::text_of;
+use runahead_wire::reasoning;
+
 use self::action::NativeCalls;
 use crate::conversation::{Conversation, Outcome};
-use crate::error::Cause;
-use crate::json::Json;
 use crate::messages::without_template;
-use crate::task::{Recording, repository_label};
+use crate::task::{RunSink, repository_label};
 use crate::timing::duration;
-use crate::wire::text_of;
-use crate::{Remembers, Shell, Trajectory, reasoning};
+use crate::{Remembers, Shell, Trajectory};
 
 const LIMITS: [&str; 5] = [
     "exit_cost",
@@ -28,7 +29,7 @@ pub(crate) fn recognises(document: &Json) -> bool {
         || (document["trajectory"].is_list() && document.has("environment"))
 }
 
-pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, Cause> {
+pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
     let history = document["history"].items().iter();
     let history: Vec<_> = history.filter(|message| !message["is_demo"].is_true()).collect();
     let opening = history.iter().position(|message| message["role"].text() == "assistant");
@@ -50,11 +51,11 @@ pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, C
             return Ok(());
         }
         let action =
-            step["action"].as_str().ok_or_else(|| Cause::invalid("action", "expected text"))?;
+            step["action"].as_str().ok_or_else(|| Invalid::new("action", "expected text"))?;
         if add_reply(&mut conversation, step, action, &native) {
             // Reasoning may be only in the history, whose replies are in the order of the steps.
             let mut rest = replies.clone();
-            if let Some(reply) = rest.find(|it| it["action"].text().trim() == action.trim()) {
+            if let Some(reply) = rest.find(|reply| reply["action"].text().trim() == action.trim()) {
                 conversation.note_reasoning(reasoning::is_in(reply));
                 replies = rest;
             }
@@ -71,19 +72,20 @@ pub(crate) fn read(document: &Json, file_stem: &str) -> Result<Vec<Recording>, C
     let config = document["replay_config"].unquoted();
     let task = config["problem_statement"]["id"].name();
     let status = document["info"]["exit_status"].text();
+    conversation.note_model(&config["agent"]["model"]["name"]);
     let trajectory = Trajectory {
-        model: config["agent"]["model"]["name"].name(),
-        labels: repository_label(task.as_deref().or(Some(file_stem))),
+        labels: repository_label(task.as_deref().or(Some(runs.stem))),
         success: document["info"]["resolved"].as_bool(),
         ended_at_limit: LIMITS.iter().any(|limit| status.contains(limit)),
         shell: shell(&config, prompts, &document["trajectory"][0]),
-        turns: conversation.finish(),
-        ..Trajectory::default()
+        ..conversation.finish(Remembers::Session)
     };
-    Ok(vec![Recording { task, trajectory }])
+    runs.add(task, trajectory);
+    Ok(())
 }
 
-/// Whether the reply made a call. One that could not be parsed has an empty action.
+/// Adds a reply, and returns whether it made a call. A reply that could not be parsed has an empty
+/// action.
 fn add_reply(
     conversation: &mut Conversation,
     step: &Json,
@@ -106,7 +108,7 @@ fn add_reply(
     !action.is_empty()
 }
 
-/// A demonstration has the history alone.
+/// Reads a run from its history, which is all that a demonstration has.
 fn add_history(conversation: &mut Conversation, dialogue: &[&Json], native: &NativeCalls) {
     for message in dialogue {
         match message["role"].text() {
@@ -121,11 +123,10 @@ fn add_history(conversation: &mut Conversation, dialogue: &[&Json], native: &Nat
 }
 
 fn shell(config: &Json, prompts: &[&Json], first_step: &Json) -> Shell {
+    let last_prompt = prompts.iter().rfind(|prompt| prompt["role"].text() == "user");
+    let text = last_prompt.map(|prompt| text_of(&prompt["content"])).unwrap_or_default();
     let prompted =
-        prompts.iter().rfind(|prompt| prompt["role"].text() == "user").and_then(|prompt| {
-            let text = text_of(&prompt["content"]);
-            Some(text.rsplit_once("(Current directory: ")?.1.split_once(")\n")?.0.to_owned())
-        });
+        text.rsplit_once("(Current directory: ").and_then(|(_, rest)| rest.split_once(")\n"));
     // Since version 1, a step's state is the one after its command.
     let stayed = !first_step["action"].text().contains("cd ");
     let stated = first_step["state"].unquoted()["working_dir"].name().filter(|_| stayed);
@@ -134,7 +135,7 @@ fn shell(config: &Json, prompts: &[&Json], first_step: &Json) -> Shell {
     let tools = &config["agent"]["tools"];
     let variables = tools["env_variables"].fields().iter();
     Shell {
-        directory: prompted.or(stated).or(configured),
+        directory: prompted.map(|(directory, _)| directory.to_owned()).or(stated).or(configured),
         variables: variables
             .filter_map(|(name, value)| Some((name.to_string(), value.name()?)))
             .collect(),

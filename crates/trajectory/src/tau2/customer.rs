@@ -1,4 +1,5 @@
-//! Which customer a task is about. Tasks of one customer share ids, so folds must not split them.
+//! Finds the customer that a task is about. Tasks of one customer share ids, so folds must not
+//! split them.
 
 use std::sync::LazyLock;
 
@@ -30,7 +31,8 @@ pub(super) fn named_by_calls(run: &Trajectory) -> Option<String> {
     run.turns.iter().flat_map(|turn| &turn.actions).find_map(named_by_action).map(str::to_owned)
 }
 
-/// A failed call may hold an id that the model made up.
+/// Returns the customer that a successful call names. A failed call may hold an id that the model
+/// made up.
 fn named_by_action(action: &Action) -> Option<&str> {
     let result = action.result.as_ref().filter(|result| result.exit_code.is_none())?;
     match action.call.name() {

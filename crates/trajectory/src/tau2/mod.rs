@@ -1,20 +1,20 @@
-//! τ²-bench results: one file holds the tasks and many simulations of them.
+//! Reads τ²-bench results, in which one file holds the tasks and many simulations of them.
 
 mod customer;
 
 use std::collections::HashMap;
 
+use runahead_wire::json::{Invalid, Json, decode, decode_known};
+use runahead_wire::message::{Role, Text, Usage};
+use runahead_wire::reasoning;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use crate::error::Cause;
-use crate::json::{Json, decode, decode_known};
-use crate::message::{Text, Usage, harness_turn, system_turn};
-use crate::outline::Visit;
-use crate::task::Recording;
+use crate::task::RunSink;
 use crate::timing::{IsoTime, estimate_missing, gap};
-use crate::{Action, Call, Observation, Speaker, Trajectory, Turn, reasoning};
+use crate::trajectory::{harness_turn, system_turn};
+use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
 
 /// τ²-bench's own threshold for a success.
 pub(crate) const FULL_REWARD: f64 = 1.0 - 1e-6;
@@ -65,10 +65,10 @@ struct Task {
     evaluation_criteria: Value,
 }
 
-/// What is kept of a task for its runs.
-struct Start {
+/// The parts of a task that its runs need.
+struct TaskSummary {
     ticket: Option<String>,
-    /// As JSON text, which takes a tenth of the memory.
+    /// The state is kept as JSON text, which takes a tenth of the memory.
     initial_state: String,
     customer: Option<String>,
 }
@@ -101,15 +101,6 @@ struct Message {
     has_reasoning: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Role {
-    System,
-    Assistant,
-    User,
-    Tool,
-}
-
 #[derive(Deserialize)]
 struct ToolCall {
     id: Option<String>,
@@ -121,28 +112,27 @@ pub(crate) fn recognises(document: &Json) -> bool {
     document.has(SIMULATIONS)
 }
 
-pub(crate) fn read(document: &Json, _file_stem: &str) -> Result<Vec<Recording>, Cause> {
-    let mut runs = Vec::new();
-    read_lists(document, &|list, visit| document[list].each(list, visit), |run| runs.push(run))?;
-    Ok(runs)
+pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
+    read_lists(document, |list, visit| document[list].each(list, visit), runs)
 }
 
-/// Visits the items of one of the [`LISTS`].
-type Each<'a> = &'a dyn Fn(&str, Visit<'_>) -> Result<(), Cause>;
+/// A function that is called with each item of a list.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&Json) -> Result<(), Invalid>;
 
-/// Holds one simulation at a time. `head` is the document, whose lists may have been emptied.
-pub(crate) fn read_lists(
+/// Reads the results while holding one simulation at a time. `head` is the document, whose lists
+/// may have been emptied, and `each` visits the items of one of the [`LISTS`].
+pub(crate) fn read_lists<E: From<Invalid>>(
     head: &Json,
-    each: Each<'_>,
-    mut add: impl FnMut(Recording),
-) -> Result<(), Cause> {
+    each: impl Fn(&str, Visit<'_>) -> Result<(), E>,
+    runs: &mut RunSink,
+) -> Result<(), E> {
     let Results { info, .. } = decode(head)?;
     let mut tasks = HashMap::new();
     each(TASKS, &mut |task| {
         let task: Task = decode(task)?;
         let (customer, initial_state) =
             (customer::named_by_task(&task), task.initial_state.to_string());
-        tasks.insert(task.id, Start { ticket: task.ticket, initial_state, customer });
+        tasks.insert(task.id, TaskSummary { ticket: task.ticket, initial_state, customer });
         Ok(())
     })?;
     // All runs of a task get the same customer, even one that only a later run names.
@@ -158,23 +148,23 @@ pub(crate) fn read_lists(
     }
     each(SIMULATIONS, &mut |simulation| {
         let trajectory = read_simulation(simulation, &tasks, &info)?;
-        add(Recording { task: Some(trajectory.task.clone()), trajectory });
+        runs.add(Some(trajectory.task.clone()), trajectory);
         Ok(())
     })
 }
 
 fn read_simulation(
     record: &Json,
-    tasks: &HashMap<String, Start>,
+    tasks: &HashMap<String, TaskSummary>,
     info: &Info,
-) -> Result<Trajectory, Cause> {
+) -> Result<Trajectory, Invalid> {
     let simulation: Simulation = decode(record)?;
     let messages: Vec<(_, Message)> =
         decode_known(&record["messages"], "messages", "role", &ROLES)?;
     let task = tasks.get(&simulation.task_id).ok_or_else(|| {
-        Cause::invalid("task_id", format!("no task has the id {:?}", simulation.task_id))
+        Invalid::new("task_id", format!("no task has the id {:?}", simulation.task_id))
     })?;
-    let initial_state: Value = serde_json::from_str(&task.initial_state)?;
+    let initial_state: Value = serde_json::from_str(&task.initial_state).unwrap_or_default();
     let domain = &info.environment_info.domain_name;
     let solo = info.agent_info.implementation.contains("solo");
     let given = given_messages(&initial_state, messages.first().map(|(_, first)| first), solo);
@@ -182,17 +172,17 @@ fn read_simulation(
     let mut dialogue = Dialogue {
         turns: task.ticket.iter().filter(|_| solo).cloned().map(harness_turn).collect(),
         call_ids: Vec::new(),
-        clock: simulation.start_time.map(|time| time.0),
+        clock: simulation.start_time.map(|time| time.seconds),
     };
     for (position, (index, mut message)) in messages.into_iter().enumerate() {
         message.has_reasoning =
             message.role == Role::Assistant && reasoning::is_in(&record["messages"][index]);
         if position < given {
-            dialogue.add_given(message);
-        } else {
-            let invalid = |problem| Cause::invalid(format!("messages[{index}]"), problem);
-            dialogue.add(message).map_err(invalid)?;
+            message.role = Role::System;
         }
+        dialogue
+            .add(message)
+            .map_err(|problem| Invalid::new(format!("messages[{index}]"), problem))?;
     }
     estimate_missing(&mut dialogue.turns);
 
@@ -202,7 +192,7 @@ fn read_simulation(
         trial: simulation.trial,
         model: info.agent_info.llm.clone(),
         domain: Some(if solo { format!("{domain}-solo") } else { domain.clone() }),
-        labels: task.customer.iter().map(|it| ("customer".into(), it.clone())).collect(),
+        labels: task.customer.iter().map(|id| ("customer".into(), id.clone())).collect(),
         success: simulation.reward_info.and_then(|info| info.reward).map(|r| r >= FULL_REWARD),
         ended_at_limit: matches!(reason, Some("max_steps" | "too_many_errors")),
         setup: json!({ "domain": domain, "solo": solo, "initial_state": initial_state }),
@@ -211,7 +201,7 @@ fn read_simulation(
     })
 }
 
-/// How many opening messages no model wrote: the task's own history, or else the greeting.
+/// Returns how many opening messages no model wrote: the task's own history, or else the greeting.
 fn given_messages(initial_state: &Value, first: Option<&Message>, solo: bool) -> usize {
     let is_greeting = |first: &Message| first.role == Role::Assistant && first.tool_calls.is_none();
     match initial_state["message_history"].as_array() {
@@ -229,17 +219,12 @@ struct Dialogue {
 }
 
 impl Dialogue {
-    fn add_given(&mut self, message: Message) {
-        self.clock = message.timestamp.map(|time| time.0);
-        self.turns.push(system_turn(message.content.0));
-    }
-
     fn add(&mut self, message: Message) -> Result<(), String> {
-        let now = message.timestamp.map(|time| time.0);
+        let now = message.timestamp.map(|time| time.seconds);
         let seconds = gap(self.clock, now);
         self.clock = now;
         match message.role {
-            Role::System => self.add_given(message),
+            Role::System => self.turns.push(system_turn(message.content.0)),
             Role::Assistant => self.add_turn(Speaker::Actor, message, seconds),
             Role::User => self.add_turn(Speaker::User, message, seconds),
             Role::Tool => self.add_result(message, seconds)?,

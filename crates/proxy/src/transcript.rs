@@ -1,0 +1,148 @@
+//! Records one conversation's turns, events and costs.
+
+use std::time::Duration;
+
+use runahead_analysis::{Ending, Identity, Measures, Note, Record, SerialTurn};
+use runahead_engine::{Event, Settings, Timed};
+use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
+
+use crate::exchange::Outcome;
+use crate::request::Request;
+use crate::store::{RunStore, Totals};
+use crate::training::weight;
+
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+
+/// Shorter keys are not hidden. Local servers take keys such as `x`, which are no secret and occur
+/// in every text.
+const MIN_KEY_BYTES: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Transcript {
+    pub(crate) run: Trajectory,
+    pub(crate) totals: Totals,
+    /// The sum of the turns' [`weight`].
+    pub(crate) weight: usize,
+    /// The engine's events. They are not kept if the proxy has no run folder.
+    events: Option<Vec<Timed>>,
+    /// The time at which the client was last answered.
+    answered: Option<Duration>,
+    keys: Vec<String>,
+}
+
+impl Transcript {
+    /// Starts a transcript with the `turns` of the conversation's first request.
+    pub(crate) fn new(request: &Request, turns: Vec<Turn>, is_stored: bool) -> Self {
+        let values = KEY_HEADERS.iter().flat_map(|&name| request.headers.get_all(name));
+        let keys = values.filter_map(|value| value.to_str().ok()?.split(' ').next_back());
+        let keys = Vec::from_iter(keys.filter(|key| key.len() >= MIN_KEY_BYTES).map(String::from));
+        let task =
+            turns.iter().find(|turn| turn.speaker == Speaker::User).map_or("", |turn| &turn.text);
+        let task = hidden(&keys, task).chars().take(200).collect();
+        Self {
+            weight: turns.iter().map(weight).sum(),
+            run: Trajectory {
+                task,
+                model: request.body.model.clone(),
+                turns,
+                ..Trajectory::default()
+            },
+            events: is_stored.then(Vec::new),
+            keys,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn log(&mut self, event: Event, now: Duration) {
+        if let Some(events) = &mut self.events {
+            events.push(Timed { at: now.as_secs_f64(), event });
+        }
+    }
+
+    pub(crate) fn add(&mut self, turn: Turn) {
+        self.weight += weight(&turn);
+        self.run.turns.push(turn);
+    }
+
+    /// Counts an answer that the client got. `saved` is absent if it was not requested early.
+    pub(crate) fn note_answer(
+        &mut self,
+        outcome: &Outcome,
+        saved: Option<Duration>,
+        now: Duration,
+    ) {
+        let Totals { served_early, seconds_saved, tokens, .. } = &mut self.totals;
+        tokens.turns += outcome.tokens;
+        if let Some(saved) = saved {
+            *served_early += 1;
+            *seconds_saved += saved.as_secs_f64();
+            tokens.lookahead_used += outcome.tokens;
+            tokens.lookahead_wasted = tokens.lookahead_wasted.saturating_sub(outcome.tokens);
+        }
+        self.answered = Some(now);
+    }
+
+    pub(crate) fn since_answer(&self, now: Duration) -> Option<Duration> {
+        self.answered.map(|answered| now.saturating_sub(answered))
+    }
+
+    /// Writes the conversation to the run folder, unless it was never answered.
+    pub(crate) fn store(self, store: &mut RunStore, settings: &Settings) {
+        let Self {
+            mut run, totals, events: Some(mut events), answered: Some(answered), keys, ..
+        } = self
+        else {
+            return;
+        };
+        hide_keys(&keys, &mut run, &mut events);
+        let turns = Vec::from_iter(run.turns.iter().map(SerialTurn::from));
+        let measures = Measures {
+            serial_seconds: answered.as_secs_f64() + totals.seconds_saved,
+            speculative_seconds: answered.as_secs_f64(),
+            tool_seconds: turns.iter().flat_map(|turn| &turn.tool_seconds).sum(),
+            serial_tokens: totals.tokens.turns,
+            speculative_tokens: totals.tokens.total(),
+            ..Measures::of_lookahead(&run.turns, settings)
+        };
+        let ending = Ending {
+            status: "closed".into(),
+            status_detail: "a proxy cannot tell how a task ended".into(),
+            tokens: totals.tokens,
+        };
+        let identity = Box::new(Identity {
+            source: "proxy".into(),
+            task: run.task.clone(),
+            model: run.model.clone(),
+            ending: Some(ending),
+            ..Identity::default()
+        });
+        let notes = [Note::Serial { turns }, Note::End { identity, measures }].map(Record::Note);
+        store.store(&run, events.into_iter().map(Record::Engine).chain(notes));
+    }
+}
+
+fn hidden(keys: &[String], text: &str) -> String {
+    keys.iter().fold(text.into(), |text, key| text.replace(key, "[hidden]"))
+}
+
+/// Hides the request's keys, because an agent that prints its environment puts its key into the
+/// conversation.
+fn hide_keys(keys: &[String], run: &mut Trajectory, events: &mut [Timed]) {
+    let hide_in = |call: &mut Call| {
+        *call = Call::parse(call.name(), &hidden(keys, call.arguments_text()));
+    };
+    for turn in &mut run.turns {
+        turn.text = hidden(keys, &turn.text);
+        for action in &mut turn.actions {
+            hide_in(&mut action.call);
+            if let Some(result) = &mut action.result {
+                result.content = hidden(keys, &result.content).into();
+            }
+        }
+    }
+    for timed in events {
+        if let Event::Serve { call, .. } = &mut timed.event {
+            hide_in(call);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Implements OpenAI's Responses API, used without state on the server.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::partial::{Activity, Parse, PartialAnswer, PartialCall};
+use crate::prompt::{is_blank, or_placeholder, prose, saved, with_reasoning};
+use crate::value::{has_content, list, text};
+use crate::{Failure, Message, Mode, Model, Prompt, Stop, Tool, Usage};
+
+pub(crate) const NAME: &str = "responses";
+
+pub(crate) fn request(model: &Model<'_>, prompt: &Prompt<'_>) -> Value {
+    let has_tools = !prompt.tools.is_empty();
+    json!({
+        "model": model.name,
+        "instructions": (!is_blank(prompt.system)).then_some(prompt.system),
+        "input": input(prompt),
+        "tools": has_tools.then(|| prompt.tools.iter().map(tool).collect::<Value>()),
+        "tool_choice": (has_tools && prompt.mode == Mode::TextOnly).then_some("none"),
+        "max_output_tokens": model.max_tokens,
+        "stream": true,
+        "store": false,
+        "include": ["reasoning.encrypted_content"],
+    })
+}
+
+/// Turns off strict mode, this API's default, which would make every optional parameter required.
+fn tool(Tool { name, description, parameters }: &Tool) -> Value {
+    json!({ "type": "function", "name": name, "description": description, "parameters": parameters, "strict": false })
+}
+
+fn input(prompt: &Prompt<'_>) -> Vec<Value> {
+    let mut items = Vec::new();
+    for (message, ids) in prompt.turns() {
+        match message {
+            Message::User(text) => {
+                items.push(json!({ "role": "user", "content": or_placeholder(text) }))
+            }
+            Message::Assistant { text, reasoning, actions } => {
+                let prose = prose(text, actions)
+                    .map(|text| json!({ "role": "assistant", "content": text }));
+                let calls = actions.iter().zip(&ids).map(|((call, _), id)| {
+                    let (name, arguments) = (call.name(), call.arguments_text());
+                    json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments })
+                });
+                items
+                    .extend(with_reasoning(saved(reasoning, NAME), prose.into_iter().chain(calls)));
+                items.extend(actions.iter().zip(&ids).map(|((_, result), id)| {
+                    json!({ "type": "function_call_output", "call_id": id, "output": or_placeholder(&result.text) })
+                }));
+            }
+        }
+    }
+    items
+}
+
+#[derive(Default)]
+pub(crate) struct Parser {
+    /// Counts the items that have begun, to number them for a server that does not.
+    begun: u64,
+    /// The indices of the items whose text came in deltas. Their closing events repeat that text.
+    streamed_items: HashSet<u64>,
+    any_done: bool,
+}
+
+impl Parse for Parser {
+    fn event(
+        &mut self,
+        event: &Value,
+        answer: &mut PartialAnswer<'_>,
+    ) -> Result<Activity, Failure> {
+        let Some(kind) = text(&event["type"]).strip_prefix("response.") else {
+            return Ok(Activity::Idle);
+        };
+        self.begun += u64::from(kind == "output_item.added");
+        let index = event["output_index"].as_u64().unwrap_or(self.begun.saturating_sub(1));
+        let (item, delta) = (&event["item"], &event["delta"]);
+        match kind {
+            "output_item.added" if item["type"] == "function_call" => {
+                answer.calls.push(PartialCall::new(Some(index), text(&item["name"])));
+            }
+            "output_item.added" => {}
+            "output_item.done" => self.read_item(index, item, answer),
+            "function_call_arguments.delta" => {
+                answer.call(index).into_iter().for_each(|call| call.extend(delta));
+            }
+            "function_call_arguments.done" => {
+                answer
+                    .call(index)
+                    .into_iter()
+                    .for_each(|call| call.replace_arguments(&event["arguments"]));
+            }
+            "output_text.delta" | "refusal.delta" => {
+                self.streamed_items.insert(index);
+                answer.refused |= kind == "refusal.delta";
+                answer.add_text(text(delta));
+            }
+            "reasoning_text.delta" | "reasoning_summary_text.delta" => {
+                answer.report_text(text(delta))
+            }
+            "completed" | "incomplete" | "failed" => {
+                self.read_end(kind, &event["response"], answer)?;
+                return Ok(Activity::End);
+            }
+            _ => return Ok(Activity::Idle),
+        }
+        Ok(if delta == "" { Activity::Idle } else { Activity::Content })
+    }
+
+    fn whole(&mut self, body: &Value, answer: &mut PartialAnswer<'_>) -> Result<(), Failure> {
+        if !body["output"].is_array() {
+            return Ok(());
+        }
+        self.read_end(body["status"].as_str().unwrap_or("completed"), body, answer)
+    }
+}
+
+impl Parser {
+    fn read_item(&mut self, index: u64, item: &Value, answer: &mut PartialAnswer<'_>) {
+        self.any_done = true;
+        match text(&item["type"]) {
+            "function_call" => {
+                if answer.call(index).is_none() {
+                    answer.calls.push(PartialCall::new(Some(index), text(&item["name"])));
+                }
+                answer
+                    .call(index)
+                    .into_iter()
+                    .for_each(|call| call.replace_arguments(&item["arguments"]));
+            }
+            "message" if !self.streamed_items.contains(&index) => {
+                for part in list(&item["content"]) {
+                    answer.add_text(text(&part["text"]));
+                    answer.add_refusal(text(&part["refusal"]));
+                }
+            }
+            "reasoning" => {
+                let mut kept = json!({ "type": "reasoning", "summary": list(&item["summary"]) });
+                // With an id, OpenAI looks for a stored item and for the ids of those after it.
+                // Servers of open models send plain text, and want the id.
+                if has_content(&item["encrypted_content"]) {
+                    kept["encrypted_content"] = item["encrypted_content"].clone();
+                } else if has_content(&item["content"]) {
+                    kept["id"] = item["id"].clone();
+                    kept["content"] = item["content"].clone();
+                } else {
+                    return;
+                }
+                answer.save_reasoning(kept);
+            }
+            _ => {}
+        }
+    }
+
+    fn read_end(
+        &mut self,
+        status: &str,
+        response: &Value,
+        answer: &mut PartialAnswer<'_>,
+    ) -> Result<(), Failure> {
+        if has_content(&response["error"]) {
+            return Err(Failure::reported(None, response["error"].to_string().as_bytes()));
+        }
+        answer.stop = Some(match status {
+            "completed" => Stop::Done,
+            "incomplete" if response["incomplete_details"]["reason"] == "content_filter" => {
+                Stop::Refusal
+            }
+            "incomplete" => Stop::Length,
+            _ => return Err(Failure::transient(format!("the response's status is {status}"))),
+        });
+        if !self.any_done {
+            for (index, item) in (0..).zip(list(&response["output"])) {
+                self.read_item(index, item, answer);
+            }
+        }
+        answer.usage = Usage::of_openai(&response["usage"], "input_tokens", "output_tokens");
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! A relay reads another program's exchange, and predicts that program's next request.
+
+use runahead_wire::*;
+use serde_json::{Value, json};
+
+const START: &str =
+    r#"{"tools": [{"z": 1.50, "a": 2}], "messages": [{"role":"user","content":"Go"}"#;
+
+fn parse(body: &str) -> RequestBody {
+    RequestBody::parse(body.as_bytes(), |_, _| true).unwrap()
+}
+
+#[test]
+fn an_appended_turn_has_the_id_that_the_answer_got_and_the_rest_keeps_its_bytes() {
+    let function = json!({ "name": "bash", "arguments": r#"{"command": "ls"}"# });
+    let chat = json!({ "choices": [{ "message": { "tool_calls": [{ "id": "a", "function": function }] } }] });
+    let block =
+        json!({ "type": "tool_use", "id": "a", "name": "bash", "input": { "command": "ls" } });
+    for (api, body, id_path) in [
+        (Api::Chat, chat, "/choices/0/message/tool_calls/0/id"),
+        (Api::Messages, json!({ "content": [block] }), "/content/0/id"),
+    ] {
+        let request = parse(&format!("{START}]}}"));
+        let body = IdRewriter::new(api, request.prefix).rename(&body.to_string()).unwrap();
+        let answer = Reader::new(api).whole(body.as_bytes()).unwrap();
+        let actions = vec![(&answer.calls[0], "a.txt")];
+        let turn = AppendedTurn { text: "", reasoning: None, actions };
+        let next = MessageFormat::new(api, "http://localhost").append(&request, &[turn]).unwrap();
+        assert!(next.starts_with(START), "{next}");
+
+        let messages = Vec::from_iter(parse(&next).messages_from(1));
+        let call = history::calls(&messages[0]).next().unwrap();
+        let (result_id, result) = history::results(&messages[1]).next().unwrap();
+        let body: Value = serde_json::from_str(&body).unwrap();
+        assert_eq!([&call["id"], result_id], [body.pointer(id_path).unwrap(); 2]);
+        assert_eq!(history::call(call), Call::bash("ls"));
+        assert_eq!(history::text(&result["content"]), "a.txt");
+        assert_eq!(parse(&next).prefix_before(1), request.prefix);
+    }
+}
+
+#[test]
+fn a_relayed_answer_ends_with_its_last_line_whatever_ends_that_line() {
+    let last = r#"data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}"#;
+    for ending in ["", "\n", "\r", "\r\n"] {
+        let mut reader = Reader::new(Api::Chat);
+        let lines = [": ping", last, "", "data: [DONE]"];
+        let activities = lines.map(|line| reader.feed_line(&format!("{line}{ending}")).unwrap());
+        assert_eq!(activities, [Activity::Idle, Activity::Content, Activity::Idle, Activity::End]);
+        assert_eq!(reader.finish().unwrap().text, "Hi");
+        assert!(Reader::new(Api::Chat).feed_line(&format!("event: error{ending}")).is_err());
+    }
+}
