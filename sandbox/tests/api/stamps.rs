@@ -44,6 +44,23 @@ fn a_seen_mtime_is_never_moved_after_a_write_anywhere() {
 }
 
 #[test]
+fn a_failed_change_does_not_claim_the_mtime_that_another_step_gave_a_directory() {
+    require!();
+    // The other step comes before the command's first look at the directory, or after it.
+    for first_look in [":", "[ -f a/file ]"] {
+        let mut fixture = Fixture::copied("mkdir -p a/sub; echo > a/file");
+        let command = format!("{first_look}; sleep 0.3; echo > a/sub/new; mv -T a/file a/file");
+        let id = fixture.launch(&command, &[]);
+        fixture.promote(id).unwrap();
+        let stamp = fixture.run("sleep 0.1; touch a/other; stat -c %y a").text;
+        let _ = fixture.wait(id);
+        fixture.run("touch later");
+        let _ = fixture.serve(id);
+        assert_eq!(fixture.run("stat -c %y a").text, stamp, "{first_look}");
+    }
+}
+
+#[test]
 fn another_programs_write_counts_too() {
     require!();
     let mut fixture = Fixture::in_place("mkdir docs");

@@ -61,6 +61,8 @@ pub(crate) struct Arena {
     subject: Observer,
     reference: Observer,
     conditions: Conditions,
+    /// How many threads the supervisor has while no speculation has one.
+    idle_threads: usize,
     folder: TempDir,
 }
 
@@ -91,7 +93,7 @@ impl Arena {
             bash(&observer.root, "touch -d @1000000000 . *");
             observer.observe();
         }
-        Self { driver, subject, reference, conditions, folder }
+        Self { idle_threads: threads(&driver), driver, subject, reference, conditions, folder }
     }
 
     /// An error tells the first difference between the two runs, and all that led to it.
@@ -138,6 +140,10 @@ impl Drop for Arena {
             bash(self.folder.path(), "umount --lazy plain shared");
         }
     }
+}
+
+fn threads(driver: &Driver) -> usize {
+    fs::read_dir(format!("/proc/{}/task", driver.supervisor_pid())).unwrap().count()
 }
 
 /// Where a private copy lies. Exporting it after every step would be too slow.
@@ -265,7 +271,12 @@ impl Replay<'_> {
 
     /// Runs a step natively or, in place, as a user's edit of which the sandbox is not told.
     fn run(&mut self, command: &str) -> (String, i32) {
-        let Arena { driver, subject, conditions, .. } = &mut *self.arena;
+        let Arena { driver, subject, conditions, idle_threads, .. } = &mut *self.arena;
+        // A deleted file keeps its blocks until each speculation that has seen it is torn down, as
+        // docs/sandbox.md says. On so small a disk, a real command would miss those blocks.
+        while conditions.disk == Disk::Small && threads(driver) > *idle_threads {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
         let is_edit = self.random.random_bool(0.5) && conditions.in_place && !driver.is_ahead;
         self.log.push(format!("{}: {command}", if is_edit { "edit" } else { "run" }));
         if !is_edit {

@@ -1,5 +1,6 @@
 //! Reads what a finished speculation wrote from the upper directories of its overlays.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::path::Path;
@@ -44,6 +45,7 @@ impl Layer {
         git_index::check_git_indexes(&layer, base)?;
         for dependency in trace.dependencies.iter().filter(|dependency| dependency.writes.any()) {
             layer.forget_if_unchanged(base, dependency)?;
+            layer.check_directory_stamp(dependency, &by_path)?;
         }
         let written = layer.changes.iter().filter(|(_, change)| change.is_write());
         layer.volumes = written.filter_map(|(path, _)| base.layout.volume_of(path)).collect();
@@ -118,6 +120,39 @@ impl Layer {
             }
         }
         Ok(())
+    }
+
+    /// Fails if a directory's mtime may not be the command's own although it lies within the run.
+    ///
+    /// The overlay's copy of a directory starts with the real one's mtime, which another step may
+    /// have set since the fork. If the command's attempts to change the entries all failed, that
+    /// mtime is still there, and a commit must neither set nor move it.
+    fn check_directory_stamp(
+        &self,
+        dependency: &Dependency,
+        by_path: &ByPath<'_>,
+    ) -> Result<(), Miss> {
+        let Dependency { path, real, found, writes, .. } = dependency;
+        let (Some(Change::Directory(directory)), Some(seen)) = (self.changes.get(path), found.stat)
+        else {
+            return Ok(());
+        };
+        let came_or_went = |(name, change): (&OsStr, &Change)| {
+            let child = by_path.get(&*path.join(name));
+            child.is_some_and(|child| child.found.stat.is_some() != change.stat().is_some())
+        };
+        if directory.is_new
+            || !directory.sets_modified
+            || writes.times
+            || self.children(path).any(came_or_went)
+        {
+            return Ok(());
+        }
+        // No mtime that a write gave the real directory is later than its ctime.
+        let stamp = directory.stat.modified;
+        let may_be_inherited = stamp == seen.modified
+            || (found.layer.is_none() && Stat::of(real)?.is_none_or(|now| now.changed >= stamp));
+        miss_if(may_be_inherited, Reason::ChangedDuringRun, path.display())
     }
 
     /// Drops a file from the layer if it is unchanged. Opening a file for writing copies it up,
