@@ -1,12 +1,16 @@
 //! Timing several things side by side, and printing the figures as CSV.
 
+pub mod proxy;
+pub mod replay;
 mod sheet;
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use runahead_trajectory::{Logs, Trajectory};
 
 pub use sheet::Sheet;
 
@@ -36,6 +40,15 @@ pub fn medians<const N: usize>(
 pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+/// Returns the `runahead` that was built together with this benchmark.
+pub fn own_binary() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("runahead"))
+}
+
+pub fn read_runs(folder: &str) -> Result<Vec<Trajectory>> {
+    Ok(Logs::find(&[folder.into()], &|warning| eprintln!("{warning}")).read_all()?)
 }
 
 pub fn name_of(folder: &str) -> &str {

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use runahead_experiment::Origin;
-use runahead_report::{Chart, Point, Table};
+use runahead_report::{Chart, Point};
+use runahead_runlog::Table;
 
 use crate::HEADER;
 

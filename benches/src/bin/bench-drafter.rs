@@ -1,17 +1,13 @@
-//! How long a draft takes, and how mining and training grow with the corpus.
-//!
-//! Each argument is a folder of logs.
+//! How mining and training grow with the corpus. Each argument is a folder of logs.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use anyhow::{Context, Error, Result};
+use anyhow::Result;
 use runahead_benches::{
-    CHILD, HEADER, in_child, medians, milliseconds, name_of, quantile, report_to_parent, row,
+    CHILD, HEADER, in_child, medians, milliseconds, name_of, read_runs, report_to_parent, row,
 };
-use runahead_drafters::{Recipe, Source, Trained, TrainingRun};
+use runahead_drafters::{Recipe, Source};
 use runahead_macros::Library;
-use runahead_trajectory::{Speaker, Trajectory, find_files, read_file};
+use runahead_runtime::Interrupt;
+use runahead_trajectory::Trajectory;
 
 fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1));
@@ -22,45 +18,9 @@ fn main() -> Result<()> {
     }
     println!("{HEADER}");
     for folder in &arguments {
-        let name = name_of(folder);
-        drafts(name, &read(folder)?)?;
         for job in ["mine", "train"] {
-            growth(name, job, folder)?;
+            growth(name_of(folder), job, folder)?;
         }
-    }
-    Ok(())
-}
-
-fn read(folder: &str) -> Result<Vec<Trajectory>> {
-    let files = find_files(folder.as_ref())?.into_iter().map(|file| read_file(&file));
-    Ok(files.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
-}
-
-fn train<'a>(runs: impl Iterator<Item = &'a Trajectory>) -> Result<Trained> {
-    let runs = runs.map(|trajectory| TrainingRun { trajectory, group: trajectory.task.clone() });
-    Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(runs)).map_err(Error::msg)
-}
-
-/// Drafts each turn of a fifth of the tasks. A draft's time includes taking in the turn before it.
-fn drafts(name: &str, runs: &[Trajectory]) -> Result<()> {
-    let tasks = BTreeSet::from_iter(runs.iter().map(|run| &run.task));
-    let held_out = BTreeSet::from_iter(tasks.into_iter().step_by(5));
-    let trained = train(runs.iter().filter(|run| !held_out.contains(&run.task)))?;
-    let mut times = Vec::new();
-    for run in runs.iter().filter(|run| held_out.contains(&run.task)) {
-        let mut drafter = trained.drafter(run, None).context("no drafter")?;
-        for pair in run.turns.windows(2) {
-            let last = Arc::new(pair[0].clone());
-            let is_asked = pair[1].speaker == Speaker::Actor;
-            let time = milliseconds(|| {
-                drafter.commit(&last);
-                Ok(is_asked.then(|| std::hint::black_box(drafter.draft(&[]))))
-            })?;
-            times.extend(is_asked.then_some(time));
-        }
-    }
-    for (case, share) in [("draft p50", 0.5), ("draft p99", 0.99)] {
-        row(name, case, quantile(times.clone(), share), "ms");
     }
     Ok(())
 }
@@ -84,11 +44,13 @@ fn child(job: &str, copies: usize, folder: &str) -> Result<()> {
     let mut runs = Vec::new();
     for copy in 0..copies {
         let renamed = |run: Trajectory| Trajectory { task: format!("{copy} {}", run.task), ..run };
-        runs.extend(read(folder)?.into_iter().map(renamed));
+        runs.extend(read_runs(folder)?.into_iter().map(renamed));
     }
     let time = match job {
         "mine" => milliseconds(|| Ok(Library::mine(&runs))),
-        _ => milliseconds(|| train(runs.iter())),
+        _ => milliseconds(|| {
+            Ok(Recipe::learned(&Source::DEFAULT).train_by_task(&runs, &Interrupt::default())?)
+        }),
     }?;
     report_to_parent(time)
 }

@@ -3,16 +3,13 @@
 //!
 //! The argument is a folder of logs.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
-use runahead_benches::{HEADER, medians, milliseconds, name_of, row};
-use runahead_trajectory::{Speaker, Trajectory, Turn, find_files, read_file, to_atif};
-use serde_json::Value;
+use anyhow::{Context, Result};
+use runahead_benches::replay::{replay_with, training_and_logs, write};
+use runahead_benches::{HEADER, medians, name_of, own_binary, read_runs, row};
+use runahead_trajectory::{Speaker, Trajectory, Turn, find_files};
 use tempfile::{TempDir, tempdir};
 
 const ROUNDS: usize = 3;
@@ -21,7 +18,7 @@ const NO_DRAFTER: [&str; 2] = ["--drafter", "none"];
 fn main() -> Result<()> {
     let folder = std::env::args().nth(1).context("usage: bench-replay FOLDER")?;
     let (name, files) = (name_of(&folder), find_files(folder.as_ref())?);
-    let runs = files.iter().map(|file| read_file(file)).collect::<Result<Vec<_>, _>>()?.concat();
+    let runs = read_runs(&folder)?;
     println!("{HEADER}");
     by_number(name, "copies of the logs", |count| {
         let logs = tempdir()?;
@@ -53,12 +50,7 @@ fn by_number(name: &str, layout: &str, logs: impl Fn(usize) -> Result<TempDir>) 
 
 /// It learns from half of the tasks, and replays copies of the rest. Training is in the time.
 fn default_drafter(name: &str, runs: &[Trajectory]) -> Result<()> {
-    let tasks = BTreeSet::from_iter(runs.iter().map(|run| &run.task));
-    let taught = BTreeSet::from_iter(tasks.into_iter().step_by(2));
-    let (taught, asked): (Vec<_>, Vec<_>) =
-        runs.iter().cloned().partition(|run| taught.contains(&run.task));
-    ensure!(!asked.is_empty(), "the logs are of one task");
-    let (training, logs) = (write(&taught, taught.len(), 1)?, write(&asked, 1000, 1000)?);
+    let [training, logs] = training_and_logs(runs, 1000)?;
     let training = training.path().to_string_lossy();
     for slots in ["1", "4"] {
         let flags = ["--train", &training, "--actor-slots", slots];
@@ -104,34 +96,6 @@ fn joined(runs: &[Trajectory], length: usize) -> Trajectory {
     Trajectory { turns: turns.cloned().collect(), ..runs[0].clone() }
 }
 
-/// `count` runs, each with a task of its own, as lines of ATIF in so many files.
-fn write(runs: &[Trajectory], count: usize, files: usize) -> Result<TempDir> {
-    let logs = tempdir()?;
-    for (number, run) in runs.iter().cycle().take(count).enumerate() {
-        let run = Trajectory { task: format!("{number} {}", run.task), ..run.clone() };
-        let path = logs.path().join((number % files).to_string());
-        let mut file = File::options().create(true).append(true).open(path)?;
-        file.write_all(format!("{}\n", to_atif(&run)).as_bytes())?;
-    }
-    Ok(logs)
-}
-
-/// Returns the actor's turns, the wall seconds, the user and system seconds, and the peak MB.
 fn replay(logs: &Path, flags: &[&str]) -> Result<[f64; 4]> {
-    let scratch = tempdir()?;
-    let (out, usage) = (scratch.path().join("out"), scratch.path().join("usage"));
-    let mut command = Command::new("time");
-    command.args(["-f", "%U %S %M", "-o"]).arg(&usage);
-    command.arg(std::env::current_exe()?.with_file_name("runahead"));
-    command.arg("replay").arg(logs).args(flags).arg("--out").arg(&out).stdout(Stdio::null());
-    let wall = milliseconds(|| {
-        let output = command.output().context("cannot start GNU time")?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(())
-    })?;
-    let usage = fs::read_to_string(usage)?;
-    let usage = usage.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
-    let summary: Value = serde_json::from_slice(&fs::read(out.join("summary.json"))?)?;
-    let turns = summary["turns"].as_f64().context("the summary has no turns")?;
-    Ok([turns, wall / 1e3, usage[0] + usage[1], usage[2] / 1024.0])
+    replay_with(&own_binary()?, logs, flags)
 }

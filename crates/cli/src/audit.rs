@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
-use runahead_analysis::{Decision, Story, Teller};
-use runahead_replay::recount;
-use runahead_report::{Table, call_text};
+use runahead_runlog::recount;
+use runahead_runlog::{Decision, Story, Teller};
+use runahead_runlog::{Table, call_text};
 use serde_json::{Value, json};
 
+use crate::exit::Status;
+use crate::table;
 use crate::text::{print, say, warn};
-use crate::{Status, table};
 
 const VERDICTS: [&str; 10] = [
     "accept",

@@ -1,14 +1,12 @@
 //! `runahead compare`
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use runahead_analysis::{Row, Setup, Summary, speedup_interval};
-use runahead_replay::{Recount, recount};
+use anyhow::Result;
+use runahead_runlog::{Comparison, Summary};
 use serde_json::json;
 
-use crate::Status;
+use crate::exit::Status;
 use crate::table::{self, share, times};
 use crate::text::{say, warn};
 
@@ -23,36 +21,14 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-struct Side {
-    summary: Summary,
-    rows: BTreeMap<String, Row>,
-}
-
-impl Side {
-    fn read(folder: &Path) -> Result<Self> {
-        let Recount { summary, rows, fault } = recount(folder, |_| {})?;
-        ensure!(!rows.is_empty(), "{}: it holds no finished run", folder.display());
-        fault.iter().for_each(|fault| warn(format_args!("warning: {fault}")));
-        Ok(Self { summary, rows: rows.into_iter().map(|row| (row.id.clone(), row)).collect() })
-    }
-}
-
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let (first, second) = (Side::read(&arguments.first)?, Side::read(&arguments.second)?);
-    check_pairs(&first, &second, arguments)?;
-    // Each side is taken relative to its own serial arm, so that a slower day cancels out.
-    let scale = second.summary.measures.serial_seconds / first.summary.measures.serial_seconds;
-    let mut tasks: BTreeMap<_, (f64, f64)> = BTreeMap::new();
-    for (one, other) in first.rows.values().zip(second.rows.values()) {
-        let sums = tasks.entry((&one.identity.domain, &one.identity.task)).or_default();
-        *sums = (
-            sums.0 + one.measures.speculative_seconds * scale,
-            sums.1 + other.measures.speculative_seconds,
-        );
-    }
-    let ratio =
-        second.summary.speedup.zip(first.summary.speedup).map(|(second, first)| second / first);
-    let [low, high] = speedup_interval(&Vec::from_iter(tasks.into_values()));
+    let Comparison { first, second, ratio, interval: [low, high] } =
+        Comparison::read(&arguments.first, &arguments.second)?;
+    first
+        .fault
+        .iter()
+        .chain(&second.fault)
+        .for_each(|fault| warn(format_args!("warning: {fault}")));
     if arguments.json {
         let document = json!({"ratio": ratio, "ratio_ci95": [low, high], "first": first.summary, "second": second.summary});
         say(format_args!("{document:#}"));
@@ -98,37 +74,4 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         times(ratio)
     ));
     Ok(Status::Done)
-}
-
-fn check_pairs(
-    first: &Side,
-    second: &Side,
-    Arguments { first: a, second: b, .. }: &Arguments,
-) -> Result<()> {
-    for (one, other, has, lacks) in [(first, second, a, b), (second, first, b, a)] {
-        if let Some(id) = one.rows.keys().find(|id| !other.rows.contains_key(*id)) {
-            bail!("the runs differ: {} has {id}, and {} does not", has.display(), lacks.display());
-        }
-    }
-    let folds = |side: &Side| {
-        (
-            side.summary.setup.folds,
-            side.summary.setup.group_by.clone(),
-            Vec::from_iter(side.rows.values().map(|it| it.identity.fold)),
-        )
-    };
-    ensure!(
-        folds(first) == folds(second),
-        "the folds differ: replay both with the same --folds and --group-by"
-    );
-    let world = |side: &Side| {
-        let Setup { env, token_ms, model_seconds, assumed_tool_seconds, .. } =
-            side.summary.setup.clone();
-        (env, token_ms, model_seconds, assumed_tool_seconds)
-    };
-    ensure!(
-        world(first) == world(second),
-        "the serial arms differ: replay both with the same --env, --token-ms, --model-seconds and --tool-seconds"
-    );
-    Ok(())
 }

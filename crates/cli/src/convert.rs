@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use runahead_environments::without_secrets;
-use runahead_replay::{Names, create_empty};
-use runahead_trajectory::to_atif_text;
+use runahead_runlog::{Names, create_empty};
+use runahead_runtime::files::{self, Readers};
+use runahead_trajectory::{Logs, to_atif_text};
 
-use crate::Status;
-use crate::logs::Logs;
-use crate::text::{self, Readers, say};
+use crate::exit::Status;
+use crate::text::{say, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
-    let logs = Logs::find(paths);
+    let logs = Logs::find(paths, &warn);
     let (mut names, mut runs, mut calls, mut untimed) = (Names::default(), 0, 0, 0);
     for trajectory in logs.files.iter().flat_map(|file| logs.read(file)) {
         if runs == 0 {
@@ -32,12 +32,12 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
         calls += trajectory.actor_turns().map(|turn| turn.actions.len()).sum::<usize>();
         untimed += usize::from(trajectory.actor_turns().all(|turn| turn.seconds.is_none()));
         let file = out.join(names.next(&trajectory) + ".json");
-        text::write(&file, &to_atif_text(&without_secrets(trajectory)), Readers::Owner)?;
+        files::write(&file, &to_atif_text(&without_secrets(trajectory)), Readers::Owner)?;
     }
     ensure!(runs > 0, logs.unusable());
     say(format_args!("Wrote {runs} runs with {calls} calls to {}", out.display()));
     if untimed > 0 {
         say(format_args!("{untimed} of them have no times, and were given none."));
     }
-    Ok(logs.status())
+    Ok(Status::flawed_if(!logs.skipped().is_empty()))
 }

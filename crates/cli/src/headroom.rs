@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use runahead_environments::check_tools;
 use runahead_headroom::{Assumptions, Headroom, Savings, headroom};
-use runahead_trajectory::read_file;
+use runahead_method::flags::{between, not_negative};
+use runahead_trajectory::{Logs, read_file};
 use serde_json::json;
 
-use crate::Status;
-use crate::flags::{between, not_negative};
-use crate::logs::Logs;
+use crate::exit::Status;
 use crate::table::{self, times};
-use crate::text::say;
+use crate::text::{say, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -38,17 +37,18 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let &Arguments { actor_slots, model_seconds, tool_seconds, drop_reasoning, .. } = arguments;
-    let logs = Logs::find(&arguments.paths);
+    let logs = Logs::find(&arguments.paths, &warn);
     let assumptions = Assumptions { model_seconds, tool_seconds, actor_slots, drop_reasoning };
     let found = headroom(&logs.files, |file| logs.read(file), assumptions);
-    let found = found.with_context(|| logs.unusable())?;
+    let found = found.ok_or_else(|| logs.unusable())?;
+    let status = Status::flawed_if(!logs.skipped().is_empty());
     let measure =
         found.tool_share.is_none().then(|| measuring_command(&found.sampled_files)).flatten();
     if arguments.json {
         let mut document = json!(found);
         document["measure_with"] = json!(measure);
         say(format_args!("{document:#}"));
-        return Ok(logs.status());
+        return Ok(status);
     }
     say([split(&found), levers(&found), calls(&found), assumed(&found)].join("\n\n"));
     if logs.hide_approvals() {
@@ -60,7 +60,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         .iter()
         .for_each(|it| say(format_args!("To measure the tools' time on a sample:\n  {it}")));
     say(format_args!("\n{}", found.recommendation.text));
-    Ok(logs.status())
+    Ok(status)
 }
 
 /// There is none for logs whose tools cannot be replayed.

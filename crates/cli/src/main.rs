@@ -1,32 +1,35 @@
-//! The `runahead` binary: arguments and wiring.
+//! The `runahead` binary: the list of commands, and what each prints.
+//!
+//! The flags of a command that speculates stand in its driver's crate, as that driver's `Options`.
 
 mod audit;
-mod children;
 mod compare;
 mod convert;
 mod demo;
 mod doctor;
-mod experiment;
-mod flags;
+mod exit;
 mod headroom;
-mod logs;
-mod merge;
 mod mine;
-mod out;
-mod policy;
 mod proxy;
 mod replay;
 mod report;
 mod run;
+#[cfg(target_os = "linux")]
 mod serve;
 mod table;
+mod telemetry;
 mod text;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use runahead_engine::Failure;
+use runahead_runlog::{RunFolder, Shard, merge};
+
+use exit::{Status, exit_code, interrupt_on_signals};
+use text::{say, warn};
 
 #[derive(Parser)]
 #[command(
@@ -49,11 +52,18 @@ enum Command {
     Headroom(headroom::Arguments),
     /// Replay recorded runs serially and with speculation; measure the speedup and audit every commit
     #[command(args_override_self = true)]
-    Replay(Box<replay::Arguments>),
+    Replay(Box<runahead_replay::Options>),
     /// Join the shards of a replay into one run folder
-    Merge(merge::Arguments),
+    Merge {
+        /// The folders of all shards of one replay
+        #[arg(required = true, value_name = "DIR")]
+        dirs: Vec<PathBuf>,
+        /// The run folder to write; it must be new or empty
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Replay every case of a grid, here or on Slurm, and write the figures as CSV and SVG
-    Experiment(experiment::Arguments),
+    Experiment(runahead_experiment::Options),
     /// Recount a run folder from its audit log, and list each false accept or the decisions asked for
     Audit(audit::Arguments),
     /// Explain run folders in one HTML page, with timelines and every decision
@@ -66,73 +76,64 @@ enum Command {
     Convert(convert::Arguments),
     /// Drive a live model on a task, with speculation
     #[command(args_override_self = true)]
-    Run(Box<run::Arguments>),
+    Run(Box<runahead_live::Options>),
     /// Run the shell commands of any agent early, for `runahead sh`
-    Serve(serve::Arguments),
+    #[cfg(target_os = "linux")]
+    Serve(Box<runahead_service::Options>),
     /// Stand in for `bash -c`, and take the result from `runahead serve` where it has one
+    #[cfg(target_os = "linux")]
     Sh(serve::ShArguments),
     /// Print a script that completes runahead's commands and flags in a shell
     Completions { shell: clap_complete::Shell },
     /// Look ahead for an agent of your own, which changes only its base URL
-    Proxy(proxy::Arguments),
+    Proxy(Box<runahead_proxy::Options>),
     /// Check what this machine allows, and say how to mend what it does not
     Doctor,
 }
 
-/// How a command ended, short of an error.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Status {
-    Done = 0,
-    Flawed = 1,
-}
-
 fn main() -> ExitCode {
     runahead_sandbox::supervise_if_asked();
-    let command = match Arguments::try_parse() {
-        Ok(arguments) => arguments.command,
+    exit_code(match Arguments::try_parse() {
+        Ok(arguments) => run_command(arguments.command),
         Err(complaint) if complaint.use_stderr() => complaint.exit(),
         Err(help) => {
             text::check_stdout(help.print().and_then(|()| std::io::stdout().flush()));
-            return exit_code(Ok(Status::Done));
+            Ok(Status::Done)
         }
-    };
-    let outcome = match command {
+    })
+}
+
+fn run_command(command: Command) -> Result<Status> {
+    match command {
         Command::Demo(arguments) => demo::run(&arguments),
-        Command::Replay(arguments) => replay::run(&arguments),
-        Command::Experiment(arguments) => experiment::run(&arguments),
+        Command::Headroom(arguments) => headroom::run(&arguments),
+        Command::Replay(options) => replay::run(&options),
+        Command::Merge { dirs, out } => {
+            let summary = merge(&dirs, Shard::default(), |setup| RunFolder::create(&out, setup))?;
+            Ok(replay::conclude(&summary, &out))
+        }
+        Command::Experiment(options) => {
+            let is_sound =
+                runahead_experiment::run(&options, &interrupt_on_signals()?, &say, &warn)?;
+            Ok(Status::flawed_if(!is_sound))
+        }
         Command::Audit(arguments) => audit::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Mine(arguments) => mine::run(&arguments),
-        Command::Headroom(arguments) => headroom::run(&arguments),
-        Command::Report(arguments) => report::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
-        Command::Run(arguments) => run::run(*arguments),
-        Command::Merge(arguments) => merge::run(&arguments),
-        Command::Serve(arguments) => serve::run(&arguments),
-        Command::Sh(arguments) => return serve::sh(arguments),
+        Command::Run(options) => run::run(*options),
+        #[cfg(target_os = "linux")]
+        Command::Serve(options) => serve::run(&options),
+        #[cfg(target_os = "linux")]
+        Command::Sh(arguments) => serve::sh(arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "runahead", &mut script);
             text::print(&String::from_utf8_lossy(&script));
             Ok(Status::Done)
         }
-        Command::Proxy(arguments) => proxy::run(arguments),
-        Command::Doctor => doctor::run(),
-    };
-    exit_code(outcome)
-}
-
-fn exit_code(outcome: anyhow::Result<Status>) -> ExitCode {
-    ExitCode::from(match outcome {
-        Ok(_) if text::has_lost_output() => 2,
-        Ok(status) => status as u8,
-        Err(error) if error.downcast_ref() == Some(&Failure::Interrupted) => {
-            text::warn("interrupted; what had finished is kept");
-            130
-        }
-        Err(error) => {
-            text::warn(format_args!("error: {error:#}"));
-            2
-        }
-    })
+        Command::Proxy(options) => proxy::run(&options),
+        Command::Doctor => Ok(doctor::run()),
+    }
 }

@@ -4,9 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use runahead_macros::Library;
+use runahead_replay::Corpus;
+use runahead_runtime::Interrupt;
+use runahead_runtime::files::{self, Readers};
 
-use crate::text::{self, Readers, say};
-use crate::{Status, logs, table};
+use crate::exit::Status;
+use crate::table;
+use crate::text::{say, warn};
 
 /// How many of the best macros are shown.
 const SHOWN: usize = 10;
@@ -23,16 +27,15 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
     let replaces = out.metadata().is_ok_and(|it| it.len() > 0);
-    let is_library =
-        || text::read(out, |text| Library::from_json(text).map_err(anyhow::Error::msg)).is_ok();
+    let is_library = || files::read(out, Library::from_json).is_ok();
     ensure!(
         !replaces || is_library(),
         "{}: it exists and is no macro library; name another file",
         out.display()
     );
-    let corpus = logs::corpus(paths, true)?;
+    let corpus = Corpus::read(paths, true, &warn, &Interrupt::default())?;
     let library = Library::mine(&corpus.runs().collect::<Result<Vec<_>, _>>()?);
-    text::write(out, &library.to_json(), Readers::Owner)?;
+    files::write(out, &library.to_json(), Readers::Owner)?;
     let rows = library.rows().take(SHOWN).map(|(tools, support, tasks, reliability)| {
         [support.to_string(), tasks.to_string(), format!("{reliability:.3}"), tools.join(" → ")]
     });
@@ -46,5 +49,5 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
         library.rows().len(),
         library.tasks().len()
     ));
-    Ok(if corpus.skipped.is_empty() { Status::Done } else { Status::Flawed })
+    Ok(Status::flawed_if(!corpus.skipped.is_empty()))
 }

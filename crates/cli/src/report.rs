@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use runahead_analysis::Teller;
-use runahead_replay::{Recount, recount};
-use runahead_report::{Explorer, Replayed, Table, Trace, figures, page};
+use runahead_report::{Explorer, Replayed, Trace, figures, page, replay_table};
+use runahead_runlog::Table;
+use runahead_runlog::Teller;
+use runahead_runlog::{Recount, recount};
+use runahead_runtime::files::{self, Readers};
 
-use crate::Status;
-use crate::text::{self, Readers, say, warn};
+use crate::exit::Status;
+use crate::text::{say, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -65,14 +67,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     }
     ensure!(told > 0, "no run or task is called {}; see tasks.csv", task.join(" or "));
     let write = |path: &PathBuf, text: String, readers| {
-        text::write(path, &text, readers).map(|()| say(format_args!("Wrote {}", path.display())))
+        files::write(path, &text, readers).map(|()| say(format_args!("Wrote {}", path.display())))
     };
     write(out, page(&replays, &explorer), Readers::Owner)?;
     perfetto.iter().try_for_each(|path| write(path, trace.to_json(), Readers::Owner))?;
     let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
     markdown.iter().try_for_each(|path| write(path, tables(), Readers::Anyone))?;
     csv.iter()
-        .try_for_each(|path| write(path, Table::of_replays(&replays).to_csv(), Readers::Anyone))?;
+        .try_for_each(|path| write(path, replay_table(&replays).to_csv(), Readers::Anyone))?;
     Ok(status)
 }
 

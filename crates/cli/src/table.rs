@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use comfy_table::{Table, presets};
-use runahead_analysis::{Ending, Summary, Tokens};
 use runahead_engine::Fidelity;
+use runahead_runlog::{Ending, Summary, Tokens};
 
 pub(crate) fn closing(summary: &Summary) -> String {
     let Summary { setup, counts, measures, .. } = summary;

@@ -1,51 +1,11 @@
-//! Text on its way in from users' files, and out to files and the terminal.
+//! Writes text to stdout and stderr.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, ensure};
-
-/// Settings, drafts and libraries are far smaller than this.
-const FILE_LIMIT: u64 = 64 << 20;
-
 static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
-
-/// Reads a file and parses it. The error names the file.
-pub(crate) fn read<T, E: Into<anyhow::Error>>(
-    path: &Path,
-    parse: impl FnOnce(&str) -> Result<T, E>,
-) -> Result<T> {
-    let read = || {
-        ensure!(path.metadata()?.len() <= FILE_LIMIT, "it is larger than {} MiB", FILE_LIMIT >> 20);
-        parse(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}')).map_err(Into::into)
-    };
-    read().with_context(|| path.display().to_string())
-}
-
-/// Who may read a file that is written.
-#[derive(Clone, Copy)]
-pub(crate) enum Readers {
-    /// For a file that can hold a command or what it printed.
-    Owner = 0o600,
-    /// Whoever the umask allows, for a file that holds only figures.
-    Anyone = 0o666,
-}
-
-/// Replaces a file whole or not at all, and makes its folder. The error names the file.
-pub(crate) fn write(path: &Path, text: &str, readers: Readers) -> Result<()> {
-    let write = || {
-        let folder = std::path::absolute(path)?.with_file_name("");
-        std::fs::create_dir_all(&folder)?;
-        let mode = std::os::unix::fs::PermissionsExt::from_mode(readers as u32);
-        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.persist(path).map(drop).map_err(io::Error::from)
-    };
-    write().with_context(|| path.display().to_string())
-}
 
 /// Keeps a log's or a command's control characters from acting on the terminal.
 fn printable(text: &str) -> String {

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, DrafterReport, Guess};
+use runahead_engine::{Draft, DraftTurn, Guess};
 use runahead_macros::Library;
+use runahead_runtime::{DraftRequest, Drafter};
 use runahead_trajectory::{Call, Turn};
 
 pub(crate) struct Chains {
     library: Arc<Library>,
-    beside: Option<Box<dyn Drafter>>,
+    beside: Vec<Box<dyn Drafter>>,
     last: Option<Arc<Turn>>,
 }
 
 impl Chains {
-    pub(crate) fn new(library: Arc<Library>, beside: Option<Box<dyn Drafter>>) -> Self {
+    pub(crate) fn new(library: Arc<Library>, beside: Vec<Box<dyn Drafter>>) -> Self {
         Self { library, beside, last: None }
     }
 }
@@ -21,13 +22,12 @@ impl Chains {
 impl Drafter for Chains {
     fn commit(&mut self, turn: &Arc<Turn>) {
         self.last = Some(turn.clone());
-        self.beside.iter_mut().for_each(|drafter| drafter.commit(turn));
+        self.beside.commit(turn);
     }
 
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
-        let mut drafts =
-            self.beside.as_mut().map(|drafter| drafter.draft(ahead)).unwrap_or_default();
-        let Some(last) = ahead.last().or(self.last.as_ref()) else { return drafts };
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
+        let mut drafts = self.beside.draft(request);
+        let Some(last) = request.ahead().last().or(self.last.as_ref()) else { return drafts };
         let silence = if last.text.is_empty() { 1.0 } else { 0.0 };
         // The other drafter has seen the results, so where it has a view, that view bounds the macro's.
         let weight = 1.0
@@ -54,11 +54,11 @@ impl Drafter for Chains {
         drafts
     }
 
-    fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
-        self.beside.as_mut()?.guess(ahead, calls)
+    fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {
+        self.beside.guess(request, calls)
     }
 
-    fn take_reports(&mut self) -> Vec<DrafterReport> {
-        self.beside.as_mut().map(|drafter| drafter.take_reports()).unwrap_or_default()
+    fn draft_beside_actor(&mut self, request: &DraftRequest) {
+        self.beside.draft_beside_actor(request);
     }
 }

@@ -10,5 +10,6 @@ mod scripted;
 
 pub use learned::{Source, TrainingRun};
 pub use memory::Memory;
-pub use recipe::{Recipe, Trained};
+pub use oracle::Oracle;
+pub use recipe::{DrafterKind, MacroSource, MakeDrafter, Recipe, Train, Trained};
 pub use scripted::Script;

@@ -8,6 +8,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use runahead_runtime::Failure;
 use runahead_trajectory::{Trajectory, read_str, to_atif};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,9 +34,9 @@ struct Line {
 
 impl Memory {
     /// Makes the file if there is none.
-    pub fn open(path: &Path) -> Result<Self, String> {
+    pub fn open(path: &Path) -> Result<Self, Failure> {
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(path);
-        let file = file.map_err(|error| format!("{}: {error}", path.display()))?;
+        let file = file.map_err(Failure::at(path))?;
         // An empty file that someone else made, as `touch` does, is taken to be new.
         if file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
             let _ = file.set_permissions(Permissions::from_mode(0o600));
@@ -52,7 +53,7 @@ impl Memory {
     }
 
     /// Adds a run unless one with this id is there, and takes in what other processes have added.
-    pub fn remember(&mut self, id: &str, run: &Trajectory) -> Result<(), String> {
+    pub fn remember(&mut self, id: &str, run: &Trajectory) -> Result<(), Failure> {
         self.locked(|memory| {
             memory.catch_up()?;
             if !memory.ids.contains(id) {
@@ -72,9 +73,9 @@ impl Memory {
         Ok(last == *b"\n")
     }
 
-    fn locked(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<(), String> {
+    fn locked(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<(), Failure> {
         let done = self.file.lock().and_then(|()| work(self)).and(self.file.unlock());
-        done.map_err(|error| format!("{}: {error}", self.path.display()))
+        done.map_err(Failure::at(&self.path))
     }
 
     fn catch_up(&mut self) -> io::Result<()> {

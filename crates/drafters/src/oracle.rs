@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, Guess};
+use runahead_engine::{Draft, DraftTurn, Guess};
+use runahead_runtime::{DraftRequest, Drafter};
 use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 
 /// How far its chains run ahead where no result is needed to go on.
 const CHAIN: usize = 16;
 
-pub(crate) struct Oracle {
+pub struct Oracle {
     turns: Vec<Turn>,
     committed: usize,
 }
 
 impl Oracle {
-    pub(crate) fn new(trajectory: &Trajectory) -> Self {
+    pub fn new(trajectory: &Trajectory) -> Self {
         Self { turns: trajectory.turns.clone(), committed: 0 }
     }
 
@@ -31,8 +32,8 @@ impl Drafter for Oracle {
         self.committed += 1;
     }
 
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
-        let turns = self.coming(ahead).take(CHAIN).map(|turn| {
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
+        let turns = self.coming(request.ahead()).take(CHAIN).map(|turn| {
             let mut draft = DraftTurn::new(turn.calls().cloned().collect(), 1.0);
             draft.silence = if turn.text.is_empty() { 1.0 } else { 0.0 };
             draft.no_reasoning = Some(if turn.reasoning.is_none() { 1.0 } else { 0.0 });
@@ -41,8 +42,8 @@ impl Drafter for Oracle {
         vec![Draft::new(turns.collect())]
     }
 
-    fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
-        let turn = self.coming(ahead).next().filter(|turn| turn.calls().eq(calls))?;
+    fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {
+        let turn = self.coming(request.ahead()).next().filter(|turn| turn.calls().eq(calls))?;
         Some(Guess {
             results: turn
                 .actions

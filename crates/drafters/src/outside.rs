@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, DrafterReport, Guess};
+use runahead_engine::{Draft, DraftTurn, Guess};
+use runahead_runtime::{DraftRequest, Drafter, DrafterReport, Failure, Interrupt};
 use runahead_trajectory::{Call, Turn, to_atif};
 use serde_json::{Value, json};
 
@@ -30,9 +31,11 @@ pub(crate) struct Program {
     /// The `train` request.
     training: Arc<str>,
     state: Mutex<State>,
-    /// They are kept here so that a failure that outlasts its run is counted in the next.
+    /// Reports wait here for a request to carry them. So a failure in a commit is counted too, and
+    /// one that outlasts its run is counted in the next.
     reports: Mutex<Vec<DrafterReport>>,
     runs_started: AtomicU64,
+    interrupt: Interrupt,
 }
 
 #[derive(Default)]
@@ -46,7 +49,11 @@ struct State {
 }
 
 impl Program {
-    pub(crate) fn train(command: &str, runs: &[TrainingRun<'_>]) -> Result<Self, String> {
+    pub(crate) fn train(
+        command: &str,
+        runs: &[TrainingRun<'_>],
+        interrupt: &Interrupt,
+    ) -> Result<Self, Failure> {
         let runs: Vec<_> = runs.iter().map(|run| to_atif(run.trajectory)).collect();
         let program = Self {
             command: command.into(),
@@ -54,16 +61,19 @@ impl Program {
             state: Mutex::default(),
             reports: Mutex::default(),
             runs_started: AtomicU64::new(0),
+            interrupt: interrupt.clone(),
         };
-        let process = program.trained_process().map_err(|fault| {
-            format!("the drafter `{command}` failed to train: {}", fault.into_cause())
+        let process = program.trained_process();
+        interrupt.check()?;
+        let process = process.map_err(|fault| {
+            Failure::new(format!("the drafter `{command}` failed to train: {}", fault.into_cause()))
         })?;
         lock(&program.state).process = Some(process);
         Ok(program)
     }
 
     fn trained_process(&self) -> Result<Process, Fault> {
-        let process = Process::start(&self.command)?;
+        let process = Process::start(&self.command, self.interrupt.clone())?;
         process.ask(self.training.clone(), TRAINING_LIMIT).map(|_| process)
     }
 
@@ -136,8 +146,9 @@ impl Outside {
         Ok(())
     }
 
-    /// A failure gives an empty reply.
-    fn ask(&mut self, question: Value) -> Reply {
+    /// Asks about the turns of `request`. A failure gives an empty reply.
+    fn ask(&mut self, request: &DraftRequest, mut question: Value) -> Reply {
+        question["ahead"] = request.ahead().iter().map(as_json).collect();
         let program = self.program.clone();
         let mut state = lock(&program.state);
         if self.is_over() {
@@ -155,16 +166,18 @@ impl Outside {
             }
             Ok(reply)
         });
-        outcome.inspect(|_| state.fruitless_restarts = 0).unwrap_or_else(|fault| {
-            program.note_failure(&mut state, fault);
-            Reply::default()
-        })
+        let outcome = outcome.inspect(|_| state.fruitless_restarts = 0);
+        let reply = outcome.map_err(|fault| program.note_failure(&mut state, fault));
+        if !self.is_over() {
+            lock(&program.reports).drain(..).for_each(|report| request.report(report));
+        }
+        reply.unwrap_or_default()
     }
 }
 
 impl Drafter for Outside {
     fn commit(&mut self, turn: &Arc<Turn>) {
-        self.history.push(json!({"op": "commit", "turn": spelt(turn)}).to_string().into());
+        self.history.push(json!({"op": "commit", "turn": as_json(turn)}).to_string().into());
         let program = self.program.clone();
         let mut state = lock(&program.state);
         // A process that is broken or out of step is brought up to date by the next question.
@@ -178,11 +191,8 @@ impl Drafter for Outside {
         }
     }
 
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
-        let drafts = self
-            .ask(json!({"op": "draft", "ahead": Vec::from_iter(ahead.iter().map(spelt))}))
-            .drafts
-            .unwrap_or_default();
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
+        let drafts = self.ask(request, json!({"op": "draft"})).drafts.unwrap_or_default();
         let draft = |(rank, turns): (usize, Vec<ReplyTurn>)| {
             let turn = |(depth, turn): (usize, ReplyTurn)| {
                 let unstated = if depth == 0 { 0.6 / (rank + 1).pow(2) as f64 } else { 0.6 };
@@ -195,17 +205,13 @@ impl Drafter for Outside {
         drafts.into_iter().take(64).enumerate().map(draft).collect()
     }
 
-    fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
-        let reply = self.ask(json!({"op": "guess", "ahead": Vec::from_iter(ahead.iter().map(spelt)), "calls": calls}));
+    fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {
+        let reply = self.ask(request, json!({"op": "guess", "calls": calls}));
         Some(Guess { results: reply.results?, chance: reply.chance.unwrap_or(0.5) })
-    }
-
-    fn take_reports(&mut self) -> Vec<DrafterReport> {
-        if self.is_over() { Vec::new() } else { std::mem::take(&mut lock(&self.program.reports)) }
     }
 }
 
-fn spelt(turn: &Arc<Turn>) -> Value {
+fn as_json(turn: &Arc<Turn>) -> Value {
     let results: Vec<_> = turn.actions.iter().map(|action| &action.result).collect();
     json!({"speaker": turn.speaker, "text": turn.text, "calls": Vec::from_iter(turn.calls()), "results": results})
 }

@@ -1,74 +1,125 @@
 //! Which drafter to use, before and after it has seen the training runs.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use runahead_engine::Drafter;
 use runahead_macros::Library;
+use runahead_runtime::{Drafter, Failure, Interrupt};
 use runahead_trajectory::Trajectory;
 
 use crate::chains::Chains;
 use crate::learned::{Learned, Model};
-use crate::oracle::Oracle;
 use crate::outside::{Outside, Program};
-use crate::scripted::Scripted;
-use crate::{Script, Source, TrainingRun};
+use crate::{Oracle, Script, Source, TrainingRun};
+
+/// Makes the drafter for one run. Only the oracle may read that run's turns.
+pub type MakeDrafter = Box<dyn Fn(&Trajectory) -> Box<dyn Drafter> + Send + Sync>;
+
+/// Learns from training runs.
+pub type Train = dyn Fn(&[TrainingRun<'_>]) -> MakeDrafter + Send + Sync;
+
+/// A drafter that has yet to be trained, and the macros that it proposes too.
+#[derive(Clone)]
+pub struct Recipe {
+    pub drafter: Option<DrafterKind>,
+    pub macros: Option<MacroSource>,
+}
 
 #[derive(Clone)]
-#[non_exhaustive]
-pub enum Recipe {
-    None,
+pub enum DrafterKind {
     Oracle,
-    /// One script for every run.
     Scripted(Script),
-    /// A script for each task.
-    ScriptedByTask(HashMap<String, Script>),
     /// The ranked combination of these sources.
     Learned(Vec<Source>),
     /// A shell command that speaks the drafter protocol.
     Command(String),
+    Custom(Arc<Train>),
 }
 
-pub struct Trained(Kind);
+#[derive(Clone)]
+pub enum MacroSource {
+    /// The macros are mined from the training runs.
+    Mined,
+    Given(Arc<Library>),
+}
 
-enum Kind {
-    Untrained(Recipe),
-    Learned(Arc<Model>),
-    Outside(Arc<Program>),
+/// A recipe that has learned from its training runs.
+pub struct Trained {
+    make: Option<MakeDrafter>,
+    pub macros: Option<Arc<Library>>,
+}
+
+impl Source {
+    /// The sources of the drafter that is called `memory`.
+    pub const MEMORY: [Self; 3] = [Self::Transitions, Self::Episodes, Self::Suppression];
 }
 
 impl Recipe {
-    pub fn train(&self, runs: &[TrainingRun<'_>]) -> Result<Trained, String> {
-        Ok(Trained(match self {
-            Self::Learned(sources) => Kind::Learned(Model::train(runs, sources).into()),
-            Self::Command(command) => Kind::Outside(Program::train(command, runs)?.into()),
-            other => Kind::Untrained(other.clone()),
-        }))
+    /// Returns the recipe of a learned drafter without macros.
+    pub fn learned(sources: &[Source]) -> Self {
+        Self { drafter: Some(DrafterKind::Learned(sources.into())), macros: None }
+    }
+
+    /// Returns whether nothing is guessed at all.
+    pub fn is_empty(&self) -> bool {
+        self.drafter.is_none() && self.macros.is_none()
+    }
+
+    /// Trains on runs of which each task is a group of its own.
+    pub fn train_by_task<'a>(
+        &self,
+        runs: impl IntoIterator<Item = &'a Trajectory>,
+        interrupt: &Interrupt,
+    ) -> Result<Trained, Failure> {
+        let grouped =
+            |trajectory: &'a Trajectory| TrainingRun { trajectory, group: trajectory.task.clone() };
+        self.train(&Vec::from_iter(runs.into_iter().map(grouped)), interrupt)
+    }
+
+    /// Only a drafter program can fail to train.
+    pub fn train(
+        &self,
+        runs: &[TrainingRun<'_>],
+        interrupt: &Interrupt,
+    ) -> Result<Trained, Failure> {
+        let make = self.drafter.clone().map(|kind| -> Result<MakeDrafter, Failure> {
+            Ok(match kind {
+                DrafterKind::Oracle => Box::new(|run| Box::new(Oracle::new(run))),
+                DrafterKind::Scripted(script) => Box::new(move |_| Box::new(script.clone())),
+                DrafterKind::Learned(sources) => {
+                    let model = Arc::new(Model::train(runs, &sources));
+                    Box::new(move |run| Box::new(Learned::new(model.clone(), run.model.as_deref())))
+                }
+                DrafterKind::Command(command) => {
+                    let program = Arc::new(Program::train(&command, runs, interrupt)?);
+                    Box::new(move |run| {
+                        Box::new(Outside::new(program.clone(), run.model.as_deref()))
+                    })
+                }
+                DrafterKind::Custom(train) => train(runs),
+            })
+        });
+        let macros = self.macros.clone().map(|source| match source {
+            MacroSource::Mined => Library::mine(runs.iter().map(|run| run.trajectory)).into(),
+            MacroSource::Given(library) => library,
+        });
+        Ok(Trained { make: make.transpose()?, macros })
     }
 }
 
 impl Trained {
-    /// A drafter for one run, which also proposes the chains of `macros`. Only the oracle is shown
-    /// the recording's turns.
-    pub fn drafter(
+    /// Makes the drafter for one run, if anything is guessed at all.
+    pub fn drafter(&self, run: &Trajectory) -> Option<Box<dyn Drafter>> {
+        self.drafter_with(run, self.macros.clone())
+    }
+
+    /// Makes a drafter that proposes the chains of these macros, in place of the trained ones.
+    pub fn drafter_with(
         &self,
-        recording: &Trajectory,
+        run: &Trajectory,
         macros: Option<Arc<Library>>,
     ) -> Option<Box<dyn Drafter>> {
-        let actor = recording.model.as_deref();
-        let drafter: Option<Box<dyn Drafter>> = match &self.0 {
-            Kind::Learned(model) => Some(Box::new(Learned::new(model.clone(), actor))),
-            Kind::Outside(program) => Some(Box::new(Outside::new(program.clone(), actor))),
-            Kind::Untrained(Recipe::Oracle) => Some(Box::new(Oracle::new(recording))),
-            Kind::Untrained(Recipe::Scripted(script)) => Some(Box::new(Scripted::new(script))),
-            Kind::Untrained(Recipe::ScriptedByTask(scripts)) => {
-                scripts.get(&recording.task).map(|it| Box::new(Scripted::new(it)) as _)
-            }
-            Kind::Untrained(_) => None,
-        };
-        match macros {
-            Some(library) => Some(Box::new(Chains::new(library, drafter))),
-            None => drafter,
-        }
+        let drafter = self.make.as_ref().map(|make| make(run));
+        let Some(library) = macros else { return drafter };
+        Some(Box::new(Chains::new(library, Vec::from_iter(drafter))))
     }
 }

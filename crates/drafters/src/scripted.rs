@@ -2,44 +2,39 @@
 
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Drafter};
+use runahead_engine::{Draft, DraftTurn};
+use runahead_runtime::{DraftRequest, Drafter};
 use runahead_trajectory::{Call, Speaker, Turn};
 use serde::Deserialize;
 
+/// A drafter that offers each of its chains once.
 #[derive(Debug, Clone, Deserialize)]
-pub struct Script(Vec<Chain>);
+#[serde(transparent)]
+pub struct Script {
+    waiting: Vec<Chain>,
+    #[serde(skip)]
+    committed: usize,
+}
 
-/// One call a turn, offered once `turn` of the actor's turns are committed.
+/// A chain has one call a turn, and is offered once `turn` of the actor's turns are committed.
 #[derive(Debug, Clone, Deserialize)]
 struct Chain {
     turn: usize,
     calls: Vec<Call>,
 }
 
-pub(crate) struct Scripted {
-    waiting: Vec<Chain>,
-    committed: usize,
-}
-
-impl Scripted {
-    pub(crate) fn new(script: &Script) -> Self {
-        Self { waiting: script.0.clone(), committed: 0 }
-    }
-}
-
-impl Drafter for Scripted {
+impl Drafter for Script {
     fn commit(&mut self, turn: &Arc<Turn>) {
         self.committed += usize::from(turn.speaker == Speaker::Actor);
     }
 
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
         let due = self.waiting.extract_if(.., |chain| chain.turn <= self.committed);
         let drafts = due.map(|chain| {
             // A chain that lookahead has overtaken still runs, but is no guess about this history.
-            let chance = if chain.turn == self.committed && ahead.is_empty() { 1.0 } else { 0.0 };
-            let mut draft = Draft::new(
-                chain.calls.into_iter().map(|call| DraftTurn::new(vec![call], chance)).collect(),
-            );
+            let is_next = chain.turn == self.committed && request.ahead().is_empty();
+            let turn = |call| DraftTurn::new(vec![call], if is_next { 1.0 } else { 0.0 });
+            let mut draft = Draft::new(chain.calls.into_iter().map(turn).collect());
             draft.is_pinned = true;
             draft
         });

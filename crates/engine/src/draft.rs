@@ -1,54 +1,46 @@
-//! Guesses, and the things that make them.
+//! What the actor answers, and the guesses of it.
 
 use std::sync::Arc;
 
-use runahead_trajectory::{Call, Observation, Turn};
+use runahead_trajectory::{Call, Observation};
+use serde_json::Value;
 
-/// Guesses what the actor will do. One serves one run, on a thread of its own, and is told nothing
-/// that a live run would not know yet.
-pub trait Drafter: Send {
-    /// A turn has joined the committed history.
-    fn commit(&mut self, turn: &Arc<Turn>);
+/// A call that takes longer than this is slow. A call of unknown duration is taken to last this long.
+/// Reads and edits take a few tens of milliseconds, and the quickest test runs a few hundred.
+pub const QUICK_CALL_SECONDS: f64 = 0.15;
 
-    /// Guesses what follows the committed history and then the turns in `ahead`.
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft>;
+/// A speculation can hide no more than about one of the model's latencies.
+const MOST_SECONDS_HIDDEN: f64 = 5.0;
 
-    /// Guesses what `calls` will return if they come next.
-    fn guess(&mut self, _ahead: &[Arc<Turn>], _calls: &[Call]) -> Option<Guess> {
-        None
-    }
-
-    /// Hands over what has happened since the last time, for a drafter that asks a model or a program.
-    fn take_reports(&mut self) -> Vec<DrafterReport> {
-        Vec::new()
-    }
-}
-
-/// News of a model or a program that drafts. It is logged and counted, and changes no decision.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum DrafterReport {
-    Asked,
-    /// A request gave nothing, for this cause.
-    Failed(String),
+/// One answer of the actor.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reply {
+    pub text: String,
+    pub reasoning: Option<Arc<Value>>,
+    pub calls: Vec<Call>,
 }
 
 /// A chain of guessed turns.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Draft {
+    /// The turns, in the order in which the actor is expected to make them.
     pub turns: Vec<DraftTurn>,
-    /// It always runs, and its results are kept until they are used or invalid.
+    /// A pinned chain always runs, and its results are kept until they are used or invalid.
     pub is_pinned: bool,
 }
 
+/// One guessed turn.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct DraftTurn {
+    /// The calls that the actor is expected to make.
     pub calls: Vec<Call>,
     /// The chance that the actor makes these calls, given that all before them was right.
     pub chance: f64,
-    /// The chance that it makes them without prose.
+    /// How long the calls are expected to take, if the drafter has a view.
+    pub seconds: Option<f64>,
+    /// The chance that the actor makes the calls without prose.
     pub silence: f64,
     /// The chance that it makes them without reasoning. If the drafter has no view, the engine takes
     /// the share of such turns in the run so far.
@@ -56,26 +48,35 @@ pub struct DraftTurn {
 }
 
 impl Draft {
+    /// Makes a chain that is not pinned.
     pub fn new(turns: Vec<DraftTurn>) -> Self {
         Self { turns, is_pinned: false }
     }
 }
 
 impl DraftTurn {
+    /// Guesses a turn without prose, whose duration is not known.
     pub fn new(calls: Vec<Call>, chance: f64) -> Self {
-        Self { calls, chance, silence: 1.0, no_reasoning: None }
+        Self { calls, chance, seconds: None, silence: 1.0, no_reasoning: None }
     }
 }
 
-/// Guessed results, one for each call of a turn.
+/// Returns how many quick calls' worth of time it saves to run a call of this duration early.
+pub(crate) fn slowness(seconds: Option<f64>) -> f64 {
+    seconds.map_or(1.0, |seconds| (seconds.min(MOST_SECONDS_HIDDEN) / QUICK_CALL_SECONDS).max(1.0))
+}
+
+/// Guessed results of a turn's calls.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Guess {
+    /// There is one result for each call, in order.
     pub results: Vec<Observation>,
+    /// The chance that all of them are right, byte for byte.
     pub chance: f64,
 }
 
 /// Says which guessed steps may be committed without the actor.
 pub trait Macros: Send + Sync {
-    /// How many calls of `queue` go on a macro that `confirmed` is part of.
+    /// Returns how many calls of `queue` continue a macro that `confirmed` is part of.
     fn steps_after(&self, confirmed: &Call, queue: &[&Call]) -> usize;
 }

@@ -1,38 +1,46 @@
 //! The core of runahead: a state machine that guesses, looks ahead, verifies and commits.
 //!
 //! [`Engine`] takes an [`Input`] and the time, and returns [`Command`]s. It does no I/O, so it can be
-//! tested on thousands of schedules a second. [`Session`] is the loop that connects it to an
-//! [`Actor`], a [`Drafter`], an [`Environment`] and a [`Clock`].
+//! tested on thousands of schedules a second. The `runtime` crate carries the commands out.
 //!
-//! Two structures carry the guesses, and each has its own proof of safety:
+//! Two structures hold the guesses, and each has its own proof of safety:
 //!
 //! - The `tree` holds guessed futures and the actor's early answers to them. An answer is used only
 //!   if the history that it was asked about equals the committed one.
 //! - The `pool` holds speculations. One is used only if the `verifier` finds that its inputs hold.
+//!
+//! After each input, the engine lists the `candidates` for early work, a [`Policy`] chooses among
+//! them, and `slots` starts and stops work to match. Neither proof depends on that choice.
 
-mod clock;
+mod accuracy;
+mod candidates;
 mod draft;
 mod event;
-mod interrupt;
+mod greedy;
+mod ids;
 mod lookahead_rule;
 mod machine;
+mod macro_steps;
 mod message;
-mod parts;
+mod miss;
+mod pinned;
+mod policy;
 mod pool;
-mod scheduler;
-mod session;
 mod settings;
+mod slots;
+mod state;
 mod tree;
 mod verifier;
 
-pub use clock::{Clock, FastClock, RealClock};
-pub use draft::{Draft, DraftTurn, Drafter, DrafterReport, Guess, Macros};
+pub use accuracy::Accuracy;
+pub use draft::{Draft, DraftTurn, Guess, Macros, QUICK_CALL_SECONDS, Reply};
 pub use event::{Event, Timed};
-pub use interrupt::{check_interrupt, interrupt};
+pub use greedy::Greedy;
+pub use ids::{DraftId, RequestId, SpeculationId};
 pub use lookahead_rule::{LookaheadRule, RuledOut};
 pub use machine::Engine;
-pub use message::{Command, Finished, Input, Miss, Reply, RequestId, SpeculationId, Ticket};
-pub use parts::{Actor, Environment, Failure, Item, Mailbox, Next, Observer, Poll, State};
-pub use session::{Inbox, Session};
+pub use message::{Command, Finished, Fork, Input};
+pub use miss::{Miss, Reason};
+pub use policy::{Candidate, Plan, Policy, View};
 pub use settings::{Fidelity, Origin, Settings};
 pub use verifier::Verified;

@@ -43,7 +43,8 @@ impl LookaheadRule {
 
     pub fn ruled_out(self, turns: &[Turn]) -> RuledOut {
         let mut counts = RuledOut::default();
-        for turn in turns.iter().filter(|it| it.speaker == Speaker::Actor && !it.actions.is_empty())
+        for turn in
+            turns.iter().filter(|turn| turn.speaker == Speaker::Actor && !turn.actions.is_empty())
         {
             counts.by_prose += u64::from(!self.allows_reply(&turn.text, false));
             counts.by_reasoning += u64::from(!self.allows_reply("", turn.reasoning.is_some()));

@@ -1,72 +1,47 @@
 //! The state machine: what each input means, and how the committed history moves on.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_trajectory::{Call, Turn};
+use runahead_trajectory::Turn;
 
-use crate::pool::{Pool, Speculation};
-use crate::scheduler::{Budget, PinnedChain};
-use crate::tree::{Fallen, NodeId, Question, Request, Tree};
+use crate::candidates::Candidates;
+use crate::ids::NodeId;
+use crate::macro_steps::MacroSteps;
+use crate::pinned::PinnedChain;
+use crate::state::State;
+use crate::tree::{Answer, Request};
 use crate::verifier::Verifier;
 use crate::{
-    Command, Draft, DrafterReport, Event, Fidelity, Guess, Input, Miss, Reply, RequestId, Settings,
-    SpeculationId, Ticket,
+    Command, Draft, DraftId, Event, Guess, Input, Miss, Reason, Reply, RequestId, Settings,
+    SpeculationId, slots,
 };
 
+/// A guessed result is never taken as certain, so that it can be told from a real one.
+const HIGHEST_CHANCE_OF_A_GUESS: f64 = 0.999;
+
+/// Decides what to guess, run, ask and commit in one run.
 pub struct Engine {
-    pub(crate) settings: Settings,
-    pub(crate) tree: Tree,
-    pub(crate) pool: Pool,
-    /// Present from the confirmation of a turn until its last call is served.
-    pub(crate) verifier: Option<Verifier>,
-    pub(crate) pinned: Vec<PinnedChain>,
-    pub(crate) budget: Budget,
-    /// The finished speculation whose dependencies are being looked at.
-    pub(crate) checking: Option<SpeculationId>,
-    /// The actor's committed turns.
-    pub(crate) turns: usize,
-    pub(crate) has_drafter: bool,
-    pub(crate) now: Duration,
-    /// No lookahead is in flight before this time.
-    pub(crate) throttled_until: Duration,
-    pub(crate) fallen: Fallen,
-    pub(crate) out: Vec<Command>,
-    /// The calls that a macro will commit next, and the request that stands for the current one.
-    macro_steps: VecDeque<Call>,
-    macro_request: Option<(RequestId, Call)>,
+    state: State,
+    pinned: Vec<PinnedChain>,
+    macro_steps: MacroSteps,
     is_actors_turn: bool,
-    serial_number: u64,
 }
 
 impl Engine {
     pub fn new(settings: Settings, has_drafter: bool) -> Self {
-        let origin = settings.origin;
+        let (pinned, macro_steps) = Default::default();
         Self {
-            settings,
-            tree: Tree::new(),
-            pool: Pool::new(origin),
-            verifier: None,
-            pinned: Vec::new(),
-            budget: Budget::default(),
-            checking: None,
-            turns: origin.turns,
-            has_drafter,
-            now: Duration::ZERO,
-            throttled_until: Duration::ZERO,
-            fallen: Fallen::default(),
-            out: Vec::new(),
-            macro_steps: VecDeque::new(),
-            macro_request: None,
+            state: State::new(settings, has_drafter),
+            pinned,
+            macro_steps,
             is_actors_turn: false,
-            serial_number: origin.id,
         }
     }
 
-    /// The commands must be carried out in order. An input about something given up is ignored.
+    /// Returns the commands to carry out, in order. An input about work that was given up is ignored.
     pub fn handle(&mut self, input: Input, now: Duration) -> Vec<Command> {
-        self.now = now;
+        self.state.now = now;
         self.absorb(input);
         if self.is_actors_turn {
             self.follow_committed_path();
@@ -74,54 +49,46 @@ impl Engine {
         if self.is_actors_turn {
             self.schedule();
         }
-        self.clear_fallen();
-        std::mem::take(&mut self.out)
+        self.state.stop_cancelled();
+        std::mem::take(&mut self.state.out)
     }
 
     fn absorb(&mut self, input: Input) {
-        let (pool, out, tracks) =
-            (&mut self.pool, &mut self.out, self.settings.tracks_dependencies);
-        match (input, &mut self.verifier) {
+        let State { tree, pool, verifier, settings, out, now, throttled_until, .. } =
+            &mut self.state;
+        let tracks = settings.tracks_dependencies;
+        match (input, verifier) {
             (Input::Resume, _) => self.is_actors_turn = true,
             (Input::Steer, _) => self.void_lookahead(),
             (Input::Touched, _) => pool.step(None, tracks, out),
-            (Input::End, _) => {
-                pool.reject_where(|_, _| true, &Miss::passing("unused", "the run ended"), out);
+            (Input::End, verifier) => {
+                pool.reject_where(|_| true, &Miss::passing(Reason::Unused, "the run ended"), out);
+                (*verifier, self.is_actors_turn) = (None, false);
                 self.void_lookahead();
-                (self.verifier, self.is_actors_turn) = (None, false);
             }
             (Input::Answered(request, reply), _) => self.answered(request, reply),
             (Input::Streamed(request, calls), _) => {
-                if let Some(node) = self.tree.asked_by(request) {
-                    self.tree.stream(node, calls, &mut self.fallen);
-                }
-            }
-            (Input::Hinted(request, drafts), _) => {
-                if let Some(node) = self.tree.asked_by(request) {
-                    self.graft(node, &drafts);
+                if let Some(node) = tree.asked_by(request) {
+                    tree.stream(node, calls);
                 }
             }
             (Input::Throttled(pause), _) => {
-                self.throttled_until = self.throttled_until.max(self.now + pause);
-                out.push(Command::WakeAt(self.throttled_until));
+                *throttled_until = (*now + pause).max(*throttled_until);
+                out.push(Command::WakeAt(*throttled_until));
             }
-            (Input::Drafted(ticket, drafts), _) => self.drafted(ticket, &drafts),
-            (Input::Guessed(ticket, guess), _) => self.guessed(ticket, guess),
-            (Input::DrafterReported(report), _) => self.log(match report {
-                DrafterReport::Asked => Event::DrafterRequest,
-                DrafterReport::Failed(cause) => Event::DrafterFailure { cause },
-            }),
+            (Input::Drafted(id, drafts), _) => self.drafted(id, &drafts),
+            (Input::Guessed(id, guess), _) => self.guessed(id, &guess),
             (Input::Speculated(id, Ok(finished)), _) => pool.finish(id, finished, out),
             (Input::Speculated(id, Err(miss)), _) => pool.miss(id, miss, out),
             (Input::Checked(id, outcome), _) => self.checked(id, outcome),
             (Input::Validated(outcome), Some(verifier)) => verifier.validated(outcome, pool, out),
             (Input::Committed(outcome), Some(verifier)) => {
-                if let Some(id) = verifier.committed(outcome, pool, self.now, out) {
+                if let Some(id) = verifier.committed(outcome, pool, *now, out) {
                     pool.step(Some(id), tracks, out);
                 }
             }
             (Input::Ran(result), Some(verifier)) => {
-                verifier.ran(result, pool, self.now, out);
+                verifier.ran(result, pool, *now, out);
                 pool.step(None, tracks, out);
             }
             (Input::Wake | Input::Validated(_) | Input::Committed(_) | Input::Ran(_), _) => {}
@@ -130,190 +97,115 @@ impl Engine {
 
     /// Confirms the root's answer once there is one, serves its calls, and commits the turn.
     fn follow_committed_path(&mut self) {
-        let root = self.tree.root;
-        if !matches!(self.tree[root].request, Request::Answered(_)) {
-            return self.assume_macro_step();
-        }
-        let Request::Answered(answer) = &self.tree[root].request else { return };
-        let verifier = self.verifier.get_or_insert_with(|| {
-            let (turn, calls) = (self.turns, &answer.reply.calls);
-            let event =
-                Event::Confirm { turn, request: answer.id, calls: calls.len(), rank: answer.rank };
-            self.out.push(Command::Log(event));
-            self.budget.confirm(answer);
-            if self.macro_steps.front().is_some_and(|next| std::slice::from_ref(next) == calls) {
-                self.macro_steps.pop_front();
-            } else if self.macro_request.take().is_none() {
-                self.macro_steps = macro_after_root(&self.tree, &self.pool, &self.settings);
-            }
-            Verifier::new(turn, calls.clone(), answer.is_early, self.now)
-        });
-        verifier.proceed(&mut self.pool, &self.settings, self.now, &mut self.out);
-        let Some(Verifier { served: actions, .. }) =
-            self.verifier.take_if(|verifier| verifier.is_done())
-        else {
-            return;
+        let root = self.state.tree.root;
+        let Request::Answered(answer) = &self.state.tree[root].request else {
+            return self.macro_steps.assume_next(&mut self.state);
         };
-        let Reply { text, reasoning, .. } = answer.reply.clone();
-        let turn = Arc::new(Turn { text, reasoning, actions, ..Turn::default() });
-        if let Some(&next) = self.tree[root].children.first() {
-            // Here a lookahead is proved right: it stays only if it was built on these very results.
-            let results: Vec<_> =
-                turn.actions.iter().filter_map(|action| action.result.as_ref()).collect();
-            self.tree.assume(next, &results, 1.0, &mut self.fallen);
+        let answer = answer.clone();
+        if self.state.verifier.is_none() {
+            self.confirm(&answer);
         }
-        self.tree.advance();
-        self.turns += 1;
+        let State { tree, pool, verifier, settings, out, now, .. } = &mut self.state;
+        verifier.iter_mut().for_each(|verifier| verifier.proceed(pool, settings, *now, out));
+        let Some(verifier) = verifier.take_if(|verifier| verifier.is_done()) else { return };
+        let Reply { text, reasoning, .. } = answer.reply.clone();
+        let turn = Arc::new(Turn { text, reasoning, actions: verifier.served, ..Turn::default() });
+        if let Some(&next) = tree[root].children.first() {
+            // Here a lookahead is proved right: it stays only if it was built on these very results.
+            let results = Vec::from_iter(turn.actions.iter().flat_map(|action| &action.result));
+            tree.assume(next, &results, 1.0);
+        }
+        tree.advance();
+        self.state.turns += 1;
         self.is_actors_turn = false;
-        self.clear_fallen();
-        self.out.push(Command::TurnDone(turn));
+        self.state.stop_cancelled();
+        self.state.out.push(Command::TurnDone(turn));
     }
 
-    fn assume_macro_step(&mut self) {
-        let Some(call) = self.macro_steps.pop_front_if(|_| self.macro_request.is_none()) else {
-            return;
-        };
-        let (root, request) = (self.tree.root, self.next_number());
-        let stand_in = Request::InFlight { id: request, is_early: true };
-        if let Request::InFlight { id, .. } =
-            std::mem::replace(&mut self.tree[root].request, stand_in)
-        {
-            self.fallen.requests.push(id);
+    fn confirm(&mut self, answer: &Answer) {
+        let (state, Reply { calls, reasoning, .. }) = (&mut self.state, &answer.reply);
+        let (turn, request) = (state.turns, answer.id);
+        state.out.push(Command::Confirm(request));
+        state
+            .out
+            .extend(state.tree[state.tree.root].drafts.iter().copied().map(Command::CancelDraft));
+        state.log(Event::Confirm { turn, request, calls: calls.len(), rank: answer.rank });
+        let accuracy = &mut state.accuracy;
+        accuracy.turns += 1;
+        accuracy.promised += answer.promised;
+        accuracy.foreseen += usize::from(answer.was_foreseen);
+        if !calls.is_empty() {
+            accuracy.turns_with_calls += 1;
+            accuracy.turns_with_calls_and_reasoning += usize::from(reasoning.is_some());
         }
-        self.out.push(Command::Assume { request, calls: vec![call.clone()] });
-        self.macro_request = Some((request, call));
+        self.macro_steps.confirmed(calls, state);
+        state.verifier = Some(Verifier::new(turn, calls.clone(), answer.is_early, state.now));
+    }
+
+    fn schedule(&mut self) {
+        let state = &mut self.state;
+        self.pinned.retain_mut(|chain| chain.advance(state));
+        let mut candidates = Candidates::collect(state);
+        slots::assign(state, &mut candidates, self.macro_steps.is_active());
+        if state.verifier.is_none() {
+            let is_in_use = |id| candidates.in_use.iter().any(|(used, _)| *used == id);
+            state.pool.tidy(is_in_use, &mut state.out);
+        }
     }
 
     fn answered(&mut self, request: RequestId, reply: Result<Reply, String>) {
-        let Some(node) = self.tree.asked_by(request) else { return };
-        match (&self.macro_request, &reply) {
-            (Some((id, call)), Ok(reply)) if *id == request => {
-                let diverged = reply.calls != std::slice::from_ref(call);
-                self.log(Event::MacroStep {
-                    turn: self.turns,
-                    calls: vec![call.clone()],
-                    diverged,
-                });
-                if diverged {
-                    self.macro_steps.clear();
-                }
-            }
-            _ => self.log(Event::Answer { request }),
-        }
+        let state = &mut self.state;
+        let Some(node) = state.tree.asked_by(request) else { return };
+        let as_step = |reply| self.macro_steps.answered(request, reply, state.turns);
+        let event = reply.as_ref().ok().and_then(as_step);
+        state.log(event.unwrap_or(Event::Answer { request }));
         match reply {
-            Ok(reply) => {
-                self.tree.answer(node, reply, self.settings.lookahead_rule(), &mut self.fallen)
-            }
-            Err(cause)
-                if matches!(self.tree[node].request, Request::InFlight { is_early: false, .. }) =>
-            {
-                self.tree[node].request = Request::Failed;
-                self.is_actors_turn = false;
-                self.out.push(Command::Fail(cause));
-            }
-            Err(_) => {
-                self.tree[node].request = Request::Failed;
-                self.tree.stream(node, Vec::new(), &mut self.fallen);
-            }
+            Ok(reply) => state.tree.answer(node, reply, state.settings.lookahead_rule()),
+            Err(cause) => match std::mem::replace(&mut state.tree[node].request, Request::Failed) {
+                Request::InFlight { is_early: false, .. } => {
+                    self.is_actors_turn = false;
+                    state.out.push(Command::Fail(cause));
+                }
+                _ => state.tree.stream(node, Vec::new()),
+            },
         }
     }
 
-    fn drafted(&mut self, ticket: Ticket, drafts: &[Draft]) {
+    fn drafted(&mut self, id: DraftId, drafts: &[Draft]) {
         // A pinned chain runs even if the actor has moved on meanwhile.
         self.pinned.extend(drafts.iter().filter(|draft| draft.is_pinned).map(PinnedChain::new));
-        if let Some(node) = self.tree.find(|node| node.draft == Question::Pending(ticket)) {
-            self.tree[node].draft = Question::Settled;
-            self.graft(node, drafts);
-        }
-    }
-
-    fn graft(&mut self, node: NodeId, drafts: &[Draft]) {
-        let (rule, so_far) =
-            (self.settings.lookahead_rule(), self.budget.share_without_reasoning());
+        let State { tree, settings, accuracy, .. } = &mut self.state;
+        let Some(node) = tree.find(|node| node.drafts.contains(&id)) else { return };
+        let (rule, so_far) = (settings.lookahead_rule(), accuracy.share_without_reasoning());
         for draft in drafts {
-            self.tree.graft(node, draft, |turn| {
+            tree.graft(node, draft, |turn| {
                 rule.chance_of_allowing(turn.silence, turn.no_reasoning.unwrap_or(so_far))
             });
         }
     }
 
-    fn guessed(&mut self, ticket: Ticket, guess: Option<Guess>) {
-        let Some(id) = self.tree.find(|node| node.guess == Question::Pending(ticket)) else {
-            return;
+    fn guessed(&mut self, id: DraftId, Guess { results, chance }: &Guess) {
+        let tree = &mut self.state.tree;
+        let fits = |&node: &NodeId| {
+            tree[node].assumed.is_none() && results.len() == tree[node].calls.len()
         };
-        let node = &mut self.tree[id];
-        node.guess = Question::Settled;
-        if let Some(guess) =
-            guess.filter(|guess| node.assumed.is_none() && guess.results.len() == node.calls.len())
-        {
-            self.tree.assume(
-                id,
-                &Vec::from_iter(&guess.results),
-                guess.chance.clamp(0.0, 0.999),
-                &mut self.fallen,
-            );
+        if let Some(node) = tree.find(|node| node.guess == Some(id)).filter(fits) {
+            let chance = chance.clamp(0.0, HIGHEST_CHANCE_OF_A_GUESS);
+            tree.assume(node, &Vec::from_iter(results), chance);
         }
     }
 
     fn checked(&mut self, id: SpeculationId, outcome: Result<(), Miss>) {
-        self.checking = None;
-        match (outcome, self.pool.get_mut(id)) {
-            (Ok(()), Some(speculation)) => speculation.is_fresh = true,
-            // While a turn is served, the verifier's word is the later one.
-            (Err(miss), _) if self.verifier.is_none() => self.pool.miss(id, miss, &mut self.out),
-            _ => {}
+        let State { pool, verifier, out, .. } = &mut self.state;
+        pool.checked(id, outcome.is_ok());
+        // While a turn is being served, the verifier's own check is the later one, and decides.
+        if let (Err(miss), None) = (outcome, verifier) {
+            pool.miss(id, miss, out);
         }
-    }
-
-    /// Whether the next turn will be a macro's, so that asking about it would be wasted.
-    pub(crate) fn is_in_macro(&self) -> bool {
-        !self.macro_steps.is_empty() || self.macro_request.is_some()
     }
 
     fn void_lookahead(&mut self) {
-        self.tree.clear(self.tree.root, &mut self.fallen);
-        self.macro_steps.clear();
-        self.macro_request = None;
+        self.state.tree.clear(self.state.tree.root);
+        self.macro_steps = MacroSteps::default();
     }
-
-    pub(crate) fn clear_fallen(&mut self) {
-        for request in std::mem::take(&mut self.fallen.requests) {
-            self.out.extend([Command::Log(Event::Cancel { request }), Command::Cancel(request)]);
-        }
-        // In replay an answer to a void prompt may be the recorded turn, so nothing may be kept of it.
-        let answers = std::mem::take(&mut self.fallen.answers);
-        let awaited = self.verifier.as_ref().and_then(Verifier::current);
-        let is_void = |id, it: &Speculation| {
-            Some(id) != awaited && it.follows_answer.is_some_and(|node| answers.contains(&node))
-        };
-        let miss = Miss::passing("lookahead_void", "its history did not come true");
-        self.pool.reject_where(is_void, &miss, &mut self.out);
-    }
-
-    pub(crate) fn next_number(&mut self) -> u64 {
-        self.serial_number += 1;
-        self.serial_number
-    }
-
-    pub(crate) fn log(&mut self, event: Event) {
-        self.out.push(Command::Log(event));
-    }
-}
-
-/// If the actor has just confirmed a draft: the executed steps queued behind it that a macro covers.
-fn macro_after_root(tree: &Tree, pool: &Pool, settings: &Settings) -> VecDeque<Call> {
-    let Some(macros) = settings.macros.as_ref().filter(|_| settings.fidelity == Fidelity::Macro)
-    else {
-        return VecDeque::new();
-    };
-    let likeliest =
-        std::iter::successors(Some(tree.root), |&id| tree[id].children.first().copied());
-    let executed =
-        likeliest.skip(1).map_while(|id| match (&tree[id].calls[..], &tree[id].speculations[..]) {
-            ([call], &[speculation]) => pool.get(speculation)?.finished.as_ref().map(|_| call),
-            _ => None,
-        });
-    let executed: Vec<&Call> = executed.collect();
-    let Some((confirmed, queue)) = executed.split_first() else { return VecDeque::new() };
-    queue.iter().take(macros.steps_after(confirmed, queue)).copied().cloned().collect()
 }

@@ -4,40 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runahead_trajectory::{Call, Observation, Turn};
-use serde_json::Value;
 
-use crate::{Draft, DrafterReport, Event, Guess, Verified};
+use crate::{Draft, DraftId, Event, Guess, Miss, Reply, RequestId, SpeculationId, Verified};
 
-pub type RequestId = u64;
-pub type SpeculationId = u64;
-/// Ties a drafter's answer to its question.
-pub type Ticket = u64;
-
-/// One answer of the actor.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Reply {
-    pub text: String,
-    pub reasoning: Option<Arc<Value>>,
-    pub calls: Vec<Call>,
-}
-
-/// Why a speculation is not served. It is an outcome, not an error.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Miss {
-    pub reason: &'static str,
-    pub evidence: String,
-    /// A fresh fork would miss in the same way.
-    pub is_lasting: bool,
-}
-
-impl Miss {
-    pub fn passing(reason: &'static str, evidence: impl Into<String>) -> Self {
-        Self { reason, evidence: evidence.into(), is_lasting: false }
-    }
-
-    pub fn lasting(reason: &'static str, evidence: impl Into<String>) -> Self {
-        Self { is_lasting: true, ..Self::passing(reason, evidence) }
-    }
+/// The order to run a call early, on a fork of the environment.
+#[derive(Debug, Clone)]
+pub struct Fork {
+    pub id: SpeculationId,
+    pub call: Call,
+    /// The fork holds the writes of these speculations, oldest first.
+    pub parents: Vec<SpeculationId>,
+    /// The guess is likely enough to get the CPU before other speculations.
+    pub is_likely: bool,
+    /// The time on the run's clock.
+    pub at: Duration,
 }
 
 /// A speculation that ran to its end.
@@ -49,8 +29,8 @@ pub struct Finished {
     pub wrote: bool,
 }
 
+/// Something that has happened. Most inputs report on an earlier [`Command`].
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Input {
     /// It is the actor's turn: at the start, and after each [`Command::TurnDone`].
     Resume,
@@ -58,18 +38,17 @@ pub enum Input {
     Steer,
     /// Someone else's call has run.
     Touched,
-    /// Nothing more is needed: everything in flight is given up.
+    /// The run is over, and everything in flight is given up.
     End,
+    /// The actor has answered, or its request has failed for the given cause.
     Answered(RequestId, Result<Reply, String>),
-    /// The calls of an unfinished answer whose arguments are complete so far.
+    /// These calls of an unfinished answer have all their arguments so far.
     Streamed(RequestId, Vec<Call>),
-    /// Guesses of the answer to a request, from outside the drafter.
-    Hinted(RequestId, Vec<Draft>),
-    /// The provider is short of room: lookahead stops for this long.
+    /// The provider is short of room, so lookahead stops for this long.
     Throttled(Duration),
-    Drafted(Ticket, Vec<Draft>),
-    Guessed(Ticket, Option<Guess>),
-    DrafterReported(DrafterReport),
+    /// The drafter offers chains. It may do so any number of times for one question.
+    Drafted(DraftId, Vec<Draft>),
+    Guessed(DraftId, Guess),
     Speculated(SpeculationId, Result<Finished, Miss>),
     Checked(SpeculationId, Result<(), Miss>),
     Validated(Result<(), Miss>),
@@ -79,56 +58,46 @@ pub enum Input {
     Wake,
 }
 
-/// `ahead` lists the guessed turns that follow the committed history.
+/// Something to be done. In each, `ahead` lists the guessed turns that follow the committed history.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Command {
-    Ask {
-        request: RequestId,
-        ahead: Vec<Arc<Turn>>,
-    },
+    /// Send a request to the actor.
+    Ask { request: RequestId, ahead: Vec<Arc<Turn>> },
     /// Take a macro's step for the actor's answer.
-    Assume {
-        request: RequestId,
-        calls: Vec<Call>,
-    },
+    Assume { request: RequestId, calls: Vec<Call> },
+    /// Give up a request.
     Cancel(RequestId),
-    Draft {
-        ticket: Ticket,
-        ahead: Vec<Arc<Turn>>,
-    },
-    Guess {
-        ticket: Ticket,
-        ahead: Vec<Arc<Turn>>,
-        calls: Vec<Call>,
-    },
-    /// Run a call on a fork that holds the writes of `parents`, oldest first.
-    Speculate {
-        id: SpeculationId,
-        call: Call,
-        parents: Vec<SpeculationId>,
-    },
-    /// It is likely enough to go before other speculations.
-    Favour(SpeculationId),
+    /// The answer to this request is the next turn. None of its calls has taken effect yet.
+    Confirm(RequestId),
+    /// Ask the drafter for the next turns.
+    Draft { id: DraftId, ahead: Vec<Arc<Turn>> },
+    /// Tell the drafter that the actor has just been asked about the committed history.
+    DraftBesideActor(DraftId),
+    /// Ask the drafter for the results of calls.
+    Guess { id: DraftId, ahead: Vec<Arc<Turn>>, calls: Vec<Call> },
+    /// Give up a question to the drafter.
+    CancelDraft(DraftId),
+    /// Start a speculation.
+    Speculate(Fork),
+    /// The actor is now waiting for this running speculation.
     Promote(SpeculationId),
+    /// Stop a speculation, and drop its writes.
     Discard(SpeculationId),
     /// See whether a finished speculation is still worth keeping.
     Check(SpeculationId),
     /// Check a speculation's dependencies for a commit.
     Validate(SpeculationId),
-    /// `is_early` says that less than the model's latency has passed since the step before.
-    Commit {
-        verified: Verified,
-        is_early: bool,
-    },
-    Run {
-        call: Call,
-        is_early: bool,
-    },
+    /// Make a speculation's writes real. `is_early` says that less than the model's latency has
+    /// passed since the step before.
+    Commit { verified: Verified, is_early: bool },
+    /// Run a call natively.
+    Run { call: Call, is_early: bool },
     /// A turn is committed. The engine waits for [`Input::Resume`] or [`Input::Steer`].
     TurnDone(Arc<Turn>),
-    /// The committed path's own request failed.
+    /// The request about the committed history has failed, for this cause.
     Fail(String),
+    /// Send [`Input::Wake`] at this time.
     WakeAt(Duration),
+    /// Record an event. Nothing else may depend on it.
     Log(Event),
 }

@@ -9,19 +9,25 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graphmap::DiGraphMap;
 use runahead_trajectory::Call;
 
-use crate::tree::NodeId;
-use crate::{Command, Event, Finished, Miss, Origin, SpeculationId};
+use crate::ids::NodeId;
+use crate::{Command, Event, Finished, Fork, Miss, Origin, Reason, Settings, SpeculationId};
 
-/// Where cores are few, long shots must not slow a guess that is this likely.
-const LIKELY: f64 = 0.2;
+/// Where cores are few, long shots must not slow a guess that is this likely. Without that priority,
+/// `experiments/tool-heavy` hides about three quarters of its tool time on one core.
+const LEAST_CHANCE_FOR_PRIORITY: f64 = 0.2;
+
+/// Finished speculations that no guess points to are kept for later turns, up to this many.
+const MOST_SPARE_RESULTS: usize = 24;
 
 pub(crate) struct Speculation {
+    pub(crate) id: SpeculationId,
     pub(crate) call: Call,
     /// The uncommitted speculations whose writes its fork holds, oldest first.
     pub(crate) parents: Vec<SpeculationId>,
     /// Parents that were rejected while it ran.
     lost_parents: Vec<SpeculationId>,
     pub(crate) forked_at: Duration,
+    /// The steps that may have written since its fork, other than its own parents.
     pub(crate) crossed: Vec<usize>,
     pub(crate) finished: Option<Finished>,
     pub(crate) is_pinned: bool,
@@ -37,31 +43,29 @@ pub(crate) struct Pool {
     /// An edge runs from a writer to a speculation that read what it wrote.
     graph: DiGraphMap<SpeculationId, ()>,
     /// Each call's last miss, and the step before which it is not tried again.
-    misses: HashMap<Call, (&'static str, usize)>,
-    /// Calls that have taken effect, a user's too.
+    misses: HashMap<Call, (Reason, usize)>,
+    /// The number of calls that have taken effect, a user's too.
     pub(crate) steps: usize,
-    made: SpeculationId,
+    last_id: u64,
+    /// The environment is checking whether a finished speculation is still fresh.
+    is_checking: bool,
 }
 
 impl Pool {
     pub(crate) fn new(origin: Origin) -> Self {
-        Self { steps: origin.steps, made: origin.id, ..Self::default() }
+        Self { steps: origin.steps, last_id: origin.id, ..Self::default() }
     }
 
     pub(crate) fn get(&self, id: SpeculationId) -> Option<&Speculation> {
         self.speculations.get(&id)
     }
 
-    pub(crate) fn get_mut(&mut self, id: SpeculationId) -> Option<&mut Speculation> {
-        self.speculations.get_mut(&id)
+    /// Returns all speculations, oldest first.
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &Speculation> {
+        self.speculations.values()
     }
 
-    /// Oldest first.
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (SpeculationId, &Speculation)> {
-        self.speculations.iter().map(|(&id, speculation)| (id, speculation))
-    }
-
-    /// Whether it read nothing from a speculation that is still uncommitted.
+    /// Returns whether a speculation read nothing from another that is still uncommitted.
     pub(crate) fn stands_alone(&self, id: SpeculationId) -> bool {
         self.graph.neighbors_directed(id, Incoming).next().is_none()
     }
@@ -70,31 +74,26 @@ impl Pool {
         self.misses.get(call).is_none_or(|&(_, until)| self.steps >= until)
     }
 
-    pub(crate) fn last_miss(&self, call: &Call) -> Option<&'static str> {
+    pub(crate) fn last_miss(&self, call: &Call) -> Option<Reason> {
         self.misses.get(call).map(|&(reason, _)| reason)
     }
 
+    /// Starts a speculation and returns it. One of a barred tool is only logged and rejected.
     pub(crate) fn start(
         &mut self,
         call: Call,
         parents: Vec<SpeculationId>,
         chance: f64,
         now: Duration,
+        settings: &Settings,
         out: &mut Vec<Command>,
-    ) -> SpeculationId {
-        self.made += 1;
-        let id = self.made;
-        out.push(Command::Log(Event::Speculate {
+    ) -> Option<&mut Speculation> {
+        self.last_id += 1;
+        let id = SpeculationId(self.last_id);
+        let speculation = Speculation {
             id,
             call: call.clone(),
             parents: parents.clone(),
-            chance,
-        }));
-        out.push(Command::Speculate { id, call: call.clone(), parents: parents.clone() });
-        out.extend((chance >= LIKELY).then_some(Command::Favour(id)));
-        let speculation = Speculation {
-            call,
-            parents,
             lost_parents: Vec::new(),
             forked_at: now,
             crossed: Vec::new(),
@@ -104,18 +103,26 @@ impl Pool {
             is_fresh: true,
         };
         self.speculations.insert(id, speculation);
-        id
+        let event = Event::Speculate { id, call: call.clone(), parents: parents.clone(), chance };
+        out.push(Command::Log(event));
+        if settings.bars(&call) {
+            self.miss(id, Miss::lasting(Reason::Policy, call.name()), out);
+        } else {
+            let is_likely = chance >= LEAST_CHANCE_FOR_PRIORITY;
+            out.push(Command::Speculate(Fork { id, call, parents, is_likely, at: now }));
+        }
+        self.speculations.get_mut(&id)
     }
 
     pub(crate) fn finish(&mut self, id: SpeculationId, finished: Finished, out: &mut Vec<Command>) {
         let Some(speculation) = self.speculations.get_mut(&id) else { return };
         out.push(Command::Log(Event::Finish { id, read_from: finished.read_from.clone() }));
         if let Some(&lost) =
-            finished.read_from.iter().find(|it| speculation.lost_parents.contains(it))
+            finished.read_from.iter().find(|id| speculation.lost_parents.contains(id))
         {
             return self.reject(id, orphaned(lost), out);
         }
-        for &writer in finished.read_from.iter().filter(|it| speculation.parents.contains(it)) {
+        for &writer in finished.read_from.iter().filter(|id| speculation.parents.contains(id)) {
             self.graph.add_edge(writer, id, ());
         }
         speculation.finished = Some(finished);
@@ -136,18 +143,18 @@ impl Pool {
         self.reject(id, miss, out);
     }
 
-    /// Takes with it those that read what it wrote, and no others.
+    /// Rejects a speculation and those that read what it wrote, and no others.
     pub(crate) fn reject(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
         let dependents: Vec<_> = self.graph.neighbors_directed(id, Outgoing).collect();
         let Some(Speculation { call, .. }) = self.remove(id) else { return };
         out.push(Command::Log(Event::Reject {
             id,
             call,
-            reason: miss.reason.into(),
+            reason: miss.reason.name().into(),
             evidence: miss.evidence,
         }));
         out.push(Command::Discard(id));
-        for child in self.speculations.values_mut().filter(|it| it.parents.contains(&id)) {
+        for child in self.speculations.values_mut().filter(|child| child.parents.contains(&id)) {
             child.parents.retain(|&parent| parent != id);
             child.lost_parents.push(id);
         }
@@ -156,13 +163,13 @@ impl Pool {
 
     pub(crate) fn reject_where(
         &mut self,
-        is_it: impl Fn(SpeculationId, &Speculation) -> bool,
+        is_doomed: impl Fn(&Speculation) -> bool,
         miss: &Miss,
         out: &mut Vec<Command>,
     ) {
-        let doomed: Vec<_> =
-            self.iter().filter(|&(id, it)| is_it(id, it)).map(|(id, _)| id).collect();
-        // Newest first, so that each gets this reason rather than its parent's rejection.
+        let doomed =
+            Vec::from_iter(self.iter().filter(|early| is_doomed(early)).map(|early| early.id));
+        // The newest goes first, so that each gets this reason rather than its parent's rejection.
         doomed.into_iter().rev().for_each(|id| self.reject(id, miss.clone(), out));
     }
 
@@ -175,8 +182,8 @@ impl Pool {
     ) {
         let removed = committed.and_then(|id| self.remove(id));
         // A commit that follows another write may have moved mtimes that its children saw.
-        let was_late = removed.as_ref().is_some_and(|it| !it.crossed.is_empty());
-        let may_have_written = removed.and_then(|it| it.finished).is_none_or(|it| it.wrote);
+        let was_late = removed.as_ref().is_some_and(|early| !early.crossed.is_empty());
+        let may_have_written = removed.and_then(|early| early.finished).is_none_or(|end| end.wrote);
         for speculation in self.speculations.values_mut() {
             match speculation.parents.iter().position(|&parent| Some(parent) == committed) {
                 Some(position) => {
@@ -191,13 +198,37 @@ impl Pool {
             }
         }
         if !tracks_dependencies {
-            self.reject_where(
-                |_, it| !it.is_fresh,
-                &Miss::passing("overtaken", "another call ran first"),
-                out,
-            );
+            let miss = Miss::passing(Reason::Overtaken, "another call ran first");
+            self.reject_where(|early| !early.is_fresh, &miss, out);
         }
         self.steps += 1;
+    }
+
+    /// While the actor thinks, finds the results that the last steps made stale, one at a time, so
+    /// that they can be run again in time. Drops the oldest of those that nothing points to.
+    pub(crate) fn tidy(
+        &mut self,
+        is_in_use: impl Fn(SpeculationId) -> bool,
+        out: &mut Vec<Command>,
+    ) {
+        let finished = || self.iter().filter(|early| early.finished.is_some());
+        let doubtful = finished().filter(|early| !early.is_fresh && self.stands_alone(early.id));
+        let doubtful = doubtful.map(|early| early.id).max_by_key(|&id| is_in_use(id));
+        let spare = finished().rev().filter(|early| !early.is_pinned && !is_in_use(early.id));
+        let surplus = Vec::from_iter(spare.skip(MOST_SPARE_RESULTS).map(|early| early.id));
+        if let Some(id) = doubtful.filter(|_| !self.is_checking) {
+            self.is_checking = true;
+            out.push(Command::Check(id));
+        }
+        for id in surplus {
+            self.reject(id, Miss::passing(Reason::Unused, "newer results took its place"), out);
+        }
+    }
+
+    /// Takes in the outcome of the check that [`Self::tidy`] asked for.
+    pub(crate) fn checked(&mut self, id: SpeculationId, is_fresh: bool) {
+        self.is_checking = false;
+        self.speculations.entry(id).and_modify(|early| early.is_fresh |= is_fresh);
     }
 
     fn remove(&mut self, id: SpeculationId) -> Option<Speculation> {
@@ -207,5 +238,5 @@ impl Pool {
 }
 
 fn orphaned(parent: SpeculationId) -> Miss {
-    Miss::passing("parent_rejected", format!("it read what speculation {parent} wrote"))
+    Miss::passing(Reason::ParentRejected, format!("it read what speculation {parent} wrote"))
 }

@@ -1,11 +1,12 @@
-//! What makes one method differ from another. The default is a serial run.
+//! The engine's settings. The default is a serial run.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use runahead_trajectory::Call;
 use serde::{Deserialize, Serialize};
 
-use crate::{LookaheadRule, Macros};
+use crate::{Greedy, LookaheadRule, Macros, Policy};
 
 /// What may differ from a serial run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,9 +28,11 @@ pub struct Settings {
     pub keeps_prose: bool,
     /// Whether the actor's reasoning returns to its context, in the clear or encrypted.
     pub keeps_reasoning: bool,
-    /// Requests in flight at once, the committed path's own included.
+    /// Chooses which guesses get the slots.
+    pub policy: Arc<dyn Policy>,
+    /// The most requests in flight at once, the committed path's own included.
     pub actor_slots: usize,
-    /// Speculations running at once. The call that the actor waits for takes none.
+    /// The most speculations running at once. The call that the actor waits for takes none.
     pub tool_slots: usize,
     /// How many turns ahead of the committed history a guess may lie.
     pub depth: usize,
@@ -41,7 +44,7 @@ pub struct Settings {
     pub width: usize,
     /// The least chance of being used for which a lookahead is sent while guesses are coming true.
     pub min_request_chance: f64,
-    /// The least chance of being used for which a speculation is started.
+    /// The least chance of being used for which a quick call is run early. A slow one needs less.
     pub min_tool_chance: f64,
     /// The most requests beyond a serial run's, per turn.
     pub max_extra_requests: Option<f64>,
@@ -51,9 +54,9 @@ pub struct Settings {
     pub guess_after: Option<Duration>,
     /// The environment tells which speculations a step leaves valid. Otherwise it leaves none.
     pub tracks_dependencies: bool,
-    /// Tools that never run early.
+    /// The names of the tools that never run early.
     pub barred_tools: Vec<String>,
-    /// Used at [`Fidelity::Macro`] only.
+    /// The macros whose steps are committed unasked, at [`Fidelity::Macro`] only.
     pub macros: Option<Arc<dyn Macros>>,
     pub origin: Origin,
 }
@@ -63,7 +66,7 @@ pub struct Settings {
 pub struct Origin {
     pub turns: usize,
     pub steps: usize,
-    /// No request or speculation has had a higher one.
+    /// No request or speculation has had a higher number than this.
     pub id: u64,
 }
 
@@ -73,6 +76,7 @@ impl Default for Settings {
             fidelity: Fidelity::Exact,
             keeps_prose: true,
             keeps_reasoning: true,
+            policy: Arc::new(Greedy::default()),
             actor_slots: 1,
             tool_slots: 0,
             depth: 16,
@@ -93,9 +97,14 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Ours: tools run early, and a call that is still running after a moment has its result guessed.
+    /// Returns the default method's settings: tools run early, and a slow call has its result guessed.
     pub fn speculative() -> Self {
-        Self { tool_slots: 4, guess_after: Some(Duration::from_millis(150)), ..Self::default() }
+        let guess_after = Some(Duration::from_secs_f64(crate::QUICK_CALL_SECONDS));
+        Self { tool_slots: 4, guess_after, ..Self::default() }
+    }
+
+    pub(crate) fn bars(&self, call: &Call) -> bool {
+        self.barred_tools.iter().any(|name| name == call.name())
     }
 
     /// Says which turns void the lookahead that was built on a draft of their calls.

@@ -8,23 +8,24 @@ use runahead_trajectory::{Action, Call, Observation, Turn};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::{Draft, DraftTurn, LookaheadRule, Reply, RequestId, SpeculationId, Ticket};
+use crate::ids::NodeId;
+use crate::{Draft, DraftId, DraftTurn, LookaheadRule, Reply, RequestId, SpeculationId};
 
-pub(crate) type NodeId = u64;
-
-/// A history: its parent's, and one more turn.
+/// A history that consists of its parent's and one more turn.
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) parent: Option<NodeId>,
-    /// The likeliest first.
+    /// The likeliest child is first.
     pub(crate) children: Vec<NodeId>,
-    pub(crate) text: String,
+    text: String,
     reasoning: Option<Arc<Value>>,
     pub(crate) calls: Vec<Call>,
     /// The chances of its calls given its parent, and of there being no prose or reasoning that voids
     /// a lookahead on it. Both are 1 once the actor has answered the parent.
     pub(crate) chance: f64,
     pub(crate) silence: f64,
+    /// How long its calls are expected to take.
+    pub(crate) seconds: Option<f64>,
     pub(crate) is_answer: bool,
     /// It is the start of an answer. Its calls may run, but nothing is built on it.
     pub(crate) is_streamed: bool,
@@ -32,18 +33,15 @@ pub(crate) struct Node {
     pub(crate) speculations: Vec<SpeculationId>,
     /// The turn, with the results that everything beneath it is built on, and their chance.
     pub(crate) assumed: Option<(Arc<Turn>, f64)>,
+    /// When the node began to wait for its results.
     pub(crate) waiting_since: Option<Duration>,
-    pub(crate) guess: Question,
-    pub(crate) draft: Question,
+    /// The question to the drafter about those results.
+    pub(crate) guess: Option<DraftId>,
+    /// The questions to the drafter about what follows the node.
+    pub(crate) drafts: Vec<DraftId>,
+    /// One of those was a [`Command::Draft`](crate::Command::Draft).
+    pub(crate) is_drafted: bool,
     pub(crate) request: Request,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Question {
-    #[default]
-    Unasked,
-    Pending(Ticket),
-    Settled,
 }
 
 /// What the actor says comes after a node.
@@ -55,12 +53,11 @@ pub(crate) enum Request {
         id: RequestId,
         is_early: bool,
     },
-    Answered(Answer),
+    Answered(Arc<Answer>),
     /// A lookahead failed. It is asked again only if the committed path comes here.
     Failed,
 }
 
-#[derive(Clone)]
 pub(crate) struct Answer {
     pub(crate) id: RequestId,
     pub(crate) is_early: bool,
@@ -74,8 +71,9 @@ pub(crate) struct Answer {
 
 /// What must be stopped because part of the tree is gone.
 #[derive(Default)]
-pub(crate) struct Fallen {
+pub(crate) struct Cancelled {
     pub(crate) requests: Vec<RequestId>,
+    pub(crate) drafts: Vec<DraftId>,
     /// The nodes that were answers to a history that did not come true.
     pub(crate) answers: Vec<NodeId>,
 }
@@ -83,27 +81,41 @@ pub(crate) struct Fallen {
 pub(crate) struct Tree {
     nodes: FxHashMap<NodeId, Node>,
     pub(crate) root: NodeId,
-    made: NodeId,
+    last_id: NodeId,
+    pub(crate) cancelled: Cancelled,
 }
 
 impl Tree {
     pub(crate) fn new() -> Self {
-        Self { nodes: FxHashMap::from_iter([(0, Node::default())]), root: 0, made: 0 }
+        let (root, cancelled) = Default::default();
+        let nodes = FxHashMap::from_iter([(root, Node::default())]);
+        Self { nodes, root, last_id: root, cancelled }
     }
 
-    /// At most one node may fit.
-    pub(crate) fn find(&self, is_it: impl Fn(&Node) -> bool) -> Option<NodeId> {
-        self.nodes.iter().find(|(_, node)| is_it(node)).map(|(&id, _)| id)
+    pub(crate) fn get_mut(&mut self, id: NodeId) -> Option<&mut Node> {
+        self.nodes.get_mut(&id)
     }
 
-    /// The node that a request in flight is about.
+    /// Returns the node that fits. There must be at most one.
+    pub(crate) fn find(&self, fits: impl Fn(&Node) -> bool) -> Option<NodeId> {
+        self.nodes.iter().find(|(_, node)| fits(node)).map(|(&id, _)| id)
+    }
+
+    /// Returns the node that a request in flight is about.
     pub(crate) fn asked_by(&self, request: RequestId) -> Option<NodeId> {
         self.find(|node| matches!(node.request, Request::InFlight { id, .. } if id == request))
     }
 
+    /// Cancels the node's request if it is in flight, and puts another in its place.
+    pub(crate) fn replace_request(&mut self, at: NodeId, request: Request) {
+        if let Request::InFlight { id, .. } = std::mem::replace(&mut self[at].request, request) {
+            self.cancelled.requests.push(id);
+        }
+    }
+
     /// Puts the calls that have been streamed so far first among the futures of `at`.
-    pub(crate) fn stream(&mut self, at: NodeId, calls: Vec<Call>, fallen: &mut Fallen) {
-        self.drop_streamed(at, fallen);
+    pub(crate) fn stream(&mut self, at: NodeId, calls: Vec<Call>) {
+        self.drop_streamed(at);
         if !calls.is_empty() {
             let child = self.add_child(at, calls);
             (self[child].chance, self[child].is_streamed) = (1.0, true);
@@ -111,14 +123,14 @@ impl Tree {
         }
     }
 
-    fn drop_streamed(&mut self, at: NodeId, fallen: &mut Fallen) {
-        if let Some(&first) = self[at].children.first().filter(|&&it| self[it].is_streamed) {
+    fn drop_streamed(&mut self, at: NodeId) {
+        if let Some(&first) = self[at].children.first().filter(|&&child| self[child].is_streamed) {
             self[at].children.remove(0);
-            self.remove(first, fallen);
+            self.remove(first);
         }
     }
 
-    /// The turns from the root to a node. Each must have its results.
+    /// Returns the turns from the root to a node. Each must have its results.
     pub(crate) fn ahead(&self, id: NodeId) -> Vec<Arc<Turn>> {
         let path = std::iter::successors(Some(id), |&id| self[id].parent)
             .take_while(|&id| id != self.root);
@@ -138,9 +150,9 @@ impl Tree {
     ) {
         for turn in draft.turns.iter().take_while(|turn| !turn.calls.is_empty()) {
             let chance = if turn.chance > 0.0 { turn.chance.min(1.0) } else { 0.0 };
-            let is_it =
+            let is_same =
                 |&child: &NodeId| self[child].calls == turn.calls && !self[child].is_streamed;
-            let known = self[at].children.iter().copied().find(is_it);
+            let known = self[at].children.iter().copied().find(is_same);
             let child = match known {
                 Some(child) => child,
                 None if matches!(self[at].request, Request::Answered(_)) => return,
@@ -149,6 +161,7 @@ impl Tree {
             if chance > self[child].chance {
                 (self[child].chance, self[child].silence) = (chance, silence(turn));
             }
+            self[child].seconds = self[child].seconds.or(turn.seconds);
             let mut children = std::mem::take(&mut self[at].children);
             children.sort_by(|&a, &b| self[b].chance.total_cmp(&self[a].chance));
             self[at].children = children;
@@ -157,15 +170,9 @@ impl Tree {
     }
 
     /// Makes the actor's reply the only future of `at`. What was built on a matching draft stays.
-    pub(crate) fn answer(
-        &mut self,
-        at: NodeId,
-        reply: Reply,
-        rule: LookaheadRule,
-        fallen: &mut Fallen,
-    ) {
+    pub(crate) fn answer(&mut self, at: NodeId, reply: Reply, rule: LookaheadRule) {
         let Request::InFlight { id, is_early } = self[at].request else { return };
-        self.drop_streamed(at, fallen);
+        self.drop_streamed(at);
         let drafts = std::mem::take(&mut self[at].children);
         let rank = drafts.iter().position(|&child| self[child].calls == reply.calls);
         let is_allowed = rule.allows_reply(&reply.text, reply.reasoning.is_some());
@@ -175,7 +182,7 @@ impl Tree {
         drafts
             .into_iter()
             .filter(|&child| Some(child) != kept)
-            .for_each(|child| self.remove(child, fallen));
+            .for_each(|child| self.remove(child));
         self[at].children.extend(kept);
         if !reply.calls.is_empty() {
             let child = kept.unwrap_or_else(|| self.add_child(at, reply.calls.clone()));
@@ -189,18 +196,12 @@ impl Tree {
             }
         }
         let was_foreseen = kept.is_some();
-        self[at].request =
-            Request::Answered(Answer { id, is_early, reply, rank, promised, was_foreseen });
+        let answer = Answer { id, is_early, reply, rank, promised, was_foreseen };
+        self[at].request = Request::Answered(answer.into());
     }
 
-    /// Sets a node's results. Whatever was built on other results falls.
-    pub(crate) fn assume(
-        &mut self,
-        id: NodeId,
-        results: &[&Observation],
-        chance: f64,
-        fallen: &mut Fallen,
-    ) {
+    /// Sets a node's results. Whatever was built on other results is cancelled.
+    pub(crate) fn assume(&mut self, id: NodeId, results: &[&Observation], chance: f64) {
         if let Some((turn, certainty)) = &mut self[id].assumed {
             if turn
                 .actions
@@ -211,52 +212,51 @@ impl Tree {
                 *certainty = chance;
                 return;
             }
-            self.clear(id, fallen);
+            self.clear(id);
         }
         let node = &mut self[id];
         let actions = node
             .calls
             .iter()
             .zip(results)
-            .map(|(call, &it)| Action::new(call.clone(), Some(it.clone())));
+            .map(|(call, &result)| Action::new(call.clone(), Some(result.clone())));
         let (text, reasoning) = (node.text.clone(), node.reasoning.clone());
         let turn = Turn { text, reasoning, actions: actions.collect(), ..Turn::default() };
         node.assumed = Some((turn.into(), chance));
     }
 
     /// Forgets all that was asked or guessed about what follows a node.
-    pub(crate) fn clear(&mut self, id: NodeId, fallen: &mut Fallen) {
-        std::mem::take(&mut self[id].children)
-            .into_iter()
-            .for_each(|child| self.remove(child, fallen));
-        self[id].draft = Question::Unasked;
-        if let Request::InFlight { id, .. } = std::mem::take(&mut self[id].request) {
-            fallen.requests.push(id);
-        }
+    pub(crate) fn clear(&mut self, id: NodeId) {
+        std::mem::take(&mut self[id].children).into_iter().for_each(|child| self.remove(child));
+        self[id].is_drafted = false;
+        let drafts = std::mem::take(&mut self[id].drafts);
+        self.cancelled.drafts.extend(drafts);
+        self.replace_request(id, Request::Unasked);
     }
 
     /// Moves the root to its only child, or to a new node after a turn without calls.
     pub(crate) fn advance(&mut self) {
         let next = self[self.root].children.first().copied();
         let next = next.unwrap_or_else(|| self.add_child(self.root, Vec::new()));
-        self.nodes.remove(&self.root);
+        let root = self.nodes.remove(&self.root).expect("the root is in the tree");
+        self.cancelled.drafts.extend(root.drafts.into_iter().chain(root.guess));
         self.root = next;
         self[next].parent = None;
     }
 
     fn add_child(&mut self, parent: NodeId, calls: Vec<Call>) -> NodeId {
-        self.made += 1;
-        let id = self.made;
+        self.last_id.0 += 1;
+        let id = self.last_id;
         self.nodes.insert(id, Node { parent: Some(parent), calls, ..Node::default() });
         self[parent].children.push(id);
         id
     }
 
-    fn remove(&mut self, id: NodeId, fallen: &mut Fallen) {
-        self.clear(id, fallen);
-        if self.nodes.remove(&id).is_some_and(|node| node.is_answer) {
-            fallen.answers.push(id);
-        }
+    fn remove(&mut self, id: NodeId) {
+        self.clear(id);
+        let node = self.nodes.remove(&id).expect("the node is in the tree");
+        self.cancelled.drafts.extend(node.guess);
+        self.cancelled.answers.extend(node.is_answer.then_some(id));
     }
 }
 
@@ -270,6 +270,6 @@ impl Index<NodeId> for Tree {
 
 impl IndexMut<NodeId> for Tree {
     fn index_mut(&mut self, id: NodeId) -> &mut Node {
-        self.nodes.get_mut(&id).expect("the node is in the tree")
+        self.get_mut(id).expect("the node is in the tree")
     }
 }

@@ -5,28 +5,31 @@ use std::time::Duration;
 use runahead_trajectory::{Action, Call, Observation, ServedFrom};
 
 use crate::pool::{Pool, Speculation};
-use crate::{Command, Event, Finished, Miss, Settings, SpeculationId};
+use crate::{Command, Event, Finished, Miss, Reason, Settings, SpeculationId};
 
 /// A speculation that may be committed. Only the verifier makes one: for the very call that the
 /// actor asked for next, once the environment has found its record complete and its inputs unchanged.
 #[must_use]
 #[derive(Debug)]
-pub struct Verified(SpeculationId, Finished);
+pub struct Verified {
+    id: SpeculationId,
+    finished: Finished,
+}
 
 impl Verified {
     pub fn id(&self) -> SpeculationId {
-        self.0
+        self.id
     }
 
     pub fn finished(&self) -> &Finished {
-        &self.1
+        &self.finished
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Choosing,
-    /// Promoted, and still running.
+    /// The speculation is promoted, and still running.
     Awaiting(SpeculationId),
     Validating(SpeculationId),
     Committing(SpeculationId),
@@ -51,7 +54,7 @@ impl Verifier {
         self.served.len() == self.calls.len()
     }
 
-    /// The speculation that the actor is waiting for.
+    /// Returns the speculation that the actor is waiting for.
     pub(crate) fn current(&self) -> Option<SpeculationId> {
         match self.phase {
             Phase::Awaiting(id) | Phase::Validating(id) | Phase::Committing(id) => Some(id),
@@ -79,19 +82,17 @@ impl Verifier {
         else {
             return;
         };
-        let too_old = Miss::passing("too_old", format!("forked over {:?} ago", settings.max_age));
-        pool.reject_where(
-            |_, it| it.call == call && now - it.forked_at > settings.max_age,
-            &too_old,
-            out,
-        );
-        let candidates = || pool.iter().rev().filter(|(_, it)| it.call == call);
-        if let Some((id, _)) =
-            candidates().find(|&(id, it)| it.finished.is_some() && pool.stands_alone(id))
+        let is_too_old =
+            |early: &Speculation| early.call == call && now - early.forked_at > settings.max_age;
+        let evidence = format!("forked over {:?} ago", settings.max_age);
+        pool.reject_where(is_too_old, &Miss::passing(Reason::TooOld, evidence), out);
+        let candidates = || pool.iter().rev().filter(|early| early.call == call);
+        if let Some(ready) =
+            candidates().find(|early| early.finished.is_some() && pool.stands_alone(early.id))
         {
-            self.validate(id, out);
-        } else if let Some((id, _)) =
-            candidates().find(|(_, it)| it.finished.is_none() && it.parents.is_empty())
+            self.validate(ready.id, out);
+        } else if let Some(&Speculation { id, .. }) =
+            candidates().find(|early| early.finished.is_none() && early.parents.is_empty())
         {
             self.phase = Phase::Awaiting(id);
             out.extend([Command::Log(Event::Promote { id }), Command::Promote(id)]);
@@ -116,7 +117,7 @@ impl Verifier {
         match (outcome, pool.get(id)) {
             (Ok(()), Some(Speculation { call, crossed, finished: Some(finished), .. })) => {
                 let (call, crossed, verified) =
-                    (call.clone(), crossed.clone(), Verified(id, finished.clone()));
+                    (call.clone(), crossed.clone(), Verified { id, finished: finished.clone() });
                 out.push(Command::Log(Event::Accept { id, step: pool.steps, call, crossed }));
                 out.push(Command::Commit { verified, is_early: self.is_early });
                 self.phase = Phase::Committing(id);
@@ -141,7 +142,7 @@ impl Verifier {
         }
         let finished = pool
             .get(id)
-            .and_then(|it| it.finished.as_ref())
+            .and_then(|early| early.finished.as_ref())
             .expect("nothing rejects it while it is committed");
         self.serve(finished.result.clone(), ServedFrom::Speculation, pool, now, out);
         Some(id)
@@ -175,7 +176,7 @@ impl Verifier {
         let (call, seconds) =
             (self.calls[self.served.len()].clone(), (now - self.since).as_secs_f64());
         let reason = (from == ServedFrom::Native)
-            .then(|| pool.last_miss(&call).unwrap_or("not_speculated").into());
+            .then(|| pool.last_miss(&call).unwrap_or(Reason::NotSpeculated).name().into());
         out.push(Command::Log(Event::Serve {
             turn: self.turn,
             step: pool.steps,

@@ -4,15 +4,13 @@
 //! alike until then.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::Path;
 use std::time::Duration;
 
-use runahead_engine::{
-    Environment, Failure, Finished, Input, Mailbox, Miss, Settings, SpeculationId, State, Verified,
-};
+use runahead_engine::{Finished, Fork, Input, Settings, SpeculationId, Verified};
+use runahead_runtime::{Environment, Failure, Inspect, Mailbox, Outcome, Purpose};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 
-use crate::Provider;
+use crate::{Instance, Provider};
 
 #[derive(Default)]
 pub struct Recorded {
@@ -25,7 +23,7 @@ impl Provider for Recorded {
         &mut self,
         trajectory: &Trajectory,
         mailbox: Mailbox,
-    ) -> Result<Box<dyn Environment>, Failure> {
+    ) -> Result<Box<dyn Instance>, Failure> {
         let actions = trajectory.turns.iter().flat_map(|turn| &turn.actions);
         let steps = actions.map(|it| {
             (
@@ -33,12 +31,7 @@ impl Provider for Recorded {
                 Duration::from_secs_f64(it.tool_seconds.unwrap_or(self.tool_seconds)),
             )
         });
-        Ok(Box::new(Playback {
-            steps: steps.collect(),
-            started: HashMap::new(),
-            now: Duration::ZERO,
-            mailbox,
-        }))
+        Ok(Box::new(Playback { steps: steps.collect(), started: HashMap::new(), mailbox }))
     }
 
     fn adapt(&self, settings: &mut Settings) {
@@ -55,7 +48,6 @@ struct Playback {
     /// The results and durations of the calls still to come.
     steps: VecDeque<(Observation, Duration)>,
     started: HashMap<SpeculationId, Duration>,
-    now: Duration,
     mailbox: Mailbox,
 }
 
@@ -66,24 +58,16 @@ impl Environment for Playback {
         Ok(())
     }
 
-    fn speculate(
-        &mut self,
-        id: SpeculationId,
-        _: &Call,
-        _: &[SpeculationId],
-    ) -> Result<(), Failure> {
-        self.started.insert(id, self.now);
-        Ok(())
+    fn speculate(&mut self, fork: &Fork) -> Outcome {
+        self.started.insert(fork.id, fork.at);
+        Ok(Ok(()))
     }
 
-    fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
+    fn promote(&mut self, id: SpeculationId) -> Outcome {
         let (result, duration) = self.steps.front().cloned().unwrap_or_default();
-        let head_start =
-            self.started.remove(&id).map_or(Duration::ZERO, |started| self.now - started);
         let finished = Finished { result, read_from: Vec::new(), wrote: true };
-        self.mailbox
-            .send_after(duration.saturating_sub(head_start), Input::Speculated(id, Ok(finished)));
-        Ok(())
+        self.mailbox.send_at(self.started[&id] + duration, Input::Speculated(id, Ok(finished)));
+        Ok(Ok(()))
     }
 
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
@@ -92,24 +76,17 @@ impl Environment for Playback {
     }
 
     /// The engine keeps no speculation across another step here, so what it offers is fresh.
-    fn validate(&mut self, _: SpeculationId, _: bool) -> Result<Result<(), Miss>, Failure> {
+    fn validate(&mut self, _: SpeculationId, _: Purpose) -> Outcome {
         Ok(Ok(()))
     }
 
-    fn commit(&mut self, _: Verified, _: bool) -> Result<Result<(), Miss>, Failure> {
+    fn commit(&mut self, verified: Verified, _: bool) -> Outcome {
+        self.started.remove(&verified.id());
         self.steps.pop_front();
         Ok(Ok(()))
     }
-
-    fn tick(&mut self, now: Duration) {
-        self.now = now;
-    }
-
-    fn is_real(&self) -> bool {
-        false
-    }
-
-    fn state(&mut self, _: &Path) -> Result<State, Failure> {
-        Ok(State::default())
-    }
 }
+
+impl Inspect for Playback {}
+
+impl Instance for Playback {}

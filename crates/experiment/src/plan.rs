@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 200;
 const RESERVED: [&str; 4] = ["out", "shard", "resume", "jobs"];
 
 #[derive(Debug, thiserror::Error)]
-pub enum PlanError {
+pub(crate) enum PlanError {
     #[error(transparent)]
     Toml(#[from] toml::de::Error),
     #[error("this runahead reads only format 1")]
@@ -66,8 +66,8 @@ impl Default for Charts {
     }
 }
 
-pub struct Plan {
-    pub cases: Vec<Case>,
+pub(crate) struct Plan {
+    pub(crate) cases: Vec<Case>,
     /// Of all grids, in the order of the file.
     pub(crate) axes: Vec<String>,
     pub(crate) charts: Charts,
@@ -75,15 +75,15 @@ pub struct Plan {
 
 /// One replay.
 #[derive(Clone)]
-pub struct Case {
+pub(crate) struct Case {
     /// Each axis of its grid, with the name of its value there.
     pub(crate) place: Vec<(String, String)>,
     /// `logs`, and the flags of `runahead replay`.
-    pub settings: Table,
+    pub(crate) settings: Table,
 }
 
 impl Plan {
-    pub fn parse(text: &str) -> Result<Self, PlanError> {
+    pub(crate) fn parse(text: &str) -> Result<Self, PlanError> {
         if text.parse::<Table>()?.get("format").is_some_and(|it| *it != 1.into()) {
             return Err(PlanError::Format);
         }
@@ -141,7 +141,7 @@ fn size(grid: &Grid) -> usize {
 }
 
 impl Case {
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         Vec::from_iter(self.place.iter().map(|it| &it.1[..])).join("-")
     }
 

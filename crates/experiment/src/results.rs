@@ -2,24 +2,26 @@
 
 use std::path::Path;
 
-use runahead_replay::{FolderError, Recount, recount};
-use runahead_report::{Chart, Point, Replayed, Table};
+use runahead_report::{Chart, Point, Replayed, replay_table};
+use runahead_runlog::Table;
+use runahead_runlog::{Recount, recount};
+use runahead_runtime::Failure;
 
 use crate::verification::Verifications;
 use crate::{Case, Origin, Plan};
 
 /// A case and what its run folder holds.
-pub struct Finished<'a> {
+pub(crate) struct Finished<'a> {
     case: &'a Case,
-    pub replayed: Replayed,
+    pub(crate) replayed: Replayed,
     verify_ms: Option<f64>,
     /// One for each kind of machine that had a shard.
-    pub origins: Vec<Origin>,
-    pub flags: String,
+    pub(crate) origins: Vec<Origin>,
+    pub(crate) flags: String,
 }
 
 impl<'a> Finished<'a> {
-    pub fn read(case: &'a Case, folder: &Path) -> Result<Self, FolderError> {
+    pub(crate) fn read(case: &'a Case, folder: &Path) -> Result<Self, Failure> {
         let mut verifications = Verifications::default();
         let Recount { summary, rows, fault } = recount(folder, |line| verifications.add(line))?;
         Ok(Self {
@@ -38,7 +40,7 @@ impl<'a> Finished<'a> {
 
 /// An axis that is named after a setting has that setting's column.
 pub(crate) fn table(axes: &[String], cases: &[Finished]) -> Table {
-    let mut table = Table::of_replays(cases.iter().map(|it| &it.replayed));
+    let mut table = replay_table(cases.iter().map(|it| &it.replayed));
     let mut add = |name: &str, cell: &dyn Fn(&Finished) -> Option<String>| {
         if !table.header.iter().any(|it| it == name) {
             table.header.push(name.into());
@@ -58,19 +60,19 @@ pub(crate) fn table(axes: &[String], cases: &[Finished]) -> Table {
     table
 }
 
-pub struct Results<'a> {
+pub(crate) struct Results<'a> {
     plan: &'a Plan,
     cases: &'a [Finished<'a>],
     table: Table,
 }
 
 impl<'a> Results<'a> {
-    pub fn new(plan: &'a Plan, cases: &'a [Finished<'a>]) -> Self {
+    pub(crate) fn new(plan: &'a Plan, cases: &'a [Finished<'a>]) -> Self {
         Self { plan, cases, table: table(&plan.axes, cases) }
     }
 
     /// The name and the text of each file, for the experiment called `name`.
-    pub fn files(&self, name: &str) -> Vec<(String, String)> {
+    pub(crate) fn files(&self, name: &str) -> Vec<(String, String)> {
         let svg =
             |y: &String| (format!("{name}-{}.svg", y.replace('_', "-")), self.chart(y).to_svg());
         let csv = (format!("{name}.csv"), self.table.to_csv());

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use runahead_analysis::{Line, Note, Record};
 use runahead_engine::{Event, SpeculationId, Timed};
+use runahead_runlog::{Line, Note, Record};
 use runahead_trajectory::ServedFrom;
 
 #[derive(Default)]

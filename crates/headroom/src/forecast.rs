@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use runahead_analysis::Leg;
-use runahead_drafters::{Recipe, Source, TrainingRun};
-use runahead_engine::{DraftTurn, Drafter, LookaheadRule, Settings};
+use runahead_drafters::{Recipe, Source};
+use runahead_engine::{DraftTurn, LookaheadRule, Settings};
+use runahead_runlog::Leg;
+use runahead_runtime::{DraftRequest, Drafter, Interrupt};
 use runahead_trajectory::{Speaker, Trajectory, Turn};
 use serde::Serialize;
 
@@ -72,12 +73,10 @@ impl Sample {
             let fold_of = |task: &String| tasks.partition_point(|&other| other < task) % FOLDS;
             let (held_out, training): (Vec<_>, Vec<_>) =
                 self.runs.iter().partition(|run| fold_of(&run.task) == fold);
-            let training = training
-                .into_iter()
-                .map(|trajectory| TrainingRun { trajectory, group: trajectory.task.clone() });
-            let trained = Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(training));
+            let trained =
+                Recipe::learned(&Source::DEFAULT).train_by_task(training, &Interrupt::default());
             let trained = trained.expect("only an outside drafter can fail to train");
-            let drafter = |run| trained.drafter(run, None).expect("the recipe has a drafter");
+            let drafter = |run| trained.drafter(run).expect("the recipe has a drafter");
             Vec::from_iter(held_out.into_iter().map(|run| (run, guesses(run, &mut *drafter(run)))))
         };
         let mut sums = Sums::default();
@@ -109,7 +108,11 @@ impl Sample {
 fn guesses(run: &Trajectory, drafter: &mut dyn Drafter) -> Vec<Vec<DraftTurn>> {
     let Settings { min_tool_chance, tool_slots, .. } = Settings::speculative();
     let guess = |turn: &Turn| {
-        let drafts = if turn.speaker == Speaker::Actor { drafter.draft(&[]) } else { Vec::new() };
+        let drafts = if turn.speaker == Speaker::Actor {
+            drafter.draft(&DraftRequest::default())
+        } else {
+            Vec::new()
+        };
         drafter.commit(&Arc::new(turn.clone()));
         let next = drafts.into_iter().filter_map(|draft| draft.turns.into_iter().next());
         next.filter(|guess| guess.chance >= min_tool_chance).take(tool_slots).collect()

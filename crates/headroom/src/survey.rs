@@ -1,7 +1,7 @@
 //! Sums the turns, calls and times of all runs, and derives the most that could be saved.
 
-use runahead_analysis::{Leg, overlapped_seconds};
 use runahead_engine::RuledOut;
+use runahead_runlog::{Leg, overlapped_seconds};
 use runahead_trajectory::{Speaker, Trajectory};
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! Divides a run's time between the model and the tools, as far as its log allows.
 
-use runahead_analysis::TIMED_OUT;
+use runahead_audit::TIMED_OUT;
 use runahead_trajectory::{Action, Speaker, Trajectory, Turn};
 
 use crate::assumptions::Assumptions;

@@ -1,129 +1,307 @@
-//! One live run, from its settings to its folder.
+//! One live run, from its options to its folder.
 
-mod start;
-
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
-use runahead_analysis::{Ending, Setup, Summary};
-use runahead_drafters::Recipe;
-use runahead_engine::{Clock, Failure, Fidelity, Inbox, Origin, Session, Settings};
+use runahead_drafters::{Memory, Recipe, Source};
+use runahead_engine::{Fidelity, Origin};
+use runahead_environments::can_speculate;
+use runahead_method::{Mode, PolicyFile, Resolved};
 use runahead_models::Client;
-use runahead_trajectory::Trajectory;
+use runahead_runlog::{Ending, LiveEnd, Recorder, Summary, live_folder, run_name};
+use runahead_runtime::{
+    Background, Clock, Drafter, Failure, Inbox, Interrupt, Mailbox, run_session,
+};
+use runahead_trajectory::{Logs, Speaker, Trajectory, Warn};
+use tokio::runtime::Handle;
 
-use crate::actor::{Limits, LiveActor, Requests, Typed, User};
-use crate::advisers::Advisers;
-use crate::clock::WallClock;
-use crate::gate::Rules;
-use crate::place::Place;
+use crate::actor::{LiveActor, Requests, Typed, User};
+use crate::conversation::{Conversation, Wording};
+use crate::driver::LiveDriver;
+use crate::gate::Gate;
+use crate::journal::{self, Entry, Journal};
+use crate::model_drafters::{ActorFeed, Probe, SmallModel};
+use crate::prompter::Prompter;
 use crate::status::Status;
-use crate::toolbox::{SpotChecks, Toolbox};
+use crate::tasks::wait;
+use crate::toolbox::{Servers, SpotChecks, Toolbox, give_up};
+use crate::workplace::{Description, Workplace};
+use crate::{Options, endpoints};
 
+const SYSTEM: &str = "You carry out the user's task with the tools that you are given. When it is done, \
+    answer without calling a tool. If it cannot be done, call give_up.";
+
+/// A live run whose options have been checked.
 pub struct Agent {
-    /// What the user asks. A resumed run may have none.
-    pub task: Option<String>,
-    /// Runs of one task share it.
-    pub task_name: String,
-    pub system: Option<String>,
-    pub model: String,
-    pub client: Client,
-    pub drafter_model: Option<Client>,
-    pub probes_itself: bool,
-    pub recipe: Recipe,
-    pub training: Vec<Trajectory>,
-    pub place: Place,
-    /// Each server's name and address, and the variables that they get.
-    pub mcp: Vec<(String, String)>,
-    pub tool_variables: BTreeMap<String, String>,
-    pub rules: Rules,
-    pub limits: Limits,
-    pub hook: Option<String>,
-    pub typed: Receiver<Typed>,
-    pub settings: Settings,
-    pub setup: Setup,
+    options: Options,
+    /// The run folder.
     pub out: PathBuf,
-    pub resumes: bool,
+    method: Resolved,
+    policy: PolicyFile,
+    client: Client,
+    drafter_model: Option<Client>,
+    workplace: Workplace,
+    time_limit: Duration,
+    /// Earlier runs of the same task are fair to learn from: nothing is measured against them.
+    training: Vec<Trajectory>,
+    memory: Option<Memory>,
+    interrupt: Interrupt,
 }
 
 pub struct Outcome {
     pub status: Status,
     pub summary: Summary,
-    pub trajectory: Trajectory,
 }
 
 impl Agent {
-    /// An error means that the run could not start, or its folder could not be written.
-    pub fn run(mut self) -> Result<Outcome, Failure> {
+    pub fn new(
+        mut options: Options,
+        interrupt: Interrupt,
+        warn: Warn<'_>,
+    ) -> Result<Self, Failure> {
+        if options.resume && options.out.is_none() {
+            return Err(Failure::new("--resume needs --out, the folder of the run"));
+        } else if !options.resume && options.task.as_ref().is_none_or(|task| task.trim().is_empty())
+        {
+            return Err(Failure::new("name a task, or --resume"));
+        }
+        let memory = options.drafting.memory.as_deref().map(Memory::open).transpose()?;
+        let policy = PolicyFile::read(options.tools.policy.as_deref())?;
+        let seconds = *options.limits.tool_timeout.get_or_insert(policy.limits.seconds);
+        let time_limit = Duration::try_from_secs_f64(seconds).map_err(Failure::new)?;
+        let (client, drafter_model) = endpoints::clients(&options)?;
+        let workplace = Workplace::new(&options.tools, &policy, time_limit, &interrupt)?;
+        let out = live_folder(options.out.as_deref(), workplace.workspace())?;
+        let mut method = match workplace.workspace() {
+            Some(_) => options.method.resolve(Mode::RunShell, can_speculate(warn)?, warn)?,
+            None => options.method.resolve(Mode::RunWorker, true, warn)?,
+        };
+        policy.apply_to_engine(&mut method.settings);
+        let drafter_model = drafter_model.filter(|_| !method.recipe.is_empty());
+        options.drafting.self_probe &= !method.recipe.is_empty();
+        method.setup.drafter.extend(drafter_model.as_ref().map(|_| " with a model"));
+        method.setup.drafter.extend(options.drafting.self_probe.then_some(" with a probe"));
+        let mut training =
+            Logs::find(&options.drafting.train, warn).read_all().map_err(Failure::new)?;
+        training.extend(memory.iter().flat_map(|memory| memory.runs.clone()));
+        Ok(Self {
+            options,
+            out,
+            method,
+            policy,
+            client,
+            drafter_model,
+            workplace,
+            time_limit,
+            training,
+            memory,
+            interrupt,
+        })
+    }
+
+    /// `typed` brings what the user says meanwhile. An error means that the run could not start, or
+    /// that its folder could not be written.
+    pub fn run(mut self, typed: Receiver<Typed>) -> Result<Outcome, Failure> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let (runtime, inbox) = (runtime.map_err(Failure::new)?, Inbox::default());
-        let (handle, mailbox) = (runtime.handle().clone(), inbox.mailbox());
-        let earlier = self.resumes.then(|| self.read_journal()).transpose()?;
-        let mut run = self.place.blank_run(self.limits.tool_seconds);
-        (run.task, run.model) = (self.task_name.clone(), Some(self.model.clone()));
-        let (mut toolbox, prompter) = self.open_tools(&run, &handle, &mailbox)?;
-        let (verdicts, heard) = mpsc::channel();
-        let (mut recorder, conversation) = self.open_folder(&run, earlier, heard)?;
-        let turns = conversation.actor_turns().count();
-        let steps = conversation.turns.iter().map(|turn| turn.actions.len()).sum();
-        self.settings.origin = Origin { turns, steps, id: recorder.past.highest_id };
+        let mut run = self.workplace.blank_run(self.time_limit.as_secs_f64());
+        let mut driver = self.start(&mut run, typed, runtime.handle(), inbox.mailbox())?;
 
-        let drafter = self.drafter(&self.recipe, &run, &conversation.turns)?;
-        let small = self.small_model(&prompter, &run, &conversation.turns)?;
-        let probe = self.probes_itself.then(|| prompter.clone());
-        toolbox.spot_checks = match self.place {
-            Place::Workspace { shell, folder, audit_rate } if audit_rate > 0.0 => {
-                Some(SpotChecks::new(audit_rate, *shell, run.clone(), folder, steps, verdicts))
+        let (settings, clock) =
+            (self.method.settings, Clock::starting_at(driver.recorder.elapsed()));
+        let span = tracing::info_span!("run", model = run.model).entered();
+        let (turns, elapsed) =
+            run_session(&mut driver, settings.clone(), clock, inbox, &self.interrupt);
+        let end = driver.actor.close();
+        drop(span);
+
+        let (status, status_detail) = end.unwrap_or_else(|| match turns.err() {
+            Some(Failure::TimedOut(cause)) => (Status::ToolTimeout, cause),
+            other => {
+                (Status::Aborted, other.map(|failure| failure.to_string()).unwrap_or_default())
             }
-            _ => None,
+        });
+        runtime.block_on(std::mem::take(&mut driver.toolbox.servers).close());
+        driver.toolbox.spot_checks.take().into_iter().for_each(SpotChecks::finish);
+        driver.log_verdicts()?;
+        let conversation = &mut driver.actor.conversation;
+        run.turns = std::mem::take(&mut conversation.turns);
+        run.ended_at_limit = !matches!(status, Status::Finished | Status::Blocked);
+        let ending =
+            Ending { status: status.name().into(), status_detail, tokens: conversation.spent };
+        let end = LiveEnd {
+            source: "live",
+            ending,
+            seconds: elapsed.as_secs_f64(),
+            serial_seconds: None,
         };
-        let mut actor = LiveActor {
+        let summary = driver.recorder.finish(&mut run, end, &settings)?;
+        if let Some(memory) = self.memory.as_mut().filter(|_| summary.counts.turns > 0) {
+            memory.remember(&run_name(&run), &run)?;
+        }
+        Ok(Outcome { status, summary })
+    }
+
+    /// Makes the parts of the run, afresh or from where it stopped, and gives `run` its task.
+    fn start(
+        &mut self,
+        run: &mut Trajectory,
+        typed: Receiver<Typed>,
+        runtime: &Handle,
+        mailbox: Mailbox,
+    ) -> Result<LiveDriver, Failure> {
+        let Options { task, task_name, resume, .. } = &self.options;
+        let earlier =
+            resume.then(|| Journal::resume(&self.out, self.workplace.workspace())).transpose()?;
+        run.task = match (&earlier, task_name) {
+            (Some((_, _, name)), _) | (None, Some(name)) => name.clone(),
+            (None, None) => task.iter().flat_map(|task| task.chars()).take(200).collect(),
+        };
+        run.model.clone_from(&self.options.model.model);
+        let (mut toolbox, prompter) = self.open_tools(run, runtime, &mailbox)?;
+        let (recorder, conversation) = self.open_folder(run, earlier)?;
+        let steps = conversation.turns.iter().map(|turn| turn.actions.len()).sum();
+        let turns = conversation.actor_turns().count();
+        self.method.settings.origin = Origin { turns, steps, id: recorder.highest_id() };
+
+        let feed = ActorFeed::new(conversation.spent.drafters);
+        let mut drafters = self.drafters(run, &prompter, &feed, runtime)?;
+        let so_far = conversation.turns.iter().filter(|turn| turn.speaker != Speaker::System);
+        so_far.for_each(|turn| drafters.commit(&Arc::new(turn.clone())));
+        let (sender, verdicts) = mpsc::channel();
+        if let Some(rate) = self.options.drafting.audit_rate.filter(|&rate| rate > 0.0)
+            && let Workplace::Workspace { shell, folder } = &self.workplace
+        {
+            toolbox.spot_checks = Some(SpotChecks::new(
+                rate,
+                *shell.clone(),
+                run.clone(),
+                folder.clone(),
+                steps,
+                sender,
+            ));
+        }
+        let actor = LiveActor {
             conversation,
             prompter,
-            advisers: Advisers::new(small, probe, handle.clone(), &mailbox),
-            requests: Requests::new(self.client, handle.clone(), mailbox.clone()),
+            feed,
+            requests: Requests::new(self.client.clone(), runtime.clone(), mailbox.clone()),
             gate: toolbox.gate.clone(),
-            limits: self.limits,
-            hook: self.hook,
-            user: User::new(self.task, self.typed),
+            limits: self.options.limits,
+            hook: self.options.tools.hook.clone(),
+            user: User::new(self.options.task.clone(), typed),
             writes: toolbox.early.writes.clone(),
-            is_exact: self.settings.fidelity == Fidelity::Exact,
-            runtime: handle,
+            is_exact: self.method.settings.fidelity == Fidelity::Exact,
+            runtime: runtime.clone(),
+            interrupt: self.interrupt.clone(),
             mailbox,
             progress: Default::default(),
         };
+        Ok(LiveDriver { actor, toolbox, drafters, recorder, verdicts })
+    }
 
-        let mut clock = WallClock::after(recorder.past.seconds);
-        let span = tracing::info_span!("run", model = self.model).entered();
-        let session = Session {
-            actor: &mut actor,
-            environment: &mut toolbox,
-            drafter,
-            clock: &mut clock,
-            observer: &mut recorder,
-            inbox,
+    /// Returns the tools, and the maker of the prompts that offer them.
+    fn open_tools(
+        &mut self,
+        run: &Trajectory,
+        runtime: &Handle,
+        mailbox: &Mailbox,
+    ) -> Result<(Toolbox, Prompter), Failure> {
+        let (base, Description { system, mut tools }) =
+            self.workplace.open(run, &mut self.method.settings, mailbox.clone())?;
+        let system =
+            format!("{}\n\n{system}", self.options.model.system.as_deref().unwrap_or(SYSTEM));
+        let (mut servers, variables) =
+            (Servers::default(), self.options.tools.tool_env.iter().cloned().collect());
+        for (name, address) in &self.options.tools.mcp {
+            wait(runtime, &self.interrupt, servers.add(name, address, &variables))??;
+        }
+        tools.extend(servers.tools.iter().cloned().chain([give_up()]));
+        let gate =
+            Rc::new(Gate::new(&self.policy.gate, &tools, self.workplace.workspace().is_some())?);
+        tools.retain(|tool| gate.offers(&tool.name));
+        let toolbox = Toolbox {
+            base,
+            servers,
+            gate,
+            spot_checks: None,
+            time_limit: self.time_limit,
+            runtime: runtime.clone(),
+            mailbox: mailbox.clone(),
+            early: Default::default(),
+            has_given_up: false,
         };
-        let failure = session.run(self.settings.clone()).err();
-        let seconds = clock.now().as_secs_f64();
-        let end = actor.close();
-        drop(span);
+        Ok((
+            toolbox,
+            Prompter { client: self.client.clone(), system: system.into(), tools: tools.into() },
+        ))
+    }
 
-        let (status, status_detail) = end.unwrap_or_else(|| match failure {
-            Some(Failure::TimedOut(cause)) => (Status::ToolTimeout, cause),
-            other => (Status::Aborted, other.map(|it| it.to_string()).unwrap_or_default()),
-        });
-        let Toolbox { servers, spot_checks, .. } = toolbox;
-        runtime.block_on(servers.close());
-        spot_checks.into_iter().for_each(SpotChecks::finish);
-        run.turns = std::mem::take(&mut actor.conversation.turns);
-        run.ended_at_limit = !matches!(status, Status::Finished | Status::Blocked);
-        let ending = Ending {
-            status: status.name().into(),
-            status_detail,
-            tokens: actor.conversation.spent,
+    /// `earlier` is the journal of a run that is resumed.
+    fn open_folder(
+        &self,
+        run: &Trajectory,
+        earlier: Option<(Journal, Vec<Entry>, String)>,
+    ) -> Result<(Recorder, Conversation), Failure> {
+        let Resolved { settings, setup, .. } = &self.method;
+        let (recorder, (journal, entries)) = match earlier {
+            Some((journal, entries, _)) => {
+                (Recorder::resume(&self.out, setup.clone(), run)?, (journal, entries))
+            }
+            None => {
+                (Recorder::create(&self.out, setup.clone(), run)?, Journal::open(&self.out, true)?)
+            }
         };
-        let summary = recorder.finish(&mut run, ending, seconds, &self.settings)?;
-        Ok(Outcome { status, summary, trajectory: run })
+        let workspace = self.workplace.workspace().map(Path::to_owned);
+        let wording = Wording {
+            keeps_prose: settings.keeps_prose,
+            keeps_reasoning: settings.keeps_reasoning,
+            output_bytes: self.options.limits.max_output_bytes,
+            is_shell: workspace.is_some(),
+        };
+        let mut conversation = Conversation::new(journal, entries, wording);
+        if !self.options.resume {
+            conversation.add(Entry::Start {
+                format: journal::FORMAT,
+                task: run.task.clone(),
+                workspace,
+            })?;
+        }
+        conversation.close_open_calls()?;
+        Ok((recorder, conversation))
+    }
+
+    fn drafters(
+        &self,
+        run: &Trajectory,
+        prompter: &Prompter,
+        feed: &ActorFeed,
+        runtime: &Handle,
+    ) -> Result<Vec<Box<dyn Drafter>>, Failure> {
+        let train = |recipe: &Recipe| {
+            recipe
+                .train_by_task(&self.training, &self.interrupt)
+                .map(|trained| trained.drafter(run))
+        };
+        let mut drafters = Vec::from_iter(train(&self.method.recipe)?);
+        if let Some(client) = self.drafter_model.clone()
+            && let Some(memories) = train(&Recipe::learned(&Source::MEMORY))?
+        {
+            let prompter = Prompter { client, ..prompter.clone() };
+            drafters.push(Box::new(SmallModel::new(
+                prompter,
+                memories,
+                feed.clone(),
+                runtime.clone(),
+            )));
+        }
+        if self.options.drafting.self_probe {
+            drafters.push(Box::new(Probe::new(prompter.clone(), feed.clone(), runtime.clone())));
+        }
+        Ok(drafters.into_iter().map(|drafter| Box::new(Background::new(drafter)) as _).collect())
     }
 }

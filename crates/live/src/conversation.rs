@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use runahead_analysis::Tokens;
-use runahead_engine::Failure;
 use runahead_models::{Message, ToolResult};
+use runahead_runlog::Tokens;
+use runahead_runtime::Failure;
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
 use crate::journal::{Entry, Journal};
@@ -157,7 +157,7 @@ impl Wording {
         let failure = exit_code.filter(|&code| code != 0);
         text.extend(failure.filter(|_| self.is_shell).map(|code| match code {
             SIGKILLED => format!("\n[exit code {code}: killed, most likely for lack of memory]"),
-            runahead_analysis::TIMED_OUT => format!("\n[exit code {code}: timed out]"),
+            runahead_audit::TIMED_OUT => format!("\n[exit code {code}: timed out]"),
             _ => format!("\n[exit code {code}]"),
         }));
         ToolResult { text, is_error: failure.is_some() }

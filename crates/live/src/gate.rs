@@ -1,35 +1,19 @@
 //! Decides whether a call may run. What it cannot read, it refuses.
 
-mod words;
-
 use std::collections::HashMap;
 
 use globset::{Glob, GlobSet};
 use jsonschema::Validator;
+use runahead_method::GateRules;
 use runahead_models::Tool;
+use runahead_runtime::Failure;
 use runahead_trajectory::Call;
-use serde::Deserialize;
 
 use crate::toolbox::{GIVE_UP, READING_TOOLS};
-use words::simple_commands;
 
 /// No argument makes one of these write, or start another program.
 const READING_COMMANDS: &str =
     "basename cat cd cmp cut diff dirname du echo grep head ls nl pwd stat tail tr true wc";
-
-/// The table `[gate]` of a policy file.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Rules {
-    /// Globs on the names of tools that never run.
-    pub deny_tools: Vec<String>,
-    /// If there are any, each part of a command must start with the words of one.
-    pub allow_commands: Vec<String>,
-    /// Globs on the names of tools that change nothing.
-    pub read_only_tools: Vec<String>,
-    /// Only what changes nothing may run.
-    pub read_only: bool,
-}
 
 pub(crate) enum Ruling {
     Allowed,
@@ -48,17 +32,20 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub(crate) fn new(rules: &Rules, tools: &[Tool], has_shell: bool) -> Result<Self, String> {
+    pub(crate) fn new(rules: &GateRules, tools: &[Tool], has_shell: bool) -> Result<Self, Failure> {
         let globs = |patterns: &[String]| {
             let globs = patterns.iter().map(|it| Glob::new(it)).collect::<Result<Vec<_>, _>>();
-            globs.and_then(GlobSet::new).map_err(|error| format!("the policy's gate: {error}"))
+            globs
+                .and_then(GlobSet::new)
+                .map_err(|error| Failure::new(format!("the policy's gate: {error}")))
         };
         let mut schemas = HashMap::new();
         for Tool { name, parameters, .. } in tools {
-            let schema = jsonschema::validator_for(parameters)
-                .map_err(|error| format!("the tool {name} has an unusable schema: {error}"))?;
+            let schema = jsonschema::validator_for(parameters).map_err(|error| {
+                Failure::new(format!("the tool {name} has an unusable schema: {error}"))
+            })?;
             if schemas.insert(name.clone(), schema).is_some() {
-                return Err(format!("two tools are called {name}"));
+                return Err(Failure::new(format!("two tools are called {name}")));
             }
         }
         let mut commands = rules.allow_commands.clone();
@@ -112,7 +99,8 @@ impl Gate {
     }
 
     fn check_command(&self, command: &str) -> Result<(), String> {
-        let parts = simple_commands(command)
+        let line = runahead_bash::parse(command)
+            .filter(|line| line.is_plain)
             .ok_or_else(|| format!("the policy allows only plain commands, and not {command:?}"))?;
         let is_allowed = |words: &&Vec<String>| {
             let starts_with = |allowed: &String| {
@@ -121,7 +109,7 @@ impl Gate {
             };
             self.commands.iter().any(starts_with)
         };
-        match parts.iter().find(|words| !is_allowed(words)) {
+        match line.commands.iter().map(|command| &command.words).find(|words| !is_allowed(words)) {
             Some(words) => {
                 Err(format!("the policy does not allow the command {:?}", words.join(" ")))
             }
@@ -136,8 +124,11 @@ mod tests {
 
     #[test]
     fn a_read_only_gate_passes_plain_reading_commands_and_nothing_else() {
-        let rules =
-            Rules { read_only: true, allow_commands: vec!["git log".into()], ..Rules::default() };
+        let rules = GateRules {
+            read_only: true,
+            allow_commands: vec!["git log".into()],
+            ..GateRules::default()
+        };
         let gate = Gate::new(&rules, &[], true).unwrap();
         for fine in [
             "ls -l *.rs 2>&1 | head",

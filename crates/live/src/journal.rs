@@ -6,8 +6,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runahead_analysis::Tokens;
-use runahead_engine::Failure;
+use runahead_runlog::Tokens;
+use runahead_runtime::Failure;
 use runahead_trajectory::{Call, Observation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -62,24 +62,22 @@ impl Journal {
     /// Also returns what is in it. A last line that a crash cut short is dropped.
     pub(crate) fn open(folder: &Path, is_new: bool) -> Result<(Self, Vec<Entry>), Failure> {
         let path = folder.join("journal.jsonl");
-        let failed =
-            |cause: &dyn std::fmt::Display| Failure::new(format!("{}: {cause}", path.display()));
         let file = File::options().read(true).append(true).create(is_new).mode(0o600).open(&path);
-        let (mut file, mut bytes) = (file.map_err(|it| failed(&it))?, Vec::new());
-        file.try_lock().map_err(|_| failed(&"its run is still going"))?;
-        file.read_to_end(&mut bytes).map_err(|it| failed(&it))?;
+        let (mut file, mut bytes) = (file.map_err(Failure::at(&path))?, Vec::new());
+        file.try_lock().map_err(|_| Failure::at(&path)("its run is still going"))?;
+        file.read_to_end(&mut bytes).map_err(Failure::at(&path))?;
         let (mut entries, mut whole) = (Vec::new(), 0);
         for (number, line) in (1..).zip(bytes.split_inclusive(|&byte| byte == b'\n')) {
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
             match serde_json::from_slice(text) {
                 _ if text.is_empty() => {}
                 Ok(Entry::Start { format, .. }) if format > FORMAT => {
-                    return Err(failed(&"it was written by a newer runahead"));
+                    return Err(Failure::at(&path)("it was written by a newer runahead"));
                 }
                 Ok(entry) => entries.push(entry),
                 Err(_) if !line.ends_with(b"\n") => break,
                 Err(error) => {
-                    return Err(failed(&format_args!("line {number} is no entry: {error}")));
+                    return Err(Failure::at(&path)(format!("line {number} is no entry: {error}")));
                 }
             }
             whole += line.len();
@@ -88,8 +86,29 @@ impl Journal {
         let mended = file
             .set_len(whole as u64)
             .and_then(|()| file.write_all(if ends_line { b"" } else { b"\n" }));
-        mended.map_err(|it| failed(&it))?;
+        mended.map_err(Failure::at(&path))?;
         Ok((Self { path, file }, entries))
+    }
+
+    /// Opens the journal of an earlier run in `workspace`. Also returns the name of that run's task.
+    pub(crate) fn resume(
+        folder: &Path,
+        workspace: Option<&Path>,
+    ) -> Result<(Self, Vec<Entry>, String), Failure> {
+        let (journal, entries) = Self::open(folder, false)?;
+        let cause = match &entries[..] {
+            [Entry::Start { workspace: None, .. }, ..] => {
+                "a worker's state is gone, so its run cannot be resumed".into()
+            }
+            [Entry::Start { workspace: Some(earlier), .. }, ..] if workspace != Some(earlier) => {
+                format!("its run was in the workspace {}", earlier.display())
+            }
+            [Entry::Start { task, .. }, _, ..] => {
+                return Ok((journal, entries.clone(), task.clone()));
+            }
+            _ => "its run never began; start it afresh".into(),
+        };
+        Err(Failure::at(folder)(cause))
     }
 
     pub(crate) fn write(&mut self, entry: &Entry) -> Result<(), Failure> {
@@ -99,6 +118,6 @@ impl Journal {
             // No later entry may follow half of this one.
             written.inspect_err(|_| drop(self.file.set_len(before.len())))
         });
-        written.map_err(|error| Failure::new(format!("{}: {error}", self.path.display())))
+        written.map_err(Failure::at(&self.path))
     }
 }

@@ -12,9 +12,11 @@
 
 mod conversation;
 mod exchange;
+mod options;
 mod request;
 mod router;
 mod server;
+mod shared;
 mod store;
 mod tenant;
 mod training;
@@ -23,9 +25,9 @@ mod upstream;
 
 use std::sync::{Mutex, MutexGuard};
 
-pub use server::{Notice, Proxy};
+pub use options::Options;
+pub use server::{Notice, serve};
 pub use store::Totals;
-pub use upstream::{Upstream, UpstreamError};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("no holder panics")

@@ -1,6 +1,6 @@
 //! Accepts clients' requests, and answers each from an early exchange or from a new one.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,23 +12,25 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use runahead_engine::{Failure, Settings, check_interrupt};
-use runahead_replay::RunFolder;
-use runahead_trajectory::Trajectory;
+use runahead_method::{Mode, Resolved};
+use runahead_runlog::RunFolder;
+use runahead_runtime::{Failure, Interrupt};
+use runahead_trajectory::{Logs, Warn};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::conversation::follow;
 use crate::exchange::Exchange;
-use crate::lock;
 use crate::request::Request;
 use crate::router::{Arrival, Channel, OutcomeReporter, Router, Update};
+use crate::shared::Shared;
 use crate::store::{RunStore, Totals};
 use crate::tenant::Tenants;
 use crate::training::Trainer;
 use crate::upstream::{Upstream, end_to_end, pass_through};
+use crate::{Options, lock};
 
 /// A longer request is only forwarded.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -39,88 +41,73 @@ const MAX_EARLY_BYTES: usize = 256 << 20;
 const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Proxy {
-    pub upstream: Upstream,
-    pub training: Vec<Trajectory>,
-    pub settings: Settings,
-    pub folder: Option<RunFolder>,
-}
-
 pub enum Notice {
-    /// The drafter is trained, and requests are taken.
-    Ready,
+    /// The drafter is trained, and requests are taken at this address.
+    Ready(SocketAddr),
     /// The totals are sent every few seconds if they have changed, and at the end.
     Totals(Totals),
 }
 
-pub(crate) struct Shared {
-    pub(crate) upstream: Upstream,
-    pub(crate) settings: Settings,
-    pub(crate) router: Router,
-    pub(crate) tenants: Tenants,
-    pub(crate) trainer: Arc<Trainer>,
-    pub(crate) store: Mutex<RunStore>,
-    pub(crate) is_stored: bool,
-    pub(crate) memory: Arc<Semaphore>,
-    /// Connections have threads of their own, so that no client waits for a drafter.
-    pub(crate) serving: Handle,
-    guessing: Handle,
-    conversations: AtomicU64,
-}
-
-impl Proxy {
-    /// Returns the engine's settings for a proxy. No call runs early, so every result is guessed at
-    /// once.
-    pub fn settings(actor_slots: usize) -> Settings {
-        let mut settings = Settings::default();
-        (settings.actor_slots, settings.guess_after) = (actor_slots, Some(Duration::ZERO));
-        settings
+/// Serves until it is interrupted.
+pub fn serve(
+    options: &Options,
+    interrupt: &Interrupt,
+    warn: Warn<'_>,
+    mut notify: impl FnMut(Notice),
+) -> Result<(), Failure> {
+    let upstream = Upstream::new(&options.upstream)
+        .map_err(|error| Failure::new(format!("--upstream: {error}")))?;
+    let Resolved { settings, recipe, setup, .. } =
+        options.method.resolve(Mode::Proxy, true, warn)?;
+    let training = Logs::find(&options.train, warn).read_all().map_err(Failure::new)?;
+    let cannot_listen =
+        |error| Failure::new(format!("cannot listen on {}: {error}", options.listen));
+    let listener = TcpListener::bind(options.listen).map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+    if !address.ip().is_loopback() {
+        warn(format!(
+            "warning: other machines can reach {address}, and their keys travel to it unencrypted"
+        ));
     }
-
-    /// Serves until the engine is interrupted.
-    pub fn serve(
-        self,
-        listener: TcpListener,
-        mut notify: impl FnMut(Notice),
-    ) -> Result<(), Failure> {
-        let (serving, guessing) =
-            (Runtime::new().map_err(Failure::new)?, Runtime::new().map_err(Failure::new)?);
-        let shared = Arc::new(Shared {
-            upstream: self.upstream,
-            settings: self.settings,
-            router: Router::default(),
-            tenants: Tenants::default(),
-            trainer: Trainer::start(self.training),
-            is_stored: self.folder.is_some(),
-            store: Mutex::new(RunStore::new(self.folder)),
-            memory: Semaphore::new(MAX_EARLY_BYTES).into(),
-            serving: serving.handle().clone(),
-            guessing: guessing.handle().clone(),
-            conversations: AtomicU64::new(0),
-        });
-        listen(listener, &shared).map_err(Failure::new)?;
-        notify(Notice::Ready);
-        let (mut reported, mut last) = (Totals::default(), Instant::now());
-        while check_interrupt().is_ok() {
-            std::thread::sleep(Duration::from_millis(50));
-            if last.elapsed() >= NOTICE_INTERVAL {
-                let totals = lock(&shared.store).totals();
-                if totals != reported {
-                    notify(Notice::Totals(totals));
-                }
-                (reported, last) = (totals, Instant::now());
+    let folder = options.out.as_ref().map(|out| RunFolder::create(out, setup)).transpose()?;
+    let (serving, guessing) =
+        (Runtime::new().map_err(Failure::new)?, Runtime::new().map_err(Failure::new)?);
+    let shared = Arc::new(Shared {
+        upstream,
+        looks_ahead: settings.actor_slots > 1 && !recipe.is_empty(),
+        settings,
+        router: Router::default(),
+        tenants: Tenants::default(),
+        trainer: Trainer::start(recipe, training),
+        is_stored: folder.is_some(),
+        store: Mutex::new(RunStore::new(folder)),
+        memory: Semaphore::new(MAX_EARLY_BYTES).into(),
+        serving: serving.handle().clone(),
+        guessing: guessing.handle().clone(),
+        conversations: AtomicU64::new(0),
+    });
+    listen(listener, &shared).map_err(cannot_listen)?;
+    notify(Notice::Ready(address));
+    let (mut reported, mut last) = (Totals::default(), Instant::now());
+    while interrupt.check().is_ok() {
+        std::thread::sleep(Duration::from_millis(50));
+        if last.elapsed() >= NOTICE_INTERVAL {
+            let totals = lock(&shared.store).totals();
+            if totals != reported {
+                notify(Notice::Totals(totals));
             }
+            (reported, last) = (totals, Instant::now());
         }
-        serving.shutdown_timeout(Duration::from_secs(1));
-        shared.router.end_all();
-        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
-        while guessing.metrics().num_alive_tasks() > 0 && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        let mut store = lock(&shared.store);
-        notify(Notice::Totals(store.totals()));
-        store.finish().map_err(Failure::new)
     }
+    serving.shutdown_timeout(Duration::from_secs(1));
+    shared.router.end_all();
+    let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
+    while guessing.metrics().num_alive_tasks() > 0 && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let mut store = lock(&shared.store);
+    notify(Notice::Totals(store.totals()));
+    store.finish()
 }
 
 fn listen(listener: TcpListener, shared: &Arc<Shared>) -> std::io::Result<()> {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use runahead_analysis::{Line, Record, Tokens};
-use runahead_replay::{FolderError, Names, RunFolder};
+use runahead_engine::{Settings, Timed};
+use runahead_runlog::{LiveEnd, Names, Record, RunFolder, Tokens};
+use runahead_runtime::Failure;
 use runahead_trajectory::Trajectory;
 
 /// What lookahead has saved and cost. Requests that are only forwarded are not counted.
@@ -52,7 +53,7 @@ pub(crate) struct RunStore {
     folder: Option<RunFolder>,
     names: Names,
     /// The first failure to write, which is reported when the proxy exits.
-    write_error: Option<FolderError>,
+    write_error: Option<Failure>,
 }
 
 impl RunStore {
@@ -73,15 +74,21 @@ impl RunStore {
         self.closed = self.closed + totals;
     }
 
-    pub(crate) fn store(&mut self, run: &Trajectory, records: impl Iterator<Item = Record>) {
+    pub(crate) fn store(
+        &mut self,
+        run: &Trajectory,
+        events: Vec<Timed>,
+        end: LiveEnd,
+        settings: &Settings,
+    ) {
         let Some(folder) = &mut self.folder else { return };
         let id = self.names.next(run);
-        let lines = Vec::from_iter(records.map(|record| Line { run: id.clone(), record }));
-        let stored = folder.store(&id, run).and_then(|()| folder.append(&lines));
+        let logged = folder.append(&id, events.into_iter().map(Record::Engine));
+        let stored = logged.and_then(|()| folder.end_run(&id, run, end, settings));
         self.write_error = self.write_error.take().or(stored.err());
     }
 
-    pub(crate) fn finish(&mut self) -> Result<(), FolderError> {
+    pub(crate) fn finish(&mut self) -> Result<(), Failure> {
         self.folder.take().map(RunFolder::finish).transpose()?;
         self.write_error.take().map_or(Ok(()), Err)
     }

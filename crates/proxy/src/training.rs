@@ -5,7 +5,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
 use blake3::Hash;
-use runahead_drafters::{Recipe, Source, Trained, TrainingRun};
+use runahead_drafters::{Recipe, Trained};
+use runahead_runtime::Interrupt;
 use runahead_trajectory::{Trajectory, Turn};
 
 use crate::lock;
@@ -21,6 +22,7 @@ const MAX_DRAFTERS_WEIGHT: usize = 16 << 20;
 const PAUSE_FACTOR: u32 = 9;
 
 pub(crate) struct Trainer {
+    recipe: Recipe,
     given: Vec<Trajectory>,
     /// This drafter was trained on the given logs alone. It serves tenants that have none of their
     /// own.
@@ -63,14 +65,14 @@ pub(crate) fn weight(turn: &Turn) -> usize {
 
 impl Trainer {
     /// Trains on the given logs, and starts the thread that trains the tenants' own drafters.
-    pub(crate) fn start(mut given: Vec<Trajectory>) -> Arc<Self> {
+    pub(crate) fn start(recipe: Recipe, mut given: Vec<Trajectory>) -> Arc<Self> {
         // A tool's message has no exit code, so a guess with one would never come true.
         for turn in given.iter_mut().flat_map(|run| &mut run.turns) {
             let results = turn.actions.iter_mut().flat_map(|action| &mut action.result);
             results.for_each(|result| result.exit_code = None);
         }
-        let (trained, (state, is_due)) = (train(given.iter()), Default::default());
-        let trainer = Arc::new(Self { given, trained, state, is_due });
+        let (trained, (state, is_due)) = (train(&recipe, given.iter()), Default::default());
+        let trainer = Arc::new(Self { recipe, given, trained, state, is_due });
         let own = trainer.clone();
         std::thread::spawn(move || {
             loop {
@@ -130,7 +132,7 @@ impl Trainer {
         }
         let (began, all) = (Instant::now(), self.given.iter().chain(runs.iter().map(Arc::as_ref)));
         let weight = all.clone().flat_map(|run| &run.turns).map(weight).sum();
-        let entry = TenantDrafter { tenant, trained: train(all), weight };
+        let entry = TenantDrafter { tenant, trained: train(&self.recipe, all), weight };
         let mut state = lock(&self.state);
         let drafters = &mut state.drafters;
         drafters.retain(|drafter| drafter.tenant != tenant);
@@ -145,8 +147,7 @@ impl Trainer {
     }
 }
 
-fn train<'a>(runs: impl Iterator<Item = &'a Trajectory>) -> Arc<Trained> {
-    let runs = runs.map(|trajectory| TrainingRun { trajectory, group: trajectory.task.clone() });
-    let trained = Recipe::Learned(Source::DEFAULT.into()).train(&Vec::from_iter(runs));
-    trained.expect("only an outside drafter can fail to train").into()
+fn train<'a>(recipe: &Recipe, runs: impl Iterator<Item = &'a Trajectory>) -> Arc<Trained> {
+    let trained = recipe.train_by_task(runs, &Interrupt::default());
+    trained.expect("only a drafter program can fail to train, and the proxy takes none").into()
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use runahead_analysis::{Ending, Identity, Measures, Note, Record, SerialTurn};
 use runahead_engine::{Event, Settings, Timed};
+use runahead_runlog::{Ending, LiveEnd};
 use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 
 use crate::exchange::Outcome;
@@ -53,13 +53,15 @@ impl Transcript {
         }
     }
 
-    pub(crate) fn log(&mut self, event: Event, now: Duration) {
+    pub(crate) fn log(&mut self, event: Event, at: f64) {
         if let Some(events) = &mut self.events {
-            events.push(Timed { at: now.as_secs_f64(), event });
+            events.push(Timed { at, event });
         }
     }
 
+    /// Adds a turn. Its reasoning is only noted, and not kept.
     pub(crate) fn add(&mut self, turn: Turn) {
+        let turn = Turn { reasoning: Turn::unstored_reasoning(turn.reasoning.is_some()), ..turn };
         self.weight += weight(&turn);
         self.run.turns.push(turn);
     }
@@ -95,29 +97,19 @@ impl Transcript {
             return;
         };
         hide_keys(&keys, &mut run, &mut events);
-        let turns = Vec::from_iter(run.turns.iter().map(SerialTurn::from));
-        let measures = Measures {
-            serial_seconds: answered.as_secs_f64() + totals.seconds_saved,
-            speculative_seconds: answered.as_secs_f64(),
-            tool_seconds: turns.iter().flat_map(|turn| &turn.tool_seconds).sum(),
-            serial_tokens: totals.tokens.turns,
-            speculative_tokens: totals.tokens.total(),
-            ..Measures::of_lookahead(&run.turns, settings)
-        };
         let ending = Ending {
             status: "closed".into(),
             status_detail: "a proxy cannot tell how a task ended".into(),
             tokens: totals.tokens,
         };
-        let identity = Box::new(Identity {
-            source: "proxy".into(),
-            task: run.task.clone(),
-            model: run.model.clone(),
-            ending: Some(ending),
-            ..Identity::default()
-        });
-        let notes = [Note::Serial { turns }, Note::End { identity, measures }].map(Record::Note);
-        store.store(&run, events.into_iter().map(Record::Engine).chain(notes));
+        let seconds = answered.as_secs_f64();
+        let serial_seconds = Some(seconds + totals.seconds_saved);
+        store.store(
+            &run,
+            events,
+            LiveEnd { source: "proxy", ending, seconds, serial_seconds },
+            settings,
+        );
     }
 }
 

@@ -18,7 +18,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(4);
 
 const HOP_BY_HOP_HEADERS: &str = "connection expect host keep-alive proxy-authorization proxy-connection te trailer transfer-encoding upgrade";
 
-pub struct Upstream {
+pub(crate) struct Upstream {
     base: Url,
     http: reqwest::Client,
     /// Early requests have their own pool. Cancelling one closes its connection, and the client's
@@ -28,7 +28,7 @@ pub struct Upstream {
 
 /// The reason why an upstream cannot be used. No message quotes the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
-pub enum UpstreamError {
+pub(crate) enum UpstreamError {
     #[error("it must be an http(s) URL without a login or a query")]
     Url,
     #[error("{0}")]
@@ -37,7 +37,7 @@ pub enum UpstreamError {
 
 impl Upstream {
     /// Checks the URL, without connecting.
-    pub fn new(url: &str) -> Result<Self, UpstreamError> {
+    pub(crate) fn new(url: &str) -> Result<Self, UpstreamError> {
         let is_plain = |url: &Url| {
             let extras = (url.username(), url.password(), url.query(), url.fragment());
             matches!(url.scheme(), "http" | "https") && extras == ("", None, None, None)

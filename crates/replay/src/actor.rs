@@ -6,7 +6,8 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use runahead_engine::{Actor, Failure, LookaheadRule, Next, Poll, Reply, RequestId, Settings};
+use runahead_engine::{LookaheadRule, Reply, RequestId, Settings};
+use runahead_runtime::{Actor, Failure, Next, Poll};
 use runahead_trajectory::{Call, Speaker, Turn};
 
 /// The answers that a request about a history that never happened is given, with their latencies.
@@ -78,7 +79,7 @@ impl<'a> RecordedActor<'a> {
 
     /// Seeded by the request alone, so that one request's being right changes no other's decoy.
     fn decoy(&self, request: RequestId) -> (Duration, Reply) {
-        let mut random = SmallRng::seed_from_u64(self.seed.wrapping_add(request));
+        let mut random = SmallRng::seed_from_u64(self.seed.wrapping_add(request.0));
         let decoy = match &self.decoys.0[..] {
             [] => self.past.choose(&mut random).copied().map(answer),
             decoys => decoys.choose(&mut random).cloned(),

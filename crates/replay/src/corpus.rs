@@ -4,16 +4,16 @@
 //! and waits in a temporary file. A log that changes meanwhile changes nothing.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runahead_engine::Failure;
-use runahead_trajectory::Trajectory;
+use runahead_runlog::{Names, Shard, run_name};
+use runahead_runtime::{Failure, Interrupt};
+use runahead_trajectory::{Logs, Trajectory, Warn};
 use tempfile::SpooledTempFile;
-
-use crate::names::{Names, name};
 
 /// A corpus of up to so many bytes needs no file.
 const IN_MEMORY: usize = 4 << 20;
@@ -43,8 +43,28 @@ impl Default for Corpus {
 }
 
 impl Corpus {
+    /// Reads the logs at `paths`. It is an error if none of them holds a run.
+    pub fn read(
+        paths: &[PathBuf],
+        skip_cut_off: bool,
+        warn: Warn<'_>,
+        interrupt: &Interrupt,
+    ) -> Result<Self, Failure> {
+        let (logs, mut corpus) = (Logs::find(paths, warn), Self::default());
+        for file in &logs.files {
+            interrupt.check()?;
+            corpus.add(file, |each| logs.read_each(file, each))?;
+        }
+        let cut_off = corpus.recordings.extract_if(.., |run| skip_cut_off && run.ended_at_limit);
+        if let count @ 1.. = cut_off.count() {
+            warn(format!("left out {count} runs that ended at a limit"));
+        }
+        corpus.skipped = logs.skipped();
+        if corpus.recordings.is_empty() { Err(Failure::new(logs.unusable())) } else { Ok(corpus) }
+    }
+
     /// Takes in the runs that `read` hands over, if it then says that their log was sound.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         source: &Path,
         read: impl FnOnce(&mut dyn FnMut(Trajectory)) -> bool,
@@ -52,7 +72,7 @@ impl Corpus {
         let (source, mut written) = (Arc::<Path>::from(source), Vec::new());
         let is_sound = read(&mut |run| {
             written.push(self.write(&run).map(|bytes| Recording {
-                id: name(&run),
+                id: run_name(&run),
                 source: source.clone(),
                 ended_at_limit: run.ended_at_limit,
                 task: run.task,
@@ -66,9 +86,12 @@ impl Corpus {
         Ok(())
     }
 
-    /// Leaves out the runs that a harness stopped at a limit, and returns their number.
-    pub fn leave_out_cut_off(&mut self) -> usize {
-        self.recordings.extract_if(.., |it| it.ended_at_limit).count()
+    /// Returns the ids of a shard's runs. They are dealt out in the order of the ids, so that the
+    /// order of the files does not matter.
+    pub(crate) fn ids_of(&self, shard: Shard) -> HashSet<&str> {
+        let mut ids = Vec::from_iter(self.recordings.iter().map(|recording| &recording.id[..]));
+        ids.sort_unstable();
+        ids.into_iter().skip(shard.index).step_by(shard.count).collect()
     }
 
     /// Each run in turn.

@@ -3,18 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 
 use runahead_drafters::TrainingRun;
-use runahead_engine::Failure;
+use runahead_runtime::Failure;
 use runahead_trajectory::Trajectory;
 
 use crate::{Corpus, Recording};
 
-#[derive(Default)]
-pub struct Split {
+pub(crate) struct Split {
     /// Runs to learn from besides the other folds.
-    pub training: Vec<Trajectory>,
-    pub folds: Option<usize>,
+    pub(crate) training: Vec<Trajectory>,
+    pub(crate) folds: Option<usize>,
     /// A label, or else the name of an argument, whose value ties tasks into a group.
-    pub group_by: Option<String>,
+    pub(crate) group_by: Option<String>,
 }
 
 /// What one run is kept from. Runs with equal exclusions learn from the same runs.
@@ -31,7 +30,7 @@ pub(crate) struct Replayed<'a> {
     /// Each task with each value that ties it to others.
     ties: BTreeSet<(String, String)>,
     /// All of them, where folds learn from each other.
-    teachers: Vec<Trajectory>,
+    fold_runs: Vec<Trajectory>,
 }
 
 impl<'a> Replayed<'a> {
@@ -46,17 +45,17 @@ impl<'a> Replayed<'a> {
                 return Err(Failure::Failed(cause));
             }
         }
-        let teachers = match learns && split.folds.is_some() {
+        let fold_runs = match learns && split.folds.is_some() {
             true => corpus.runs().collect::<Result<_, _>>()?,
             false => Vec::new(),
         };
-        Ok(Self { recordings: &corpus.recordings, ties, teachers })
+        Ok(Self { recordings: &corpus.recordings, ties, fold_runs })
     }
 }
 
 pub(crate) struct Folds<'a> {
     training: Vec<&'a Trajectory>,
-    teachers: &'a [Trajectory],
+    fold_runs: &'a [Trajectory],
     /// A union-find forest over tasks and the values that they share.
     leaders: HashMap<String, String>,
     fold_of_group: HashMap<String, usize>,
@@ -68,12 +67,12 @@ impl<'a> Folds<'a> {
     pub(crate) fn new(
         split: &'a Split,
         remembered: &'a [Trajectory],
-        Replayed { recordings, ties, teachers }: &'a Replayed<'_>,
+        Replayed { recordings, ties, fold_runs }: &'a Replayed<'_>,
     ) -> Self {
         let (leaders, fold_of_group, trained_groups) = Default::default();
         let training: Vec<_> = split.training.iter().chain(remembered).collect();
         let mut folds =
-            Self { training: training.clone(), teachers, leaders, fold_of_group, trained_groups };
+            Self { training: training.clone(), fold_runs, leaders, fold_of_group, trained_groups };
         if let Some(key) = &split.group_by {
             let of_training = training.iter().flat_map(|it| ties_of(it, key));
             ties.iter().cloned().chain(of_training).for_each(|it| folds.join(&it.0, &it.1));
@@ -110,7 +109,7 @@ impl<'a> Folds<'a> {
             .copied()
             .filter(|it| Some(self.group(&it.task)) != exclusion.group);
         let runs = given
-            .chain(self.teachers.iter().filter(|it| self.exclusion(it).fold != exclusion.fold));
+            .chain(self.fold_runs.iter().filter(|it| self.exclusion(it).fold != exclusion.fold));
         runs.map(|trajectory| TrainingRun { trajectory, group: self.group(&trajectory.task) })
             .collect()
     }

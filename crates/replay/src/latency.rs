@@ -1,8 +1,9 @@
 //! Turns a log's timing into the model's latency for each turn.
 
+use runahead_runtime::Failure;
 use runahead_trajectory::{Speaker, Trajectory, Turn};
 
-use crate::Timing;
+use crate::options::Timing;
 
 /// The least latency that is left after tool time is taken off a log's merged figure.
 const FLOOR_SECONDS: f64 = 1.0;
@@ -24,7 +25,7 @@ pub(crate) fn timed_turns(
         turns.iter_mut().enumerate().filter(|(_, turn)| turn.speaker == Speaker::Actor)
     {
         turn.seconds_estimated |= turn.seconds.is_none();
-        let mut seconds = turn.seconds.unwrap_or(timing.model_seconds);
+        let mut seconds = turn.seconds.unwrap_or(timing.model_seconds());
         if let Some(ran) = serial.get(number).filter(|_| turn.seconds_include_tools) {
             let tools: f64 = ran.actions.iter().filter_map(|action| action.tool_seconds).sum();
             seconds = (seconds - tools).max(seconds.min(FLOOR_SECONDS));
@@ -76,14 +77,14 @@ impl Speed {
         format!("{fixed_seconds:.2} s + {recorded_token_ms:.1} ms a token (R² {r_squared:.2})")
     }
 
-    pub(crate) fn fit(scatter: &Scatter, token_ms: f64) -> Result<Self, String> {
+    pub(crate) fn fit(scatter: &Scatter, token_ms: f64) -> Result<Self, Failure> {
         let &Scatter { count, tokens, seconds, token_squares, second_squares, products } = scatter;
         let slope = products / token_squares;
         let r_squared = slope * products / second_squares;
         if !(slope > 0.0 && r_squared >= 0.25) {
-            return Err(format!(
+            return Err(Failure::new(format!(
                 "--token-ms needs logs whose latency follows their output tokens; in these {count} turns it does not"
-            ));
+            )));
         }
         Ok(Self {
             fixed_seconds: (seconds - slope * tokens).max(0.0),
@@ -111,7 +112,7 @@ mod tests {
         Turn { seconds: Some(seconds), completion_tokens: Some(tokens), ..Turn::default() }
     }
 
-    fn fit(turns: &[Turn]) -> Result<Speed, String> {
+    fn fit(turns: &[Turn]) -> Result<Speed, Failure> {
         let mut scatter = Scatter::default();
         turns.iter().for_each(|turn| scatter.add(turn));
         Speed::fit(&scatter, 5.0)

@@ -1,27 +1,26 @@
-//! Replays recorded runs, each serially and with speculation, audits the difference, and writes the
-//! run folder.
+//! Replays recorded runs, each serially and with speculation, and audits the difference.
+//!
+//! A [`Replay`] reads a [`Corpus`], splits it into `folds`, and does the `training` for each. Every
+//! run then goes through two `arms`, in which a [`RecordedActor`] stands for the model.
 
 mod actor;
+mod arm;
 mod arms;
 mod corpus;
-mod folder;
+pub mod examples;
 mod folds;
+mod jobs;
 mod latency;
-mod lesson;
 mod load;
 mod measures;
-mod names;
-mod recount;
+mod options;
+mod provider;
 mod replay;
 mod reruns;
-mod shards;
+mod training;
 
 pub use actor::{Decoys, RecordedActor};
 pub use corpus::{Corpus, Recording};
-pub use folder::{FolderError, RunFolder, create_empty};
-pub use folds::Split;
-pub use lesson::MacroSource;
-pub use names::Names;
-pub use recount::{Recount, recount};
-pub use replay::{Progress, Replay, Timing};
-pub use shards::merge;
+pub use jobs::run_jobs;
+pub use options::{Env, Options};
+pub use replay::{Progress, Replay};

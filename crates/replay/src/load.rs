@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use rand::seq::IndexedRandom;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, Signal, kill_process};
 
 const STALL: Duration = Duration::from_millis(100);
 const BETWEEN_STALLS: Duration = Duration::from_millis(20);
@@ -43,11 +43,11 @@ fn stall_a_racer() {
     racers.retain(|pid| is_running(pid) && program(pid) != program("self"));
     let racer = racers.choose(&mut rand::rng()).filter(|_| racers.len() > 1);
     let racer = racer.and_then(|pid| Pid::from_raw(pid.parse().ok()?));
-    if let Some(Ok(racer)) = racer.map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
+    if let Some(racer) = racer {
         // It may end at any time.
-        let _ = pidfd_send_signal(&racer, Signal::STOP);
+        let _ = kill_process(racer, Signal::STOP);
         thread::sleep(STALL);
-        let _ = pidfd_send_signal(&racer, Signal::CONT);
+        let _ = kill_process(racer, Signal::CONT);
     }
 }
 

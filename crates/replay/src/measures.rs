@@ -1,13 +1,14 @@
 //! The figures of one run that come from setting its arms beside each other and the recording.
 
-use runahead_analysis::{Measures, SerialTurn, TIMED_OUT};
+use runahead_audit::TIMED_OUT;
 use runahead_engine::{Event, Settings};
+use runahead_runlog::Measures;
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
-use crate::arms::Outcome;
+use crate::arms::Arms;
 
-pub(crate) fn measure(outcome: &Outcome, settings: &Settings, tools_ran: bool) -> Measures {
-    let Outcome { script, serial, speculative } = outcome;
+pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Measures {
+    let Arms { script, serial, speculative } = arms;
     let recorded: Vec<&Turn> =
         script.iter().filter(|turn| turn.speaker == Speaker::Actor).collect();
     let tokens = |turn: &Turn| {
@@ -21,7 +22,7 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings, tools_ran: bool) -
         speculative_seconds: speculative.seconds,
         turns_estimated: recorded.iter().filter(|turn| turn.seconds_estimated).count() as u64,
         serial_tokens: recorded.iter().map(|turn| tokens(turn)).sum(),
-        ..Measures::of_lookahead(script, settings)
+        ..Measures::of_serial_turns(&serial.turns, settings)
     };
     for event in &speculative.events {
         match *event {
@@ -38,7 +39,6 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings, tools_ran: bool) -
     for ((recorded, serial), speculative) in
         actions(script).zip(actions(&serial.turns)).zip(actions(&speculative.turns))
     {
-        measures.tool_seconds += serial.tool_seconds.unwrap_or(0.0);
         measures.calls_estimated += u64::from(!tools_ran && recorded.tool_seconds.is_none());
         if is_a_wait(serial) {
             measures.waiting_seconds += serial.tool_seconds.unwrap_or(0.0);
@@ -53,26 +53,16 @@ pub(crate) fn measure(outcome: &Outcome, settings: &Settings, tools_ran: bool) -
     measures
 }
 
-pub(crate) fn serial_turns(outcome: &Outcome) -> Vec<SerialTurn> {
-    let rounded = |seconds: Option<f64>| (seconds.unwrap_or(0.0) * 1e6).round() / 1e6;
-    let turn = |(script, ran): (&Turn, &Turn)| SerialTurn {
-        speaker: script.speaker,
-        seconds: rounded(script.seconds),
-        tool_seconds: ran.actions.iter().map(|it| rounded(it.tool_seconds)).collect(),
-    };
-    outcome.script.iter().zip(&outcome.serial.turns).map(turn).collect()
-}
-
 fn actions(turns: &[Turn]) -> impl Iterator<Item = &Action> {
     turns.iter().filter(|turn| turn.speaker == Speaker::Actor).flat_map(|turn| &turn.actions)
 }
 
 /// Hiding such a command flatters a figure, and failing to hide one says nothing of the drafter.
 fn is_a_wait(action: &Action) -> bool {
-    let command =
-        action.call.arguments().get("command").and_then(|it| it.as_str()).unwrap_or_default();
-    let mut commands = command.split([';', '&', '|', '(', '\n']);
-    commands.any(|it| it.trim_start().starts_with("sleep "))
+    let command = action.call.arguments()["command"].as_str().filter(|text| text.contains("sleep"));
+    let mut commands =
+        command.and_then(runahead_bash::parse).into_iter().flat_map(|line| line.commands);
+    commands.any(|command| command.words.first().is_some_and(|program| program == "sleep"))
         || action.result.as_ref().is_some_and(|it| it.exit_code == Some(TIMED_OUT))
 }
 

@@ -1,201 +1,236 @@
-//! The main job: every recording through both arms, into a run folder.
+//! The main job: every recording goes through both arms, and into a run folder.
 
-use runahead_analysis::{Identity, Note, Record, Setup, Shard, Summary};
-use runahead_drafters::{Memory, Recipe};
-use runahead_engine::{Failure, Settings, check_interrupt};
-use runahead_environments::{Provider, without_secrets};
-use runahead_trajectory::{Trajectory, Turn};
+use runahead_drafters::{MacroSource, Memory};
+use runahead_environments::{Provider, can_speculate, without_secrets};
+use runahead_method::flags::spelling;
+use runahead_method::{Mode, PolicyFile, Resolved};
+use runahead_runlog::{Identity, PendingRun, Record, RunFolder, Setup, Summary};
+use runahead_runtime::{Failure, Interrupt};
+use runahead_trajectory::{Trajectory, Turn, Warn};
 
-use crate::arms::{Arms, Outcome};
-use crate::folder::Unfinished;
-use crate::folds::{Folds, Replayed};
+use crate::arm::{ArmPlan, ArmRunner};
+use crate::arms::Arms;
+use crate::folds::{Folds, Replayed, Split};
 use crate::latency::{Scatter, Speed};
-use crate::lesson::{Lesson, Lessons};
-use crate::measures::{measure, serial_turns};
-use crate::shards::ids_of;
-use crate::{Corpus, FolderError, MacroSource, Recording, RunFolder, Split};
+use crate::measures::measure;
+use crate::training::{Learned, Trainer};
+use crate::{Corpus, Env, Options, Recording};
 
-pub struct Replay {
-    pub provider: Box<dyn Provider>,
-    pub recipe: Recipe,
-    pub macros: MacroSource,
-    /// Each run learns from it, and is then added to it.
-    pub memory: Option<Memory>,
-    pub settings: Settings,
-    pub timing: Timing,
-    pub split: Split,
-    pub shard: Shard,
-    pub keep_workspace: bool,
-}
+/// A memory is learned from again whenever it has grown by this factor, which keeps the total cost
+/// of training proportional to its size.
+const MEMORY_GROWTH_BEFORE_TRAINING: f64 = 1.1;
 
-#[derive(Debug, Clone)]
-pub struct Timing {
-    /// Wait out every latency instead of skipping it.
-    pub is_real: bool,
-    /// The latency of a turn for which the log has none.
-    pub model_seconds: f64,
-    pub contention: f64,
-    /// Replay at this decoding speed instead of the recorded one.
-    pub token_ms: Option<f64>,
-}
-
-impl Default for Timing {
-    fn default() -> Self {
-        Self { is_real: false, model_seconds: 5.0, contention: 0.0, token_ms: None }
-    }
+/// A replay whose options have been checked.
+pub struct Replay<'a> {
+    options: &'a Options,
+    /// A caller may put a drafter or a policy of its own here.
+    pub method: Resolved,
+    provider: Box<dyn Provider>,
+    interrupt: &'a Interrupt,
+    warn: Warn<'a>,
 }
 
 pub enum Progress<'a> {
     /// So many runs are to be replayed.
     Planned(usize),
     Started(&'a Recording),
+    /// This run is passed over, for this cause.
     Failed(&'a Recording, &'a str),
 }
 
-/// A memory is learned from again whenever it has grown by this factor, which keeps the total
-/// cost of training proportional to its size.
-const GROWTH: f64 = 1.1;
+impl<'a> Replay<'a> {
+    pub fn new(
+        options: &'a Options,
+        interrupt: &'a Interrupt,
+        warn: Warn<'a>,
+    ) -> Result<Self, Failure> {
+        let Options { environment, shard, .. } = options;
+        let policy = PolicyFile::read(environment.policy.as_deref())?;
+        environment.check()?;
+        let (mode, can_fork) = match environment.env {
+            Env::Recorded => (Mode::ReplayRecorded, true),
+            Env::Shell => (Mode::ReplayShell, can_speculate(warn)?),
+            Env::Worker => (Mode::ReplayWorker, true),
+        };
+        // Every shard has the same method, and the first speaks for all.
+        let warn_once = |text| {
+            if shard.index == 0 {
+                warn(text)
+            }
+        };
+        let mut method = options.method.resolve(mode, can_fork, &warn_once)?;
+        let provider = environment.provider(method.validator, &policy, interrupt);
+        policy.apply_to_engine(&mut method.settings);
+        provider.adapt(&mut method.settings);
+        Ok(Self { options, method, provider, interrupt, warn })
+    }
 
-impl Replay {
-    /// `open` makes the run folder, once the settings are known to fit the corpus.
-    pub fn run(
+    /// Reads the logs and replays them.
+    pub fn run(mut self, report: impl FnMut(Progress<'_>)) -> Result<Summary, Failure> {
+        let Options { paths, skip_cut_off, training, .. } = self.options;
+        let read = |paths| Corpus::read(paths, *skip_cut_off, self.warn, self.interrupt);
+        let mut corpus = read(paths)?;
+        let mut training =
+            if training.train.is_empty() { Corpus::default() } else { read(&training.train)? };
+        corpus.skipped.append(&mut training.skipped);
+        if let Some(MacroSource::Given(library)) = &self.method.recipe.macros
+            && let count @ 1.. =
+                corpus.recordings.iter().filter(|run| library.tasks().contains(&run.task)).count()
+        {
+            (self.warn)(format!(
+                "the macro library was mined from the tasks of {count} of these runs; each goes without its own task's counts"
+            ));
+        }
+        self.method.setup.inputs = self.digest(&corpus, &training)?;
+        self.run_on(&corpus, training.runs().collect::<Result<_, _>>()?, report)
+    }
+
+    /// Digests all that shards must agree on besides their [`Setup`]. Folders are left out, since they
+    /// may lie elsewhere on each node.
+    fn digest(&self, corpus: &Corpus, training: &Corpus) -> Result<String, Failure> {
+        let (environment, method) = (&self.options.environment, &self.method.method);
+        let mut ids = [corpus, training]
+            .map(|runs| Vec::from_iter(runs.recordings.iter().map(|run| &run.id)));
+        ids.iter_mut().for_each(|ids| ids.sort_unstable());
+        let files = [&environment.policy, &method.macros, &method.drafts].map(|path| {
+            path.as_ref()
+                .map(|path| std::fs::read_to_string(path).map_err(Failure::at(path)))
+                .transpose()
+        });
+        let files = files.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let (timeout, variables) = (environment.tool_timeout, &environment.tool_env);
+        let all =
+            serde_json::json!([ids[0], ids[1], files, timeout, variables, method.drafter_command]);
+        Ok(blake3::hash(all.to_string().as_bytes()).to_hex()[..16].into())
+    }
+
+    pub(crate) fn run_on(
         mut self,
         corpus: &Corpus,
-        setup: Setup,
-        open: impl FnOnce(Setup) -> Result<RunFolder, FolderError>,
+        training: Vec<Trajectory>,
         mut report: impl FnMut(Progress<'_>),
     ) -> Result<Summary, Failure> {
-        let split = std::mem::take(&mut self.split);
-        let learns = !matches!((&self.recipe, &self.macros), (Recipe::None, MacroSource::None));
-        let replayed = Replayed::new(corpus, &split, learns)?;
-        let speed = self.speed(corpus)?;
-        let latency_fit = speed.map(Speed::describe);
-        let mut folder = open(Setup { latency_fit, ..setup }).map_err(Failure::new)?;
-        // Every shard skips the same inputs, and one says so.
-        for (path, cause) in corpus.skipped.iter().filter(|_| self.shard.index == 0) {
-            folder.note_failure("", path, cause).map_err(Failure::new)?;
+        let (Options { training: learning, timing, shard, .. }, interrupt) =
+            (self.options, self.interrupt);
+        let mut memory = learning.memory.as_deref().map(Memory::open).transpose()?;
+        let split = Split { training, folds: learning.folds, group_by: learning.group_by.clone() };
+        let recipe = &self.method.recipe.clone();
+        let replayed = Replayed::new(corpus, &split, !recipe.is_empty())?;
+        let speed = timing.token_ms.map(|token_ms| fit_speed(corpus, token_ms)).transpose()?;
+        let mut folder = self.open_folder(speed)?;
+        // Every shard skips the same inputs, and the first says so.
+        for (path, cause) in corpus.skipped.iter().filter(|_| shard.index == 0) {
+            folder.note_failure("", path, cause)?;
         }
-        let (own, finished) = (ids_of(self.shard, &corpus.recordings), folder.finished_runs());
-        let is_due =
-            |(_, it): &(usize, &Recording)| own.contains(&it.id[..]) && !finished.contains(&it.id);
+        let (own, finished) = (corpus.ids_of(*shard), folder.finished_runs());
+        let is_due = |(_, run): &(usize, &Recording)| {
+            own.contains(&run.id[..]) && !finished.contains(&run.id)
+        };
         let due = Vec::from_iter(corpus.recordings.iter().enumerate().filter(is_due));
         report(Progress::Planned(due.len()));
         let mut recordings = due.into_iter().peekable();
         while recordings.peek().is_some() {
-            let remembered = self.memory.as_ref().map(|it| it.runs.clone()).unwrap_or_default();
-            let folds = Folds::new(&split, &remembered, &replayed);
-            let mut lessons = Lessons::new(
-                &folds,
-                self.recipe.clone(),
-                self.macros.clone(),
-                self.timing.clone(),
-                speed,
-            );
+            let remembered = memory.as_ref().map(|memory| memory.runs.clone()).unwrap_or_default();
+            let folds = &Folds::new(&split, &remembered, &replayed);
+            let mut trainer =
+                Trainer { folds, recipe, timing, speed, interrupt, cache: Default::default() };
             for (number, recording) in recordings.by_ref() {
-                check_interrupt()?;
+                interrupt.check()?;
                 report(Progress::Started(recording));
                 let trajectory = corpus.run(recording)?;
-                let lesson = lessons
-                    .for_run(&trajectory)
-                    .map_err(|it| check_interrupt().err().unwrap_or(Failure::Failed(it)))?;
+                let learned = trainer.for_run(&trajectory)?;
                 // The arms take turns at going first, so that neither always finds the caches warmer.
                 let serial_first = number % 2 == 0;
                 // A run that fails is noted and passed over. A folder that fails ends the replay.
-                let mut run = folder.begin(&recording.id).map_err(Failure::new)?;
-                match self.replay_one(recording, trajectory, lesson, serial_first, &mut run) {
+                let mut run = folder.begin(&recording.id)?;
+                match self.replay_one(recording, trajectory, learned, speed, serial_first, &mut run)
+                {
                     Ok(ran) => {
-                        folder.adopt(run, &ran).map_err(Failure::new)?;
-                        if let Some(memory) = &mut self.memory {
-                            memory.remember(&recording.id, &ran).map_err(Failure::Failed)?;
-                        }
+                        folder.adopt(run, &ran)?;
+                        memory
+                            .iter_mut()
+                            .try_for_each(|memory| memory.remember(&recording.id, &ran))?;
                     }
                     Err(failure) => {
-                        check_interrupt()?;
-                        run.check_room().map_err(Failure::new)?;
+                        interrupt.check()?;
+                        run.check_room()?;
                         let cause = failure.to_string();
                         report(Progress::Failed(recording, &cause));
-                        folder
-                            .note_failure(&recording.id, &recording.source, &cause)
-                            .map_err(Failure::new)?;
+                        folder.note_failure(&recording.id, &recording.source, &cause)?;
                     }
                 }
-                if self
-                    .memory
-                    .as_ref()
-                    .is_some_and(|it| it.runs.len() as f64 > remembered.len() as f64 * GROWTH)
-                {
+                let known = memory.as_ref().map_or(0, |memory| memory.runs.len());
+                if known as f64 > remembered.len() as f64 * MEMORY_GROWTH_BEFORE_TRAINING {
                     break;
                 }
             }
         }
-        folder.finish().map_err(Failure::new)
+        folder.finish()
     }
 
-    fn speed(&self, corpus: &Corpus) -> Result<Option<Speed>, Failure> {
-        let Some(token_ms) = self.timing.token_ms else { return Ok(None) };
-        let mut scatter = Scatter::default();
-        for run in corpus.runs() {
-            run?.actor_turns().for_each(|turn| scatter.add(turn));
-        }
-        Speed::fit(&scatter, token_ms).map(Some).map_err(Failure::Failed)
+    fn open_folder(&self, speed: Option<Speed>) -> Result<RunFolder, Failure> {
+        let Options { out, resume, shard, environment, training, timing, .. } = self.options;
+        let setup = Setup {
+            clock: spelling(timing.clock),
+            estimate: !self.provider.is_real(),
+            model_seconds: timing.model_seconds(),
+            assumed_tool_seconds: environment.tool_seconds.unwrap_or(0.0),
+            contention: timing.contention,
+            token_ms: timing.token_ms,
+            latency_fit: speed.map(Speed::describe),
+            folds: training.folds,
+            group_by: training.group_by.clone(),
+            shard: *shard,
+            ..self.method.setup.clone()
+        };
+        if *resume { RunFolder::resume(out, setup) } else { RunFolder::create(out, setup) }
     }
 
-    /// Returns the run as it went in the speculative arm.
+    /// Returns the recording with the results of the speculative arm, and without credentials.
     fn replay_one(
         &mut self,
         recording: &Recording,
         trajectory: Trajectory,
-        Lesson { drafter, macros, decoys, speed, fold }: Lesson<'_>,
+        Learned { drafter, macros, decoys, fold }: Learned<'_>,
+        speed: Option<Speed>,
         serial_first: bool,
-        run: &mut Unfinished,
+        run: &mut PendingRun,
     ) -> Result<Trajectory, Failure> {
-        let mut settings = self.settings.clone();
-        self.provider.adapt(&mut settings);
+        let mut settings = self.method.settings.clone();
         settings.macros = macros.map(|library| library as _);
-        let seed = blake3::hash(trajectory.task.as_bytes())
-            .as_bytes()
-            .first_chunk()
-            .copied()
-            .map_or(0, u64::from_le_bytes);
-        let (provider, timing, keep_workspace) =
-            (&mut *self.provider, &self.timing, self.keep_workspace);
         // In the run's own folder, what a killed replay leaves is cleared when it resumes.
-        let folder = provider.is_real().then(|| tempfile::tempdir_in(run.path()));
-        let folder = folder.transpose().map_err(Failure::new)?;
-        let copies = folder.as_ref().map(|folder| folder.path());
-        let mut arms = Arms {
+        let copies = self.provider.is_real().then(|| tempfile::tempdir_in(run.path()));
+        let copies = copies.transpose().map_err(Failure::new)?;
+        let workspace =
+            self.options.environment.keep_workspace.then(|| run.path().join("workspace"));
+        let mut runner = ArmRunner {
             trajectory: &trajectory,
-            provider,
-            timing,
-            speed,
+            provider: &mut *self.provider,
+            timing: &self.options.timing,
             decoys,
-            seed,
-            keep_workspace,
-            copies,
+            interrupt: self.interrupt,
+            copies: copies.as_ref().map(|folder| folder.path()),
         };
-        let outcome = arms.run(settings.clone(), drafter, serial_first, run)?;
-        let identity = Identity {
-            source: recording.source.display().to_string(),
-            model: trajectory.model.clone(),
-            domain: trajectory.domain.clone(),
-            task: trajectory.task.clone(),
-            trial: trajectory.trial,
-            success: trajectory.success,
-            fold,
-            ending: None,
-        };
-        run.log(Record::Note(Note::Serial { turns: serial_turns(&outcome) }))?;
-        run.log(Record::Note(Note::End {
-            identity: identity.into(),
-            measures: measure(&outcome, &settings, self.provider.is_real()),
-        }))?;
-        Ok(as_replayed(trajectory, outcome))
+        let (log, export) = (Some(&mut *run), workspace.as_deref());
+        let plan = ArmPlan { settings: settings.clone(), drafter, start: None, log, export };
+        let arms = Arms::run(&mut runner, plan, speed, serial_first)?;
+        let identity =
+            Identity { fold, ..Identity::of(&trajectory, recording.source.display().to_string()) };
+        let measures = measure(&arms, &settings, self.provider.is_real());
+        for record in Record::last_of_run(&arms.serial.turns, identity, measures) {
+            run.log(record)?;
+        }
+        let turns = arms.script.into_iter().zip(arms.speculative.turns);
+        let turns =
+            turns.map(|(recorded, ran)| Turn { actions: ran.actions, ..recorded }).collect();
+        Ok(without_secrets(Trajectory { turns, ..trajectory }))
     }
 }
 
-/// The recording, with the results and the sources of the speculative arm, and no credentials.
-fn as_replayed(trajectory: Trajectory, outcome: Outcome) -> Trajectory {
-    let turns = outcome.script.into_iter().zip(outcome.speculative.turns);
-    let turns = turns.map(|(recorded, ran)| Turn { actions: ran.actions, ..recorded }).collect();
-    without_secrets(Trajectory { turns, ..trajectory })
+fn fit_speed(corpus: &Corpus, token_ms: f64) -> Result<Speed, Failure> {
+    let mut scatter = Scatter::default();
+    for run in corpus.runs() {
+        run?.actor_turns().for_each(|turn| scatter.add(turn));
+    }
+    Speed::fit(&scatter, token_ms)
 }

@@ -1,15 +1,16 @@
 //! Runs single steps and whole trajectories again, as the audit asks.
 
-use runahead_analysis::{Conditions, Reruns, Step, TIMED_OUT};
-use runahead_drafters::Recipe;
-use runahead_engine::{Failure, Settings};
+use runahead_audit::{Conditions, Reruns, Step, TIMED_OUT};
+use runahead_drafters::Oracle;
+use runahead_engine::Settings;
+use runahead_runtime::Failure;
 use runahead_trajectory::{Trajectory, Turn};
 
-use crate::arms::{Arms, Plan};
+use crate::arm::{ArmPlan, ArmRunner};
 use crate::load::under_load;
 
 pub(crate) struct Rerunner<'a, 'b> {
-    pub(crate) arms: &'a mut Arms<'b>,
+    pub(crate) runner: &'a mut ArmRunner<'b>,
     pub(crate) script: &'a [Turn],
     pub(crate) speculative: &'a [Step],
     pub(crate) serial: &'a [Step],
@@ -29,14 +30,13 @@ impl Reruns for Rerunner<'_, '_> {
         };
         let script = Trajectory { turns: vec![turn], ..Trajectory::default() };
         let mut plan =
-            Plan { start: self.speculative[step].state.before.as_deref(), ..Plan::default() };
+            ArmPlan { start: self.speculative[step].state.before.as_deref(), ..ArmPlan::default() };
         if conditions == Conditions::Forked {
             plan.settings = Settings::speculative();
-            self.arms.provider.adapt(&mut plan.settings);
-            plan.drafter =
-                Recipe::Oracle.train(&[]).map_err(Failure::Failed)?.drafter(&script, None);
+            self.runner.provider.adapt(&mut plan.settings);
+            plan.drafter = Some(Box::new(Oracle::new(&script)));
         }
-        let rerun = within(conditions, || self.arms.arm(&script.turns, plan))?.steps.pop();
+        let rerun = within(conditions, || self.runner.run(&script.turns, plan))?.steps.pop();
         Ok(rerun.filter(|rerun| match conditions {
             Conditions::Idle | Conditions::NewSecond => true,
             Conditions::Busy => !is_new_time_out(rerun, &self.serial[step]),
@@ -50,7 +50,9 @@ impl Reruns for Rerunner<'_, '_> {
             .iter()
             .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
         let needed = starts.take_while(|&start| start <= last).count();
-        let mut steps = within(conditions, || self.arms.serial(&self.script[..needed]))?.steps;
+        let mut steps =
+            within(conditions, || self.runner.run(&self.script[..needed], ArmPlan::default()))?
+                .steps;
         if conditions == Conditions::Busy {
             let first =
                 steps.iter().zip(self.serial).position(|(busy, idle)| is_new_time_out(busy, idle));

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use runahead_drafters::Recipe;
-use runahead_engine::{
-    Clock, Draft, DraftTurn, Drafter, Environment, Event, Failure, Guess, Inbox, Observer, Session,
-    Settings, Timed,
-};
-use runahead_environments::{Provider, Recorded};
+use runahead_drafters::Oracle;
+use runahead_engine::{Draft, DraftTurn, Event, Guess, Settings, Timed};
+use runahead_environments::{Instance, Provider, Recorded};
 use runahead_replay::{Decoys, RecordedActor};
+use runahead_runtime::{
+    Background, Clock, DraftRequest, Drafter, Driver, Failure, Inbox, Interrupt, Parts, run_session,
+};
 use runahead_trajectory::{Action, Call, Observation, Trajectory, Turn};
 use serde_json::Value;
 
@@ -49,8 +49,7 @@ fn with_random_latencies_no_event_changes_before_an_answer_for_that_turn_or_a_la
 
 #[test]
 fn the_oracle_is_caught_peeking() {
-    let oracle = Recipe::Oracle.train(&[]).unwrap();
-    let leaks = leaks(10, Latency::Equal, usize::ge, |it| oracle.drafter(it, None).unwrap());
+    let leaks = leaks(10, Latency::Equal, usize::ge, |run| Box::new(Oracle::new(run)));
     assert!(leaks.len() > 5, "only {leaks:?}");
 }
 
@@ -123,20 +122,15 @@ fn replay(
     drafter: Box<dyn Drafter>,
     settings: &Settings,
 ) -> Vec<Timed> {
-    let (inbox, mut settings, mut log) = (Inbox::default(), settings.clone(), Log(Vec::new()));
+    let (inbox, mut settings) = (Inbox::default(), settings.clone());
     Recorded::default().adapt(&mut settings);
     let mut actor = RecordedActor::new(&recording.turns, decoys);
     actor.results_matter = true;
-    let session = Session {
-        actor: &mut actor,
-        environment: &mut *Recorded::default().open(recording, inbox.mailbox()).unwrap(),
-        drafter: Some(drafter),
-        clock: &mut VirtualClock(Duration::ZERO),
-        observer: &mut log,
-        inbox,
-    };
-    session.run(settings).unwrap();
-    log.0
+    let environment = Recorded::default().open(recording, inbox.mailbox()).unwrap();
+    let mut driver =
+        Logged { actor, environment, drafter: Background::new(drafter), events: Vec::new() };
+    run_session(&mut driver, settings, Clock::simulated(), inbox, &Interrupt::default()).0.unwrap();
+    driver.events
 }
 
 /// It mostly goes round the tools in order, so that it can be guessed.
@@ -186,46 +180,41 @@ impl Drafter for Cyclist {
         self.next = after(turn);
     }
 
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
         std::thread::sleep(HESITATION);
-        let next = ahead.last().map_or(self.next, |turn| after(turn));
+        let next = request.ahead().last().map_or(self.next, |turn| after(turn));
         let draft = |(tool, chance)| Draft::new(vec![DraftTurn::new(vec![call(tool)], chance)]);
         [(next, 0.7), (next + 1, 0.25)].map(draft).into()
     }
 
-    fn guess(&mut self, _: &[Arc<Turn>], _: &[Call]) -> Option<Guess> {
+    fn guess(&mut self, _: &DraftRequest, _: &[Call]) -> Option<Guess> {
         std::thread::sleep(HESITATION);
         Some(Guess { results: vec![result("usual")], chance: 0.85 })
     }
 }
 
-/// Charges nothing for work, so that two replays can agree to the nanosecond.
-struct VirtualClock(Duration);
-
-impl Clock for VirtualClock {
-    fn now(&self) -> Duration {
-        self.0
-    }
-
-    fn skip(&mut self, idle: Duration, _: Duration) -> bool {
-        self.0 += idle;
-        true
-    }
-
-    fn rewind(&mut self, then: Duration) {
-        self.0 = then;
-    }
+struct Logged<'a> {
+    actor: RecordedActor<'a>,
+    environment: Box<dyn Instance>,
+    drafter: Background,
+    events: Vec<Timed>,
 }
 
-struct Log(Vec<Timed>);
+impl Driver for Logged<'_> {
+    fn parts(&mut self) -> Parts<'_> {
+        Parts {
+            actor: &mut self.actor,
+            environment: &mut *self.environment,
+            drafter: Some(&mut self.drafter),
+        }
+    }
 
-impl Observer for Log {
-    fn event(&mut self, event: Timed) -> Result<(), Failure> {
-        self.0.push(event);
+    fn log(&mut self, event: Timed) -> Result<(), Failure> {
+        self.events.push(event);
         Ok(())
     }
 
-    fn step(&mut self, _: &Observation, _: &mut dyn Environment) -> Result<(), Failure> {
-        Ok(())
+    fn may_skip(&mut self, _: bool) -> Result<Option<Duration>, Failure> {
+        Ok(Some(Duration::ZERO))
     }
 }

@@ -3,10 +3,8 @@
 
 use std::collections::HashMap;
 
-use runahead_analysis::{Decision, Lane, Span, Story};
+use runahead_runlog::{Decision, Lane, Span, Story, call_text};
 use serde_json::{Value, json};
-
-use crate::call_text;
 
 /// The audit log has the whole of a longer text.
 const LONGEST_TEXT: usize = 2000;

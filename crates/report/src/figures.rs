@@ -1,8 +1,8 @@
 //! The tables and charts that sum up whole replays.
 
-use runahead_analysis::{Row, Summary};
+use runahead_runlog::{Row, Summary, Table};
 
-use crate::{Chart, Point, Series, Table};
+use crate::{Chart, Point, Series};
 
 type Measure = fn(&Row) -> f64;
 

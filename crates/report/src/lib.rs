@@ -6,11 +6,10 @@ mod figures;
 mod page;
 mod perfetto;
 mod summaries;
-mod table;
 
 pub use chart::{Chart, Point, Series};
 pub use explorer::Explorer;
 pub use figures::{Replayed, figures};
 pub use page::page;
 pub use perfetto::Trace;
-pub use table::{Table, call_text};
+pub use summaries::replay_table;

@@ -1,10 +1,8 @@
 //! Timelines in Chrome's JSON trace format, which Perfetto opens: a process for each run, and a
 //! thread for each lane.
 
-use runahead_analysis::Story;
+use runahead_runlog::{Story, call_text};
 use serde_json::{Value, json};
-
-use crate::call_text;
 
 #[derive(Default)]
 pub struct Trace {

@@ -1,10 +1,10 @@
 //! Whole replays as rows of a table, with their settings and figures.
 
-use runahead_analysis::{Row, Summary};
+use runahead_runlog::{Row, Summary, Table};
 use serde_json::{Value, json};
 
+use crate::Replayed;
 use crate::figures::interval;
-use crate::{Replayed, Table};
 
 /// Fields of summary.json, and those that [`fields`] adds.
 const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_slots env estimate \
@@ -15,14 +15,12 @@ const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_s
     false_accepts unaudited differences results_matching results_recorded speedup_by_model \
     speedup_by_outcome native_calls status tokens";
 
-impl Table {
-    pub fn of_replays<'a>(replays: impl IntoIterator<Item = &'a Replayed>) -> Self {
-        let mut table = Self::new(&Vec::from_iter(COLUMNS.split(' ')));
-        for fields in replays.into_iter().map(fields) {
-            table.rows.push(table.header.iter().map(|name| cell(&fields[name])).collect());
-        }
-        table
+pub fn replay_table<'a>(replays: impl IntoIterator<Item = &'a Replayed>) -> Table {
+    let mut table = Table::new(&Vec::from_iter(COLUMNS.split(' ')));
+    for fields in replays.into_iter().map(fields) {
+        table.rows.push(table.header.iter().map(|name| cell(&fields[name])).collect());
     }
+    table
 }
 
 fn fields(Replayed { name, summary, rows, .. }: &Replayed) -> Value {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use runahead_engine::{Actor, Failure, Next, Poll, Reply, RequestId};
+use runahead_engine::{Reply, RequestId};
+use runahead_runtime::{Actor, Failure, Next, Poll};
 use runahead_trajectory::{Call, Turn};
 use serde_json::json;
 
+use crate::connection::Connection;
 use crate::edits::Edits;
-use crate::visit::Visit;
 
 /// The tool of a call that stands for an edit which has been made already.
 pub(crate) const EDIT: &str = "edit";
@@ -19,11 +20,11 @@ pub(crate) const EDIT: &str = "edit";
 const BREATH: Duration = Duration::from_millis(25);
 
 pub(crate) struct Agent<'a> {
-    visits: Receiver<Visit>,
+    connections: Receiver<Connection>,
     edits: Edits,
-    /// The visit whose turn it is, which the host serves.
-    current: &'a RefCell<Option<Visit>>,
-    waiting: Option<Visit>,
+    /// The connection whose turn it is, which the host serves.
+    current: &'a RefCell<Option<Connection>>,
+    waiting: Option<Connection>,
     request: Option<RequestId>,
     /// When the last turn ended, and how long the agent has thought about this one.
     thinking: (Instant, Duration),
@@ -34,19 +35,19 @@ pub(crate) struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub(crate) fn new(
-        visits: Receiver<Visit>,
+        connections: Receiver<Connection>,
         edits: Edits,
-        current: &'a RefCell<Option<Visit>>,
+        current: &'a RefCell<Option<Connection>>,
     ) -> Self {
         let (waiting, request, turns, elapsed) = Default::default();
         let thinking = (Instant::now(), Duration::ZERO);
-        Self { visits, edits, current, waiting, request, thinking, turns, elapsed }
+        Self { connections, edits, current, waiting, request, thinking, turns, elapsed }
     }
 
     fn next_call(&mut self) -> Option<Call> {
-        let visit = self.waiting.take().or_else(|| self.visits.try_recv().ok());
-        let (call, time) = match &visit {
-            Some(visit) => (visit.call.clone(), visit.since),
+        let connection = self.waiting.take().or_else(|| self.connections.try_recv().ok());
+        let (call, time) = match &connection {
+            Some(connection) => (connection.call.clone(), connection.since),
             None => {
                 let path = self.edits.next()?;
                 let path = path.to_string_lossy();
@@ -54,14 +55,14 @@ impl<'a> Agent<'a> {
             }
         };
         self.thinking.1 = time.saturating_duration_since(self.thinking.0);
-        self.current.replace(visit);
+        self.current.replace(connection);
         Some(call)
     }
 }
 
 impl Actor for Agent<'_> {
     fn next(&mut self) -> Result<Next, Failure> {
-        self.waiting = self.visits.recv_timeout(BREATH).ok();
+        self.waiting = self.connections.recv_timeout(BREATH).ok();
         Ok(Next::Actor)
     }
 

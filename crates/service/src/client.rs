@@ -13,7 +13,7 @@ use rustix::fs::{FileType, Mode, Stat, fstat, makedev};
 use rustix::process::umask;
 
 use crate::address;
-use crate::wire::{FORMAT, Reply, Request, Take, Wire};
+use crate::protocol::{Channel, FORMAT, Reply, Request, Take};
 
 /// The exit status for a fault of our own, as `env` and `timeout` have it.
 const UNKNOWN: u8 = 125;
@@ -67,13 +67,13 @@ fn ask(shell: &str, words: &[OsString]) -> Option<Outcome> {
     let directory = std::env::current_dir().ok()?;
     let stream = address::connect(&directory)?;
     let request = request(shell, words, directory, stream.as_raw_fd())?;
-    let mut wire = Wire::new(stream).ok()?;
-    wire.send(&request).ok()?;
-    let Reply::Wait = wire.receive().ok()? else { return None };
-    wire.wait_without_limit().ok()?;
-    let Reply::Offer(output) = wire.receive().ok()? else { return None };
-    wire.send(&Take).ok()?;
-    match wire.receive() {
+    let mut channel = Channel::new(stream).ok()?;
+    channel.send(&request).ok()?;
+    let Reply::Wait = channel.receive().ok()? else { return None };
+    channel.wait_without_limit().ok()?;
+    let Reply::Offer(output) = channel.receive().ok()? else { return None };
+    channel.send(&Take).ok()?;
+    match channel.receive() {
         Ok(Reply::Done) => Some(Outcome::Served(output)),
         Ok(Reply::Run) => None,
         _ => Some(Outcome::Unknown),

@@ -1,21 +1,22 @@
-//! Speculation for the shell commands of an agent that is not ours.
+//! Speculation for the shell commands of an agent that is not ours. It needs Linux.
 //!
-//! The `client` stands in for `bash -c`. It finds the service by its `address`, and unless it is
-//! offered a result over the `wire`, it becomes bash. So real commands never run in the service.
+//! The `client` stands in for `bash -c`. It finds the service by its `address`, and becomes bash
+//! unless the `protocol` brings it a result. So real commands never run in the service.
 //!
-//! The service is a session like any other. The `door` turns each client into a `visit`. To the
-//! engine, visits and `edits` are the turns of the `agent`, and the `host` is its environment.
+//! The service is a session like any other. The `listener` makes a `connection` for each client. To
+//! the engine, connections and `edits` are the turns of the `agent`, and the `host` is its environment.
+#![cfg(target_os = "linux")]
 
 mod address;
 mod agent;
 mod client;
-mod door;
+mod connection;
 mod edits;
 mod host;
-mod reruns;
+mod listener;
+mod protocol;
 mod service;
-mod visit;
-mod wire;
+mod slow_commands;
 
 pub use client::stand_in_for;
-pub use service::Service;
+pub use service::{Options, serve};

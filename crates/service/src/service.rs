@@ -1,76 +1,135 @@
-//! One service, from its socket to its run folder.
+//! One service, from its options to its run folder.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use runahead_analysis::{Ending, Setup, Summary};
-use runahead_engine::{Drafter, Failure, Inbox, RealClock, Session, Settings};
-use runahead_live::Recorder;
-use runahead_replay::{Names, RunFolder};
-use runahead_sandbox::Config;
-use runahead_trajectory::Trajectory;
+use runahead_engine::Timed;
+use runahead_environments::{Diagnosis, diagnose, remedy};
+use runahead_method::{Method, Mode, PolicyFile, Resolved};
+use runahead_runlog::{Ending, LiveEnd, Record, Recorder, Summary, live_folder};
+use runahead_runtime::{Background, Clock, Driver, Failure, Inbox, Interrupt, Parts, run_session};
+use runahead_sandbox::{Config, Workspace};
+use runahead_trajectory::{Logs, Trajectory, Warn};
 
 use crate::address::Address;
 use crate::agent::Agent;
-use crate::door::Door;
 use crate::edits::Edits;
 use crate::host::Host;
-use crate::reruns::Reruns;
+use crate::listener::Listener;
+use crate::slow_commands::SlowCommands;
 
-pub struct Service {
-    /// Its workspace is on the host, and its mount point is that workspace's canonical path.
-    pub sandbox: Config,
-    pub settings: Settings,
-    pub drafter: Box<dyn Drafter>,
-    pub out: PathBuf,
+#[derive(clap::Args)]
+pub struct Options {
+    /// The folder that the agent works in; `runahead sh` finds the service from anywhere in it
+    #[arg(long, value_name = "DIR")]
+    workspace: PathBuf,
+    /// Logs of the agent to learn from (repeatable)
+    #[arg(long, value_name = "PATH")]
+    train: Vec<PathBuf>,
+    /// Programs and paths that no speculation may touch, and its limits
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The run folder [default: a new one in ~/.local/state/runahead]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Method")]
+    method: Method,
 }
 
-impl Service {
-    /// Serves until it is interrupted. `on_ready` gets the socket's path.
-    pub fn run(mut self, on_ready: impl FnOnce(&Path)) -> Result<Summary, Failure> {
-        // A guess that started beside a real command would mostly be stale at its end.
-        (self.settings.tracks_dependencies, self.settings.guess_after) = (true, None);
-        let workspace = self.sandbox.mount_point.clone();
-        let failed = |cause| Failure::new(format!("cannot serve {}: {cause}", workspace.display()));
-        let (address, listener) = Address::bind(&workspace).map_err(failed)?;
-        let edits = Edits::watch(&workspace).map_err(failed)?;
-        let (inbox, current, (visits, arrivals)) =
-            (Inbox::default(), RefCell::default(), mpsc::channel());
-        let mut host = Host::open(self.sandbox, inbox.mailbox(), &current)?;
+/// Serves until it is interrupted, and returns the run folder's summary and path. `on_ready` gets
+/// the socket's path.
+pub fn serve(
+    options: &Options,
+    interrupt: &Interrupt,
+    warn: Warn<'_>,
+    on_ready: impl FnOnce(&Path),
+) -> Result<(Summary, PathBuf), Failure> {
+    let (sandbox, Resolved { settings, recipe, setup, .. }) = configure(options, warn)?;
+    let workspace = sandbox.mount_point.clone();
+    let out = live_folder(options.out.as_deref(), Some(&workspace))?;
+    let mut run = Trajectory { task: workspace.display().to_string(), ..Trajectory::default() };
+    run.shell.directory = Some(run.task.clone());
+    let training = Logs::find(&options.train, warn).read_all().map_err(Failure::new)?;
+    let drafter = recipe.train_by_task(&training, interrupt)?.drafter(&run);
 
-        let mut run = Trajectory { task: workspace.display().to_string(), ..Trajectory::default() };
-        run.shell.directory = Some(run.task.clone());
-        let setup = Setup::new(&self.settings, "host", "default".into());
-        let folder = RunFolder::create(&self.out, setup).map_err(Failure::new)?;
-        let mut recorder = Recorder::new(folder, Names::default().next(&run), mpsc::channel().1);
+    let failed = |cause| Failure::new(format!("cannot serve {}: {cause}", workspace.display()));
+    let (address, socket) = Address::bind(&workspace).map_err(failed)?;
+    let (inbox, current, (connections, arrivals)) =
+        (Inbox::default(), RefCell::default(), mpsc::channel());
+    let mut driver = ServiceDriver {
+        agent: Agent::new(arrivals, Edits::watch(&workspace).map_err(failed)?, &current),
+        host: Host::open(sandbox, inbox.mailbox(), &current)?,
+        drafter: drafter.map(|drafter| Background::new(Box::new(SlowCommands::new(drafter)))),
+        recorder: Recorder::create(&out, setup, &run)?,
+    };
+    let (guesses, mailbox) = (driver.host.guesses.clone(), inbox.mailbox());
+    Listener { workspace, guesses, connections, mailbox, latest: Default::default() }.start(socket);
+    on_ready(&address.socket);
+    let (turns, _) = run_session(&mut driver, settings.clone(), Clock::default(), inbox, interrupt);
+    let failure = turns.err().filter(|failure| *failure != Failure::Interrupted);
+    drop((address, current.take()));
 
-        let mut agent = Agent::new(arrivals, edits, &current);
-        let (guesses, mailbox) = (host.guesses.clone(), inbox.mailbox());
-        Door { workspace, guesses, visits, mailbox, latest: Default::default() }.open(listener);
-        on_ready(&address.socket);
-        let session = Session {
-            actor: &mut agent,
-            environment: &mut host,
-            drafter: Some(Box::new(Reruns::new(self.drafter))),
-            clock: &mut RealClock::default(),
-            observer: &mut recorder,
-            inbox,
-        };
-        let failure =
-            session.run(self.settings.clone()).err().filter(|it| *it != Failure::Interrupted);
-        drop((address, current.take()));
+    // What the commands printed went to the agent alone.
+    run.turns = driver.agent.turns;
+    run.turns.iter_mut().flat_map(|turn| &mut turn.actions).for_each(|action| action.result = None);
+    let ending = Ending {
+        status: if failure.is_some() { "aborted" } else { "finished" }.into(),
+        status_detail: failure.as_ref().map(Failure::to_string).unwrap_or_default(),
+        tokens: Default::default(),
+    };
+    let end = LiveEnd {
+        source: "live",
+        ending,
+        seconds: driver.agent.elapsed.as_secs_f64(),
+        serial_seconds: None,
+    };
+    let summary = driver.recorder.finish(&mut run, end, &settings)?;
+    failure.map_or(Ok((summary, out)), Err)
+}
 
-        // What the commands printed went to the agent alone.
-        run.turns = agent.turns;
-        run.turns.iter_mut().flat_map(|it| &mut it.actions).for_each(|it| it.result = None);
-        let ending = Ending {
-            status: if failure.is_some() { "aborted" } else { "finished" }.into(),
-            status_detail: failure.as_ref().map(Failure::to_string).unwrap_or_default(),
-            tokens: Default::default(),
-        };
-        let summary =
-            recorder.finish(&mut run, ending, agent.elapsed.as_secs_f64(), &self.settings)?;
-        failure.map_or(Ok(summary), Err)
+fn configure(options: &Options, warn: Warn<'_>) -> Result<(Config, Resolved), Failure> {
+    let workspace = options.workspace.canonicalize().map_err(Failure::at(&options.workspace))?;
+    let policy = PolicyFile::read(options.policy.as_deref())?;
+    if !workspace.is_dir() {
+        return Err(Failure::at(&workspace)("it is not a folder"));
+    } else if policy.gate != Default::default() {
+        return Err(Failure::new(
+            "the policy's [gate] cannot stop a command that `runahead sh` runs itself; remove it",
+        ));
+    } else if let Diagnosis::SerialOnly(cause) | Diagnosis::Uncontained(cause) = diagnose() {
+        return Err(Failure::new(format!("speculation cannot work here: {cause}\n{}", remedy())));
+    }
+    let mut sandbox = Config::new(Workspace::OnHost(workspace.clone()));
+    policy.apply_to_sandbox(&mut sandbox);
+    sandbox.mount_point = workspace;
+    sandbox.variables.extend(std::env::var("HOME").map(|home| ("HOME".into(), home)));
+    let mut method = options.method.resolve(Mode::Serve, true, warn)?;
+    policy.apply_to_engine(&mut method.settings);
+    // A guess that started beside a real command would mostly be stale at its end.
+    (method.settings.tracks_dependencies, method.settings.guess_after) = (true, None);
+    Ok((sandbox, method))
+}
+
+struct ServiceDriver<'a> {
+    agent: Agent<'a>,
+    host: Host<'a>,
+    drafter: Option<Background>,
+    recorder: Recorder,
+}
+
+impl Driver for ServiceDriver<'_> {
+    fn parts(&mut self) -> Parts<'_> {
+        let drafter = self.drafter.as_mut().map(|drafter| drafter as _);
+        Parts { actor: &mut self.agent, environment: &mut self.host, drafter }
+    }
+
+    fn log(&mut self, event: Timed) -> Result<(), Failure> {
+        self.recorder.log(Record::Engine(event))
+    }
+
+    fn before_wait(&mut self, _: bool) -> Result<(), Failure> {
+        self.host.look_after_client();
+        Ok(())
     }
 }

@@ -9,6 +9,7 @@ mod error;
 mod find;
 mod formats;
 mod load;
+mod logs;
 mod messages;
 mod mini_swe_agent;
 mod openhands;
@@ -26,6 +27,7 @@ mod trajectory;
 pub use atif::{to_atif, to_atif_text};
 pub use error::ReadError;
 pub use find::find_files;
+pub use logs::{Logs, NoUsableRun, Warn};
 pub use read::{Log, read_file, read_log, read_str};
 pub use runahead_wire::Call;
 pub use trajectory::{

@@ -17,6 +17,7 @@ mod interruption;
 mod live;
 mod macros;
 mod memory;
+mod method;
 mod output;
 mod outside;
 mod policy;

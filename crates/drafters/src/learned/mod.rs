@@ -31,7 +31,8 @@ mod variations;
 
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Drafter, Guess};
+use runahead_engine::{Draft, DraftTurn, Guess};
+use runahead_runtime::{DraftRequest, Drafter};
 use runahead_trajectory::{Call, Turn};
 
 use digest::Digest;
@@ -42,9 +43,6 @@ pub use source::Source;
 
 /// At most this many ranked guesses of one turn are offered.
 const BEAM: usize = 12;
-
-/// A variation of a slow command is given at least this chance.
-const LONG_SHOT: f64 = 0.04;
 
 pub(crate) struct Learned {
     model: Arc<Model>,
@@ -85,26 +83,32 @@ impl Drafter for Learned {
         self.history.push(digest);
     }
 
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
-        let (history, silence) = (self.after(ahead), self.model.silence(&self.history));
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
+        let (history, silence) = (self.after(request.ahead()), self.model.silence(&self.history));
         let no_reasoning = self.model.no_reasoning(&self.history);
-        let guesses = self.model.rank(&history).into_iter().filter(|(calls, _)| !calls.is_empty());
-        let draft = |(calls, chance)| {
+        let slow = variations::slow_commands(&history);
+        let mut ranked = self.model.rank(&history);
+        ranked.retain(|(calls, _)| !calls.is_empty());
+        // A guess is worth its chance times its duration, so a slow command is offered at any rank.
+        let mut long_shots = ranked.split_off(BEAM.min(ranked.len()));
+        let seconds_of = |calls: &[Call]| {
+            slow.iter()
+                .find(|(call, _)| std::slice::from_ref(call) == calls)
+                .map(|&(_, seconds)| seconds)
+        };
+        long_shots.retain(|(calls, _)| seconds_of(calls).is_some());
+        ranked.truncate(BEAM.saturating_sub(long_shots.len()));
+        let draft = |(calls, chance): (Vec<Call>, f64)| {
+            let seconds = seconds_of(&calls);
             let mut turn = DraftTurn::new(calls, chance);
-            (turn.silence, turn.no_reasoning) = (silence, no_reasoning);
+            (turn.seconds, turn.silence, turn.no_reasoning) = (seconds, silence, no_reasoning);
             Draft::new(vec![turn])
         };
-        let mut guesses = Vec::from_iter(guesses.take(BEAM));
-        // A guess is worth its chance times its duration, so a long shot pays where it is slow.
-        for calls in variations::of_slow_commands(&history).map(|call| vec![call]) {
-            let known = guesses.extract_if(.., |(guessed, _)| *guessed == calls).next();
-            guesses.push((calls, known.map_or(LONG_SHOT, |(_, chance)| chance.max(LONG_SHOT))));
-        }
-        guesses.into_iter().map(draft).collect()
+        ranked.into_iter().chain(long_shots).map(draft).collect()
     }
 
-    fn guess(&mut self, ahead: &[Arc<Turn>], calls: &[Call]) -> Option<Guess> {
-        let history = self.after(ahead);
+    fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {
+        let history = self.after(request.ahead());
         self.model.results.guess(&history, calls)
     }
 }

@@ -1,5 +1,6 @@
 //! Proposes commands that differ a little from one that the run has just made.
 
+use runahead_engine::QUICK_CALL_SECONDS;
 use runahead_trajectory::{Action, Call, ServedFrom};
 
 use super::digest::{LONG_COMMAND, Origin};
@@ -9,8 +10,8 @@ use super::tokens::{self, Key, key};
 /// Only the commands of this many recent turns are varied.
 const REACH: usize = 6;
 
-/// A command that took longer than this counts as slow.
-const SLOW_SECONDS: f64 = 0.15;
+/// A command that was served early hid its duration, and is taken to have lasted this long.
+const SECONDS_IF_SERVED_EARLY: f64 = 2.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Hash)]
 pub(super) enum Variation {
@@ -62,17 +63,25 @@ pub(super) fn variations(history: &History) -> Vec<Varied> {
     found
 }
 
-/// Yields up to two variations of slow commands. A command that was served from a speculation ran
-/// early, so it may have been slow too.
-pub(super) fn of_slow_commands(history: &History) -> impl Iterator<Item = Call> {
-    let is_slow = |Action { tool_seconds, served_from, .. }: &Action| {
-        *tool_seconds > Some(SLOW_SECONDS) || *served_from == Some(ServedFrom::Speculation)
+/// Returns up to two variations of recent slow commands and those commands themselves, each with the
+/// seconds that it is expected to take.
+pub(super) fn slow_commands(history: &History) -> Vec<(Call, f64)> {
+    let seconds = |&Action { tool_seconds, served_from, .. }: &Action| {
+        let least = if served_from == Some(ServedFrom::Speculation) {
+            SECONDS_IF_SERVED_EARLY
+        } else {
+            0.0
+        };
+        Some(tool_seconds.unwrap_or(0.0).max(least)).filter(|&seconds| seconds > QUICK_CALL_SECONDS)
     };
-    let is_wanted = move |varied: &Varied| {
-        let original = history.turns[varied.age].turn.actions.last();
-        varied.variation != Variation::LastPart && original.is_some_and(is_slow)
-    };
-    variations(history).into_iter().filter(is_wanted).map(|varied| varied.call).take(2)
+    let varied =
+        variations(history).into_iter().filter(|varied| varied.variation != Variation::LastPart);
+    let with_original = varied.filter_map(|varied| {
+        let original = history.turns[varied.age].turn.actions.last()?;
+        let seconds = seconds(original)?;
+        Some([(varied.call, seconds), (original.call.clone(), seconds)])
+    });
+    with_original.take(2).flatten().collect()
 }
 
 fn widened(command: &str) -> Option<&str> {
@@ -102,9 +111,11 @@ mod tests {
         let tried = |seconds| {
             let mut turn = shell("cd a && check src/one.rs", "");
             turn.actions[0].tool_seconds = Some(seconds);
-            Vec::from_iter(of_slow_commands(&history([turn])))
+            slow_commands(&history([turn]))
         };
-        assert_eq!([tried(0.1), tried(1.0)], [vec![], vec![Call::bash("cd a && check src/")]]);
+        let expected =
+            ["cd a && check src/", "cd a && check src/one.rs"].map(|text| (Call::bash(text), 1.0));
+        assert_eq!([tried(0.1), tried(1.0)], [vec![], expected.into()]);
     }
 
     #[test]

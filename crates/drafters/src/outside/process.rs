@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use runahead_engine::check_interrupt;
+use runahead_runtime::Interrupt;
 use runahead_trajectory::{Call, Observation};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
@@ -19,6 +19,7 @@ pub(super) struct Process {
     child: Child,
     requests: Sender<Arc<str>>,
     replies: Receiver<serde_json::Result<Reply>>,
+    interrupt: Interrupt,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,7 +54,7 @@ impl Fault {
 
 impl Process {
     /// The command is the user's own and may need their API keys, so it gets the whole environment.
-    pub(super) fn start(command: &str) -> Result<Self, Fault> {
+    pub(super) fn start(command: &str, interrupt: Interrupt) -> Result<Self, Fault> {
         let mut shell = Command::new("sh");
         shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let mut child =
@@ -79,7 +80,7 @@ impl Process {
                 let _ = incoming.send(serde_json::from_slice(&std::mem::take(&mut line)));
             }
         });
-        Ok(Self { child, requests, replies })
+        Ok(Self { child, requests, replies, interrupt })
     }
 
     pub(super) fn ask(&self, request: Arc<str>, limit: Duration) -> Result<Reply, Fault> {
@@ -93,7 +94,9 @@ impl Process {
                 Err(_) if asked.elapsed() > limit => {
                     break format!("it did not answer within {limit:?}");
                 }
-                Err(_) => check_interrupt().map_err(|it| Fault::Broken(it.to_string()))?,
+                Err(_) => {
+                    self.interrupt.check().map_err(|error| Fault::Broken(error.to_string()))?
+                }
             }
         };
         Err(Fault::Broken(cause))

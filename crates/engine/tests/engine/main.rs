@@ -1,10 +1,10 @@
-//! The engine on random schedules, on hand-made ones, and inside a session.
+//! The engine on random schedules and on hand-made ones.
 
 mod agent;
 mod lookahead;
 mod properties;
 mod puppet;
-mod session;
+mod random_policy;
 mod simulation;
 mod speculation;
 mod store;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::rngs::SmallRng;
@@ -11,6 +12,7 @@ use runahead_engine::{Event, Fidelity, Settings};
 use runahead_trajectory::{ServedFrom, Speaker};
 
 use crate::agent::Agent;
+use crate::random_policy::RandomPolicy;
 use crate::simulation::{Outcome, Simulation, World};
 
 #[test]
@@ -27,10 +29,22 @@ fn a_run_without_tracked_dependencies_equals_the_serial_run() {
 }
 
 #[test]
+fn no_policy_can_change_what_is_committed() {
+    let any_policy = |world: &mut World, random: &mut SmallRng| {
+        world.settings.tracks_dependencies = random.random();
+        world.settings.policy = Arc::new(RandomPolicy::new(SmallRng::from_rng(random)));
+    };
+    assert_all_occurred(&for_random_worlds(any_policy, is_serial), &["stale", "overtaken"]);
+}
+
+#[test]
 fn extra_requests_stay_under_their_cap() {
     let cap = |world: &mut World, random: &mut SmallRng| {
         world.settings.tracks_dependencies = random.random();
         world.settings.max_extra_requests = [0.0, 0.1, 0.5, 1.0].choose(random).copied();
+        if random.random() {
+            world.settings.policy = Arc::new(RandomPolicy::new(SmallRng::from_rng(random)));
+        }
     };
     let seen = for_random_worlds(cap, |world, outcome| {
         is_serial(world, outcome);

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runahead_engine::{
-    Command, Draft, DraftTurn, Engine, Event, Finished, Input, Miss, Reply, Settings,
+    Command, Draft, DraftId, DraftTurn, Engine, Event, Finished, Fork, Input, Miss, Reply,
+    RequestId, Settings, SpeculationId,
 };
 use runahead_trajectory::{Call, Turn};
 use serde_json::Value;
@@ -20,10 +21,10 @@ pub(crate) struct Puppet {
     pub(crate) now: Duration,
     pub(crate) favoured: Vec<String>,
     history: Vec<Arc<Turn>>,
-    requests: HashMap<String, u64>,
-    tickets: HashMap<String, u64>,
+    requests: HashMap<String, RequestId>,
+    questions: HashMap<String, DraftId>,
     /// The newest of each call.
-    speculations: HashMap<String, u64>,
+    speculations: HashMap<String, SpeculationId>,
 }
 
 impl Puppet {
@@ -32,21 +33,25 @@ impl Puppet {
         let mut settings = Settings::default();
         (settings.tool_slots, settings.tracks_dependencies) = (4, true);
         adjust(&mut settings);
-        let (now, favoured, history, requests, tickets, speculations) = Default::default();
+        let (now, favoured, history, requests, questions, speculations) = Default::default();
         let engine = Engine::new(settings, true);
-        let mut puppet = Self { engine, now, favoured, history, requests, tickets, speculations };
+        let mut puppet = Self { engine, now, favoured, history, requests, questions, speculations };
         assert_eq!(puppet.tell(Input::Resume), "ask []");
         puppet
     }
 
-    /// Offers chains of one call a turn, each with the chance of its turns.
+    /// Offers chains of one call a turn, each with the chance of its turns. The call `slow` is slow.
     pub(crate) fn draft(&mut self, prompt: &str, chains: &[(&str, f64)]) -> String {
         let draft = |&(chain, chance): &(&str, f64)| {
-            Draft::new(
-                calls(chain).into_iter().map(|it| DraftTurn::new(vec![it], chance)).collect(),
-            )
+            let turn = |call: Call| {
+                let seconds = (call.name() == "slow").then_some(3.0);
+                let mut turn = DraftTurn::new(vec![call], chance);
+                turn.seconds = seconds;
+                turn
+            };
+            Draft::new(calls(chain).into_iter().map(turn).collect())
         };
-        self.tell(Input::Drafted(self.tickets[prompt], chains.iter().map(draft).collect()))
+        self.tell(Input::Drafted(self.questions[prompt], chains.iter().map(draft).collect()))
     }
 
     pub(crate) fn answer(&mut self, prompt: &str, words: &str) -> String {
@@ -100,7 +105,8 @@ impl Puppet {
                 return Some(format!("ask [{}]", self.prompt(&ahead)));
             }
             Command::Cancel(id) => return Some(format!("cancel [{}]", name(&self.requests, id))),
-            Command::Speculate { id, call, parents } => {
+            Command::Speculate(Fork { id, call, parents, is_likely, .. }) => {
+                self.favoured.extend(is_likely.then(|| call.name().into()));
                 self.speculations.insert(call.name().into(), id);
                 let on = parents.iter().map(|&it| format!(" on {}", name(&self.speculations, it)));
                 return Some(format!("speculate {}{}", call.name(), String::from_iter(on)));
@@ -116,10 +122,9 @@ impl Puppet {
             Command::Log(Event::Reject { call, reason, .. }) => {
                 return Some(format!("reject {} as {reason}", call.name()));
             }
-            Command::Draft { ticket, ahead } => {
-                self.tickets.insert(self.prompt(&ahead), ticket);
+            Command::Draft { id, ahead } => {
+                self.questions.insert(self.prompt(&ahead), id);
             }
-            Command::Favour(id) => self.favoured.push(name(&self.speculations, id).into()),
             Command::TurnDone(turn) => self.history.push(turn),
             _ => {}
         }
@@ -143,7 +148,7 @@ fn immediate_report(command: &Command) -> Option<Input> {
     }
 }
 
-fn name(numbers: &HashMap<String, u64>, number: u64) -> &str {
+fn name<Id: PartialEq>(numbers: &HashMap<String, Id>, number: Id) -> &str {
     numbers.iter().find(|(_, it)| **it == number).unwrap().0
 }
 

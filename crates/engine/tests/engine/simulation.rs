@@ -9,8 +9,8 @@ use std::time::Duration;
 use rand::Rng;
 use rand::rngs::SmallRng;
 use runahead_engine::{
-    Command, Draft, DraftTurn, Engine, Event, Guess, Input, Miss, Reply, RequestId, Settings,
-    SpeculationId,
+    Command, Draft, DraftTurn, Engine, Event, Guess, Input, Miss, Reason, Reply, RequestId,
+    Settings, SpeculationId,
 };
 use runahead_trajectory::{Action, Call, Turn};
 
@@ -90,8 +90,8 @@ impl Simulation {
             it.deliver(input);
         }
         it.tell(Input::End);
-        assert_eq!(it.in_flight, [0; 0], "requests outlive the run");
-        assert_eq!(Vec::from_iter(it.forks.keys()), [&0; 0], "forks outlive the run");
+        assert_eq!(it.in_flight, [], "requests outlive the run");
+        assert!(it.forks.is_empty(), "forks outlive the run");
         for late in it.queue.into_values().filter(|input| !matches!(input, Input::Resume)) {
             let commands = it.engine.handle(late, it.now);
             assert!(commands.is_empty(), "after the end: {commands:?}");
@@ -118,7 +118,7 @@ impl Simulation {
 
     fn let_the_user_act(&mut self, calls: Vec<Call>) {
         self.tell(Input::Steer);
-        assert_eq!(self.in_flight, [0; 0], "a lookahead outlives a user's turn");
+        assert_eq!(self.in_flight, [], "a lookahead outlives a user's turn");
         let turn = users_turn(calls, &mut self.outcome.store);
         turn.actions.iter().for_each(|_| self.tell(Input::Touched));
         self.commit(turn, 500);
@@ -140,16 +140,23 @@ impl Simulation {
         match command {
             Command::Ask { request, ahead } => self.ask(request, &ahead),
             Command::Cancel(request) => self.in_flight.retain(|&it| it != request),
-            Command::Draft { ticket, ahead } => {
+            Command::Draft { id, ahead } => {
                 let drafts = (0..self.random.random_range(0..4)).map(|_| self.draft(&ahead));
                 let drafts = drafts.collect();
-                self.post(200, Input::Drafted(ticket, drafts));
+                self.post(200, Input::Drafted(id, drafts));
             }
-            Command::Guess { ticket, ahead, calls } => {
-                let guess = self.guess(&ahead, calls);
-                self.post(50, Input::Guessed(ticket, guess));
+            Command::Guess { id, ahead, calls } => {
+                if let Some(guess) = self.guess(&ahead, calls) {
+                    self.post(50, Input::Guessed(id, guess));
+                }
             }
-            Command::Speculate { id, call, parents } => self.speculate(id, &call, &parents),
+            Command::DraftBesideActor(id) => {
+                if self.random.random_bool(0.2) {
+                    let draft = self.draft(&[]);
+                    self.post(1000, Input::Drafted(id, vec![draft]));
+                }
+            }
+            Command::Speculate(fork) => self.speculate(fork.id, &fork.call, &fork.parents),
             Command::Promote(id) => self.forks.get_mut(&id).unwrap().is_promoted = true,
             Command::Discard(id) => drop(self.forks.remove(&id)),
             Command::Check(id) => self.post(20, Input::Checked(id, self.validate(id))),
@@ -167,7 +174,7 @@ impl Simulation {
             }
             Command::WakeAt(time) => self.post_at(time, Input::Wake),
             Command::Log(event) => self.outcome.events.push(event),
-            Command::Favour(_) => {}
+            Command::Confirm(_) | Command::CancelDraft(_) => {}
             other => panic!("nothing in this world calls for {other:?}"),
         }
     }
@@ -181,6 +188,11 @@ impl Simulation {
             true => Err("overloaded".into()),
             false => Ok(self.world.agent.reply(&history)),
         };
+        if let Ok(Reply { calls, .. }) = &reply
+            && self.random.random_bool(0.3)
+        {
+            self.post(1000, Input::Streamed(request, calls.iter().take(1).cloned().collect()));
+        }
         self.post(2000, Input::Answered(request, reply));
     }
 
@@ -221,7 +233,9 @@ impl Simulation {
         let running = self.forks.values().filter(|fork| !fork.has_reported && !fork.is_promoted);
         assert!(running.count() <= self.world.settings.tool_slots, "too many speculations");
         let report = match self.fails() {
-            true => Err(Miss { is_lasting: self.random.random(), ..Miss::passing("barrier", "") }),
+            true => {
+                Err(Miss { is_lasting: self.random.random(), ..Miss::passing(Reason::Barrier, "") })
+            }
             false => Ok(finished),
         };
         self.post(self.world.longest_call_ms, Input::Speculated(id, report));
@@ -232,7 +246,7 @@ impl Simulation {
         let holds = self.outcome.store.still_holds(&self.forks[&id].effect);
         match holds || !self.world.settings.tracks_dependencies {
             true => Ok(()),
-            false => Err(Miss::passing("stale", "")),
+            false => Err(Miss::passing(Reason::Environment("stale"), "")),
         }
     }
 
@@ -240,7 +254,11 @@ impl Simulation {
         let last = self.outcome.events.last();
         let is_logged = matches!(last, Some(Event::Accept { id: logged, .. }) if *logged == id);
         assert!(is_logged, "the commit of {id} follows {last:?}, not its accept");
-        let outcome = if self.fails() { Err(Miss::passing("commit_missed", "")) } else { Ok(()) };
+        let outcome = if self.fails() {
+            Err(Miss::passing(Reason::Environment("commit_missed"), ""))
+        } else {
+            Ok(())
+        };
         if outcome.is_ok() {
             self.outcome.store.apply(&self.forks.remove(&id).expect("it is used once").effect);
         }

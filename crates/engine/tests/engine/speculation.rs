@@ -1,8 +1,9 @@
 //! Which speculations start, which are used, and which fall.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_engine::Miss;
+use runahead_engine::{Greedy, Miss, Reason};
 
 use crate::puppet::Puppet;
 
@@ -19,7 +20,10 @@ fn a_promoted_speculation_that_misses_runs_natively() {
     let mut run = Puppet::new(|_| {});
     run.draft("", &[("a", 0.9)]);
     run.answer("", "a");
-    assert_eq!(run.miss("a", Miss::lasting("network", "")), "reject a as network, run a, ask [a]");
+    assert_eq!(
+        run.miss("a", Miss::lasting(Reason::Environment("network"), "")),
+        "reject a as network, run a, ask [a]"
+    );
 }
 
 #[test]
@@ -90,8 +94,10 @@ fn only_a_far_likelier_guess_takes_a_busy_slot() {
 
 #[test]
 fn a_call_that_missed_waits_a_step_or_for_good() {
-    for (miss, expected) in [(Miss::passing("x", ""), "speculate a"), (Miss::lasting("x", ""), "")]
-    {
+    for (miss, expected) in [
+        (Miss::passing(Reason::Environment("x"), ""), "speculate a"),
+        (Miss::lasting(Reason::Environment("x"), ""), ""),
+    ] {
         let mut run = Puppet::new(|_| {});
         run.draft("", &[("a", 0.9)]);
         assert_eq!(run.miss("a", miss), "reject a as x");
@@ -133,4 +139,29 @@ fn a_call_waits_for_a_likelier_run_of_itself_on_an_earlier_fork() {
     let mut run = Puppet::new(|_| {});
     run.draft("", &[("a b", 0.6), ("b", 0.3)]);
     assert_eq!(run.finish("a", &[]), "speculate b on a");
+}
+
+#[test]
+fn a_slow_call_outranks_a_likelier_quick_one_unless_the_policy_ignores_duration() {
+    for (ignores_duration, expected) in [(false, "speculate slow"), (true, "speculate quick")] {
+        let mut run = Puppet::new(|settings| {
+            (settings.tool_slots, settings.policy) = (1, Arc::new(Greedy { ignores_duration }))
+        });
+        assert_eq!(run.draft("", &[("quick", 0.5), ("slow", 0.05)]), expected);
+    }
+}
+
+#[test]
+fn a_slow_call_runs_at_a_chance_that_is_too_low_for_a_quick_one() {
+    let mut run = Puppet::new(|_| {});
+    assert_eq!(run.draft("", &[("quick", 0.005), ("slow", 0.005)]), "speculate slow");
+}
+
+#[test]
+fn a_barred_tool_is_never_handed_to_the_environment_and_takes_no_slot() {
+    let mut run = Puppet::new(|settings| {
+        (settings.tool_slots, settings.barred_tools) = (1, vec!["a".into()])
+    });
+    assert_eq!(run.draft("", &[("a", 0.9), ("b", 0.1)]), "reject a as policy, speculate b");
+    assert!(run.answer("", "a").starts_with("run a"));
 }

@@ -2,7 +2,9 @@
 
 use std::sync::mpsc;
 
+use runahead_runtime::Failure;
 use runahead_sandbox::{Config, Event, Sandbox, Workspace};
+use runahead_trajectory::Warn;
 
 /// Each failure holds its cause.
 #[derive(Debug)]
@@ -50,4 +52,43 @@ pub fn diagnose() -> Diagnosis {
         Ok(text) => Diagnosis::SerialOnly(format!("a committed file reads {text:?}")),
         Err(cause) => Diagnosis::SerialOnly(cause),
     }
+}
+
+/// Warns if commands can only run serially, and fails if they cannot be contained.
+pub fn can_speculate(warn: Warn<'_>) -> Result<bool, Failure> {
+    let remedy = remedy();
+    match diagnose() {
+        Diagnosis::Sound => Ok(true),
+        Diagnosis::SerialOnly(cause) => {
+            warn(format!(
+                "warning: speculation cannot work here, so commands run serially: {cause}\n{remedy}"
+            ));
+            Ok(false)
+        }
+        Diagnosis::Uncontained(cause) => Err(Failure::new(format!(
+            "commands cannot be contained here: {cause}\n{remedy}\n--env recorded needs no containment."
+        ))),
+    }
+}
+
+/// Returns the likeliest way to get a working sandbox here.
+pub fn remedy() -> &'static str {
+    let is = |name, value| kernel_setting(name).as_deref() == Some(value);
+    if !cfg!(target_os = "linux") {
+        "The shell environment and `serve` need Linux. Run them in a Linux container or virtual machine."
+    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        "AppArmor restricts user namespaces. Run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+    } else if is("user/max_user_namespaces", "0") || is("kernel/unprivileged_userns_clone", "0") {
+        "User namespaces are off. Set user.max_user_namespaces above 0 and kernel.unprivileged_userns_clone to 1."
+    } else if is("kernel/yama/ptrace_scope", "3") {
+        "ptrace is off. Boot with kernel.yama.ptrace_scope below 3."
+    } else {
+        "It takes Linux 5.14 or later with overlayfs, bash, a writable TMPDIR, and root or user namespaces.\n\
+         In Docker, pass --security-opt with seccomp=unconfined, apparmor=unconfined and systempaths=unconfined."
+    }
+}
+
+/// Reads a file of /proc/sys.
+pub fn kernel_setting(name: &str) -> Option<String> {
+    Some(std::fs::read_to_string(format!("/proc/sys/{name}")).ok()?.trim().into())
 }

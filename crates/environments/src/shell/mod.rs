@@ -1,6 +1,7 @@
 //! Shell commands in a contained workspace, run early on traced overlays.
 
 mod diagnosis;
+mod forks;
 mod setup;
 mod tools;
 
@@ -8,15 +9,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use runahead_engine::{
-    Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State,
-    Verified,
-};
-use runahead_sandbox::{self as sandbox, Event, Output, Sandbox};
+use runahead_engine::{Fork, Input, Miss, Reason, Settings, SpeculationId, Verified};
+use runahead_runtime::{Environment, Failure, Inspect, Item, Mailbox, Outcome, Purpose, State};
+use runahead_sandbox::{self as sandbox, Output};
 use runahead_trajectory::{Action, Call, Observation, Remembers, Speaker, Trajectory};
 
-use crate::Provider;
-pub use diagnosis::{Diagnosis, diagnose};
+use crate::{Instance, Provider};
+pub use diagnosis::{Diagnosis, can_speculate, diagnose, kernel_setting, remedy};
+pub use forks::SandboxForks;
 pub use setup::{Shell, Workspaces};
 use tools::Fault;
 
@@ -25,18 +25,16 @@ impl Provider for Shell {
         &mut self,
         trajectory: &Trajectory,
         mailbox: Mailbox,
-    ) -> Result<Box<dyn Environment>, Failure> {
+    ) -> Result<Box<dyn Instance>, Failure> {
         check_tools(trajectory)?;
-        let reports = mailbox.clone();
-        let sandbox =
-            Sandbox::start(self.config(trajectory)?, move |event| report(&reports, event));
-        let sandbox = sandbox
-            .map_err(|error| Failure::new(format!("{error} (`runahead doctor` may help)")))?;
+        let observe = |_, Output { text, exit_code, .. }| Observation {
+            content: text.into(),
+            exit_code: Some(exit_code),
+        };
         Ok(Box::new(Workspace {
-            sandbox,
+            forks: SandboxForks::start(self.config(trajectory)?, mailbox.clone(), observe)?,
             mailbox,
             remembers: trajectory.shell.remembers,
-            verified: None,
             newest_write: None,
             may_have_processes: false,
             last_survey: None,
@@ -70,10 +68,9 @@ pub fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
 }
 
 struct Workspace {
-    sandbox: Sandbox,
+    forks: SandboxForks,
     remembers: Remembers,
     mailbox: Mailbox,
-    verified: Option<sandbox::Verified>,
     /// In whole seconds since 1970.
     newest_write: Option<u64>,
     may_have_processes: bool,
@@ -98,64 +95,42 @@ impl Environment for Workspace {
             }
         };
         self.may_have_processes = true;
-        self.sandbox.run(&command, is_early).map_err(Failure::new)
+        self.forks.sandbox.run(&command, is_early).map_err(Failure::new)
     }
 
-    fn speculate(
-        &mut self,
-        id: SpeculationId,
-        call: &Call,
-        parents: &[SpeculationId],
-    ) -> Result<(), Failure> {
-        match tools::script(call, self.remembers) {
-            Ok(command) => self.sandbox.speculate(id, &command, parents).map_err(Failure::new),
-            Err(fault) => {
-                let miss = Miss::lasting("barrier", fault.to_string());
-                self.mailbox.send(Input::Speculated(id, Err(miss)));
-                Ok(())
-            }
+    fn speculate(&mut self, fork: &Fork) -> Outcome {
+        match tools::script(&fork.call, self.remembers) {
+            Ok(command) => self.forks.speculate(fork, &command, None),
+            Err(fault) => Ok(Err(Miss::lasting(Reason::Barrier, fault.to_string()))),
         }
     }
 
-    fn favour(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        self.sandbox.favour(id).map_err(Failure::new)
-    }
-
-    fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        self.sandbox.promote(id).map_err(Failure::new)
+    fn promote(&mut self, id: SpeculationId) -> Outcome {
+        self.forks.promote(id)
     }
 
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        self.sandbox.discard(id).map_err(Failure::new)
+        self.forks.discard(id)
     }
 
-    fn validate(
-        &mut self,
-        id: SpeculationId,
-        to_commit: bool,
-    ) -> Result<Result<(), Miss>, Failure> {
-        let outcome = match to_commit {
-            true => {
-                self.sandbox.verify(id).map(|outcome| outcome.map(|it| self.verified = Some(it)))
-            }
-            false => self.sandbox.check(id),
-        };
-        Ok(outcome.map_err(Failure::new)?.map_err(engine_miss))
+    fn validate(&mut self, id: SpeculationId, purpose: Purpose) -> Outcome {
+        self.forks.validate(id, purpose)
     }
 
-    fn commit(&mut self, _: Verified, is_early: bool) -> Result<Result<(), Miss>, Failure> {
-        let verified = self.verified.take().expect("the engine commits what it has just validated");
+    fn commit(&mut self, verified: Verified, is_early: bool) -> Outcome {
         // No process is left by now, so the audit can have the state that this step starts from.
         if let Some(last) = self.last_survey.as_mut().filter(|last| last.is_in_flux) {
-            last.snapshot = self.sandbox.survey(&last.copies).map_err(Failure::new)?.snapshot;
+            last.snapshot = self.forks.sandbox.survey(&last.copies).map_err(Failure::new)?.snapshot;
             last.is_in_flux = false;
         }
-        Ok(self.sandbox.commit(verified, is_early).map_err(Failure::new)?.map_err(engine_miss))
+        self.forks.commit(verified, is_early)
     }
+}
 
+impl Instance for Workspace {
     fn has_background_work(&mut self) -> Result<bool, Failure> {
         self.may_have_processes =
-            self.may_have_processes && self.sandbox.has_processes().map_err(Failure::new)?;
+            self.may_have_processes && self.forks.sandbox.has_processes().map_err(Failure::new)?;
         Ok(self.may_have_processes)
     }
 
@@ -167,10 +142,12 @@ impl Environment for Workspace {
             .map(|second| UNIX_EPOCH + Duration::from_millis(second * 1000 + 1011));
         next_second.and_then(|it| it.duration_since(SystemTime::now()).ok()).unwrap_or_default()
     }
+}
 
+impl Inspect for Workspace {
     fn state(&mut self, copies: &Path) -> Result<State, Failure> {
         let is_in_flux = self.has_background_work()?;
-        let survey = self.sandbox.survey(copies).map_err(Failure::new)?;
+        let survey = self.forks.sandbox.survey(copies).map_err(Failure::new)?;
         self.newest_write = u64::try_from(survey.newest_stamp / 1_000_000_000).ok();
         let last = LastSurvey { copies: copies.into(), snapshot: survey.snapshot, is_in_flux };
         let before = self.last_survey.replace(last).filter(|last| !last.is_in_flux);
@@ -191,38 +168,10 @@ impl Environment for Workspace {
     }
 
     fn restore(&mut self, state: &Path) -> Result<(), Failure> {
-        self.sandbox.restore(state).map_err(Failure::new)
+        self.forks.sandbox.restore(state).map_err(Failure::new)
     }
 
     fn export(&mut self, to: &Path) -> Result<(), Failure> {
-        self.sandbox.export(to).map_err(Failure::new)
-    }
-}
-
-fn report(mailbox: &Mailbox, event: Event) {
-    match event {
-        Event::Ran(output) => mailbox.send(Input::Ran(observation(output))),
-        Event::Speculated(id, outcome) => {
-            let finished = |it: sandbox::Finished| Finished {
-                result: observation(it.output),
-                read_from: it.read_from,
-                wrote: it.wrote,
-            };
-            mailbox.send(Input::Speculated(id, outcome.map(finished).map_err(engine_miss)));
-        }
-        Event::Failed(cause) => mailbox.fail(Failure::Failed(cause)),
-    }
-}
-
-fn observation(output: Output) -> Observation {
-    Observation { content: output.text.into(), exit_code: Some(output.exit_code) }
-}
-
-/// The sandbox's reason, in the engine's terms.
-pub fn engine_miss(miss: sandbox::Miss) -> Miss {
-    Miss {
-        reason: miss.reason.name(),
-        evidence: miss.evidence,
-        is_lasting: !miss.reason.is_passing(),
+        self.forks.sandbox.export(to).map_err(Failure::new)
     }
 }

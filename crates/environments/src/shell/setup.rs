@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use runahead_engine::Failure;
+use runahead_runtime::Failure;
 use runahead_sandbox::{Config, Workspace};
 use runahead_trajectory::Trajectory;
 use serde::Deserialize;

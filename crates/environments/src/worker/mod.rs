@@ -7,16 +7,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_engine::{
-    Environment, Failure, Finished, Input, Item, Mailbox, Miss, Settings, SpeculationId, State,
-    Verified,
+use runahead_engine::{Finished, Fork, Input, Miss, Reason, SpeculationId, Verified};
+use runahead_runtime::{
+    Environment, Failure, Inspect, Interrupt, Item, Mailbox, Outcome, Purpose, State,
 };
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Provider;
+use crate::{Instance, Provider};
 use process::Process;
 
 const PROTOCOL: u32 = 1;
@@ -25,13 +25,14 @@ const PROTOCOL: u32 = 1;
 pub struct Worker {
     command: String,
     time_limit: Duration,
+    interrupt: Interrupt,
     process: Option<Arc<Process>>,
 }
 
 impl Worker {
     /// `command` is run by `sh`. A request that takes longer than `time_limit` fails the trajectory.
-    pub fn new(command: String, time_limit: Duration) -> Self {
-        Self { command, time_limit, process: None }
+    pub fn new(command: String, time_limit: Duration, interrupt: Interrupt) -> Self {
+        Self { command, time_limit, interrupt, process: None }
     }
 
     /// What a live agent is told of the environment that was opened last.
@@ -46,10 +47,10 @@ impl Provider for Worker {
         &mut self,
         trajectory: &Trajectory,
         mailbox: Mailbox,
-    ) -> Result<Box<dyn Environment>, Failure> {
+    ) -> Result<Box<dyn Instance>, Failure> {
         let process = match self.process.take().filter(|process| process.is_sound()) {
             Some(process) => process,
-            None => Process::start(&self.command, self.time_limit)?.into(),
+            None => Process::start(&self.command, self.time_limit, self.interrupt.clone())?.into(),
         };
         self.process = Some(process.clone());
         let (task, setup) = (&trajectory.task, &trajectory.setup);
@@ -58,8 +59,6 @@ impl Provider for Worker {
         )?;
         Ok(Box::new(States { process, mailbox, current: 0, forks: HashMap::new() }))
     }
-
-    fn adapt(&self, _: &mut Settings) {}
 }
 
 /// A fork's state has the number of its speculation. The state that a run starts in is 0.
@@ -94,13 +93,8 @@ impl Environment for States {
         Ok(())
     }
 
-    fn speculate(
-        &mut self,
-        id: SpeculationId,
-        call: &Call,
-        parents: &[SpeculationId],
-    ) -> Result<(), Failure> {
-        let origin = parents.last().copied().unwrap_or(self.current);
+    fn speculate(&mut self, &Fork { id, ref call, ref parents, .. }: &Fork) -> Outcome {
+        let origin = parents.last().map_or(self.current, |parent| parent.0);
         self.forks.insert(id, Some(origin));
         let (mailbox, read_from) = (self.mailbox.clone(), parents.to_vec());
         let request =
@@ -113,34 +107,38 @@ impl Environment for States {
             }
             Err(failure) => mailbox.fail(failure),
         });
-        Ok(())
+        Ok(Ok(()))
     }
 
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
         if self.forks.remove(&id).is_some() {
-            self.process.drop_state(id);
+            self.process.drop_state(id.0);
         }
         Ok(())
     }
 
     /// A worker's call depends on the whole state, so its fork must be of the current one.
-    fn validate(&mut self, id: SpeculationId, _: bool) -> Result<Result<(), Miss>, Failure> {
+    fn validate(&mut self, id: SpeculationId, _: Purpose) -> Outcome {
         Ok(match self.forks.get(&id) == Some(&Some(self.current)) {
             true => Ok(()),
-            false => Err(Miss::passing("overtaken", "the state has changed since the fork")),
+            false => Err(Miss::passing(Reason::Overtaken, "the state has changed since the fork")),
         })
     }
 
-    fn commit(&mut self, verified: Verified, _: bool) -> Result<Result<(), Miss>, Failure> {
+    fn commit(&mut self, verified: Verified, _: bool) -> Outcome {
         self.forks.remove(&verified.id());
-        self.process.drop_state(std::mem::replace(&mut self.current, verified.id()));
+        self.process.drop_state(std::mem::replace(&mut self.current, verified.id().0));
         Ok(Ok(()))
     }
+}
 
+impl Instance for States {
     fn has_background_work(&mut self) -> Result<bool, Failure> {
         Ok(self.process.is_busy())
     }
+}
 
+impl Inspect for States {
     fn state(&mut self, _: &Path) -> Result<State, Failure> {
         let Digest { parts } =
             process::parse(self.process.ask(json!({"op": "digest", "state": self.current}))?)?;
@@ -154,8 +152,8 @@ impl Environment for States {
 /// A guess may be nonsense, so an error about one is only a miss.
 fn speculated(reply: Value) -> Result<Observation, Miss> {
     match reply.get("barrier") {
-        Some(why) => Err(Miss::lasting("barrier", why.as_str().unwrap_or_default())),
+        Some(why) => Err(Miss::lasting(Reason::Barrier, why.as_str().unwrap_or_default())),
         None => process::parse(reply)
-            .map_err(|failure| Miss::lasting("worker_error", failure.to_string())),
+            .map_err(|failure| Miss::lasting(Reason::WorkerError, failure.to_string())),
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use runahead_engine::Failure;
+use runahead_runtime::{Failure, Interrupt};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -28,10 +28,11 @@ type OnReply = Box<dyn FnOnce(Result<Value, Failure>) + Send>;
 
 pub(super) struct Process {
     child: Child,
-    ledger: Arc<Mutex<Ledger>>,
+    exchange: Arc<Mutex<Exchange>>,
+    interrupt: Interrupt,
 }
 
-struct Ledger {
+struct Exchange {
     /// To a thread of its own, because a worker that has stopped reading would block the writer.
     lines: Option<Sender<String>>,
     pending: BTreeMap<u64, Pending>,
@@ -48,7 +49,11 @@ struct Pending {
 }
 
 impl Process {
-    pub(super) fn start(command: &str, time_limit: Duration) -> Result<Self, Failure> {
+    pub(super) fn start(
+        command: &str,
+        time_limit: Duration,
+        interrupt: Interrupt,
+    ) -> Result<Self, Failure> {
         let mut child = Command::new("sh")
             .args(["-c", command])
             .env_clear()
@@ -64,29 +69,29 @@ impl Process {
             unreachable!("all are piped")
         };
         let (lines, outgoing) = mpsc::channel::<String>();
-        let ledger = Ledger {
+        let exchange = Exchange {
             lines: Some(lines),
             pending: BTreeMap::new(),
             sent: 0,
             failure: None,
             stderr: VecDeque::new(),
         };
-        let ledger = Arc::new(Mutex::new(ledger));
+        let exchange = Arc::new(Mutex::new(exchange));
 
-        let shared = ledger.clone();
+        let shared = exchange.clone();
         thread::spawn(move || {
             outgoing.into_iter().try_for_each(|line| stdin.write_all(line.as_bytes()))
         });
         thread::spawn(move || {
             for line in lines_of(stderr, 500) {
-                let mut ledger = lock(&shared);
-                ledger.stderr.push_back(line.trim_end().into());
-                if ledger.stderr.len() > LAST_WORDS {
-                    ledger.stderr.pop_front();
+                let mut exchange = lock(&shared);
+                exchange.stderr.push_back(line.trim_end().into());
+                if exchange.stderr.len() > LAST_WORDS {
+                    exchange.stderr.pop_front();
                 }
             }
         });
-        let shared = ledger.clone();
+        let shared = exchange.clone();
         thread::spawn(move || {
             let failed =
                 lines_of(stdout, LINE_LIMIT).find_map(|line| lock(&shared).receive(&line).err());
@@ -94,21 +99,21 @@ impl Process {
             thread::sleep(TICK);
             lock(&shared).fail(&failed.unwrap_or("the worker exited".into()), Failure::Failed);
         });
-        let shared = ledger.clone();
+        let shared = exchange.clone();
         thread::spawn(move || {
             while lock(&shared).watch(time_limit) {
                 thread::sleep(TICK)
             }
         });
-        Ok(Self { child, ledger })
+        Ok(Self { child, exchange, interrupt })
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        lock(&self.ledger).failure.is_none()
+        lock(&self.exchange).failure.is_none()
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        !lock(&self.ledger).pending.is_empty()
+        !lock(&self.exchange).pending.is_empty()
     }
 
     /// `on_reply` gets a failure only if the worker as a whole has failed.
@@ -117,7 +122,7 @@ impl Process {
         request: Value,
         on_reply: impl FnOnce(Result<Value, Failure>) + Send + 'static,
     ) {
-        lock(&self.ledger).send(request, Box::new(on_reply));
+        lock(&self.exchange).send(request, Box::new(on_reply));
     }
 
     pub(super) fn ask(&self, request: Value) -> Result<Value, Failure> {
@@ -125,7 +130,7 @@ impl Process {
         self.send(request, move |outcome| drop(sender.send(outcome)));
         loop {
             match reply.recv_timeout(TICK) {
-                Err(RecvTimeoutError::Timeout) => runahead_engine::check_interrupt()?,
+                Err(RecvTimeoutError::Timeout) => self.interrupt.check()?,
                 reply => return parse(reply.map_err(Failure::new)??),
             }
         }
@@ -133,15 +138,15 @@ impl Process {
 
     /// Waits for any run on the state to be answered first, as the protocol promises.
     pub(super) fn drop_state(&self, state: u64) {
-        let mut ledger = lock(&self.ledger);
-        match ledger
+        let mut exchange = lock(&self.exchange);
+        match exchange
             .pending
             .values_mut()
             .filter_map(|it| it.runs_on.as_mut())
             .find(|it| it.0 == state)
         {
             Some((_, is_dropped)) => *is_dropped = true,
-            None => ledger.drop_state(state),
+            None => exchange.drop_state(state),
         }
     }
 }
@@ -149,7 +154,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let was_sound = self.is_sound();
-        lock(&self.ledger).fail("the worker was stopped", Failure::Failed);
+        lock(&self.exchange).fail("the worker was stopped", Failure::Failed);
         // The end of stdin asks it to leave. It gets a moment for that, and then no choice.
         let deadline = Instant::now() + if was_sound { TICK * 10 } else { Duration::ZERO };
         while Instant::now() < deadline && matches!(self.child.try_wait(), Ok(None)) {
@@ -160,7 +165,7 @@ impl Drop for Process {
     }
 }
 
-impl Ledger {
+impl Exchange {
     fn send(&mut self, mut request: Value, on_reply: OnReply) {
         let Some(lines) = &self.lines else {
             return on_reply(Err(self.failure.clone().expect("it has failed")));
@@ -237,6 +242,6 @@ fn lines_of(pipe: impl Read, limit: u64) -> impl Iterator<Item = String> {
     })
 }
 
-fn lock(ledger: &Mutex<Ledger>) -> MutexGuard<'_, Ledger> {
-    ledger.lock().expect("no holder panics")
+fn lock(exchange: &Mutex<Exchange>) -> MutexGuard<'_, Exchange> {
+    exchange.lock().expect("no holder panics")
 }

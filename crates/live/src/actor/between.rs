@@ -1,14 +1,14 @@
 //! All that happens between the model's turns: the hook, the limits, the user and compaction.
 
-use runahead_engine::{Failure, Next};
+use runahead_runtime::{Failure, Next};
 use runahead_trajectory::Speaker;
 
 use super::LiveActor;
 use crate::conversation::user_turn;
 use crate::hook;
 use crate::journal::Entry;
-use crate::runtime::wait;
 use crate::status::{End, Status};
+use crate::tasks::wait;
 
 impl LiveActor {
     pub(super) fn between_turns(&mut self) -> Result<Next, Failure> {
@@ -56,7 +56,7 @@ impl LiveActor {
             return Ok(false);
         };
         let number = self.conversation.actor_turns().count() - 1;
-        let amendments = wait(&self.runtime, hook::run(command, number, turn))?
+        let amendments = wait(&self.runtime, &self.interrupt, hook::run(command, number, turn))?
             .map_err(|cause| Failure::new(format!("the hook failed: {cause}")))?;
         self.writes.set(self.writes.get() + 1);
         let old = turn.actions.iter().map(|it| it.result.as_ref().map(|it| &*it.content));

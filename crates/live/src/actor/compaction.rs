@@ -1,14 +1,13 @@
 //! Puts the model's own summary in place of the older turns.
 
-use runahead_engine::Failure;
 use runahead_models::{Message, Mode, Stop};
+use runahead_runtime::Failure;
 use runahead_trajectory::Speaker;
 
 use super::LiveActor;
 use crate::journal::Entry;
-use crate::prompter::tokens;
-use crate::runtime::wait;
 use crate::status::Status;
+use crate::tasks::wait;
 
 /// How many of the newest turns stay as they are, if there are older ones.
 const KEPT: usize = 2;
@@ -40,9 +39,13 @@ impl LiveActor {
         let mut messages = self.conversation.messages(until, &[]);
         messages.push(Message::User(INSTRUCTION.into()));
         let request = self.prompter.request(&messages, Mode::TextOnly);
-        let answer = wait(&self.runtime, self.prompter.client.send(&request, true, |_| {}))?;
+        let answer = wait(
+            &self.runtime,
+            &self.interrupt,
+            self.prompter.client.send(&request, true, |_| {}),
+        )?;
         let answer = answer.map_err(|error| self.fail(Status::of(&error)))?;
-        self.conversation.spent.compaction += tokens(&request, Some(&answer));
+        self.conversation.spent.compaction += request.tokens(Some(&answer));
         if answer.text.trim().is_empty() || answer.stop != Stop::Done {
             return Err(
                 self.fail((Status::ContextExceeded, "the model wrote no whole summary".into()))

@@ -1,10 +1,11 @@
 //! When a run has gone on for long enough.
 
-use runahead_analysis::TIMED_OUT;
+use runahead_audit::TIMED_OUT;
 use runahead_trajectory::{Action, Turn};
 
 use crate::conversation::Conversation;
 use crate::gate::{Gate, Ruling};
+use crate::options::Limits;
 use crate::status::{End, Status};
 use crate::toolbox::GIVE_UP;
 
@@ -12,29 +13,15 @@ use crate::toolbox::GIVE_UP;
 const LONGEST_CYCLE: usize = 4;
 const ROUNDS: usize = 4;
 
-#[derive(Debug, Clone, Copy)]
-pub struct Limits {
-    pub turns: usize,
-    pub tokens: Option<u64>,
-    /// Turns in a row in which every call failed.
-    pub tool_errors: usize,
-    /// Turns in a row that may be sent back for a malformed call.
-    pub schema_retries: usize,
-    pub tool_timeouts: usize,
-    pub tool_seconds: f64,
-    /// The history is compacted as it nears this many tokens.
-    pub context_tokens: Option<u64>,
-    pub output_bytes: usize,
-}
-
 impl Limits {
     /// Whether another turn may be asked for.
     pub(super) fn before_turn(&self, conversation: &Conversation) -> Option<End> {
         let (turns, tokens) = (conversation.actor_turns().count(), conversation.spent.total());
-        if self.tokens.is_some_and(|budget| tokens >= budget) {
+        if self.token_budget.is_some_and(|budget| tokens >= budget) {
             return Some((Status::TokenBudget, format!("{tokens} tokens are spent")));
         }
-        (turns >= self.turns).then(|| (Status::IterationLimit, format!("{turns} turns are taken")))
+        (turns >= self.max_turns)
+            .then(|| (Status::IterationLimit, format!("{turns} turns are taken")))
     }
 
     /// Whether the turn that has just been committed ends the run.
@@ -61,18 +48,18 @@ impl Limits {
         let code =
             |action: &Action| action.result.as_ref().and_then(|it| it.exit_code).unwrap_or(0);
         let timed_out =
-            |it: &&Action| code(it) == TIMED_OUT && it.tool_seconds >= Some(self.tool_seconds);
+            |it: &&Action| code(it) == TIMED_OUT && it.tool_seconds >= self.tool_timeout;
         let time_outs = recent().flat_map(|turn| &turn.actions).filter(timed_out).count();
-        if time_outs >= self.tool_timeouts && last.actions.iter().any(|it| timed_out(&it)) {
+        if time_outs >= self.max_tool_timeouts && last.actions.iter().any(|it| timed_out(&it)) {
             return Some((
                 Status::ToolTimeout,
-                format!("{time_outs} calls took over {} s", self.tool_seconds),
+                format!("{time_outs} calls took over {} s", self.tool_timeout?),
             ));
         }
         let has_failed =
             |turn: &&Turn| !turn.actions.is_empty() && turn.actions.iter().all(|it| code(it) != 0);
         if let count = recent().take_while(has_failed).count()
-            && count >= self.tool_errors
+            && count >= self.max_tool_errors
         {
             return Some((
                 Status::ToolErrors,

@@ -11,19 +11,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_engine::{Actor, Failure, Input, Mailbox, Next, Poll, Reply, RequestId};
+use runahead_engine::{Input, Reply, RequestId};
 use runahead_models::{Answer, Error, Mode, Stop};
+use runahead_runtime::{Actor, Failure, Interrupt, Mailbox, Next, Poll};
 use runahead_trajectory::{Observation, Turn};
 use tokio::runtime::Handle;
 use tracing::span::EnteredSpan;
 
-use crate::advisers::Advisers;
 use crate::conversation::Conversation;
 use crate::gate::{Gate, Ruling};
 use crate::journal::Entry;
-use crate::prompter::{Prompter, tokens};
+use crate::model_drafters::ActorFeed;
+use crate::options::Limits;
+use crate::prompter::Prompter;
 use crate::status::{End, Status};
-pub use limits::Limits;
 pub(crate) use requests::Requests;
 pub use user::Typed;
 pub(crate) use user::User;
@@ -31,7 +32,7 @@ pub(crate) use user::User;
 pub(crate) struct LiveActor {
     pub(crate) conversation: Conversation,
     pub(crate) prompter: Prompter,
-    pub(crate) advisers: Advisers,
+    pub(crate) feed: ActorFeed,
     pub(crate) requests: Requests,
     pub(crate) gate: Rc<Gate>,
     pub(crate) limits: Limits,
@@ -41,6 +42,7 @@ pub(crate) struct LiveActor {
     pub(crate) writes: Rc<Cell<u64>>,
     pub(crate) is_exact: bool,
     pub(crate) runtime: Handle,
+    pub(crate) interrupt: Interrupt,
     pub(crate) mailbox: Mailbox,
     pub(crate) progress: Progress,
 }
@@ -58,9 +60,9 @@ pub(crate) struct Progress {
 }
 
 impl LiveActor {
-    /// Stops the advisers and counts their last tokens. Returns how the run ended, if it knows.
+    /// Counts the drafters' last tokens. Returns how the run ended, if it knows.
     pub(crate) fn close(&mut self) -> Option<End> {
-        self.advisers.stop(&mut self.conversation.spent);
+        self.conversation.spent.drafters = self.feed.tokens();
         self.leave_spans();
         self.progress.end.take()
     }
@@ -104,8 +106,10 @@ impl Actor for LiveActor {
     fn ask(&mut self, id: RequestId, ahead: &[Arc<Turn>], _: Duration) {
         let messages = self.conversation.messages(self.progress.committed, ahead);
         let request = self.prompter.request(&messages, Mode::Free);
-        let listener = ahead.is_empty().then(|| self.advisers.consult(id, messages));
-        let on_text = move |text: &str| listener.iter().for_each(|it| it.hear(text));
+        let written = ahead.is_empty().then(|| self.feed.publish(messages));
+        let on_text = move |text: &str| {
+            written.iter().for_each(|written| written.send_modify(|so_far| so_far.push_str(text)))
+        };
         self.requests.send(id, request, !ahead.is_empty(), on_text, &mut self.conversation.spent);
     }
 
@@ -152,10 +156,10 @@ impl Actor for LiveActor {
         if self.is_exact {
             self.requests.forget_before(&sent.request);
         }
-        self.progress.context_used = tokens(&sent.request, Some(&answer));
+        self.progress.context_used = sent.request.tokens(Some(&answer));
         flaw(&answer).map_or(Ok(()), |end| Err(self.fail(end)))?;
         let Answer { text, calls, reasoning, usage, .. } = answer;
-        self.advisers.learn(&calls, &mut self.conversation.spent);
+        self.conversation.spent.drafters = self.feed.tokens();
         for call in &calls {
             if let Ruling::Refused(cause) = self.gate.rule(call) {
                 return Err(self.fail((Status::Refused, cause)));
@@ -177,14 +181,13 @@ impl Actor for LiveActor {
 
     fn observe(&mut self, result: &Observation) -> Result<(), Failure> {
         self.progress.context_used +=
-            (result.content.len().min(self.limits.output_bytes) / 4) as u64;
+            (result.content.len().min(self.limits.max_output_bytes) / 4) as u64;
         self.conversation.add(Entry::Result { result: result.clone() })?;
         self.enter_next_call();
         Ok(())
     }
 
     fn commit(&mut self, turn: &Arc<Turn>) {
-        self.advisers.commit(turn);
         if let Some(last) = self.conversation.turns.last_mut() {
             last.actions.clone_from(&turn.actions);
         }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use runahead_analysis::Tokens;
-use runahead_engine::{Input, Mailbox, RequestId};
+use runahead_engine::{Input, RequestId};
 use runahead_models::{Answer, Client, Error, Progress, Request};
+use runahead_runlog::Tokens;
+use runahead_runtime::Mailbox;
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
-use crate::prompter::tokens;
-use crate::runtime::Task;
+use crate::tasks::Task;
 
 /// How long lookahead rests after a rate limit, beyond the wait that the provider names.
 const REST: Duration = Duration::from_secs(10);
@@ -67,9 +67,9 @@ impl Requests {
             let _ = outcomes.send((id, outcome, started.elapsed().as_secs_f64()));
             mailbox.send(Input::Wake);
         };
-        let span = tracing::info_span!("inference", request = id, lookahead = is_early);
+        let span = tracing::info_span!("inference", request = id.0, lookahead = is_early);
         let (tokens, _task) =
-            (tokens(&request, None), Task::spawn(&self.runtime, work.instrument(span)));
+            (request.tokens(None), Task::spawn(&self.runtime, work.instrument(span)));
         *account(spent, is_early) += tokens;
         self.sent.insert(id, Sent { request, is_early, answer: None, seconds: 0.0, tokens, _task });
     }
@@ -87,7 +87,7 @@ impl Requests {
             self.outcomes.1.try_iter().find(|it| self.sent.contains_key(&it.0))?;
         let sent = self.sent.get_mut(&id)?;
         // A request that the server turned down costs nothing.
-        let tokens = outcome.as_ref().map_or(0, |answer| tokens(&sent.request, Some(answer)));
+        let tokens = outcome.as_ref().map_or(0, |answer| sent.request.tokens(Some(answer)));
         let account = account(spent, sent.is_early);
         *account = *account - sent.tokens + tokens;
         (sent.tokens, sent.seconds) = (tokens, seconds);

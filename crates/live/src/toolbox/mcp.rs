@@ -8,9 +8,10 @@ use rmcp::service::{RoleClient, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{Peer, ServiceError, ServiceExt};
-use runahead_analysis::TIMED_OUT;
+use runahead_audit::TIMED_OUT;
 use runahead_environments::harmless_variables;
 use runahead_models::Tool;
+use runahead_runtime::Failure;
 use runahead_trajectory::{Call, Observation};
 use serde_json::json;
 
@@ -31,7 +32,7 @@ impl Servers {
         name: &str,
         address: &str,
         variables: &BTreeMap<String, String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         let started = async {
             let service = connect(name, address, variables).await?;
             let tools = service.list_all_tools().await?;
@@ -41,10 +42,8 @@ impl Servers {
             tokio::time::timeout(START_LIMIT, started).await.unwrap_or_else(|it| Err(it.into()));
         // The address may hold a key.
         let failed = |error: Box<dyn std::error::Error>| {
-            format!(
-                "the MCP server {name} did not start: {}",
-                error.to_string().replace(address, "…")
-            )
+            let cause = error.to_string().replace(address, "…");
+            Failure::new(format!("the MCP server {name} did not start: {cause}"))
         };
         let (service, tools) = started.map_err(failed)?;
         for tool in tools {

@@ -11,22 +11,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use runahead_analysis::TIMED_OUT;
-use runahead_engine::{
-    Environment, Failure, Finished, Input, Mailbox, Miss, SpeculationId, State, Verified,
-};
+use runahead_audit::TIMED_OUT;
+use runahead_engine::{Finished, Fork, Input, Miss, Reason, SpeculationId, Verified};
+use runahead_environments::Instance;
+use runahead_runtime::{Environment, Failure, Mailbox, Outcome, Purpose};
 use runahead_trajectory::{Call, Observation, Speaker};
 use tokio::runtime::Handle;
 
 use crate::gate::{Gate, Ruling};
-use crate::runtime::Task;
+use crate::tasks::Task;
 pub(crate) use builtin::{GIVE_UP, READING_TOOLS, give_up, shell_tools};
 pub(crate) use mcp::Servers;
 pub(crate) use spot_check::SpotChecks;
 
 pub(crate) struct Toolbox {
     /// The shell, or a worker.
-    pub(crate) base: Box<dyn Environment>,
+    pub(crate) base: Box<dyn Instance>,
     pub(crate) servers: Servers,
     pub(crate) gate: Rc<Gate>,
     pub(crate) spot_checks: Option<SpotChecks>,
@@ -44,7 +44,7 @@ pub(crate) struct Early {
     /// The number of such calls so far, and of those that may not have ended.
     pub(crate) writes: Rc<Cell<u64>>,
     open_writes: Arc<AtomicUsize>,
-    is_base_running: bool,
+    pub(crate) is_base_running: bool,
     /// Each with the number of writes before it.
     reads: HashMap<SpeculationId, (u64, Task)>,
     calls: HashMap<SpeculationId, Call>,
@@ -75,23 +75,21 @@ impl Toolbox {
         });
     }
 
-    fn read_early(
-        &mut self,
-        id: SpeculationId,
-        call: &Call,
-        parents: &[SpeculationId],
-    ) -> Result<Result<(), Miss>, Failure> {
+    fn read_early(&mut self, &Fork { id, ref call, ref parents, .. }: &Fork) -> Outcome {
         if !self.gate.is_declared_read_only(call) {
-            return Ok(Err(Miss::lasting("barrier", "the policy does not declare it read-only")));
+            return Ok(Err(Miss::lasting(
+                Reason::Barrier,
+                "the policy does not declare it read-only",
+            )));
         }
         if !parents.is_empty() {
-            return Ok(Err(Miss::lasting("barrier", "a server cannot see a fork's writes")));
+            return Ok(Err(Miss::lasting(Reason::Barrier, "a server cannot see a fork's writes")));
         }
         if self.early.is_base_running
             || self.early.open_writes.load(SeqCst) > 0
             || self.base.has_background_work()?
         {
-            return Ok(Err(Miss::passing("overtaken", "a call that may write is running")));
+            return Ok(Err(Miss::passing(Reason::Overtaken, "a call that may write is running")));
         }
         let (work, mailbox) = (self.servers.call(call, self.time_limit), self.mailbox.clone());
         let task = Task::spawn(&self.runtime, async move {
@@ -99,7 +97,7 @@ impl Toolbox {
                 work.await.map(|result| Finished { result, read_from: Vec::new(), wrote: false });
             mailbox.send(Input::Speculated(
                 id,
-                outcome.map_err(|it| Miss::passing("mcp_error", &*it.content)),
+                outcome.map_err(|it| Miss::passing(Reason::McpError, &*it.content)),
             ));
         });
         self.early.reads.insert(id, (self.early.writes.get(), task));
@@ -128,32 +126,23 @@ impl Environment for Toolbox {
         Ok(())
     }
 
-    fn speculate(
-        &mut self,
-        id: SpeculationId,
-        call: &Call,
-        parents: &[SpeculationId],
-    ) -> Result<(), Failure> {
-        let started = match self.gate.rule(call) {
-            Ruling::Refused(cause) | Ruling::Malformed(cause) => Err(Miss::lasting("gate", cause)),
-            Ruling::Allowed if call.name() == GIVE_UP => {
-                Err(Miss::lasting("barrier", "it ends the run"))
+    fn speculate(&mut self, fork: &Fork) -> Outcome {
+        match self.gate.rule(&fork.call) {
+            Ruling::Refused(cause) | Ruling::Malformed(cause) => {
+                Ok(Err(Miss::lasting(Reason::Gate, cause)))
             }
-            Ruling::Allowed if self.servers.has(call) => self.read_early(id, call, parents)?,
+            Ruling::Allowed if fork.call.name() == GIVE_UP => {
+                Ok(Err(Miss::lasting(Reason::Barrier, "it ends the run")))
+            }
+            Ruling::Allowed if self.servers.has(&fork.call) => self.read_early(fork),
             Ruling::Allowed => {
-                self.early.calls.insert(id, call.clone());
-                self.base.speculate(id, call, parents).map(Ok)?
+                self.early.calls.insert(fork.id, fork.call.clone());
+                self.base.speculate(fork)
             }
-        };
-        started.unwrap_or_else(|miss| self.mailbox.send(Input::Speculated(id, Err(miss))));
-        Ok(())
+        }
     }
 
-    fn favour(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        self.base.favour(id)
-    }
-
-    fn promote(&mut self, id: SpeculationId) -> Result<(), Failure> {
+    fn promote(&mut self, id: SpeculationId) -> Outcome {
         self.base.promote(id)
     }
 
@@ -162,27 +151,28 @@ impl Environment for Toolbox {
         self.early.calls.remove(&id).map_or(Ok(()), |_| self.base.discard(id))
     }
 
-    fn validate(
-        &mut self,
-        id: SpeculationId,
-        to_commit: bool,
-    ) -> Result<Result<(), Miss>, Failure> {
+    fn validate(&mut self, id: SpeculationId, purpose: Purpose) -> Outcome {
         match self.early.reads.get(&id) {
-            _ if self.has_given_up => Ok(Err(Miss::lasting("gate", "the model has given up"))),
-            Some(&(writes, _)) if writes == self.early.writes.get() => Ok(Ok(())),
-            Some(_) => {
-                Ok(Err(Miss::passing("overtaken", "a call that may have written came after it")))
+            _ if self.has_given_up => {
+                Ok(Err(Miss::lasting(Reason::Gate, "the model has given up")))
             }
+            Some(&(writes, _)) if writes == self.early.writes.get() => Ok(Ok(())),
+            Some(_) => Ok(Err(Miss::passing(
+                Reason::Overtaken,
+                "a call that may have written came after it",
+            ))),
             None => {
-                if let Some(checks) = self.spot_checks.as_mut().filter(|_| to_commit) {
+                if let Some(checks) =
+                    self.spot_checks.as_mut().filter(|_| purpose == Purpose::Commit)
+                {
                     checks.before_commit(&mut *self.base)?;
                 }
-                self.base.validate(id, to_commit)
+                self.base.validate(id, purpose)
             }
         }
     }
 
-    fn commit(&mut self, verified: Verified, is_early: bool) -> Result<Result<(), Miss>, Failure> {
+    fn commit(&mut self, verified: Verified, is_early: bool) -> Outcome {
         let (id, result) = (verified.id(), verified.finished().clone());
         let Some(call) = self.early.calls.remove(&id) else {
             self.early.reads.remove(&id);
@@ -199,17 +189,5 @@ impl Environment for Toolbox {
             checks.after_commit(id, call, &result.result, &mut *self.base)?;
         }
         Ok(outcome)
-    }
-
-    fn idle(&mut self) -> Result<(), Failure> {
-        self.spot_checks.as_mut().map_or(Ok(()), |checks| checks.prepare(&mut *self.base))
-    }
-
-    fn note_ran(&mut self) {
-        self.early.is_base_running = false;
-    }
-
-    fn state(&mut self, copies: &std::path::Path) -> Result<State, Failure> {
-        self.base.state(copies)
     }
 }

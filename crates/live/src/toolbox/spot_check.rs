@@ -11,9 +11,11 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-use runahead_analysis::{Conditions, Judgement, Note, Reruns, Step, Verdict, audit};
-use runahead_engine::{Environment, Failure, Inbox, Input, Item, SpeculationId, State};
+use runahead_audit::{Conditions, Judgement, Reruns, Step, Verdict, audit};
+use runahead_engine::{Input, SpeculationId};
 use runahead_environments::{Provider, Shell, Workspaces};
+use runahead_runlog::Note;
+use runahead_runtime::{Failure, Inbox, Inspect, Item, State};
 use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
 use tempfile::TempDir;
 
@@ -79,7 +81,7 @@ impl SpotChecks {
         (self.step, self.is_settled) = (self.step + 1, false);
     }
 
-    pub(super) fn prepare(&mut self, live: &mut dyn Environment) -> Result<(), Failure> {
+    pub(crate) fn prepare(&mut self, live: &mut dyn Inspect) -> Result<(), Failure> {
         if !self.wants_next() || std::mem::replace(&mut self.is_settled, true) {
             return Ok(());
         }
@@ -102,7 +104,7 @@ impl SpotChecks {
         Ok(())
     }
 
-    pub(super) fn before_commit(&mut self, live: &mut dyn Environment) -> Result<(), Failure> {
+    pub(super) fn before_commit(&mut self, live: &mut dyn Inspect) -> Result<(), Failure> {
         let is_wanted = self.wants_next();
         self.is_due = false;
         if let Some(copy) = self.copy.as_mut().filter(|_| is_wanted)
@@ -119,7 +121,7 @@ impl SpotChecks {
         id: SpeculationId,
         call: Call,
         result: &Observation,
-        live: &mut dyn Environment,
+        live: &mut dyn Inspect,
     ) -> Result<(), Failure> {
         let (step, began) = (self.step, self.began);
         self.note_step();
@@ -168,7 +170,7 @@ impl SpotChecks {
         self.reruns.into_iter().for_each(|rerun| drop(rerun.join()));
     }
 
-    fn state(&mut self, live: &mut dyn Environment) -> Result<State, Failure> {
+    fn state(&mut self, live: &mut dyn Inspect) -> Result<State, Failure> {
         let contents = self.contents.take().map_or_else(|| TempDir::new().map(Arc::new), Ok);
         live.state(self.contents.insert(contents.map_err(Failure::new)?).path())
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use runahead_engine::{Event, RequestId};
+use runahead_runtime::{Actor, Failure};
 use runahead_trajectory::Turn;
 use runahead_wire::{MessageFormat, estimate_tokens};
 
@@ -12,14 +13,24 @@ use crate::exchange::{Exchange, Outcome};
 use crate::lock;
 use crate::request::Request;
 use crate::router::{Channel, EarlyRequest, Update};
-use crate::server::Shared;
+use crate::shared::Shared;
 use crate::tenant::Tenant;
 use crate::transcript::Transcript;
 
 /// An early request counts as at least this much memory, for its connection and its answer.
 const MIN_REQUEST_BYTES: usize = 64 << 10;
 
+/// Guesses wait this long, because a client with quick tools is back within this time or within a
+/// small share of a latency. A guess of those tools' results would cost a request and gain next to
+/// nothing.
+pub(super) const GRACE: Duration = Duration::from_millis(30);
+
+/// The model as the engine sees it. The client sends its own requests, so only lookaheads start here.
 pub(super) struct Lookaheads {
+    /// The engine's request that the client's latest one stands for, unless an early request does.
+    pub(super) own: Option<RequestId>,
+    /// Nothing is sent early before this time.
+    pub(super) not_before: Instant,
     shared: Arc<Shared>,
     channel: Arc<Channel>,
     all: BTreeMap<RequestId, Lookahead>,
@@ -32,7 +43,7 @@ struct Lookahead {
     due: usize,
     ahead: Vec<Arc<Turn>>,
     /// The engine's event for the request, which is logged only once the request is sent.
-    ask: Event,
+    ask: Option<Event>,
     state: State,
     since: Instant,
     is_cancelled: bool,
@@ -51,12 +62,19 @@ enum State {
 
 impl Lookaheads {
     pub(super) fn new(shared: Arc<Shared>, channel: Arc<Channel>) -> Self {
-        Self { shared, channel, all: BTreeMap::new(), current: 0 }
+        Self {
+            own: None,
+            not_before: Instant::now(),
+            shared,
+            channel,
+            all: BTreeMap::new(),
+            current: 0,
+        }
     }
 
-    pub(super) fn hold(&mut self, id: RequestId, ahead: Vec<Arc<Turn>>, ask: Event) {
-        let (due, state, since) = (self.current + ahead.len(), State::Held, Instant::now());
-        self.all.insert(id, Lookahead { due, ahead, ask, state, since, is_cancelled: false });
+    /// Keeps the event of a lookahead until that is sent.
+    pub(super) fn postpone(&mut self, id: RequestId, ask: Event) {
+        self.all.entry(id).and_modify(|entry| entry.ask = Some(ask));
     }
 
     /// Builds and sends the held requests. Returns those that cannot be built, or for which there
@@ -96,7 +114,7 @@ impl Lookaheads {
                 entry.state = State::Sent { estimate };
                 transcript.totals.sent_early += 1;
                 transcript.totals.tokens.lookahead_wasted += estimate;
-                transcript.log(entry.ask.clone(), now);
+                entry.ask.take().into_iter().for_each(|ask| transcript.log(ask, now.as_secs_f64()));
             }
             self.channel.add_early(|| {
                 let exchange = pays.then(|| start(&self.shared, &self.channel, id, &request));
@@ -123,13 +141,6 @@ impl Lookaheads {
         }
     }
 
-    /// Cancels a lookahead. Its entry stays, since a client may have taken its exchange a moment
-    /// ago.
-    pub(super) fn cancel(&mut self, id: RequestId) {
-        self.channel.withdraw(id);
-        self.all.entry(id).and_modify(|entry| entry.is_cancelled = true);
-    }
-
     /// Moves on to the client's next request, and drops the guesses of earlier ones.
     pub(super) fn advance(&mut self) {
         self.current += 1;
@@ -152,8 +163,35 @@ impl Lookaheads {
             self.all[&id].due == self.current && !self.all[&id].is_cancelled && self.is_unsent(id)
         };
         let id = self.all.keys().copied().rfind(is_candidate)?;
-        self.all.remove(&id).map(|entry| (id, entry.ask))
+        Some((id, self.all.remove(&id)?.ask?))
     }
+}
+
+impl Actor for Lookaheads {
+    fn ask(&mut self, id: RequestId, ahead: &[Arc<Turn>], _: Duration) {
+        if ahead.is_empty() {
+            self.own = Some(id);
+            return;
+        }
+        let (due, state, since) = (self.current + ahead.len(), State::Held, Instant::now());
+        self.all.insert(
+            id,
+            Lookahead { due, ahead: ahead.into(), ask: None, state, since, is_cancelled: false },
+        );
+    }
+
+    /// The entry stays, since a client may have taken its exchange a moment ago.
+    fn cancel(&mut self, id: RequestId, _: Duration) {
+        self.channel.withdraw(id);
+        self.all.entry(id).and_modify(|entry| entry.is_cancelled = true);
+    }
+
+    fn confirm(&mut self, _: RequestId) -> Result<(), Failure> {
+        self.not_before = Instant::now() + GRACE;
+        Ok(())
+    }
+
+    fn commit(&mut self, _: &Arc<Turn>) {}
 }
 
 impl Drop for Lookaheads {

@@ -1,15 +1,15 @@
 //! Drives the engine for one conversation. The client acts as the engine's environment: a call's
 //! result comes with the next request.
 
+mod driver;
 mod lookaheads;
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use runahead_drafters::Trained;
-use runahead_engine::{Command, Draft, Drafter, Engine, Event, Input, Reply, RequestId};
-use runahead_trajectory::{Action, Call, Speaker, Turn};
+use runahead_engine::{Event, Input, Reply, RequestId};
+use runahead_runtime::{Clock, Dispatcher, Inbox};
+use runahead_trajectory::{Action, Speaker, Turn};
 use runahead_wire::{Answer, MessageFormat};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
@@ -18,15 +18,12 @@ use crate::exchange::Outcome;
 use crate::lock;
 use crate::request::Request;
 use crate::router::{Arrival, Channel, Update};
-use crate::server::Shared;
+use crate::shared::Shared;
 use crate::tenant::{LEAST_GAIN, Tenant};
 use crate::transcript::Transcript;
-use lookaheads::Lookaheads;
+use driver::{ClientTools, ProxyDriver, TenantDrafter};
+use lookaheads::{GRACE, Lookaheads};
 
-/// Guesses wait this long, because a client with quick tools is back within this time or within a
-/// small share of a latency. A guess of those tools' results would cost a request and gain next to
-/// nothing.
-const GRACE: Duration = Duration::from_millis(30);
 /// After `QUIET` without an update, a conversation frees its drafter. After `PATIENCE` more
 /// latencies it gives up the lookaheads in flight, since its client may be gone. After `IDLE` more
 /// it ends.
@@ -50,9 +47,10 @@ pub(crate) async fn follow(
     while !conversation.is_over {
         let mut update = updates.try_recv().ok();
         let mut within = async |time| timeout(time, updates.recv()).await.ok().flatten();
-        if let (None, Some(grace)) =
-            (&update, conversation.grace.checked_duration_since(Instant::now()))
-        {
+        if let (None, Some(grace)) = (
+            &update,
+            conversation.driver.lookaheads.not_before.checked_duration_since(Instant::now()),
+        ) {
             update = within(grace).await;
         }
         if update.is_none() {
@@ -60,7 +58,7 @@ pub(crate) async fn follow(
             update = within(QUIET).await;
         }
         if update.is_none() {
-            conversation.drafter = None;
+            conversation.driver.drafter = None;
             let last = conversation.latest.outcome.as_ref();
             update = within(last.map_or(IDLE, |outcome| outcome.took * PATIENCE)).await;
         }
@@ -79,18 +77,10 @@ struct Conversation {
     channel: Arc<Channel>,
     tenant: Arc<Mutex<Tenant>>,
     began: Instant,
-    engine: Engine,
-    drafter: Option<(Arc<Trained>, Box<dyn Drafter>)>,
+    dispatcher: Dispatcher,
+    driver: ProxyDriver,
     format: MessageFormat,
-    lookaheads: Lookaheads,
-    transcript: Transcript,
     latest: Latest,
-    /// The engine's last `ask` event, which comes before its command.
-    ask: Option<Event>,
-    /// The call whose result the engine waits for.
-    awaited: Option<Call>,
-    /// Nothing is sent early before this time.
-    grace: Instant,
     is_between_turns: bool,
     is_over: bool,
 }
@@ -103,15 +93,12 @@ struct Latest {
     away: Duration,
     /// How much earlier the same request was sent as a lookahead, or would have been.
     lead: Option<Duration>,
-    /// The engine's request that this one's outcome will answer, unless an early request answers
-    /// it.
-    own: Option<RequestId>,
     outcome: Option<Arc<Outcome>>,
 }
 
 impl Latest {
     fn new(Arrival { request, at, .. }: Arrival, away: Duration, lead: Option<Duration>) -> Self {
-        Self { request, arrived: at, away, lead, own: None, outcome: None }
+        Self { request, arrived: at, away, lead, outcome: None }
     }
 }
 
@@ -125,15 +112,20 @@ impl Conversation {
         let mut format = lock(&tenant).format.clone();
         format.learn(&request.body, None);
         let mut conversation = Self {
-            engine: Engine::new(settings, shared.settings.actor_slots > 1),
-            lookaheads: Lookaheads::new(shared.clone(), channel.clone()),
-            transcript: Transcript::new(request, turns, shared.is_stored),
+            dispatcher: Dispatcher::new(
+                settings,
+                shared.looks_ahead,
+                Clock::starting_at(first.at.elapsed()),
+                Inbox::default(),
+            ),
+            driver: ProxyDriver {
+                lookaheads: Lookaheads::new(shared.clone(), channel.clone()),
+                tools: ClientTools { awaited: None },
+                drafter: None,
+                transcript: Transcript::new(request, turns, shared.is_stored),
+            },
             began: first.at,
-            grace: first.at,
             latest: Latest::new(first, Duration::ZERO, None),
-            drafter: None,
-            ask: None,
-            awaited: None,
             is_between_turns: true,
             is_over: false,
             shared,
@@ -150,7 +142,7 @@ impl Conversation {
         match update {
             Update::Arrived(arrival) => self.arrived(arrival),
             Update::Ended(id, outcome) => {
-                self.lookaheads.ended(id, &outcome, &mut self.transcript);
+                self.driver.lookaheads.ended(id, &outcome, &mut self.driver.transcript);
                 self.heed_rate_limit(&outcome);
                 self.answered(id, &outcome);
             }
@@ -164,14 +156,14 @@ impl Conversation {
 
     fn arrived(&mut self, arrival: Arrival) {
         let (request, is_predicted) = (arrival.request.clone(), arrival.predicted_by.is_some());
-        let since = arrival.predicted_by.and_then(|id| self.lookaheads.since(id));
+        let since = arrival.predicted_by.and_then(|id| self.driver.lookaheads.since(id));
         let answer = self.latest.outcome.as_ref().and_then(|outcome| outcome.answer.as_ref());
         self.format.learn(&request.body, answer.map(|answer| (&self.latest.request.body, answer)));
         lock(&self.tenant).format = self.format.clone();
 
         let last_answer = request.body.answers().next_back();
         let mut turns = request.turns_from(last_answer.unwrap_or_default()).into_iter();
-        let away = self.transcript.since_answer(arrival.at - self.began).unwrap_or_default();
+        let away = self.driver.transcript.since_answer(arrival.at - self.began).unwrap_or_default();
         // The wait counts as a user's only after a turn without calls.
         let mut wait = self.is_between_turns.then_some(away);
         self.finish_turn(turns.next().unwrap_or_default());
@@ -179,16 +171,20 @@ impl Conversation {
         for turn in turns {
             self.commit(Turn { seconds: wait.take().map(|wait| wait.as_secs_f64()), ..turn });
         }
-        self.lookaheads.advance();
-        if !is_predicted && (has_more || self.lookaheads.has_built_current()) {
+        self.driver.lookaheads.advance();
+        self.driver.lookaheads.own = None;
+        if !is_predicted && (has_more || self.driver.lookaheads.has_built_current()) {
             self.tell(Input::Steer);
         }
         let lead = since.map(|since| arrival.at.saturating_duration_since(since));
-        (self.grace, self.latest) = (arrival.at, Latest::new(arrival, away, lead));
-        if let Some((request, Event::Ask { turn, .. })) = self.lookaheads.take_unsent() {
-            self.latest.own = Some(request);
-            self.transcript
-                .log(Event::Ask { request, turn, ahead: 0, chance: 1.0 }, self.began.elapsed());
+        (self.driver.lookaheads.not_before, self.latest) =
+            (arrival.at, Latest::new(arrival, away, lead));
+        if let Some((request, Event::Ask { turn, .. })) = self.driver.lookaheads.take_unsent() {
+            self.driver.lookaheads.own = Some(request);
+            self.driver.transcript.log(
+                Event::Ask { request, turn, ahead: 0, chance: 1.0 },
+                self.began.elapsed().as_secs_f64(),
+            );
         }
         self.resume();
     }
@@ -196,23 +192,26 @@ impl Conversation {
     /// Gives the engine the results of the last answer's calls, from the turn that the client sent back.
     fn finish_turn(&mut self, turn: Turn) {
         for Action { call, result, .. } in &turn.actions {
-            if let Some(result) = result.clone().filter(|_| self.awaited.as_ref() == Some(call)) {
-                self.awaited = None;
+            if let Some(result) =
+                result.clone().filter(|_| self.driver.tools.awaited.as_ref() == Some(call))
+            {
+                self.driver.tools.awaited = None;
                 self.tell(Input::Ran(result));
             }
         }
         // The client has changed the turn, or left a call unanswered.
         if !self.is_between_turns {
             self.tell(Input::End);
-            self.end_turn(turn);
+            self.commit(turn);
+            self.end_turn();
         }
     }
 
     fn resume(&mut self) {
-        self.transcript.totals.requests += 1;
+        self.driver.transcript.totals.requests += 1;
         self.throttle();
         let latest = self.shared.trainer.latest(self.latest.request.tenant);
-        self.drafter.take_if(|(trained, _)| !Arc::ptr_eq(trained, &latest));
+        self.driver.drafter.take_if(|drafter| !Arc::ptr_eq(&drafter.trained, &latest));
         self.is_between_turns = false;
         self.tell(Input::Resume);
         self.train();
@@ -227,23 +226,29 @@ impl Conversation {
         }
         let least_gain = outcome.took.mul_f64(LEAST_GAIN);
         if self.latest.away < least_gain {
-            self.grace = Instant::now() + least_gain.max(GRACE);
+            self.driver.lookaheads.not_before = Instant::now() + least_gain.max(GRACE);
         }
         let saved = self.latest.lead.map(|lead| lead.min(outcome.took));
         // A guess that was right but whose request failed is no hit.
-        if let Some(saved) = saved.filter(|_| was_early || !self.lookaheads.has_built_current()) {
+        if let Some(saved) =
+            saved.filter(|_| was_early || !self.driver.lookaheads.has_built_current())
+        {
             lock(&self.tenant).note_hit(saved.div_duration_f64(outcome.took).min(1.0));
         }
-        self.transcript.note_answer(&outcome, saved.filter(|_| was_early), self.began.elapsed());
+        self.driver.transcript.note_answer(
+            &outcome,
+            saved.filter(|_| was_early),
+            self.began.elapsed(),
+        );
         self.latest.outcome = Some(outcome.clone());
-        match self.latest.own.take() {
+        match self.driver.lookaheads.own.take() {
             Some(own) => self.answered(own, &outcome),
             // The engine has had this answer already, and there were no calls to wait for.
             None if self.is_between_turns => self.time_last_turn(),
             None => {}
         }
         self.train();
-        self.is_over |= self.transcript.weight > MAX_TRANSCRIPT_WEIGHT;
+        self.is_over |= self.driver.transcript.weight > MAX_TRANSCRIPT_WEIGHT;
     }
 
     fn answered(&mut self, id: RequestId, outcome: &Outcome) {
@@ -272,11 +277,11 @@ impl Conversation {
     fn send_held(&mut self) {
         loop {
             let (base, now) = (&self.latest.request, self.began.elapsed());
-            let failed = self.lookaheads.send_held(
+            let failed = self.driver.lookaheads.send_held(
                 base,
                 &self.format,
                 &self.tenant,
-                &mut self.transcript,
+                &mut self.driver.transcript,
                 now,
             );
             if failed.is_empty() {
@@ -284,77 +289,45 @@ impl Conversation {
             }
             failed.into_iter().for_each(|id| self.answered(id, &Outcome::default()));
         }
-        lock(&self.shared.store).update(self.number, self.transcript.totals);
+        lock(&self.shared.store).update(self.number, self.driver.transcript.totals);
     }
 
+    /// Gives the engine an input, and then the drafter's answers that follow from it.
     fn tell(&mut self, input: Input) {
-        let mut inputs = VecDeque::from([input]);
-        while let Some(input) = inputs.pop_front() {
-            let now = self.began.elapsed();
-            for command in self.engine.handle(input, now) {
-                inputs.extend(self.perform(command, now));
-            }
+        let Self { shared, dispatcher, driver, .. } = self;
+        if driver.drafter.is_none()
+            && shared.looks_ahead
+            && !matches!(input, Input::End | Input::Throttled(_))
+        {
+            let trained = shared.trainer.latest(self.latest.request.tenant);
+            driver.drafter = TenantDrafter::new(trained, &driver.transcript.run);
+        }
+        driver
+            .drafter
+            .iter_mut()
+            .for_each(|drafter| drafter.needs_reasoning = self.format.needs_reasoning);
+        let (mut next, mut completed) = (Ok(Some(input)), None);
+        while let Ok(Some(input)) = next {
+            next = dispatcher.tell(input, driver).and_then(|turn| {
+                completed = completed.take().or(turn);
+                dispatcher.next_input(driver)
+            });
+        }
+        self.is_over |= next.is_err();
+        if let Some(turn) = completed {
+            self.driver.transcript.add(Arc::unwrap_or_clone(turn));
+            self.end_turn();
         }
     }
 
-    fn perform(&mut self, command: Command, now: Duration) -> Option<Input> {
-        match command {
-            Command::Ask { request, ahead } if ahead.is_empty() => {
-                self.latest.own = Some(request);
-                self.transcript.log(self.ask.take()?, now);
-            }
-            Command::Ask { request, ahead } => {
-                self.lookaheads.hold(request, ahead, self.ask.take()?)
-            }
-            Command::Cancel(request) => self.lookaheads.cancel(request),
-            Command::Draft { ticket, ahead } => {
-                return Some(Input::Drafted(ticket, self.draft(&ahead)));
-            }
-            Command::Guess { ticket, ahead, calls } => {
-                return Some(Input::Guessed(ticket, self.drafter().guess(&ahead, &calls)));
-            }
-            Command::Run { call, .. } => self.awaited = Some(call),
-            Command::TurnDone(turn) => self.end_turn(Arc::unwrap_or_clone(turn)),
-            Command::Log(event @ Event::Ask { .. }) => self.ask = Some(event),
-            Command::Log(Event::Answer { request } | Event::Cancel { request })
-                if self.lookaheads.is_unsent(request) => {}
-            Command::Log(event) => {
-                if matches!(event, Event::Confirm { .. }) {
-                    self.grace = Instant::now() + GRACE;
-                }
-                self.transcript.log(event, now);
-            }
-            // No call runs early here, and a pause can end with the next request.
-            _ => {}
-        }
-        None
-    }
-
-    fn draft(&mut self, ahead: &[Arc<Turn>]) -> Vec<Draft> {
-        if self.format.needs_reasoning { Vec::new() } else { self.drafter().draft(ahead) }
-    }
-
-    fn drafter(&mut self) -> &mut dyn Drafter {
-        let (_, drafter) = self.drafter.get_or_insert_with(|| {
-            let (trained, run) =
-                (self.shared.trainer.latest(self.latest.request.tenant), &self.transcript.run);
-            let mut drafter = trained.drafter(run, None).expect("a learned drafter always guesses");
-            run.turns.iter().for_each(|turn| drafter.commit(&Arc::new(turn.clone())));
-            (trained, drafter)
-        });
-        &mut **drafter
-    }
-
-    fn end_turn(&mut self, turn: Turn) {
-        let reasoning = Turn::unstored_reasoning(turn.reasoning.is_some());
-        self.commit(Turn { reasoning, ..turn });
+    fn end_turn(&mut self) {
         self.time_last_turn();
-        (self.awaited, self.is_between_turns) = (None, true);
+        (self.driver.tools.awaited, self.is_between_turns) = (None, true);
     }
 
     fn time_last_turn(&mut self) {
         if let (Some(turn), Some(outcome)) =
-            (self.transcript.run.turns.last_mut(), &self.latest.outcome)
+            (self.driver.transcript.run.turns.last_mut(), &self.latest.outcome)
         {
             let usage = outcome.answer.as_ref().and_then(|answer| answer.usage);
             turn.seconds = Some(outcome.took.as_secs_f64());
@@ -363,16 +336,19 @@ impl Conversation {
         }
     }
 
+    /// Commits a turn that did not pass through the engine.
     fn commit(&mut self, turn: Turn) {
-        if let Some((_, drafter)) = &mut self.drafter {
-            drafter.commit(&Arc::new(turn.clone()));
-        }
-        self.transcript.add(turn);
+        Dispatcher::commit(&Arc::new(turn.clone()), &mut self.driver);
+        self.driver.transcript.add(turn);
     }
 
     fn train(&self) {
-        if self.shared.settings.actor_slots > 1 {
-            self.shared.trainer.note(self.latest.request.tenant, self.number, &self.transcript.run);
+        if self.shared.looks_ahead {
+            self.shared.trainer.note(
+                self.latest.request.tenant,
+                self.number,
+                &self.driver.transcript.run,
+            );
         }
     }
 
@@ -384,11 +360,12 @@ impl Conversation {
         if let Some(answer) = answer.filter(|_| !self.is_between_turns) {
             let reasoning = self.reply(&answer).reasoning;
             let actions = answer.calls.into_iter().map(|call| Action::new(call, None)).collect();
-            self.end_turn(Turn { text: answer.text, reasoning, actions, ..Turn::default() });
+            self.commit(Turn { text: answer.text, reasoning, actions, ..Turn::default() });
+            self.end_turn();
             self.train();
         }
         let mut store = lock(&self.shared.store);
-        store.close(self.number, self.transcript.totals);
-        self.transcript.store(&mut store, &self.shared.settings);
+        store.close(self.number, self.driver.transcript.totals);
+        self.driver.transcript.store(&mut store, &self.shared.settings);
     }
 }

@@ -175,3 +175,17 @@ fn a_commit_that_a_rerun_contradicts_is_a_false_accept() {
     audited(&site, Vec::leak(vec![&*command]), "1").expect(1).complains("FALSE ACCEPT");
     assert_eq!(site.summary()["false_accepts"], 1);
 }
+
+#[test]
+fn a_method_file_chooses_the_drafter_of_a_live_run() {
+    let site = site_or_skip!();
+    site.write("method.toml", "drafter = 'scripted'\ndrafts = 'chains.json'");
+    site.write("chains.json", crate::support::logs::drafts(0, &[["echo early".to_owned()]]));
+    let log = Log::of(&site);
+    let model = Model::start(move |reply| {
+        log.wait_until_it_has_run("echo early");
+        reply.follow(&["echo early"]);
+    });
+    run(&site, &model, "--method method.toml").expect(0);
+    assert_eq!((site.reused(), site.summary()["drafter"].as_str()), (vec![1], Some("scripted")));
+}

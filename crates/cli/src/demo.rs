@@ -1,0 +1,94 @@
+//! `runahead demo`: the main job on scripted examples, with real commands in a real workspace.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use runahead_engine::{Event, Timed};
+use runahead_environments::{Diagnosis, diagnose, remedy};
+use runahead_method::Fidelity;
+use runahead_replay::examples;
+use runahead_runlog::{Record, Summary, recount};
+use runahead_runtime::Interrupt;
+use runahead_trajectory::Call;
+
+use crate::exit::{Status, interrupt_on_signals};
+use crate::table;
+use crate::text::{say, warn};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Keep the run folder here; the macro example's goes into its folder `macro`
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
+    let (spare, interrupt) = (tempfile::tempdir()?, interrupt_on_signals()?);
+    let out = arguments.out.as_deref().unwrap_or(spare.path());
+    say(
+        "These trajectories and guesses are scripted, to show how runahead works. They measure no agent.",
+    );
+    let diagnosis = diagnose();
+    if let Diagnosis::SerialOnly(cause) | Diagnosis::Uncontained(cause) = &diagnosis {
+        say(format_args!(
+            "This machine allows no sandbox ({cause}), so no command is run.\n{}",
+            remedy()
+        ));
+    }
+    let can_run = matches!(diagnosis, Diagnosis::Sound);
+    let exact = show(Fidelity::Exact, can_run, out, &interrupt)?;
+    say(format_args!("\n{}", table::closing(&exact)));
+    let with_macro = show(Fidelity::Macro, can_run, &out.join("macro"), &interrupt)?;
+    say("  That is --fidelity macro, which can change a trajectory. The default, exact, cannot.");
+    if arguments.out.is_some() {
+        say(format_args!("\nResults are in {}", out.display()));
+    }
+    Ok(Status::flawed_if(exact.is_flawed() || with_macro.is_flawed()))
+}
+
+/// Replays the examples of one fidelity, and tells what happened in each.
+fn show(fidelity: Fidelity, can_run: bool, out: &Path, interrupt: &Interrupt) -> Result<Summary> {
+    let (examples, summary) = examples::replay(fidelity, can_run, out, interrupt, &warn)?;
+    let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let recount = recount(out, |line| {
+        if let Record::Engine(event) = &line.record {
+            stories
+                .entry(line.run.clone())
+                .or_default()
+                .extend(tell(event, line.run.starts_with("lookahead")));
+        }
+    })?;
+    for (example, row) in examples
+        .iter()
+        .filter_map(|it| Some((it, recount.rows.iter().find(|row| row.identity.task == it.task)?)))
+    {
+        say(format_args!("\n{}", example.shows));
+        stories.get(&row.id).into_iter().flatten().for_each(say);
+        say(format_args!(
+            "  {:.1} s, against {:.1} s serially",
+            row.measures.speculative_seconds, row.measures.serial_seconds
+        ));
+    }
+    Ok(summary)
+}
+
+fn tell(Timed { at, event }: &Timed, shows_lookahead: bool) -> Option<String> {
+    let command = |call: &Call| call.arguments()["command"].as_str().unwrap_or_default().to_owned();
+    let (what, detail) = match event {
+        Event::Speculate { call, .. } => ("run early", command(call)),
+        Event::Ask { turn, ahead: 1.., .. } if shows_lookahead => {
+            ("lookahead", format!("turn {}", turn + 1))
+        }
+        Event::MacroStep { turn, .. } => {
+            ("macro step", format!("turn {}, without the actor", turn + 1))
+        }
+        Event::Accept { call, .. } => ("accept", command(call)),
+        Event::Reject { call, reason, evidence, .. } => {
+            ("reject", format!("{}   ({reason}: {evidence})", command(call)))
+        }
+        Event::Serve { call, reason: Some(_), .. } => ("run natively", command(call)),
+        _ => return None,
+    };
+    Some(format!("  {at:5.2} s  {what:12}  {detail}"))
+}

@@ -1,0 +1,49 @@
+//! `runahead run`
+
+use std::io::BufRead;
+use std::sync::mpsc::{self, Receiver};
+
+use anyhow::Result;
+use runahead_live::{Agent, Options, Outcome, Typed};
+use runahead_method::flags;
+
+use crate::exit::{Status, interrupt_on_signals};
+use crate::text::{say, warn};
+use crate::{table, telemetry};
+
+pub(crate) fn run(options: Options) -> Result<Status> {
+    let options = match &options.config {
+        Some(path) => flags::with_file(path, std::env::args_os().skip(2))?,
+        None => options,
+    };
+    let (is_quiet, otlp, interrupt) =
+        (options.quiet, options.otlp.clone(), interrupt_on_signals()?);
+    let agent = Agent::new(options, interrupt.clone(), &warn)?;
+    let (_telemetry, out) = (telemetry::start(is_quiet, otlp.as_deref())?, agent.out.clone());
+    let Outcome { status, summary } = agent.run(typed_lines())?;
+    let is_finished = status == runahead_live::Status::Finished;
+    summary.ending.iter().filter(|_| is_finished).for_each(|ending| say(&ending.status_detail));
+    warn(format_args!("{}\nThe run is in {}", table::closing(&summary), out.display()));
+    interrupt.check()?;
+    Ok(Status::flawed_if(!is_finished || summary.counts.false_accepts > 0))
+}
+
+fn typed_lines() -> Receiver<Typed> {
+    let (sender, lines) = mpsc::channel();
+    // A job in the background of a terminal would be stopped for reading from it.
+    let stdin = std::io::stdin();
+    if rustix::termios::tcgetpgrp(&stdin).is_ok_and(|it| it != rustix::process::getpgrp()) {
+        return lines;
+    }
+    std::thread::spawn(move || {
+        let typed = stdin.lock().split(b'\n').map_while(Result::ok);
+        let typed = typed.map(|line| String::from_utf8_lossy(&line).trim().to_owned());
+        typed.filter(|line| !line.is_empty()).try_for_each(|line| {
+            sender.send(
+                line.strip_prefix("/later ")
+                    .map_or(Typed::Steer(line.clone()), |it| Typed::FollowUp(it.into())),
+            )
+        })
+    });
+    lines
+}

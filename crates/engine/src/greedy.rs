@@ -1,0 +1,72 @@
+//! The built-in policy, which gives each slot to the work that is expected to save the most time.
+//!
+//! Its constants were tuned on the runs of `experiments/scaling/slots.toml`.
+
+use crate::draft::slowness;
+use crate::{Candidate, Plan, Policy, View};
+
+/// Running work gives way only to work that is worth this many times as much, since what it has
+/// done so far is then lost.
+const WORTH_RATIO_TO_PREEMPT: f64 = 3.0;
+
+/// When most of the actor's latency is still ahead, a lookahead can save about a whole latency, and
+/// waiting will not make it any likelier. It then needs only this share of the least chance.
+pub(crate) const SHARE_OF_LEAST_CHANCE_IN_A_LONG_WAIT: f64 = 0.1;
+
+/// That lower bar applies only to a drafter that has kept this much of its trust.
+const LEAST_TRUST_FOR_LOWER_BAR: f64 = 0.5;
+
+/// Ranks lookaheads by their chance, since each saves about one latency, and speculations by their
+/// chance times their duration.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Greedy {
+    /// Speculations are ranked by their chance alone.
+    pub ignores_duration: bool,
+}
+
+impl Policy for Greedy {
+    fn plan(&self, view: &View<'_>) -> Plan {
+        // Where most turns go unforeseen, chains are short, so even an early request is young.
+        let is_long_wait =
+            view.is_actor_thinking && (!view.was_asked_early || view.accuracy.mostly_misses());
+        let mut least_chance = view.min_request_chance;
+        if is_long_wait && view.accuracy.trust() > LEAST_TRUST_FOR_LOWER_BAR {
+            least_chance *= SHARE_OF_LEAST_CHANCE_IN_A_LONG_WAIT;
+        }
+        let worth = |candidate: &Candidate| {
+            candidate.chance * slowness(candidate.seconds.filter(|_| !self.ignores_duration))
+        };
+        let lookaheads =
+            fill(view.lookaheads, worth, view.lookahead_slots, least_chance, view.new_lookaheads);
+        let speculations = fill(view.speculations, worth, view.tool_slots, -1.0, usize::MAX);
+        Plan { lookaheads, speculations }
+    }
+}
+
+/// Keeps what is running, and adds up to `most_new` of the best candidates above `least_worth`.
+fn fill(
+    candidates: &[Candidate],
+    worth: impl Fn(&Candidate) -> f64,
+    slots: usize,
+    least_worth: f64,
+    most_new: usize,
+) -> Vec<usize> {
+    let worth_at = |position: usize| worth(&candidates[position]);
+    let mut ranking = Vec::from_iter(0..candidates.len());
+    ranking.sort_by(|&one, &other| worth_at(other).total_cmp(&worth_at(one)));
+    let (mut kept, waiting): (Vec<_>, Vec<_>) =
+        ranking.into_iter().partition(|&position| candidates[position].is_running);
+    kept.truncate(slots);
+    let mut started = Vec::new();
+    for position in waiting.into_iter().take(most_new) {
+        let gives_way =
+            |weakest: &mut usize| worth_at(position) > worth_at(*weakest) * WORTH_RATIO_TO_PREEMPT;
+        if worth_at(position) <= least_worth
+            || (kept.len() + started.len() == slots && kept.pop_if(gives_way).is_none())
+        {
+            break;
+        }
+        started.push(position);
+    }
+    [kept, started].concat()
+}

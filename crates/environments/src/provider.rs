@@ -1,0 +1,33 @@
+//! The interface through which a driver gets fresh environments.
+
+use std::time::Duration;
+
+use runahead_engine::Settings;
+use runahead_runtime::{Environment, Failure, Inspect, Mailbox};
+use runahead_trajectory::Trajectory;
+
+/// Makes a fresh environment for each arm of each trajectory.
+pub trait Provider {
+    fn open(&mut self, run: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Instance>, Failure>;
+
+    /// Sets what follows from the kind of environment.
+    fn adapt(&self, _settings: &mut Settings) {}
+
+    /// Returns whether calls really run. If not, nothing is audited and speedups are estimates.
+    fn is_real(&self) -> bool {
+        true
+    }
+}
+
+/// An environment that the audit can read, and by which a replay can pace itself.
+pub trait Instance: Environment + Inspect {
+    /// Returns whether work goes on that will send no report, such as a background process.
+    fn has_background_work(&mut self) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// Returns how much real time the next step should wait, where a model's latency would give it.
+    fn rest_needed(&self) -> Duration {
+        Duration::ZERO
+    }
+}

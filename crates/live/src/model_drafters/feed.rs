@@ -1,0 +1,40 @@
+//! What the actor shares with the model drafters.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use runahead_models::Message;
+use tokio::sync::watch;
+
+/// The actor's request about the committed history: its messages, and its answer's text so far.
+pub(super) type OwnRequest = (Arc<[Message]>, watch::Receiver<String>);
+
+/// Carries the actor's latest request to the model drafters, and their costs back.
+#[derive(Clone)]
+pub(crate) struct ActorFeed {
+    latest: Arc<Mutex<Option<OwnRequest>>>,
+    pub(super) tokens: Arc<AtomicU64>,
+}
+
+impl ActorFeed {
+    /// A resumed run's drafters have spent some tokens already.
+    pub(crate) fn new(tokens: u64) -> Self {
+        Self { latest: Arc::default(), tokens: Arc::new(tokens.into()) }
+    }
+
+    /// Returns the sender for the text of the request's answer.
+    pub(crate) fn publish(&self, messages: Vec<Message>) -> watch::Sender<String> {
+        let (sender, written) = watch::channel(String::new());
+        *self.latest.lock().expect("no holder panics") = Some((messages.into(), written));
+        sender
+    }
+
+    pub(super) fn latest(&self) -> OwnRequest {
+        self.latest.lock().expect("no holder panics").clone().expect("the actor has been asked")
+    }
+
+    /// Returns the tokens that the model drafters have spent in the whole run.
+    pub(crate) fn tokens(&self) -> u64 {
+        self.tokens.load(Relaxed)
+    }
+}

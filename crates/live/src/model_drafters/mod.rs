@@ -1,0 +1,11 @@
+//! Drafters that are language models. A request to one is costly, so each is asked once a turn,
+//! beside the actor, and its guesses join the other drafters' when they come.
+
+mod feed;
+mod model;
+mod probe;
+mod small_model;
+
+pub(crate) use feed::ActorFeed;
+pub(crate) use probe::Probe;
+pub(crate) use small_model::SmallModel;

@@ -1,0 +1,30 @@
+//! The state that the server and all conversations share.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+
+use runahead_engine::Settings;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use crate::router::Router;
+use crate::store::RunStore;
+use crate::tenant::Tenants;
+use crate::training::Trainer;
+use crate::upstream::Upstream;
+
+pub(crate) struct Shared {
+    pub(crate) upstream: Upstream,
+    pub(crate) settings: Settings,
+    pub(crate) router: Router,
+    pub(crate) tenants: Tenants,
+    pub(crate) trainer: Arc<Trainer>,
+    pub(crate) store: Mutex<RunStore>,
+    pub(crate) is_stored: bool,
+    pub(crate) looks_ahead: bool,
+    pub(crate) memory: Arc<Semaphore>,
+    /// Connections have threads of their own, so that no client waits for a drafter.
+    pub(crate) serving: Handle,
+    pub(crate) guessing: Handle,
+    pub(crate) conversations: AtomicU64,
+}

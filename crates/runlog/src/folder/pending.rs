@@ -1,0 +1,86 @@
+//! The files of the run in progress. They are removed unless the folder adopts them.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{Line, Record, Tally};
+use runahead_engine::{Event, Timed};
+use runahead_runtime::Failure;
+use runahead_trajectory::{Trajectory, to_atif_text};
+
+use super::lines::{LOG, write_line};
+use super::{RunFolder, UNFINISHED, private, unwritable};
+
+/// More than a filesystem can store in a file's inode or in the rest of a block.
+const PROBE_BYTES: usize = 64 << 10;
+
+pub struct PendingRun {
+    id: String,
+    path: PathBuf,
+    tally: Tally,
+    /// Its lines, and how many bytes of them are in a file already.
+    text: Vec<u8>,
+    stored: usize,
+    file: Option<File>,
+}
+
+impl RunFolder {
+    pub fn begin(&self, id: &str) -> Result<PendingRun, Failure> {
+        let path = self.path.join(UNFINISHED);
+        private::create_folder(&path).map_err(unwritable(&path))?;
+        let (tally, text) = Default::default();
+        Ok(PendingRun { id: id.into(), path, tally, text, stored: 0, file: None })
+    }
+
+    pub fn adopt(&mut self, mut run: PendingRun, trajectory: &Trajectory) -> Result<(), Failure> {
+        let file = run.path.join("trajectory.json");
+        private::write(&file, to_atif_text(trajectory)).map_err(unwritable(&file))?;
+        if run.file.is_some() {
+            fs::remove_file(run.path.join(LOG)).map_err(unwritable(&run.path))?;
+        }
+        let target = self.run_path(&run.id);
+        fs::rename(&run.path, &target).map_err(unwritable(&target))?;
+        self.write(&run.text)?;
+        self.tally.rows.append(&mut run.tally.rows);
+        Ok(())
+    }
+}
+
+impl PendingRun {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Tells a run that failed by itself from one that failed because the folder takes no more.
+    pub fn check_room(&self) -> Result<(), Failure> {
+        private::write(&self.path.join("probe"), [0; PROBE_BYTES]).map_err(unwritable(&self.path))
+    }
+
+    /// A decision is in a file before its commit takes effect.
+    pub fn log(&mut self, record: Record) -> Result<(), Failure> {
+        let is_decision =
+            matches!(record, Record::Engine(Timed { event: Event::Accept { .. }, .. }));
+        let line = Line { run: self.id.clone(), record };
+        write_line(&mut self.text, &line);
+        self.tally.add(&line);
+        if is_decision {
+            self.store().map_err(unwritable(&self.path))?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self) -> io::Result<()> {
+        let file =
+            self.file.take().map_or_else(|| private::create_file(&self.path.join(LOG)), Ok)?;
+        self.file.insert(file).write_all(&self.text[self.stored..])?;
+        self.stored = self.text.len();
+        Ok(())
+    }
+}
+
+impl Drop for PendingRun {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.path);
+    }
+}

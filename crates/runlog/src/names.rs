@@ -1,0 +1,41 @@
+//! The ids of runs.
+
+use std::collections::HashMap;
+
+use runahead_trajectory::Trajectory;
+
+/// Copies of a run are told apart by a number.
+#[derive(Default)]
+pub struct Names(HashMap<String, u32>);
+
+impl Names {
+    pub fn next(&mut self, trajectory: &Trajectory) -> String {
+        self.numbered(run_name(trajectory))
+    }
+
+    pub fn numbered(&mut self, name: String) -> String {
+        let copies = self.0.entry(name.clone()).or_default();
+        *copies += 1;
+        if *copies > 1 { format!("{name}-{copies}") } else { name }
+    }
+}
+
+/// Returns a name that is short, safe for a file, and the same wherever the log lies.
+pub fn run_name(trajectory: &Trajectory) -> String {
+    let Trajectory { task, trial, model, domain, turns, .. } = trajectory;
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(serde_json::json!([task, trial, model, domain]).to_string().as_bytes());
+    for turn in turns {
+        hasher.update(&turn.seconds.unwrap_or(0.0).to_le_bytes());
+        for call in turn.calls() {
+            hasher.update(call.name().as_bytes()).update(call.arguments_text().as_bytes());
+        }
+    }
+    let words = task
+        .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+        .filter(|word| !word.is_empty());
+    let mut words: String = words.flat_map(|word| [word, "-"]).collect();
+    words.truncate(32);
+    let hash = &hasher.finalize().to_hex()[..8];
+    format!("{}-{hash}", words.trim_end_matches('-')).trim_start_matches('-').into()
+}

@@ -1,0 +1,72 @@
+//! Reads a run folder: counts its audit log afresh, and holds the summary against that.
+
+use std::fs;
+use std::path::Path;
+
+use runahead_runtime::Failure;
+
+use crate::{Line, Row, Summary, Tally};
+use serde_json::{Map, Value, json};
+
+use crate::folder::Lines;
+use crate::setup::differences;
+
+pub(crate) const NO_SUMMARY: &str = "there is no summary.json: the replay did not finish";
+
+pub struct Recount {
+    /// Of the runs that the log holds whole.
+    pub summary: Summary,
+    pub rows: Vec<Row>,
+    /// Why the folder is not as a finished replay left it.
+    pub fault: Option<String>,
+}
+
+/// Shows each line after the settings to `inspect` on the way.
+pub fn recount(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<Recount, Failure> {
+    let found = recount_into(folder, |line| {
+        inspect(&line);
+        Ok(())
+    })?;
+    let fault = found.fault.map(|fault| format!("{}: {fault}", folder.display()));
+    Ok(Recount { fault, ..found })
+}
+
+/// The same, for one who takes the lines and who will name the folder in any fault.
+pub(crate) fn recount_into(
+    folder: &Path,
+    mut take: impl FnMut(Line) -> Result<(), Failure>,
+) -> Result<Recount, Failure> {
+    let ((setup, mut lines), mut tally) = (Lines::open(folder)?, Tally::default());
+    while let Some(line) = lines.read()? {
+        tally.add(&line);
+        take(line)?;
+    }
+    let summary = Summary::new(setup, &tally.rows, tally.failures);
+    let fault = match (lines.cut, tally.unfinished().next()) {
+        (Some(number), _) => Some(format!("audit.jsonl is cut short in line {number}")),
+        (_, Some(run)) => Some(format!("audit.jsonl is cut short: run {run} has no end")),
+        _ => mismatch(folder, &summary)?,
+    };
+    Ok(Recount { summary, rows: tally.rows, fault })
+}
+
+fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, Failure> {
+    let path = folder.join("summary.json");
+    if !path.exists() {
+        return Ok(Some(NO_SUMMARY.into()));
+    }
+    let text = fs::read_to_string(&path).map_err(Failure::at(&path))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let mut stored: Summary = serde_json::from_str(text).map_err(Failure::at(&path))?;
+    // The bootstrap's random numbers may differ between releases.
+    stored.speedup_ci95 = recount.speedup_ci95;
+    // An earlier release wrote fewer fields, and only those can be compared.
+    let written: Map<String, Value> = serde_json::from_str(text).map_err(Failure::at(&path))?;
+    let mut stored = json!(stored);
+    stored
+        .as_object_mut()
+        .expect("a summary is an object")
+        .retain(|name, _| written.contains_key(name));
+    let names = differences(&stored, &json!(recount));
+    Ok(names.map(|names| format!("summary.json does not match audit.jsonl in {names}")))
+}

@@ -1,0 +1,122 @@
+//! The first line of audit.jsonl.
+
+use runahead_engine::{Fidelity, Settings};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// The version of a run folder: of summary.json, tasks.csv and audit.jsonl together.
+pub const FORMAT: u32 = 1;
+
+/// The settings that a replay's figures depend on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub format: u32,
+    pub fidelity: Fidelity,
+    pub clock: String,
+    pub env: String,
+    /// Nothing really ran, so the speedup is an estimate and nothing is audited.
+    pub estimate: bool,
+    pub preset: Option<String>,
+    pub drafter: String,
+    pub validator: String,
+    pub history: String,
+    /// The agent is taken to keep its model's reasoning out of the context.
+    #[serde(default)]
+    pub drop_reasoning: bool,
+    pub actor_slots: usize,
+    pub tool_slots: usize,
+    pub max_extra_requests: Option<f64>,
+    pub max_age: f64,
+    /// The settings of the tree and the policy that differ from the preset's, in words.
+    #[serde(default)]
+    pub tuning: String,
+    pub model_seconds: f64,
+    pub assumed_tool_seconds: f64,
+    pub contention: f64,
+    pub token_ms: Option<f64>,
+    /// The line through the recorded latencies that `token_ms` tilts.
+    pub latency_fit: Option<String>,
+    pub folds: Option<usize>,
+    pub group_by: Option<String>,
+    /// A digest of the runs, the training and the files that the flags name.
+    pub inputs: String,
+    pub shard: Shard,
+    /// How many parts of it ran at once on one machine.
+    pub jobs: usize,
+}
+
+/// Every `count`th run, from the one at `index`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Default for Shard {
+    fn default() -> Self {
+        Self { index: 0, count: 1 }
+    }
+}
+
+impl Setup {
+    /// For a live run. A replay has more to say.
+    pub fn new(settings: &Settings, env: &str, drafter: String) -> Self {
+        Self {
+            format: FORMAT,
+            fidelity: settings.fidelity,
+            clock: "real".into(),
+            env: env.into(),
+            estimate: false,
+            preset: None,
+            drafter,
+            validator: "traced".into(),
+            history: if settings.keeps_prose { "full" } else { "calls-only" }.into(),
+            drop_reasoning: !settings.keeps_reasoning,
+            actor_slots: settings.actor_slots,
+            tool_slots: settings.tool_slots,
+            max_extra_requests: settings.max_extra_requests,
+            max_age: settings.max_age.as_secs_f64(),
+            tuning: String::new(),
+            model_seconds: 0.0,
+            assumed_tool_seconds: 0.0,
+            contention: 0.0,
+            token_ms: None,
+            latency_fit: None,
+            folds: None,
+            group_by: None,
+            inputs: String::new(),
+            shard: Shard::default(),
+            jobs: 1,
+        }
+    }
+
+    /// What a figure must be quoted with.
+    pub fn method(&self) -> String {
+        let preset =
+            self.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
+        let Self { drafter, actor_slots, tool_slots, .. } = self;
+        let fidelity = json!(self.fidelity);
+        let fidelity = fidelity.as_str().unwrap_or_default();
+        let unusual = [
+            (self.validator != "traced").then(|| format!(", validator {}", self.validator)),
+            (self.history != "full").then(|| format!(", history {}", self.history)),
+            self.drop_reasoning.then(|| ", reasoning dropped".into()),
+            self.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
+            (!self.tuning.is_empty()).then(|| format!(", {}", self.tuning)),
+            (self.contention > 0.0).then(|| format!(", contention {}", self.contention)),
+            self.token_ms.map(|it| format!(", {it} ms a token")),
+        ];
+        let unusual = String::from_iter(unusual.into_iter().flatten());
+        format!(
+            "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}{unusual}"
+        )
+    }
+}
+
+/// The names of the fields of `one` in which `other` differs, if any.
+pub(crate) fn differences<T: Serialize>(one: &T, other: &T) -> Option<String> {
+    let (one, other) = (json!(one), json!(other));
+    let fields = one.as_object().into_iter().flatten();
+    let names = Vec::from_iter(fields.filter(|it| other[it.0] != *it.1).map(|it| &it.0[..]));
+    (!names.is_empty()).then(|| names.join(", "))
+}

@@ -1,0 +1,60 @@
+//! The interface of the model whose turns are guessed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use runahead_engine::{Reply, RequestId};
+use runahead_trajectory::{Call, Observation, Turn};
+
+use crate::Failure;
+
+/// The slow model, and whoever else speaks in the conversation.
+pub trait Actor {
+    /// Says who speaks after the turns that are committed so far.
+    fn next(&mut self) -> Result<Next, Failure> {
+        Ok(Next::Actor)
+    }
+
+    /// Starts a request about the committed history followed by `ahead`.
+    fn ask(&mut self, request: RequestId, ahead: &[Arc<Turn>], now: Duration);
+
+    fn cancel(&mut self, request: RequestId, now: Duration);
+
+    /// Gives an answer that is due. An actor may send its answers to the mailbox instead.
+    fn poll(&mut self, _now: Duration) -> Poll {
+        Poll::Idle
+    }
+
+    /// Returns the turn to commit where a macro stands in for the actor.
+    fn assume(&mut self, calls: Vec<Call>) -> Reply {
+        Reply { calls, ..Reply::default() }
+    }
+
+    /// The answer to this request is the next turn. None of its calls has taken effect yet.
+    fn confirm(&mut self, _request: RequestId) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The next call of that turn has taken effect.
+    fn observe(&mut self, _result: &Observation) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// A turn has joined the committed history.
+    fn commit(&mut self, turn: &Arc<Turn>);
+}
+
+pub enum Next {
+    Actor,
+    /// A user or the system has this turn. Its `seconds` are waited, and then its calls run.
+    Other(Turn),
+    /// The committed history has changed, so that no lookahead on it can be used.
+    Rewritten,
+    End,
+}
+
+pub enum Poll {
+    Ready(RequestId, Reply),
+    DueAt(Duration),
+    Idle,
+}

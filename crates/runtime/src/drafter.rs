@@ -1,0 +1,156 @@
+//! The interface of the things that guess.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use runahead_engine::{Draft, DraftId, Event, Guess, Input};
+use runahead_trajectory::{Call, Turn};
+
+use crate::Mailbox;
+use crate::inbox::Mail;
+
+/// Guesses what the actor will do. One drafter serves one run, and is told nothing that a live run
+/// would not know yet. A wrong guess costs time and requests, and never changes a result.
+///
+/// A drafter returns what it knows at once. One that asks a model keeps a clone of the
+/// [`DraftRequest`], and offers its guesses through that whenever they come.
+pub trait Drafter: Send {
+    /// A turn has joined the committed history.
+    fn commit(&mut self, turn: &Arc<Turn>);
+
+    /// Guesses what follows the committed history and then the turns in [`DraftRequest::ahead`].
+    fn draft(&mut self, _request: &DraftRequest) -> Vec<Draft> {
+        Vec::new()
+    }
+
+    /// Guesses what `calls` will return if they come next.
+    fn guess(&mut self, _request: &DraftRequest, _calls: &[Call]) -> Option<Guess> {
+        None
+    }
+
+    /// The actor has just been asked about the committed history. A drafter that is too costly to
+    /// ask about every guessed history can start its work here instead.
+    fn draft_beside_actor(&mut self, _request: &DraftRequest) {}
+}
+
+/// Several drafters act as one. All their drafts count, and the first guess of a result does.
+impl Drafter for Vec<Box<dyn Drafter>> {
+    fn commit(&mut self, turn: &Arc<Turn>) {
+        self.iter_mut().for_each(|drafter| drafter.commit(turn));
+    }
+
+    fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
+        self.iter_mut().flat_map(|drafter| drafter.draft(request)).collect()
+    }
+
+    fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {
+        self.iter_mut().find_map(|drafter| drafter.guess(request, calls))
+    }
+
+    fn draft_beside_actor(&mut self, request: &DraftRequest) {
+        self.iter_mut().for_each(|drafter| drafter.draft_beside_actor(request));
+    }
+}
+
+/// News of a model or a program that drafts. It is logged and counted, and changes no decision.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DrafterReport {
+    /// The model or the program is being asked.
+    Asked,
+    /// It gave nothing, for this cause.
+    Failed(String),
+}
+
+/// One question to a drafter, and the way to answer it later from any thread.
+///
+/// The question is open until its last clone is dropped. A replay skips no time while a question is
+/// open, so a drafter is charged its real latency.
+#[derive(Clone, Default)]
+pub struct DraftRequest(Arc<Question>);
+
+#[derive(Default)]
+pub(crate) struct Question {
+    ahead: Vec<Arc<Turn>>,
+    /// A default request belongs to no run, and drops what is offered through it.
+    run: Option<(DraftId, Mailbox)>,
+    cancellation: Mutex<Cancellation>,
+}
+
+#[derive(Default)]
+struct Cancellation {
+    has_happened: bool,
+    callbacks: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl DraftRequest {
+    pub(crate) fn new(id: DraftId, ahead: Vec<Arc<Turn>>, mailbox: Mailbox) -> Self {
+        Self(Arc::new(Question { ahead, run: Some((id, mailbox)), cancellation: Mutex::default() }))
+    }
+
+    pub(crate) fn downgrade(&self) -> Weak<Question> {
+        Arc::downgrade(&self.0)
+    }
+
+    /// Returns the guessed turns that follow the committed history. They may never happen, so a
+    /// drafter should learn nothing from them.
+    pub fn ahead(&self) -> &[Arc<Turn>] {
+        &self.0.ahead
+    }
+
+    /// Adds guesses of the next turns. It may be called any number of times.
+    pub fn offer(&self, drafts: Vec<Draft>) {
+        if !drafts.is_empty() {
+            self.0.send(|id| Mail::from(Input::Drafted(id, drafts)));
+        }
+    }
+
+    /// Answers a question that [`Drafter::guess`] was asked.
+    pub fn offer_results(&self, guess: Guess) {
+        self.0.send(|id| Mail::from(Input::Guessed(id, guess)));
+    }
+
+    /// Adds a line about the drafter to the run's log.
+    pub fn report(&self, report: DrafterReport) {
+        self.0.send(|_| match report {
+            DrafterReport::Asked => Mail::Log(Event::DrafterRequest),
+            DrafterReport::Failed(cause) => Mail::Log(Event::DrafterFailure { cause }),
+        });
+    }
+
+    /// Returns whether the actor has answered or gone another way, so that no guess is needed now.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancellation().has_happened
+    }
+
+    /// Calls `stop` when the request is cancelled, or at once if it has been. `stop` must not block.
+    pub fn on_cancel(&self, stop: impl FnOnce() + Send + 'static) {
+        self.0.cancellation().callbacks.push(Box::new(stop));
+        if self.is_cancelled() {
+            self.0.cancel();
+        }
+    }
+}
+
+impl Question {
+    pub(crate) fn cancel(&self) {
+        let cancelled = Cancellation { has_happened: true, callbacks: Vec::new() };
+        let earlier = std::mem::replace(&mut *self.cancellation(), cancelled);
+        earlier.callbacks.into_iter().for_each(|stop| stop());
+    }
+
+    fn send(&self, mail: impl FnOnce(DraftId) -> Mail) {
+        if let Some((id, mailbox)) = &self.run {
+            mailbox.post(mail(*id));
+        }
+    }
+
+    fn cancellation(&self) -> MutexGuard<'_, Cancellation> {
+        self.cancellation.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Question {
+    fn drop(&mut self) {
+        self.send(Mail::QuestionClosed);
+    }
+}
