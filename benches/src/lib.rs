@@ -1,8 +1,8 @@
-//! Timing several things side by side, and printing the figures as CSV.
+//! Helps the benchmarks to time several things side by side, and to print their figures as CSV.
 
 pub mod proxy;
 pub mod replay;
-mod sheet;
+mod results;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use runahead_trajectory::{Logs, Trajectory};
 
-pub use sheet::Sheet;
+pub use results::Results;
 
 pub const HEADER: &str = "benchmark,case,value,unit";
 
@@ -33,7 +33,7 @@ pub fn medians<const N: usize>(
     mut round: impl FnMut() -> Result<[f64; N]>,
 ) -> Result<[f64; N]> {
     let readings: Vec<_> = (0..=rounds).map(|_| round()).collect::<Result<_>>()?;
-    let of = |thing: usize| readings[1..].iter().map(|it| it[thing]).collect();
+    let of = |thing: usize| readings[1..].iter().map(|round| round[thing]).collect();
     Ok(std::array::from_fn(|thing| quantile(of(thing), 0.5)))
 }
 
@@ -55,11 +55,21 @@ pub fn name_of(folder: &str) -> &str {
     folder.trim_end_matches('/').rsplit('/').next().unwrap_or(folder)
 }
 
-/// The first argument of a benchmark that [`in_child`] has started.
+/// A benchmark gets this first argument when [`small_and_large`] starts it to do one job.
 pub const CHILD: &str = "--child";
 
+/// Measures a small job and a large one side by side, each in a process of its own. Returns the
+/// median milliseconds and peak MB of the small job, and then those of the large one.
+pub fn small_and_large<S: AsRef<OsStr>>(
+    rounds: usize,
+    small: &[S],
+    large: &[S],
+) -> Result<[f64; 4]> {
+    medians(rounds, || Ok([in_child(small)?, in_child(large)?].as_flattened().try_into()?))
+}
+
 /// Does one job in a process of its own. Returns its milliseconds and its peak memory in MB.
-pub fn in_child(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<[f64; 2]> {
+fn in_child(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<[f64; 2]> {
     let output = Command::new(std::env::current_exe()?).arg(CHILD).args(arguments).output()?;
     let text = String::from_utf8(output.stdout)?;
     let (time, memory) = text.trim().split_once(' ').context("the child failed")?;

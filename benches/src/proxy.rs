@@ -22,31 +22,26 @@ pub const CONVERSATIONS: usize = 100;
 const TURNS: usize = 4;
 const LATENCY: Duration = Duration::from_millis(10);
 
-/// A running proxy, with a model of its own behind it.
+/// This holds a running proxy, which has a mock model of its own behind it.
 pub struct Proxy {
     process: Child,
     output: Lines<BufReader<ChildStdout>>,
-    /// The addresses of the model and of the proxy.
+    /// The first address is the model's, and the second is the proxy's.
     addresses: [SocketAddr; 2],
     conversations: usize,
 }
 
 impl Proxy {
     pub fn start(binary: &Path) -> Result<Self> {
-        let (model, logs) =
-            (TcpListener::bind("127.0.0.1:0")?, crate::replay::write(&[training()], 8, 1)?);
+        let model = TcpListener::bind("127.0.0.1:0")?;
+        let logs = crate::replay::write(&[training()], 8, 1)?;
         let upstream = model.local_addr()?;
         thread::spawn(move || {
             model.incoming().flatten().for_each(|client| _ = thread::spawn(|| answer(client)))
         });
         let mut command = Command::new(binary);
-        command.args([
-            "proxy",
-            "--listen=127.0.0.1:0",
-            &format!("--upstream=http://{upstream}"),
-            "--train",
-        ]);
-        let mut process = command.arg(logs.path()).stdout(Stdio::piped()).spawn()?;
+        command.args(["proxy", "--listen=127.0.0.1:0", &format!("--upstream=http://{upstream}")]);
+        let mut process = command.arg("--train").arg(logs.path()).stdout(Stdio::piped()).spawn()?;
         let mut output = BufReader::new(process.stdout.take().context("no stdout")?).lines();
         let address =
             output.next().context("the proxy did not start")??.replace("Listening on http://", "");
@@ -67,10 +62,8 @@ impl Proxy {
         let totals = self.output.last().context("the proxy gave no totals")??;
         self.process.wait()?;
         let counts = Vec::from_iter(totals.split(' ').skip(1).flat_map(str::parse::<f64>));
-        ensure!(
-            matches!(counts[..], [0.0, _, sent, ..] if sent > 0.0),
-            "these were not misses: {totals}"
-        );
+        let were_misses = matches!(counts[..], [0.0, _, sent, ..] if sent > 0.0);
+        ensure!(were_misses, "these were not misses: {totals}");
         Ok(counts[2] / counts[1])
     }
 }
@@ -78,10 +71,8 @@ impl Proxy {
 fn training() -> Trajectory {
     let result = Observation { content: "as usual".into(), exit_code: None };
     let actions = vec![Action::new(Call::new("look", json!({})), Some(result))];
-    Trajectory {
-        turns: vec![Turn { actions, ..Turn::default() }; 2 * TURNS],
-        ..Trajectory::default()
-    }
+    let turns = vec![Turn { actions, ..Turn::default() }; 2 * TURNS];
+    Trajectory { turns, ..Trajectory::default() }
 }
 
 fn converse(addresses: [SocketAddr; 2], key: &str, kilobytes: usize) -> Result<Vec<f64>> {
@@ -91,9 +82,9 @@ fn converse(addresses: [SocketAddr; 2], key: &str, kilobytes: usize) -> Result<V
     let tool = json!({ "type": "function", "function": { "name": "look", "parameters": schema } });
     let tools = vec![tool; kilobytes.min(40)];
     let text = "    let name = \"a line of code, 50 bytes\";\n".repeat(kilobytes * 20);
-    let (mut messages, mut added) =
-        (vec![json!({ "role": "user", "content": "Look." })], Vec::new());
-    messages.insert(0, json!({ "role": "system", "content": text }));
+    let system = json!({ "role": "system", "content": text });
+    let mut messages = vec![system, json!({ "role": "user", "content": "Look." })];
+    let mut added = Vec::new();
     for turn in 0..=TURNS {
         let body = json!({ "model": "m", "tools": tools, "messages": messages }).to_string();
         let head = format!("POST /v1/chat/completions HTTP/1.1\r\nhost: a\r\nauthorization: {key}");
@@ -130,7 +121,7 @@ fn answer(connection: TcpStream) -> Result<()> {
     }
 }
 
-/// That of the next request or response, which has a length or comes in chunks.
+/// Reads the body of the next request or response, which has a length or comes in chunks.
 fn read_body(from: &mut BufReader<TcpStream>) -> Result<Vec<u8>> {
     let line =
         |from: &mut BufReader<TcpStream>| from.lines().next().context("the connection is closed");

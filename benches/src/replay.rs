@@ -23,7 +23,7 @@ pub fn training_and_logs(runs: &[Trajectory], count: usize) -> Result<[TempDir; 
     Ok([write(&training, training.len(), 1)?, write(&replayed, count, count)?])
 }
 
-/// Writes `count` runs, each with a task of its own, as lines of ATIF in so many files.
+/// Writes `count` runs, each with a task of its own, as lines of ATIF spread over `files` files.
 pub fn write(runs: &[Trajectory], count: usize, files: usize) -> Result<TempDir> {
     let logs = tempdir()?;
     for (number, run) in runs.iter().cycle().take(count).enumerate() {

@@ -1,4 +1,4 @@
-//! The cost of replay and of the proxy, as ratios to those of another `runahead` binary.
+//! Measures the cost of replay and of the proxy, as ratios to those of another `runahead` binary.
 //!
 //! The two binaries take turns, so that a slow spell of the machine hits both alike. The arguments
 //! are the other binary and a folder of logs.
@@ -16,31 +16,19 @@ fn main() -> Result<()> {
     };
     let (binaries, runs) = ([own_binary()?, PathBuf::from(other)], read_runs(folder)?);
     println!("{HEADER}");
-    for (drafter, slots, count) in
-        [("none", "1", 3000), ("default", "1", 300), ("default", "4", 300)]
-    {
+    let cases = [("none", "1", 3000), ("default", "1", 300), ("default", "4", 300)];
+    for (drafter, slots, count) in cases {
         let [training, logs] = training_and_logs(&runs, count)?;
-        let flags = [
-            "--train",
-            &training.path().to_string_lossy(),
-            "--drafter",
-            drafter,
-            "--actor-slots",
-            slots,
-        ];
+        let training = training.path().to_string_lossy();
+        let flags = ["--train", &training, "--drafter", drafter, "--actor-slots", slots];
         let ratios: [f64; 3] = medians(3, || {
-            let [own, other] =
-                binaries.each_ref().map(|binary| replay_with(binary, logs.path(), &flags));
-            let (own, other) = (own?, other?);
+            let own = replay_with(&binaries[0], logs.path(), &flags)?;
+            let other = replay_with(&binaries[1], logs.path(), &flags)?;
             Ok([1, 2, 3].map(|figure| own[figure] / other[figure]))
         })?;
         for (figure, ratio) in ["wall time", "CPU time", "peak memory"].into_iter().zip(ratios) {
-            row(
-                "replay",
-                &format!("drafter {drafter}; {slots} actor slots; {figure}"),
-                ratio,
-                "ratio",
-            );
+            let case = format!("drafter {drafter}; {slots} actor slots; {figure}");
+            row("replay", &case, ratio, "ratio");
         }
     }
     let mut proxies = [Proxy::start(&binaries[0])?, Proxy::start(&binaries[1])?];

@@ -1,8 +1,8 @@
-//! How mining and training grow with the corpus. Each argument is a folder of logs.
+//! Measures how mining and training grow with the corpus. Each argument is a folder of logs.
 
 use anyhow::Result;
 use runahead_benches::{
-    CHILD, HEADER, in_child, medians, milliseconds, name_of, read_runs, report_to_parent, row,
+    CHILD, HEADER, milliseconds, name_of, read_runs, report_to_parent, row, small_and_large,
 };
 use runahead_drafters::{Recipe, Source};
 use runahead_macros::Library;
@@ -26,12 +26,9 @@ fn main() -> Result<()> {
 }
 
 fn growth(name: &str, job: &str, folder: &str) -> Result<()> {
-    let measure = |copies| in_child([job, copies, folder]);
     let rounds = if job == "mine" { 5 } else { 1 };
-    let [time, memory, tenfold_time, tenfold_memory] = medians(rounds, || {
-        let ([a, b], [c, d]) = (measure("1")?, measure("10")?);
-        Ok([a, b, c, d])
-    })?;
+    let [time, memory, tenfold_time, tenfold_memory] =
+        small_and_large(rounds, &[job, "1", folder], &[job, "10", folder])?;
     row(name, &format!("{job} time"), time, "ms");
     row(name, &format!("{job} peak memory"), memory, "MB");
     row(name, &format!("{job} time on ten times the runs"), tenfold_time / time, "ratio");

@@ -1,4 +1,4 @@
-//! How fast `headroom` reads, and how its time and memory grow with the number of files.
+//! Measures how fast `headroom` reads, and how its time and memory grow with the number of files.
 //!
 //! Each argument is a folder of logs.
 
@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use runahead_benches::{
-    CHILD, HEADER, in_child, medians, milliseconds, name_of, report_to_parent, row,
+    CHILD, HEADER, milliseconds, name_of, report_to_parent, row, small_and_large,
 };
 use runahead_headroom::{Assumptions, headroom};
 use runahead_trajectory::{find_files, read_file};
@@ -27,10 +27,7 @@ fn main() -> Result<()> {
         let (name, scratch) = (name_of(folder), tempfile::tempdir()?);
         let (small, large) = (scratch.path().join("small"), scratch.path().join("large"));
         let megabytes = multiply(folder.as_ref(), &small, &large)? as f64 / 1e6;
-        let [time, memory, tenfold_time, tenfold_memory] = medians(3, || {
-            let ([a, b], [c, d]) = (in_child([&small])?, in_child([&large])?);
-            Ok([a, b, c, d])
-        })?;
+        let [time, memory, tenfold_time, tenfold_memory] = small_and_large(3, &[small], &[large])?;
         row(name, "read", megabytes, "MB");
         row(name, "rate", megabytes / time * 1e3, "MB/s");
         row(name, "peak memory", memory, "MB");
@@ -41,7 +38,8 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Fills `small` with copies of the logs, and `large` with ten links to each. Returns the first's size.
+/// Fills `small` with copies of the logs, and `large` with ten links to each. Returns the
+/// number of bytes in `small`.
 fn multiply(logs: &Path, small: &Path, large: &Path) -> Result<u64> {
     fs::create_dir(small)?;
     fs::create_dir(large)?;
@@ -49,8 +47,9 @@ fn multiply(logs: &Path, small: &Path, large: &Path) -> Result<u64> {
     for (number, file) in files.iter().cycle().enumerate() {
         let copy = small.join(number.to_string());
         bytes += fs::copy(file, &copy)?;
-        (0..10)
-            .try_for_each(|link| fs::hard_link(&copy, large.join(format!("{number}-{link}"))))?;
+        for link in 0..10 {
+            fs::hard_link(&copy, large.join(format!("{number}-{link}")))?;
+        }
         if bytes >= BYTES {
             break;
         }

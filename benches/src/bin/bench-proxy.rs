@@ -1,4 +1,4 @@
-//! What the proxy adds to a request that it has not foreseen, while it is guessing.
+//! Measures what the proxy adds to a request that it has not foreseen, while it is guessing.
 
 use anyhow::Result;
 use runahead_benches::proxy::{CONVERSATIONS, Proxy, REQUEST_KILOBYTES};
@@ -9,8 +9,8 @@ fn main() -> Result<()> {
     println!("{HEADER}");
     for kilobytes in REQUEST_KILOBYTES {
         let added = (0..CONVERSATIONS).map(|_| proxy.converse(kilobytes));
-        let (added, case) =
-            (added.collect::<Result<Vec<_>>>()?.concat(), format!("{kilobytes} kB request"));
+        let added = added.collect::<Result<Vec<_>>>()?.concat();
+        let case = format!("{kilobytes} kB request");
         row(&case, "a miss adds p50", quantile(added.clone(), 0.5), "ms");
         row(&case, "a miss adds p90", quantile(added, 0.9), "ms");
     }

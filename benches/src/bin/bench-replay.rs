@@ -1,5 +1,6 @@
-//! How fast `runahead replay` goes on recorded results, and how its cost grows with the number of
-//! runs and with their length. Each figure is of the whole command, from reading to summary.json.
+//! Measures how fast `runahead replay` goes on recorded results, and how its cost grows with the
+//! number of runs and with their length. Each figure covers the whole command, from reading the
+//! logs to writing summary.json.
 //!
 //! The argument is a folder of logs.
 
@@ -22,9 +23,8 @@ fn main() -> Result<()> {
     println!("{HEADER}");
     by_number(name, "copies of the logs", |count| {
         let logs = tempdir()?;
-        for (number, file) in
-            (0..count.div_ceil(runs.len()) * files.len()).zip(files.iter().cycle())
-        {
+        let copies = count.div_ceil(runs.len()) * files.len();
+        for (number, file) in files.iter().cycle().take(copies).enumerate() {
             fs::copy(file, logs.path().join(number.to_string()))?;
         }
         Ok(logs)
@@ -39,8 +39,8 @@ fn main() -> Result<()> {
 fn by_number(name: &str, layout: &str, logs: impl Fn(usize) -> Result<TempDir>) -> Result<()> {
     let (few, many) = (logs(1000)?, logs(10_000)?);
     let [little_memory, turns, wall, cpu, memory] = medians(ROUNDS, || {
-        let ([.., little_memory], [turns, wall, cpu, memory]) =
-            (replay(few.path(), &NO_DRAFTER)?, replay(many.path(), &NO_DRAFTER)?);
+        let [.., little_memory] = replay(few.path(), &NO_DRAFTER)?;
+        let [turns, wall, cpu, memory] = replay(many.path(), &NO_DRAFTER)?;
         Ok([little_memory, turns, wall, cpu, memory])
     })?;
     rates(name, &format!("no drafter; 10000 runs in {layout}"), [turns, wall, cpu, memory]);
@@ -48,7 +48,8 @@ fn by_number(name: &str, layout: &str, logs: impl Fn(usize) -> Result<TempDir>) 
     Ok(())
 }
 
-/// It learns from half of the tasks, and replays copies of the rest. Training is in the time.
+/// Trains the default drafter on half of the tasks, and replays copies of the rest. The time
+/// includes the training.
 fn default_drafter(name: &str, runs: &[Trajectory]) -> Result<()> {
     let [training, logs] = training_and_logs(runs, 1000)?;
     let training = training.path().to_string_lossy();
@@ -85,7 +86,7 @@ fn rates(name: &str, case: &str, [turns, wall, cpu, memory]: [f64; 4]) {
     row(name, &format!("{case}; peak memory"), memory, "MB");
 }
 
-/// The runs one after another, again and again, until the actor has had `length` turns.
+/// Joins the runs into one, and repeats them until the actor has had `length` turns.
 fn joined(runs: &[Trajectory], length: usize) -> Trajectory {
     let mut taken = 0;
     let is_wanted = |turn: &&Turn| {

@@ -30,7 +30,8 @@ pub use step::{Excused, Judgement, Step, TIMED_OUT, Verdict};
 
 const ERRATIC: &str = "serial runs are erratic there too";
 
-/// Both arms have the same steps, and neither began before `began`.
+/// Returns a judgement for each step. Both arms have the same steps, and neither began before
+/// `began`.
 pub fn audit(
     speculative: &[Step],
     serial: Vec<Step>,
@@ -48,7 +49,7 @@ pub fn audit(
 
 struct Audit<'a> {
     speculative: &'a [Step],
-    /// The serial arm, and any further serial runs, which may stop early.
+    /// The first run is the serial arm. The others are further serial runs, which may stop early.
     serial: Vec<Vec<Step>>,
     began: SystemTime,
     reruns: &'a mut dyn Reruns,
@@ -67,7 +68,8 @@ impl Audit<'_> {
                 Err(mismatch) => drop(findings.open.insert(part, mismatch)),
             }
         }
-        let timed_out = [step, serial.step].iter().any(|it| it.result.exit_code == Some(TIMED_OUT));
+        let timed_out =
+            [step, serial.step].iter().any(|arm| arm.result.exit_code == Some(TIMED_OUT));
         for part in findings.open_parts() {
             if !step.follows_speculation {
                 findings.excuse(&part, [Excuse::BeforeSpeculation]);
@@ -81,7 +83,7 @@ impl Audit<'_> {
     /// Reruns one step until it is clear where each of its differences comes from.
     fn rerun_step(&mut self, number: usize, first: Findings) -> Result<Findings, Failure> {
         let step = &self.speculative[number];
-        // What a process that it left running has done so far is a matter of timing.
+        // What a process that the step left running has done so far is a matter of timing.
         if first.open.is_empty() || step.state.before.is_none() || step.state.is_in_flux {
             return Ok(first);
         }
@@ -100,17 +102,14 @@ impl Audit<'_> {
             }
             findings = first.clone();
             findings.reruns = done;
-            self.compare_with_reruns(
-                number,
-                &mut findings,
-                [&plain, &forked],
-                is_enough(done, started),
-            );
+            let is_last = is_enough(done, started);
+            self.compare_with_reruns(number, &mut findings, [&plain, &forked], is_last);
         }
         Ok(findings)
     }
 
-    /// Sets the findings' origin, unless another rerun could change it.
+    /// Compares a step with its reruns, and sets the findings' origin unless another rerun could
+    /// change it.
     fn compare_with_reruns(
         &self,
         number: usize,
@@ -124,7 +123,8 @@ impl Audit<'_> {
         let all = Vec::from_iter(&all);
         let serial = &all[..plain.len()];
         let mut inherited = findings.update(compare(&found, serial, &rules));
-        // The serial arm and the reruns disagree on it, and no earlier step can be the cause.
+        // The serial arm and the reruns disagree on this order, and no earlier step can be the
+        // cause.
         if inherited.remove(&Part::MtimeOrder) {
             findings.excuse(&Part::MtimeOrder, [Excuse::MtimeOrder]);
         }
@@ -136,7 +136,7 @@ impl Audit<'_> {
             let forks =
                 Vec::from_iter(all[plain.len()..].iter().map(|fork| compare(fork, serial, &rules)));
             for part in findings.open_parts().into_iter().filter(is_own) {
-                let agrees = |it: &Differences| it.get(&part).is_none_or(Result::is_ok);
+                let agrees = |run: &Differences| run.get(&part).is_none_or(Result::is_ok);
                 // What every fork gives, and no real run, is a fault of the sandbox and not a race.
                 if (agrees(&with_forks) || erratic.contains(&part)) && forks.iter().any(agrees) {
                     findings.leave_unaudited(&part, "fresh forks give the like, but only at times");
@@ -197,7 +197,7 @@ impl Audit<'_> {
         }
         let is_inherited = findings.origin == Origin::EarlierState;
         let is_in_flux = |run: &[Step]| {
-            run[number.saturating_sub(1)..=number].iter().any(|it| it.state.is_in_flux)
+            run[number.saturating_sub(1)..=number].iter().any(|step| step.state.is_in_flux)
         };
         // A served step is never excused by a background process before its reruns have agreed.
         let is_raced = (is_inherited || !found.step.is_served)
@@ -230,7 +230,8 @@ impl Audit<'_> {
         self.began..SystemTime::now()
     }
 
-    /// A duration is content if the step read a file that holds its report, such as a saved log.
+    /// Returns the rules for comparing a step. A duration gets no excuse if the step read a file
+    /// that holds its report, such as a saved log.
     fn rules(&self, number: usize) -> Rules {
         let reports = Vec::from_iter(lines_with_durations(&self.serial[0][number].result.content));
         let before = number.checked_sub(1).map(|before| &self.speculative[before].state.items);

@@ -1,30 +1,18 @@
-//! `runahead audit`
+//! `runahead audit` recounts a run folder, and lists its false accepts or the decisions asked for.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
-use runahead_runlog::recount;
-use runahead_runlog::{Decision, Story, Teller};
-use runahead_runlog::{Table, call_text};
-use serde_json::{Value, json};
+use itertools::Itertools;
+use runahead_runlog::{
+    Decision, DetailsBuilder, ListedDecision, RunDetails, Table, call_text, recount,
+};
+use serde_json::json;
 
 use crate::exit::Status;
 use crate::table;
 use crate::text::{print, say, warn};
-
-const VERDICTS: [&str; 10] = [
-    "accept",
-    "reject",
-    "native",
-    "macro",
-    "user",
-    "same",
-    "noise",
-    "false_accept",
-    "unaudited",
-    "diverged",
-];
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -49,7 +37,7 @@ struct Filter {
     #[arg(long, value_name = "NAME")]
     task: Vec<String>,
     /// The verifier's decision, or the audit's verdict on it
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(VERDICTS))]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(Decision::outcome_names()))]
     verdict: Vec<String>,
     /// Why a speculation was rejected or a call ran natively, such as stale_content
     #[arg(long, value_name = "NAME")]
@@ -61,14 +49,14 @@ impl Filter {
         self.task.is_empty() && self.verdict.is_empty() && self.reason.is_empty()
     }
 
-    fn passes(&self, story: &Story, decision: &Decision) -> bool {
-        let allows = |names: &[String], is_it: &dyn Fn(&str) -> bool| {
-            names.is_empty() || names.iter().any(|name| is_it(name))
+    fn passes(&self, details: &RunDetails, decision: &Decision) -> bool {
+        let allows = |names: &[String], matches: &dyn Fn(&str) -> bool| {
+            names.is_empty() || names.iter().any(|name| matches(name))
         };
-        allows(&self.task, &|name| story.is_of(name))
+        allows(&self.task, &|name| details.is_of(name))
             && allows(&self.reason, &|name| decision.reason.as_deref() == Some(name))
             && allows(&self.verdict, &|name| {
-                decision.verdict == Some(name) || <&str>::from(decision.ruling) == name
+                decision.verdict == Some(name) || <&str>::from(decision.kind) == name
             })
     }
 }
@@ -76,25 +64,29 @@ impl Filter {
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let Arguments { dir, filter, .. } = arguments;
     let is_listing = arguments.csv || arguments.markdown || !filter.is_empty();
-    let (mut teller, mut false_accepts, mut listed) = (Teller::default(), Vec::new(), Vec::new());
+    let mut builder = DetailsBuilder::default();
+    let (mut false_accepts, mut listed) = (Vec::new(), Vec::new());
     let recount = recount(dir, |line| {
-        let Some(story) = teller.add(line) else { return };
-        for decision in &story.decisions {
-            let entry = || (story.id.clone(), story.identity.task.clone(), decision.clone());
+        let Some(details) = builder.add(line) else { return };
+        for decision in &details.decisions {
+            let entry = || {
+                let (run, task) = (details.id.clone(), details.identity.task.clone());
+                ListedDecision { decision: decision.clone(), run, task }
+            };
             false_accepts.extend((decision.verdict == Some("false_accept")).then(entry));
-            listed.extend((is_listing && filter.passes(&story, decision)).then(entry));
+            listed.extend((is_listing && filter.passes(&details, decision)).then(entry));
         }
     })?;
     for name in &filter.task {
-        let is_known = recount.rows.iter().any(|it| it.id == *name || it.identity.task == *name);
+        let is_known = recount.rows.iter().any(|row| row.id == *name || row.identity.task == *name);
         ensure!(is_known, "{}: no run or task is called {name:?}; see tasks.csv", dir.display());
     }
     if arguments.json {
         let mut document = json!(recount.summary);
         document["matches_summary"] = recount.fault.is_none().into();
-        document["false_accept_list"] = false_accepts.iter().map(as_json).collect();
+        document["false_accept_list"] = json!(false_accepts);
         if is_listing {
-            document["decisions"] = listed.iter().map(as_json).collect();
+            document["decisions"] = json!(listed);
         }
         say(format_args!("{document:#}"));
     } else if arguments.csv || arguments.markdown {
@@ -108,27 +100,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         false_accepts.iter().for_each(|entry| say(format_args!("\n{}", as_text(entry))));
     }
     recount.fault.iter().for_each(warn);
-    let is_clean =
-        false_accepts.is_empty() && recount.fault.is_none() && recount.summary.failures == 0;
-    Ok(if is_clean { Status::Done } else { Status::Flawed })
+    let has_failed = recount.fault.is_some() || recount.summary.failures > 0;
+    Ok(Status::flawed_if(has_failed || !false_accepts.is_empty()))
 }
 
-fn as_json((run, task, decision): &(String, String, Decision)) -> Value {
-    let mut entry = json!(decision);
-    (entry["run"], entry["task"]) = (json!(run), json!(task));
-    entry
-}
-
-fn as_text((run, _, decision): &(String, String, Decision)) -> String {
-    let Decision { ruling, step, speculation, call, reason, verdict, evidence, .. } = decision;
-    let what = match (verdict, reason) {
-        (Some("false_accept"), _) => "false accept".into(),
-        _ => {
-            let words = [Some((*ruling).into()), reason.as_deref(), *verdict];
-            Vec::from_iter(words.into_iter().flatten()).join(", ")
-        }
+fn as_text(ListedDecision { run, decision, .. }: &ListedDecision) -> String {
+    let Decision { kind, step, speculation, call, reason, verdict, evidence, .. } = decision;
+    let what = match *verdict {
+        Some("false_accept") => "false accept".into(),
+        _ => [Some(kind.into()), reason.as_deref(), *verdict].iter().flatten().join(", "),
     };
-    let place = step.map(|it| format!(", step {it}"));
-    let place = place.or(speculation.map(|it| format!(", speculation {it}"))).unwrap_or_default();
+    let place = step.map(|step| format!(", step {step}"));
+    let place = place.or(speculation.map(|id| format!(", speculation {id}"))).unwrap_or_default();
     format!("{what} in {run}{place}: {}\n  {evidence}", call_text(call))
 }

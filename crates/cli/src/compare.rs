@@ -1,4 +1,4 @@
-//! `runahead compare`
+//! `runahead compare` prints two replays of the same runs side by side.
 
 use std::path::PathBuf;
 
@@ -24,11 +24,9 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let Comparison { first, second, ratio, interval: [low, high] } =
         Comparison::read(&arguments.first, &arguments.second)?;
-    first
-        .fault
-        .iter()
-        .chain(&second.fault)
-        .for_each(|fault| warn(format_args!("warning: {fault}")));
+    for fault in first.fault.iter().chain(&second.fault) {
+        warn(format_args!("warning: {fault}"));
+    }
     if arguments.json {
         let document = json!({"ratio": ratio, "ratio_ci95": [low, high], "first": first.summary, "second": second.summary});
         say(format_args!("{document:#}"));
@@ -37,41 +35,29 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let row = |label: &str, cell: fn(&Summary) -> String| {
         [label.into(), cell(&first.summary), cell(&second.summary)]
     };
-    say(table::plain([
-        [
-            String::new(),
-            arguments.first.display().to_string(),
-            arguments.second.display().to_string(),
-        ],
-        row("method", |it| it.setup.method().replace(", ", "\n")),
-        row(if first.summary.setup.estimate { "estimated speedup" } else { "speedup" }, |it| {
-            times(it.speedup)
-        }),
-        row("top-1 accuracy", |it| share(it.counts.top_1_hits, it.counts.turns_with_calls)),
-        row("top-3 accuracy", |it| share(it.counts.top_3_hits, it.counts.turns_with_calls)),
-        row("requests per turn", |it| format!("{:.2}", it.requests_per_turn.unwrap_or(0.0))),
-        row("extra tokens", |it| match it.measures.serial_tokens {
+    let label = if first.summary.setup.estimate { "estimated speedup" } else { "speedup" };
+    let rows = [
+        row("method", |side| side.setup.method().replace(", ", "\n")),
+        row(label, |side| times(side.speedup)),
+        row("top-1 accuracy", |side| share(side.counts.top_1_hits, side.counts.turns_with_calls)),
+        row("top-3 accuracy", |side| share(side.counts.top_3_hits, side.counts.turns_with_calls)),
+        row("requests per turn", |side| format!("{:.2}", side.requests_per_turn.unwrap_or(0.0))),
+        row("extra tokens", |side| match side.measures.serial_tokens {
             0 => "unknown".into(),
-            serial => (it.measures.speculative_tokens as i64 - serial as i64).to_string(),
+            serial => (side.measures.speculative_tokens as i64 - serial as i64).to_string(),
         }),
-        row("extra CPU seconds", |it| {
-            if it.setup.estimate {
-                "unknown".into()
-            } else {
-                format!("{:.1}", it.counts.wasted_tool_seconds)
-            }
+        row("extra CPU seconds", |side| match side.setup.estimate {
+            true => "unknown".into(),
+            false => format!("{:.1}", side.counts.wasted_tool_seconds),
         }),
-        row("false accepts", |it| {
-            if it.setup.estimate {
-                "not audited".into()
-            } else {
-                it.counts.false_accepts.to_string()
-            }
+        row("false accepts", |side| match side.setup.estimate {
+            true => "not audited".into(),
+            false => side.counts.false_accepts.to_string(),
         }),
-    ]));
-    say(format_args!(
-        "The second's speedup is {} the first's (95% interval {low:.3} to {high:.3}, paired by task).",
-        times(ratio)
-    ));
+    ];
+    let names = [&arguments.first, &arguments.second].map(|path| path.to_string_lossy());
+    say(table::with_header(["", &names[0], &names[1]], rows));
+    let interval = format!("95% interval {low:.3} to {high:.3}, paired by task");
+    say(format_args!("The second's speedup is {} the first's ({interval}).", times(ratio)));
     Ok(Status::Done)
 }

@@ -1,4 +1,4 @@
-//! `runahead convert`
+//! `runahead convert` writes logs of any known format as ATIF.
 
 use std::path::PathBuf;
 

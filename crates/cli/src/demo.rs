@@ -1,4 +1,4 @@
-//! `runahead demo`: the main job on scripted examples, with real commands in a real workspace.
+//! `runahead demo` replays scripted examples, with real commands in a real workspace.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use runahead_engine::{Event, Timed};
 use runahead_environments::{Diagnosis, diagnose, remedy};
 use runahead_method::Fidelity;
 use runahead_replay::examples;
-use runahead_runlog::{Record, Summary, recount};
+use runahead_runlog::{Record, Row, Summary, recount};
 use runahead_runtime::Interrupt;
 use runahead_trajectory::Call;
 
@@ -31,10 +31,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     );
     let diagnosis = diagnose();
     if let Diagnosis::SerialOnly(cause) | Diagnosis::Uncontained(cause) = &diagnosis {
-        say(format_args!(
-            "This machine allows no sandbox ({cause}), so no command is run.\n{}",
-            remedy()
-        ));
+        say(format_args!("This machine allows no sandbox ({cause}), so no command is run."));
+        say(remedy());
     }
     let can_run = matches!(diagnosis, Diagnosis::Sound);
     let exact = show(Fidelity::Exact, can_run, out, &interrupt)?;
@@ -47,33 +45,28 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     Ok(Status::flawed_if(exact.is_flawed() || with_macro.is_flawed()))
 }
 
-/// Replays the examples of one fidelity, and tells what happened in each.
+/// Replays the examples of one fidelity, and prints what happened in each.
 fn show(fidelity: Fidelity, can_run: bool, out: &Path, interrupt: &Interrupt) -> Result<Summary> {
     let (examples, summary) = examples::replay(fidelity, can_run, out, interrupt, &warn)?;
-    let mut stories: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let mut lines_by_run: BTreeMap<String, Vec<String>> = BTreeMap::new();
     let recount = recount(out, |line| {
         if let Record::Engine(event) = &line.record {
-            stories
-                .entry(line.run.clone())
-                .or_default()
-                .extend(tell(event, line.run.starts_with("lookahead")));
+            let text = describe(event, line.run.starts_with("lookahead"));
+            lines_by_run.entry(line.run.clone()).or_default().extend(text);
         }
     })?;
-    for (example, row) in examples
-        .iter()
-        .filter_map(|it| Some((it, recount.rows.iter().find(|row| row.identity.task == it.task)?)))
-    {
+    for example in &examples {
+        let row = recount.rows.iter().find(|row| row.identity.task == example.task);
+        let Some(Row { id, measures, .. }) = row else { continue };
         say(format_args!("\n{}", example.shows));
-        stories.get(&row.id).into_iter().flatten().for_each(say);
-        say(format_args!(
-            "  {:.1} s, against {:.1} s serially",
-            row.measures.speculative_seconds, row.measures.serial_seconds
-        ));
+        lines_by_run.get(id).into_iter().flatten().for_each(say);
+        let (speculative, serial) = (measures.speculative_seconds, measures.serial_seconds);
+        say(format_args!("  {speculative:.1} s, against {serial:.1} s serially"));
     }
     Ok(summary)
 }
 
-fn tell(Timed { at, event }: &Timed, shows_lookahead: bool) -> Option<String> {
+fn describe(Timed { at, event }: &Timed, shows_lookahead: bool) -> Option<String> {
     let command = |call: &Call| call.arguments()["command"].as_str().unwrap_or_default().to_owned();
     let (what, detail) = match event {
         Event::Speculate { call, .. } => ("run early", command(call)),

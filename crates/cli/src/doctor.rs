@@ -1,4 +1,6 @@
-//! `runahead doctor`
+//! `runahead doctor` checks what this machine allows, and says how to mend what it does not.
+
+use std::env::consts::{ARCH, OS};
 
 use runahead_environments::{Diagnosis, diagnose, kernel_setting, remedy};
 
@@ -30,19 +32,15 @@ pub(crate) fn run() -> Status {
             "no: guesses compete with real commands for CPU time\nSet kernel.sched_autogroup_enabled=1, or keep --tool-slots below the number of cores."
         }
     };
-    let machine = match cfg!(target_os = "linux") {
-        true => format!("Linux {release}"),
-        false => std::env::consts::OS.into(),
-    };
-    let rows = [
-        ["machine".into(), format!("{machine}, {}", std::env::consts::ARCH)],
-        ["containment".into(), containment],
-        ["speculation".into(), speculation],
-        ["fast tracing".into(), tracing.into()],
-        ["low priority".into(), priority.into()],
-    ];
-    // The last two rows are about settings of the Linux kernel.
-    say(table::plain(rows.into_iter().take(if cfg!(target_os = "linux") { 5 } else { 3 })));
+    let is_linux = cfg!(target_os = "linux");
+    let system = if is_linux { format!("Linux {release}") } else { OS.into() };
+    let mut rows = vec![("machine", format!("{system}, {ARCH}"))];
+    rows.extend([("containment", containment), ("speculation", speculation)]);
+    // These two rows are about settings of the Linux kernel.
+    if is_linux {
+        rows.extend([("fast tracing", tracing.into()), ("low priority", priority.into())]);
+    }
+    say(table::labelled(rows));
     say("--env recorded and --env worker need none of these.");
     Status::flawed_if(!matches!(diagnosis, Diagnosis::Sound))
 }

@@ -1,4 +1,4 @@
-//! How a command ends: its exit status, and the signals that stop it early.
+//! Chooses a command's exit status, and handles the signals that stop it early.
 
 use std::process::ExitCode;
 
@@ -6,7 +6,7 @@ use runahead_runtime::{Failure, Interrupt};
 
 use crate::text;
 
-/// How a command ended, short of an error.
+/// A status says how a command ended, if it did not end with an error.
 #[derive(Clone, Copy)]
 pub(crate) enum Status {
     Done = 0,
@@ -19,8 +19,8 @@ impl Status {
     }
 }
 
-/// Makes Ctrl-C and SIGTERM stop the work cleanly. A command that has nothing to clean up does
-/// without, and ends at once.
+/// Makes Ctrl-C and SIGTERM stop the work cleanly. A command that has nothing to clean up does not
+/// call this, and ends at once.
 pub(crate) fn interrupt_on_signals() -> Result<Interrupt, ctrlc::Error> {
     let interrupt = Interrupt::default();
     let handlers = interrupt.clone();

@@ -1,8 +1,9 @@
-//! `runahead headroom`
+//! `runahead headroom` prints what speculation could save on some logs, without running anything.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 use runahead_environments::check_tools;
 use runahead_headroom::{Assumptions, Headroom, Savings, headroom};
 use runahead_method::flags::{between, not_negative};
@@ -50,27 +51,27 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         say(format_args!("{document:#}"));
         return Ok(status);
     }
-    say([split(&found), levers(&found), calls(&found), assumed(&found)].join("\n\n"));
+    say([time_spent, levers, worth_hiding, assumed].map(|section| section(&found)).join("\n\n"));
     if logs.hide_approvals() {
         say(
             "These logs count a wait for approval as the tool's time, unless the tool states its own.",
         );
     }
-    measure
-        .iter()
-        .for_each(|it| say(format_args!("To measure the tools' time on a sample:\n  {it}")));
+    if let Some(command) = measure {
+        say(format_args!("To measure the tools' time on a sample:\n  {command}"));
+    }
     say(format_args!("\n{}", found.recommendation.text));
     Ok(status)
 }
 
-/// There is none for logs whose tools cannot be replayed.
+/// Returns a command that measures the tools' time on a few logs, unless none can be replayed.
 fn measuring_command(files: &[PathBuf]) -> Option<String> {
     let can_run = |file: &&PathBuf| {
-        read_file(file).is_ok_and(|runs| runs.iter().all(|it| check_tools(it).is_ok()))
+        read_file(file).is_ok_and(|runs| runs.iter().all(|run| check_tools(run).is_ok()))
     };
     let quoted =
         |path: &PathBuf| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
-    let files = Vec::from_iter(files.iter().filter(can_run).take(3).map(quoted)).join(" ");
+    let files = files.iter().filter(can_run).take(3).map(quoted).join(" ");
     let replay = "runahead replay --env shell --workspaces DIR --drafter none --out sample";
     (!files.is_empty()).then(|| format!("{replay} -- {files} && runahead headroom sample"))
 }
@@ -79,108 +80,78 @@ fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
-fn split(found: &Headroom) -> String {
-    let Headroom {
-        trajectories, turns, calls, model_seconds, tool_seconds, people_seconds, ..
-    } = found;
-    let mut rows =
-        vec![["read".into(), format!("{trajectories} runs, {turns} turns, {calls} calls")]];
-    let [low, high] = found.tool_share_bounds.map(percent);
-    rows.extend(match found.tool_share {
-        Some(share) => [
-            ["model".into(), format!("{model_seconds:.1} s")],
-            [
-                "tools".into(),
-                format!(
-                    "{tool_seconds:.1} s; {} of the agent's time, where the logs give both",
-                    percent(share)
-                ),
-            ],
-        ],
-        None => [
-            ["model and tools".into(), format!("{:.1} s", model_seconds + tool_seconds)],
-            ["tools".into(), format!("not fully in the logs; between {low} and {high} of that")],
-        ],
-    });
-    rows.push([
-        "people".into(),
-        format!("{people_seconds:.1} s, which nothing hides and no speedup below counts"),
-    ]);
+fn time_spent(found: &Headroom) -> String {
+    let Headroom { trajectories, turns, calls, model_seconds, tool_seconds, .. } = found;
+    let mut rows = vec![("read", format!("{trajectories} runs, {turns} turns, {calls} calls"))];
+    if let Some(share) = found.tool_share.map(percent) {
+        let share = format!("{share} of the agent's time, where the logs give both");
+        rows.push(("model", format!("{model_seconds:.1} s")));
+        rows.push(("tools", format!("{tool_seconds:.1} s; {share}")));
+    } else {
+        let [low, high] = found.tool_share_bounds.map(percent);
+        rows.push(("model and tools", format!("{:.1} s", model_seconds + tool_seconds)));
+        rows.push(("tools", format!("not fully in the logs; between {low} and {high} of that")));
+    }
+    let remark = "which nothing hides and no speedup below counts";
+    rows.push(("people", format!("{:.1} s, {remark}", found.people_seconds)));
     let (prose, reasoning) = (found.turns_ruled_out_by_prose, found.turns_ruled_out_by_reasoning);
-    rows.push(["no lookahead".into(), table::ruled_out(prose, reasoning, found.turns_with_calls)]);
-    table::plain(rows)
+    rows.push(("no lookahead", table::ruled_out(prose, reasoning, found.turns_with_calls)));
+    table::labelled(rows)
 }
 
 fn levers(found: &Headroom) -> String {
     let Headroom { ceiling, estimate, assumptions, .. } = found;
     let row = |name: &str, lever: fn(&Savings) -> Option<f64>, cost: String| {
-        let cell = |savings| lever(savings).map_or("unknown".into(), |it| times(Some(it)));
+        let cell = |savings| lever(savings).map_or("unknown".into(), |ratio| times(Some(ratio)));
         [name.into(), cell(ceiling), cell(&estimate.savings), cost]
     };
     let requests = |count: f64| format!("{count:.2} requests a turn");
-    table::plain([
-        ["lever", "ceiling", "default drafter", "cost"].map(String::from),
-        row(
-            "speculation",
-            |it| it.speculation,
-            format!("{:.1} early calls a turn", estimate.speculations_per_turn),
-        ),
-        row(
-            &format!("lookahead, {} slots", assumptions.actor_slots),
-            |it| Some(it.lookahead),
-            requests(estimate.requests_per_turn),
-        ),
-        row(
-            "  without prose",
-            |it| Some(it.lookahead_without_prose),
-            requests(estimate.requests_per_turn_without_prose),
-        ),
-        row("both", |it| it.both, String::new()),
-    ])
+    let early_calls = format!("{:.1} early calls a turn", estimate.speculations_per_turn);
+    let lookahead = format!("lookahead, {} slots", assumptions.actor_slots);
+    let without_prose = requests(estimate.requests_per_turn_without_prose);
+    let rows = [
+        row("speculation", |savings| savings.speculation, early_calls),
+        row(&lookahead, |savings| Some(savings.lookahead), requests(estimate.requests_per_turn)),
+        row("  without prose", |savings| Some(savings.lookahead_without_prose), without_prose),
+        row("both", |savings| savings.both, String::new()),
+    ];
+    table::with_header(["lever", "ceiling", "default drafter", "cost"], rows)
 }
 
-fn calls(found: &Headroom) -> String {
+fn worth_hiding(found: &Headroom) -> String {
     let is_bound = found.tool_share.is_none() && found.turns_merged > 0;
-    let header =
-        ["most worth hiding", "calls", if is_bound { "at most" } else { "time" }, "guessed"];
-    let rows = found.worth_hiding.iter().map(|it| {
-        let time = if it.seconds > 0.0 { format!("{:.1} s", it.seconds) } else { String::new() };
-        [it.kind.clone(), it.calls.to_string(), time, it.guessed.map(percent).unwrap_or_default()]
+    let time_header = if is_bound { "at most" } else { "time" };
+    let rows = found.worth_hiding.iter().map(|row| {
+        let time = if row.seconds > 0.0 { format!("{:.1} s", row.seconds) } else { String::new() };
+        let guessed = row.guessed.map(percent).unwrap_or_default();
+        [row.kind.clone(), row.calls.to_string(), time, guessed]
     });
-    table::plain([header.map(String::from)].into_iter().chain(rows))
+    table::with_header(["most worth hiding", "calls", time_header, "guessed"], rows)
 }
 
 fn assumed(found: &Headroom) -> String {
-    let Headroom { estimate, assumptions, turns_assumed, turns_merged, calls_untimed, .. } = found;
-    let sample = format!(
-        "Nothing ran. The drafter's figures are estimates from {} runs of {} tasks, where its first guess was right in {} of turns.",
-        estimate.trajectories,
-        estimate.tasks,
-        percent(estimate.first_guess_right)
-    );
-    let given = assumptions
-        .tool_seconds
-        .map_or("count as 0 s until --tool-seconds is given".into(), |it| {
-            format!("were given --tool-seconds {it}")
-        });
-    let notes = [
-        (
-            turns_assumed,
-            format!(
-                "turns had no usable latency, and were given their run's median or --model-seconds {}.",
-                assumptions.model_seconds
-            ),
-        ),
-        (
-            &found.turns_ruled_out_by_reasoning,
-            "turns have reasoning, which is taken to return to the prompt. If the agent drops it, pass --drop-reasoning.".into(),
-        ),
-        (turns_merged, "turns have one time for the model and its tools.".into()),
-        (calls_untimed, format!("calls had no time of their own, and {given}.")),
-    ];
-    let notes = notes
-        .into_iter()
-        .filter(|note| *note.0 > 0)
-        .map(|(count, text)| format!("\n{count} {text}"));
-    sample + &String::from_iter(notes)
+    let Headroom { estimate, assumptions, .. } = found;
+    let (runs, tasks) = (estimate.trajectories, estimate.tasks);
+    let right = percent(estimate.first_guess_right);
+    let mut notes = vec![format!(
+        "Nothing ran. The drafter's figures are estimates from {runs} runs of {tasks} tasks, where its first guess was right in {right} of turns."
+    )];
+    if let count @ 1.. = found.turns_assumed {
+        let seconds = assumptions.model_seconds;
+        notes.push(format!("{count} turns had no usable latency, and were given their run's median or --model-seconds {seconds}."));
+    }
+    if let count @ 1.. = found.turns_ruled_out_by_reasoning {
+        notes.push(format!("{count} turns have reasoning, which is taken to return to the prompt. If the agent drops it, pass --drop-reasoning."));
+    }
+    if let count @ 1.. = found.turns_merged {
+        notes.push(format!("{count} turns have one time for the model and its tools."));
+    }
+    if let count @ 1.. = found.calls_untimed {
+        let given = match assumptions.tool_seconds {
+            Some(seconds) => format!("were given --tool-seconds {seconds}"),
+            None => "count as 0 s until --tool-seconds is given".into(),
+        };
+        notes.push(format!("{count} calls had no time of their own, and {given}."));
+    }
+    notes.join("\n")
 }

@@ -1,6 +1,6 @@
-//! The `runahead` binary: the list of commands, and what each prints.
+//! The `runahead` binary parses its arguments, calls the other crates, and prints their results.
 //!
-//! The flags of a command that speculates stand in its driver's crate, as that driver's `Options`.
+//! A command that speculates has its flags in its driver's crate, as that driver's `Options`.
 
 mod audit;
 mod compare;
@@ -113,8 +113,8 @@ fn run_command(command: Command) -> Result<Status> {
             Ok(replay::conclude(&summary, &out))
         }
         Command::Experiment(options) => {
-            let is_sound =
-                runahead_experiment::run(&options, &interrupt_on_signals()?, &say, &warn)?;
+            let interrupt = interrupt_on_signals()?;
+            let is_sound = runahead_experiment::run(&options, &interrupt, &say, &warn)?;
             Ok(Status::flawed_if(!is_sound))
         }
         Command::Audit(arguments) => audit::run(&arguments),

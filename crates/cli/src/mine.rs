@@ -1,4 +1,4 @@
-//! `runahead mine`
+//! `runahead mine` finds the sequences of tools that an agent repeats, and writes a macro library.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::exit::Status;
 use crate::table;
 use crate::text::{say, warn};
 
-/// How many of the best macros are shown.
+/// This many of the best macros are printed.
 const SHOWN: usize = 10;
 
 #[derive(clap::Args)]
@@ -26,28 +26,18 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
-    let replaces = out.metadata().is_ok_and(|it| it.len() > 0);
-    let is_library = || files::read(out, Library::from_json).is_ok();
-    ensure!(
-        !replaces || is_library(),
-        "{}: it exists and is no macro library; name another file",
-        out.display()
-    );
+    let (name, replaces) = (out.display(), out.metadata().is_ok_and(|file| file.len() > 0));
+    let may_write = !replaces || files::read(out, Library::from_json).is_ok();
+    ensure!(may_write, "{name}: it exists and is no macro library; name another file");
     let corpus = Corpus::read(paths, true, &warn, &Interrupt::default())?;
     let library = Library::mine(&corpus.runs().collect::<Result<Vec<_>, _>>()?);
     files::write(out, &library.to_json(), Readers::Owner)?;
     let rows = library.rows().take(SHOWN).map(|(tools, support, tasks, reliability)| {
         [support.to_string(), tasks.to_string(), format!("{reliability:.3}"), tools.join(" → ")]
     });
-    say(table::plain(
-        [["support", "tasks", "reliability", "macro"].map(String::from)].into_iter().chain(rows),
-    ));
+    say(table::with_header(["support", "tasks", "reliability", "macro"], rows));
     let verb = if replaces { "Replaced" } else { "Wrote" };
-    say(format_args!(
-        "{verb} {}: {} macros from {} tasks",
-        out.display(),
-        library.rows().len(),
-        library.tasks().len()
-    ));
+    let (macros, tasks) = (library.rows().len(), library.tasks().len());
+    say(format_args!("{verb} {name}: {macros} macros from {tasks} tasks"));
     Ok(Status::flawed_if(!corpus.skipped.is_empty()))
 }

@@ -1,4 +1,4 @@
-//! `runahead proxy`
+//! `runahead proxy` sends lookahead requests for an agent that talks to its model through it.
 
 use anyhow::Result;
 use runahead_proxy::{Notice, Options, serve};

@@ -1,4 +1,4 @@
-//! `runahead replay`
+//! `runahead replay` replays logs, in one process or in several, and prints the closing table.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub(crate) fn run(options: &Options) -> Result<Status> {
     let (interrupt, program) = (interrupt_on_signals()?, std::env::current_exe()?);
     let summary = match options.jobs {
         1 => with_progress(options, &interrupt)?,
-        _ => run_jobs(options, |shard, out| again_with(&program, shard, out), &interrupt)?,
+        _ => run_jobs(options, |shard, out| job_command(&program, shard, out), &interrupt)?,
     };
     options.warn_of_unused(&summary, &warn);
     Ok(conclude(&summary, &options.out))
@@ -33,17 +33,14 @@ pub(crate) fn conclude(summary: &Summary, out: &Path) -> Status {
     Status::flawed_if(summary.is_flawed())
 }
 
-/// Returns this very command for one job. A flag that is given again outranks itself.
-fn again_with(program: &Path, shard: &str, out: &Path) -> Command {
+/// Returns the current command, changed to replay one shard. The last use of a flag is what counts.
+fn job_command(program: &Path, shard: &str, out: &Path) -> Command {
     let given = Vec::from_iter(std::env::args_os().skip(1));
-    let (flags, paths) =
-        given.split_at(given.iter().position(|word| word == "--").unwrap_or(given.len()));
+    let end_of_flags = given.iter().position(|word| word == "--").unwrap_or(given.len());
+    let (flags, paths) = given.split_at(end_of_flags);
     let mut command = Command::new(program);
-    command
-        .args(flags)
-        .args(["--jobs=1", "--resume", "--shard", shard, "--out"])
-        .arg(out)
-        .args(paths);
+    command.args(flags).args(["--jobs=1", "--resume", "--shard", shard]);
+    command.arg("--out").arg(out).args(paths);
     command
 }
 

@@ -1,12 +1,10 @@
-//! `runahead report`
+//! `runahead report` writes run folders as an HTML page, and optionally as a trace and as tables.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use runahead_report::{Explorer, Replayed, Trace, figures, page, replay_table};
-use runahead_runlog::Table;
-use runahead_runlog::Teller;
-use runahead_runlog::{Recount, recount};
+use runahead_runlog::{DetailsBuilder, Recount, RunDetails, Table, recount};
 use runahead_runtime::files::{self, Readers};
 
 use crate::exit::Status;
@@ -37,35 +35,27 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let Arguments { dirs, out, perfetto, markdown, csv, task } = arguments;
     for path in [out].into_iter().chain(perfetto).chain(markdown).chain(csv) {
-        let is_stored = ["audit.jsonl", "summary.json", "tasks.csv", "trajectory.json"]
-            .iter()
-            .any(|name| path.ends_with(name) && path.exists());
+        let names = ["audit.jsonl", "summary.json", "tasks.csv", "trajectory.json"];
+        let is_stored = names.iter().any(|name| path.ends_with(name) && path.exists());
         ensure!(!is_stored, "{}: it belongs to a run folder; name another file", path.display());
     }
-    let (mut explorer, mut trace, mut replays) =
-        (Explorer::default(), Trace::default(), Vec::new());
-    let (mut status, mut told) = (Status::Done, 0);
+    let (mut explorer, mut trace) = (Explorer::default(), Trace::default());
+    let (mut replays, mut is_flawed, mut shown) = (Vec::new(), false, 0);
+    let is_wanted = |run: &RunDetails| task.is_empty() || task.iter().any(|name| run.is_of(name));
     for dir in dirs {
-        let (name, mut teller) = (short_name(dir, dirs), Teller::default());
+        let (name, mut builder) = (short_name(dir, dirs), DetailsBuilder::default());
         let Recount { summary, rows, fault } = recount(dir, |line| {
-            let story = teller.add(line);
-            let Some(story) =
-                story.filter(|it| task.is_empty() || task.iter().any(|name| it.is_of(name)))
-            else {
-                return;
-            };
-            told += 1;
-            explorer.add(&name, &story);
-            perfetto.iter().for_each(|_| trace.add(&name, &story));
+            let Some(details) = builder.add(line).filter(is_wanted) else { return };
+            shown += 1;
+            explorer.add(&name, &details);
+            perfetto.iter().for_each(|_| trace.add(&name, &details));
         })?;
         ensure!(!rows.is_empty(), "{}: it holds no finished run", dir.display());
         fault.iter().for_each(warn);
-        if fault.is_some() || summary.counts.false_accepts > 0 {
-            status = Status::Flawed;
-        }
+        is_flawed |= fault.is_some() || summary.counts.false_accepts > 0;
         replays.push(Replayed { name, summary, rows, fault });
     }
-    ensure!(told > 0, "no run or task is called {}; see tasks.csv", task.join(" or "));
+    ensure!(shown > 0, "no run or task is called {}; see tasks.csv", task.join(" or "));
     let write = |path: &PathBuf, text: String, readers| {
         files::write(path, &text, readers).map(|()| say(format_args!("Wrote {}", path.display())))
     };
@@ -73,13 +63,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     perfetto.iter().try_for_each(|path| write(path, trace.to_json(), Readers::Owner))?;
     let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
     markdown.iter().try_for_each(|path| write(path, tables(), Readers::Anyone))?;
-    csv.iter()
-        .try_for_each(|path| write(path, replay_table(&replays).to_csv(), Readers::Anyone))?;
-    Ok(status)
+    let rows = || replay_table(&replays).to_csv();
+    csv.iter().try_for_each(|path| write(path, rows(), Readers::Anyone))?;
+    Ok(Status::flawed_if(is_flawed))
 }
 
-/// A folder's own name, unless another of them has it too.
+/// Returns the last part of a folder's path, or the whole path if another folder ends the same way.
 fn short_name(dir: &Path, all: &[PathBuf]) -> String {
-    let is_unique = |name: &&_| all.iter().filter(|it| it.file_name() == Some(*name)).count() == 1;
+    let is_unique =
+        |name: &&_| all.iter().filter(|dir| dir.file_name() == Some(*name)).count() == 1;
     dir.file_name().filter(is_unique).map_or(dir, Path::new).display().to_string()
 }

@@ -1,4 +1,4 @@
-//! `runahead run`
+//! `runahead run` drives a live model on a task, and passes on what the user types meanwhile.
 
 use std::io::BufRead;
 use std::sync::mpsc::{self, Receiver};
@@ -16,8 +16,8 @@ pub(crate) fn run(options: Options) -> Result<Status> {
         Some(path) => flags::with_file(path, std::env::args_os().skip(2))?,
         None => options,
     };
-    let (is_quiet, otlp, interrupt) =
-        (options.quiet, options.otlp.clone(), interrupt_on_signals()?);
+    let (is_quiet, otlp) = (options.quiet, options.otlp.clone());
+    let interrupt = interrupt_on_signals()?;
     let agent = Agent::new(options, interrupt.clone(), &warn)?;
     let (_telemetry, out) = (telemetry::start(is_quiet, otlp.as_deref())?, agent.out.clone());
     let Outcome { status, summary } = agent.run(typed_lines())?;
@@ -32,18 +32,17 @@ fn typed_lines() -> Receiver<Typed> {
     let (sender, lines) = mpsc::channel();
     // A job in the background of a terminal would be stopped for reading from it.
     let stdin = std::io::stdin();
-    if rustix::termios::tcgetpgrp(&stdin).is_ok_and(|it| it != rustix::process::getpgrp()) {
+    if rustix::termios::tcgetpgrp(&stdin).is_ok_and(|group| group != rustix::process::getpgrp()) {
         return lines;
     }
     std::thread::spawn(move || {
         let typed = stdin.lock().split(b'\n').map_while(Result::ok);
         let typed = typed.map(|line| String::from_utf8_lossy(&line).trim().to_owned());
-        typed.filter(|line| !line.is_empty()).try_for_each(|line| {
-            sender.send(
-                line.strip_prefix("/later ")
-                    .map_or(Typed::Steer(line.clone()), |it| Typed::FollowUp(it.into())),
-            )
-        })
+        let parse = |line: String| match line.strip_prefix("/later ") {
+            Some(message) => Typed::FollowUp(message.into()),
+            None => Typed::Steer(line),
+        };
+        typed.filter(|line| !line.is_empty()).try_for_each(|line| sender.send(parse(line)))
     });
     lines
 }

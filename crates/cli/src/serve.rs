@@ -1,4 +1,4 @@
-//! `runahead serve`, and its client `runahead sh`
+//! `runahead serve` runs an agent's shell commands early, and `runahead sh` is its client.
 
 use std::ffi::OsString;
 

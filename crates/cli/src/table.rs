@@ -1,173 +1,139 @@
-//! The closing table of a replay or a recount.
+//! Formats tables for the terminal, above all the closing table of a replay or a recount.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use comfy_table::{Table, presets};
+use itertools::Itertools;
 use runahead_engine::Fidelity;
-use runahead_runlog::{Ending, Summary, Tokens};
+use runahead_runlog::{Counts, Ending, Summary, Tokens};
 
+/// Each row has a label and a value.
+type Rows = Vec<(&'static str, String)>;
+
+/// Returns the table of a summary's figures, followed by their caveats.
 pub(crate) fn closing(summary: &Summary) -> String {
-    let Summary { setup, counts, measures, .. } = summary;
-    let mut rows = vec![("method", setup.method())];
-    rows.extend(setup.latency_fit.clone().map(|fit| ("recorded latency", fit)));
+    let mut rows = vec![("method", summary.setup.method())];
+    rows.extend(summary.setup.latency_fit.clone().map(|fit| ("recorded latency", fit)));
     if let Some(Ending { status, status_detail, tokens }) = &summary.ending {
         let detail =
             if status == "finished" { String::new() } else { format!(": {status_detail:.400}") };
         rows.push(("status", format!("{status}{detail}")));
         let Tokens { turns, lookahead_used, lookahead_wasted, drafters, compaction } = tokens;
-        rows.push((
-            "tokens",
-            format!("{turns} in turns, {compaction} in compaction, {drafters} in drafters"),
-        ));
-        rows.push((
-            "  of lookahead",
-            format!("{lookahead_used} used in turns, and {lookahead_wasted} more wasted"),
-        ));
+        let spent = format!("{turns} in turns, {compaction} in compaction, {drafters} in drafters");
+        let early = format!("{lookahead_used} used in turns, and {lookahead_wasted} more wasted");
+        rows.extend([("tokens", spent), ("  of lookahead", early)]);
     }
-    rows.push((
-        if summary.ending.is_some() { "ran" } else { "replayed" },
-        format!(
-            "{} runs of {} tasks: {} turns, {} calls, in env {}",
-            summary.trajectories, summary.tasks, counts.turns, counts.calls, setup.env
-        ),
-    ));
-    rows.push((
-        "time",
-        format!(
-            "{:.1} s serial, {:.1} s speculative",
-            measures.serial_seconds, measures.speculative_seconds
-        ),
-    ));
-    let interval = summary
-        .speedup_ci95
-        .filter(|_| summary.tasks > 1)
-        .map(|[low, high]| format!(" (95% interval {low:.3} to {high:.3})"));
+    add_speedup(&mut rows, summary);
+    add_speculation(&mut rows, summary);
+    add_audit(&mut rows, summary);
+    if summary.failures > 0 {
+        rows.push(("failed or skipped", summary.failures.to_string()));
+    }
+    // The shell service sees no model, and has no serial arm to audit with.
+    if summary.setup.env == "host" {
+        let unknown = ["tokens", "  of lookahead", "requests", "audited"];
+        rows.retain(|(label, _)| !unknown.contains(label));
+    }
+    [labelled(rows)].into_iter().chain(summary.caveats()).join("\n")
+}
+
+fn add_speedup(rows: &mut Rows, summary: &Summary) {
+    let Summary { setup, measures, trajectories, tasks, .. } = summary;
+    let Counts { turns, calls, macro_steps, diverged, .. } = summary.counts;
+    let label = if summary.ending.is_some() { "ran" } else { "replayed" };
+    let size = format!("{trajectories} runs of {tasks} tasks: {turns} turns, {calls} calls");
+    rows.push((label, format!("{size}, in env {}", setup.env)));
+    let (serial, speculative) = (measures.serial_seconds, measures.speculative_seconds);
+    rows.push(("time", format!("{serial:.1} s serial, {speculative:.1} s speculative")));
+    let interval = summary.speedup_ci95.filter(|_| *tasks > 1);
+    let interval = interval.map(|[low, high]| format!(" (95% interval {low:.3} to {high:.3})"));
     let label = if summary.is_estimated() { "estimated speedup" } else { "speedup" };
-    rows.push((label, format!("{}{}", times(summary.speedup), interval.unwrap_or_default())));
-    for (label, speedups) in
-        [("  by model", &summary.speedup_by_model), ("  by outcome", &summary.speedup_by_outcome)]
-    {
-        if speedups.len() > 1 {
-            rows.push((
-                label,
-                Vec::from_iter(speedups.iter().map(|(name, &it)| format!("{} {name}", times(it))))
-                    .join("\n"),
-            ));
-        }
+    rows.push((label, times(summary.speedup) + &interval.unwrap_or_default()));
+    let (by_model, by_outcome) = (&summary.speedup_by_model, &summary.speedup_by_outcome);
+    for (label, speedups) in [("  by model", by_model), ("  by outcome", by_outcome)] {
+        let mut lines = speedups.iter().map(|(name, &ratio)| format!("{} {name}", times(ratio)));
+        rows.extend((speedups.len() > 1).then(|| (label, lines.join("\n"))));
     }
     if setup.fidelity == Fidelity::Macro {
+        let steps = format!("{macro_steps}, of which {diverged} diverged");
         let without = times(summary.speedup_without_diverged);
-        rows.push((
-            "macro steps",
-            format!(
-                "{}, of which {} diverged; {without} without credit for those",
-                counts.macro_steps, counts.diverged
-            ),
-        ));
+        rows.push(("macro steps", format!("{steps}; {without} without credit for those")));
     } else {
-        rows.push((
-            "ceiling",
-            format!("{} with every guess right and every tool free", times(summary.ceiling)),
-        ));
+        let ceiling = times(summary.ceiling);
+        rows.push(("ceiling", format!("{ceiling} with every guess right and every tool free")));
     }
-    let (prose, reasoning) =
-        (measures.turns_ruled_out_by_prose, measures.turns_ruled_out_by_reasoning);
+}
+
+fn add_speculation(rows: &mut Rows, summary: &Summary) {
+    let Summary { setup, counts, measures, .. } = summary;
+    let prose = measures.turns_ruled_out_by_prose;
+    let reasoning = measures.turns_ruled_out_by_reasoning;
     if prose + reasoning > 0 {
         rows.push(("no lookahead", ruled_out(prose, reasoning, counts.turns_with_calls)));
     }
+    let per_turn = summary.requests_per_turn.unwrap_or(0.0);
     let extra = counts.actor_requests as i64 - counts.turns as i64;
-    rows.push((
-        "requests",
-        format!(
-            "{:.2} per turn ({extra:+} against serial)",
-            summary.requests_per_turn.unwrap_or(0.0)
-        ),
-    ));
-    rows.push((
-        "guessed",
-        format!(
-            "{} of turns with calls at first try, {} in three",
-            share(counts.top_1_hits, counts.turns_with_calls),
-            share(counts.top_3_hits, counts.turns_with_calls)
-        ),
-    ));
+    rows.push(("requests", format!("{per_turn:.2} per turn ({extra:+} against serial)")));
+    let top_1 = share(counts.top_1_hits, counts.turns_with_calls);
+    let top_3 = share(counts.top_3_hits, counts.turns_with_calls);
+    rows.push(("guessed", format!("{top_1} of turns with calls at first try, {top_3} in three")));
     let (all, hidden) = (measures.tool_seconds, summary.tool_seconds_hidden);
     let hidden = if hidden.abs() < 0.05 { 0.0 } else { hidden };
-    let wasted = (!setup.estimate)
-        .then(|| format!("; {:.1} s spent on rejected guesses", counts.wasted_tool_seconds));
-    rows.push((
-        "tool time",
-        format!("{all:.1} s, of which {hidden:.1} s hidden{}", wasted.unwrap_or_default()),
-    ));
-    rows.push((
-        "accepts",
-        format!(
-            "{} ({} of calls); {} crossed another step's write",
-            counts.calls_reused,
-            share(counts.calls_reused, counts.calls),
-            counts.accepts_crossing_writes
-        ),
-    ));
+    let wasted = format!("; {:.1} s spent on rejected guesses", counts.wasted_tool_seconds);
+    let wasted = if setup.estimate { "" } else { &wasted };
+    rows.push(("tool time", format!("{all:.1} s, of which {hidden:.1} s hidden{wasted}")));
+    let (reused, crossed) = (counts.calls_reused, counts.accepts_crossing_writes);
+    let accepts = format!("{reused} ({} of calls)", share(reused, counts.calls));
+    rows.push(("accepts", format!("{accepts}; {crossed} crossed another step's write")));
     rows.push(("rejects", by_reason(&counts.rejects)));
     rows.push(("run natively", by_reason(&counts.native_calls)));
+}
+
+fn add_audit(rows: &mut Rows, summary: &Summary) {
+    let Summary { setup, counts, measures, .. } = summary;
+    let Counts { audited, unaudited, differences, false_accepts, .. } = counts;
     if setup.env == "proxy" {
         rows.push(("audited", "nothing: the client ran every call itself".into()));
-    } else if summary.ending.is_some() && counts.audited + counts.unaudited == 0 {
+    } else if summary.ending.is_some() && audited + unaudited == 0 {
         rows.push(("audited", "nothing; see --audit-rate".into()));
     } else if !setup.estimate {
-        if measures.results_recorded > 0 {
-            rows.push((
-                "as recorded",
-                format!("{} of {} results", measures.results_matching, measures.results_recorded),
-            ));
+        if let all @ 1.. = measures.results_recorded {
+            rows.push(("as recorded", format!("{} of {all} results", measures.results_matching)));
         }
-        rows.push((
-            "audited",
-            format!(
-                "{} calls, of which {} differ between the arms; {} unaudited",
-                counts.audited, counts.differences, counts.unaudited
-            ),
-        ));
+        let calls = format!("{audited} calls, of which {differences} differ between the arms");
+        rows.push(("audited", format!("{calls}; {unaudited} unaudited")));
         if !counts.excuses.is_empty() {
             rows.push(("excuses", by_reason(&counts.excuses)));
         }
         let bounds = [
-            (summary.false_accept_bound_per_accept, "per accept"),
-            (summary.false_accept_bound_without_excuses, "with no excuse"),
-            (summary.false_accept_bound_per_task, "per task"),
+            summary.false_accept_bound_per_accept.zip(Some("per accept")),
+            summary.false_accept_bound_without_excuses.zip(Some("with no excuse")),
+            summary.false_accept_bound_per_task.zip(Some("per task")),
         ];
-        let bounds = bounds
-            .iter()
-            .filter_map(|(bound, what)| Some(format!("{:.2}% {what}", (*bound)? * 100.0)));
-        let bounds = Vec::from_iter(bounds).join(", ");
-        let bounds =
-            if bounds.is_empty() { bounds } else { format!(" (95% upper bound {bounds})") };
-        rows.push(("false accepts", format!("{}{bounds}", counts.false_accepts)));
+        let describe = |(bound, what): (f64, &str)| format!("{:.2}% {what}", bound * 100.0);
+        let list = bounds.into_iter().flatten().map(describe).join(", ");
+        let bounds = if list.is_empty() { list } else { format!(" (95% upper bound {list})") };
+        rows.push(("false accepts", format!("{false_accepts}{bounds}")));
     }
-    if summary.failures > 0 {
-        rows.push(("failed or skipped", summary.failures.to_string()));
-    }
-    // The shell service meets no model, and has no serial arm to audit with.
-    if setup.env == "host" {
-        rows.retain(|(label, _)| {
-            !["tokens", "  of lookahead", "requests", "audited"].contains(label)
-        });
-    }
-    let notes = summary.caveats().into_iter().map(|caveat| format!("\n{caveat}"));
-    format!(
-        "{}{}",
-        plain(rows.into_iter().map(|(label, value)| [label.into(), value])),
-        String::from_iter(notes)
-    )
 }
 
-pub(crate) fn ruled_out(by_prose: u64, by_reasoning: u64, turns_with_calls: u64) -> String {
-    format!(
-        "of {turns_with_calls} turns with calls, prose ruled out {by_prose} and reasoning {by_reasoning}"
-    )
+pub(crate) fn ruled_out(prose: u64, reasoning: u64, turns: u64) -> String {
+    format!("of {turns} turns with calls, prose ruled out {prose} and reasoning {reasoning}")
 }
 
-pub(crate) fn plain<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub(crate) fn labelled(rows: Rows) -> String {
+    plain(rows.into_iter().map(|(label, value)| [label.into(), value]))
+}
+
+pub(crate) fn with_header<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    plain([header.map(String::from)].into_iter().chain(rows))
+}
+
+fn plain<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).add_rows(rows);
     table.trim_fmt()
@@ -181,13 +147,10 @@ pub(crate) fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", part as f64 * 100.0 / whole.max(1) as f64)
 }
 
+/// Lists counts from the largest to the smallest, four to a line.
 fn by_reason(counts: &BTreeMap<String, u64>) -> String {
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let words = Vec::from_iter(counts.iter().map(|(reason, count)| format!("{count} {reason}")));
-    if words.is_empty() {
-        "none".into()
-    } else {
-        Vec::from_iter(words.chunks(4).map(|line| line.join(", "))).join(",\n")
-    }
+    let sorted = counts.iter().sorted_by_key(|&(_, count)| Reverse(count));
+    let words = Vec::from_iter(sorted.map(|(reason, count)| format!("{count} {reason}")));
+    let mut lines = words.chunks(4).map(|line| line.join(", "));
+    if words.is_empty() { "none".into() } else { lines.join(",\n") }
 }

@@ -1,4 +1,4 @@
-//! Where a live run's events and spans go: to stderr, and to an OTLP collector.
+//! Sends a live run's events to stderr, and its spans to an OTLP collector.
 
 use std::fmt::Debug;
 use std::time::Instant;
@@ -15,44 +15,39 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::text::warn;
 
-/// Sends the last spans when it is dropped.
+/// This guard sends the last spans when it is dropped.
 pub(crate) struct Telemetry(Option<SdkTracerProvider>);
 
-/// A model client must have been made first, which sets up TLS.
+/// Installs the global subscriber. A model client must exist already, since making one sets up TLS.
 pub(crate) fn start(is_quiet: bool, otlp: Option<&str>) -> Result<Telemetry> {
     let provider = otlp.map(|url| {
         let exporter = SpanExporter::builder().with_http().with_endpoint(url).build()?;
         let resource = Resource::builder().with_service_name("runahead").build();
-        anyhow::Ok(
-            SdkTracerProvider::builder()
-                .with_resource(resource)
-                .with_batch_exporter(exporter)
-                .build(),
-        )
+        let builder = SdkTracerProvider::builder().with_resource(resource);
+        anyhow::Ok(builder.with_batch_exporter(exporter).build())
     });
     let provider = provider.transpose().context("--otlp")?;
     // Events quote commands and the user, so only spans leave the machine.
-    let spans = provider.as_ref().map(|it| {
-        tracing_opentelemetry::layer()
-            .with_tracer(it.tracer("runahead"))
-            .with_filter(filter_fn(|it| it.is_span()))
+    let spans = provider.as_ref().map(|provider| {
+        let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("runahead"));
+        layer.with_filter(filter_fn(|metadata| metadata.is_span()))
     });
     let ours = Targets::new().with_target("runahead", Level::INFO);
     let log = (!is_quiet).then(|| LiveLog(Instant::now()));
-    tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(spans).with(log).with(ours),
-    )?;
+    let subscriber = tracing_subscriber::registry().with(spans).with(log).with(ours);
+    tracing::subscriber::set_global_default(subscriber)?;
     Ok(Telemetry(provider))
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.take().map(|it| it.force_flush()) {
+        if let Some(Err(error)) = self.0.take().map(|provider| provider.force_flush()) {
             warn(format_args!("warning: the spans were not exported: {error}"));
         }
     }
 }
 
+/// This layer prints each event with the seconds since the given start.
 struct LiveLog(Instant);
 
 impl<S: Subscriber> Layer<S> for LiveLog {

@@ -9,8 +9,8 @@ static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
 
 /// Keeps a log's or a command's control characters from acting on the terminal.
 fn printable(text: &str) -> String {
-    let shown = |it: char| {
-        if it.is_control() && it != '\n' { it.escape_default().to_string() } else { it.into() }
+    let shown = |c: char| {
+        if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.into() }
     };
     text.chars().map(shown).collect()
 }
@@ -41,7 +41,7 @@ pub(crate) fn check_stdout(outcome: io::Result<()>) {
     }
 }
 
-/// Whether a write to stdout has failed, which the exit status must show.
+/// Returns whether a write to stdout has failed, which the exit status must show.
 pub(crate) fn has_lost_output() -> bool {
     HAS_LOST_OUTPUT.load(Ordering::Relaxed)
 }

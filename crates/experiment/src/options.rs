@@ -1,4 +1,4 @@
-//! How an experiment is to be run. These are the flags of `runahead experiment`.
+//! Defines the flags of `runahead experiment`, which say how an experiment is to be run.
 
 use std::path::PathBuf;
 

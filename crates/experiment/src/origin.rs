@@ -1,29 +1,31 @@
-//! With which code, when and on what machine a figure was measured.
+//! Records with which code, when and on what machine a figure was measured.
 
 use std::path::Path;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Origin {
-    /// Ends in `-dirty` if tracked files had changed, and is empty outside a checkout.
+    /// The commit ends in `-dirty` if tracked files had changed, and is empty outside a checkout.
     pub commit: String,
     pub date: String,
     pub machine: String,
 }
 
 impl Origin {
-    /// Today and this machine, at the commit of the checkout that holds `folder`.
+    /// Returns today's date, this machine, and the commit of the checkout that holds `folder`.
     pub fn here(folder: &Path) -> Self {
         let git = |arguments: &str| {
             let output =
                 Command::new("git").args(arguments.split(' ')).current_dir(folder).output();
-            output.map(|it| String::from_utf8_lossy(&it.stdout).trim().into()).unwrap_or_default()
+            let stdout = output.map(|output| output.stdout).unwrap_or_default();
+            String::from_utf8_lossy(&stdout).trim().to_owned()
         };
-        let commit: String = git("rev-parse --short=10 --verify --quiet HEAD");
-        // One experiment's results must not taint the next one's.
-        let changes: String =
+        let commit = git("rev-parse --short=10 --verify --quiet HEAD");
+        // Changes in results/ are ignored, or one experiment would make the next one's commit
+        // dirty.
+        let changes =
             git("--no-optional-locks status --short --untracked-files=no -- :/ :!/results");
         Self {
             commit: if changes.is_empty() { commit } else { commit + "-dirty" },
@@ -41,8 +43,9 @@ impl Origin {
 fn machine() -> String {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
     let processors = read("/proc/cpuinfo");
-    let model = processors.lines().find_map(|it| it.strip_prefix("model name")?.split_once(':'));
-    let model = model.map_or(std::env::consts::ARCH, |it| it.1.trim());
+    let model =
+        processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let model = model.map_or(std::env::consts::ARCH, |(_, name)| name.trim());
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     format!("{cores} × {model}, Linux {}", read("/proc/sys/kernel/osrelease").trim())
 }

@@ -1,7 +1,8 @@
-//! Reads an experiment's file, and spreads its grids out into cases.
+//! Reads an experiment's file, and expands its grids into cases.
 
 use std::collections::{BTreeMap, HashSet};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
@@ -10,7 +11,7 @@ use crate::results;
 const MOST_CASES: usize = 10_000;
 const LONGEST_NAME: usize = 200;
 
-/// Whoever runs the cases sets these.
+/// The runner sets these flags itself, so a case may not.
 const RESERVED: [&str; 4] = ["out", "shard", "resume", "jobs"];
 
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +53,7 @@ struct File {
 
 type Grid = BTreeMap<String, Spanned<Vec<Value>>>;
 
-/// One chart for each `y`.
+/// The results have one chart for each column in `y`, plotted against `x`.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Charts {
@@ -68,23 +69,23 @@ impl Default for Charts {
 
 pub(crate) struct Plan {
     pub(crate) cases: Vec<Case>,
-    /// Of all grids, in the order of the file.
+    /// These are the axes of all grids, in the order of the file.
     pub(crate) axes: Vec<String>,
     pub(crate) charts: Charts,
 }
 
-/// One replay.
+/// A case is one point of a grid, and is run as one replay.
 #[derive(Clone)]
 pub(crate) struct Case {
-    /// Each axis of its grid, with the name of its value there.
-    pub(crate) place: Vec<(String, String)>,
-    /// `logs`, and the flags of `runahead replay`.
+    /// Each pair is an axis of the case's grid, and the name of the case's value on it.
+    pub(crate) coordinates: Vec<(String, String)>,
+    /// The settings are `logs` and the flags of `runahead replay`.
     pub(crate) settings: Table,
 }
 
 impl Plan {
     pub(crate) fn parse(text: &str) -> Result<Self, PlanError> {
-        if text.parse::<Table>()?.get("format").is_some_and(|it| *it != 1.into()) {
+        if text.parse::<Table>()?.get("format").is_some_and(|format| *format != 1.into()) {
             return Err(PlanError::Format);
         }
         let File { settings, grid: grids, chart: charts, .. } = toml::from_str(text)?;
@@ -99,13 +100,11 @@ impl Plan {
     }
 
     fn add(&mut self, grid: &Grid, settings: &Table) -> Result<(), PlanError> {
-        let mut axes = Vec::from_iter(grid);
-        axes.sort_by_key(|(_, values)| values.span().start);
-        let mut cases = vec![Case { place: Vec::new(), settings: settings.clone() }];
+        let axes = grid.iter().sorted_by_key(|(_, values)| values.span().start);
+        let mut cases = vec![Case { coordinates: Vec::new(), settings: settings.clone() }];
         for (axis, values) in axes {
-            let along =
-                |case: &Case| Vec::from_iter(values.get_ref().iter().map(|it| case.at(axis, it)));
-            cases = cases.iter().flat_map(along).collect::<Result<_, _>>()?;
+            let pairs = cases.iter().cartesian_product(values.get_ref());
+            cases = pairs.map(|(case, value)| case.at(axis, value)).collect::<Result<_, _>>()?;
             if !self.axes.contains(axis) {
                 self.axes.push(axis.clone());
             }
@@ -118,10 +117,11 @@ impl Plan {
         let mut names = HashSet::new();
         for case in &self.cases {
             let name = case.name();
-            let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "._+-".contains(it));
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c));
+            let reserved = RESERVED.into_iter().find(|&key| case.settings.contains_key(key));
             if !is_plain || name.starts_with('.') || !(1..=LONGEST_NAME).contains(&name.len()) {
                 return Err(PlanError::BadName(name));
-            } else if let Some(key) = RESERVED.iter().find(|&&it| case.settings.contains_key(it)) {
+            } else if let Some(key) = reserved {
                 return Err(PlanError::Reserved(key));
             } else if let Some(name) = names.replace(name) {
                 return Err(PlanError::Doubled(name));
@@ -129,7 +129,7 @@ impl Plan {
         }
         let (Charts { x, y }, figures) = (&self.charts, results::table(&[], &[]).header);
         let x = [x].into_iter().filter(|x| !self.axes.contains(x));
-        match x.chain(y).find(|it| !figures.contains(it)) {
+        match x.chain(y).find(|column| !figures.contains(column)) {
             Some(column) => Err(PlanError::NoColumn(column.clone())),
             None => Ok(()),
         }
@@ -137,19 +137,20 @@ impl Plan {
 }
 
 fn size(grid: &Grid) -> usize {
-    grid.values().map(|it| it.get_ref().len()).fold(1, usize::saturating_mul)
+    grid.values().map(|values| values.get_ref().len()).fold(1, usize::saturating_mul)
 }
 
 impl Case {
     pub(crate) fn name(&self) -> String {
-        Vec::from_iter(self.place.iter().map(|it| &it.1[..])).join("-")
+        self.coordinates.iter().map(|(_, value)| value).join("-")
     }
 
     pub(crate) fn value_on(&self, axis: &str) -> Option<&str> {
-        self.place.iter().find(|it| it.0 == axis).map(|it| &it.1[..])
+        self.coordinates.iter().find(|(name, _)| name == axis).map(|(_, value)| &value[..])
     }
 
-    /// A plain value sets the flag that the axis is named after. A table sets any flags.
+    /// Returns this case with a value on one more axis. A plain value sets the flag that the axis
+    /// is named after, and a table sets any flags.
     fn at(&self, axis: &str, value: &Value) -> Result<Self, PlanError> {
         let mut settings = match value {
             Value::Table(table) => table.clone(),
@@ -163,7 +164,7 @@ impl Case {
             Some(other) => other.to_string(),
         };
         let mut case = self.clone();
-        case.place.push((axis.into(), name));
+        case.coordinates.push((axis.into(), name));
         case.settings.extend(settings);
         Ok(case)
     }

@@ -4,12 +4,12 @@ use runahead_runtime::files::{self, Readers};
 use runahead_runtime::{Failure, Interrupt};
 use runahead_trajectory::Warn;
 
-use crate::results::Results;
+use crate::results::{Finished, Results};
 use crate::runner::Runner;
 use crate::{Options, Plan, slurm};
 
-/// Returns whether no run has failed. A false accept is a figure like any other here. `say` takes the
-/// lines about progress.
+/// Runs an experiment, and returns whether no run has failed. A false accept is no failure here,
+/// but a figure like any other. `say` takes the lines about progress.
 pub fn run(
     options: &Options,
     interrupt: &Interrupt,
@@ -22,7 +22,8 @@ pub fn run(
         Failure::Interrupted => failure,
         _ => Failure::new(format!("case {name}: {failure}")),
     };
-    // A mistake in the last case must not show only after hours.
+    // Every case is checked first, so that a mistake in the last one does not show only after
+    // hours.
     let runners = plan.cases.iter().map(|case| {
         Runner::new(case, options)
             .map_err(|failure| Failure::at(file)(in_case(&case.name(), failure)))
@@ -42,16 +43,20 @@ pub fn run(
         let outcome = if options.merge { runner.merge() } else { runner.replay(interrupt) };
         outcome.map_err(|failure| in_case(&runner.name, failure))?;
     }
-    if options.shard.is_some() { Ok(true) } else { conclude(&plan, &runners, options, say, warn) }
+    if options.shard.is_some() {
+        return Ok(true);
+    }
+    let finished = read_finished(&runners, warn)?;
+    for (name, contents) in Results::new(&plan, &finished).files(&options.name()) {
+        let path = options.results.join(name);
+        files::write(&path, &contents, Readers::Anyone)?;
+        say(format!("Wrote {}", path.display()));
+    }
+    Ok(finished.iter().all(|case| case.replayed.summary.failures == 0))
 }
 
-fn conclude(
-    plan: &Plan,
-    runners: &[Runner],
-    options: &Options,
-    say: Warn<'_>,
-    warn: Warn<'_>,
-) -> Result<bool, Failure> {
+/// Reads the finished cases, and warns of those that are unfinished or have failed runs.
+fn read_finished<'a>(runners: &[Runner<'a>], warn: Warn<'_>) -> Result<Vec<Finished<'a>>, Failure> {
     let mut finished = Vec::new();
     for runner in runners {
         let Some(case) = runner.result(warn)? else {
@@ -64,10 +69,5 @@ fn conclude(
         }
         finished.push(case);
     }
-    for (name, contents) in Results::new(plan, &finished).files(&options.name()) {
-        let path = options.results.join(name);
-        files::write(&path, &contents, Readers::Anyone)?;
-        say(format!("Wrote {}", path.display()));
-    }
-    Ok(finished.iter().all(|case| case.replayed.summary.failures == 0))
+    Ok(finished)
 }

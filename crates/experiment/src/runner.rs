@@ -1,12 +1,14 @@
-//! One case of an experiment: its `runahead replay`, its shards and its run folder.
+//! Runs one case of an experiment with `runahead replay`, merges its shards, and reads its result.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use clap::Parser;
+use itertools::Itertools;
 use runahead_method::{Method, flags};
-use runahead_runlog::{RunFolder, Shard, merge};
+use runahead_report::Replayed;
+use runahead_runlog::{Recount, RunFolder, Shard, merge, recount};
 use runahead_runtime::files::{self, Readers};
 use runahead_runtime::{Failure, Interrupt, wait_for_children};
 use runahead_trajectory::Warn;
@@ -14,17 +16,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::results::Finished;
+use crate::verification::Verifications;
 use crate::{Case, Options, Origin};
 
 type Result<T> = std::result::Result<T, Failure>;
 
-const RECEIPT: &str = "experiment.json";
+const PROVENANCE: &str = "experiment.json";
 
-/// Lies in a finished run folder, unless a plain `replay` wrote that.
+/// The provenance says how a finished run folder was measured. It is stored in the folder, unless a
+/// plain `replay` wrote that.
 #[derive(Serialize, Deserialize)]
-struct Receipt {
+struct Provenance {
     format: u32,
-    /// Only a digest, since a command among them may hold a key.
+    /// Only a digest of the flags is stored, since a command among them may hold a key.
     flags: String,
     origins: Vec<Origin>,
 }
@@ -34,9 +38,9 @@ pub(crate) struct Runner<'a> {
     options: &'a Options,
     pub(crate) name: String,
     pub(crate) folder: PathBuf,
-    /// The arguments of `replay`, with the variables filled in.
+    /// These are the arguments of `replay`, with the variables filled in.
     words: Vec<String>,
-    /// What the case's `--method` file holds.
+    /// This is the content of the case's `--method` file.
     method_file: Option<Method>,
 }
 
@@ -54,19 +58,18 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn is_finished(&self) -> Result<bool> {
-        self.receipt(&self.folder).map(|it| it.is_some())
+        self.provenance(&self.folder).map(|found| found.is_some())
     }
 
     pub(crate) fn replay(&self, interrupt: &Interrupt) -> Result<()> {
         let Options { file, shard, .. } = self.options;
-        let part = shard.as_ref().map(|it| self.shards().join(it.replace('/', "-of-")));
+        let part = shard.as_ref().map(|shard| self.shards().join(shard.replace('/', "-of-")));
         let out = part.as_ref().unwrap_or(&self.folder);
-        if self.receipt(out)?.is_some() {
+        if self.provenance(out)?.is_some() {
             return Ok(());
         }
-        let origins = vec![Origin::here(
-            &std::path::absolute(file).map_err(Failure::at(file))?.with_file_name(""),
-        )];
+        let folder = std::path::absolute(file).map_err(Failure::at(file))?.with_file_name("");
+        let origins = vec![Origin::here(&folder)];
         let start = || {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["replay", "--resume", "--out"]).arg(std::path::absolute(out)?);
@@ -75,56 +78,51 @@ impl<'a> Runner<'a> {
         if !wait_for_children(vec![start().map_err(Failure::new)?], interrupt)? {
             return Err(Failure::new("its replay failed; the same command goes on from here"));
         }
-        write_receipt(out, &Receipt { origins, ..self.blank_receipt() })
+        write_provenance(out, &Provenance { origins, ..self.blank_provenance() })
     }
 
-    /// Only a whole merge comes into view, and the shards go last.
+    /// Joins the case's shards. The result is moved into place only when it is complete, and the
+    /// shards are removed after that.
     pub(crate) fn merge(&self) -> Result<()> {
-        let (shards, mut receipt) = (self.shards(), self.blank_receipt());
+        let (shards, mut origins) = (self.shards(), Vec::new());
         let merged = shards.join(".merged");
         let _ = fs::remove_dir_all(&merged);
         let entries = fs::read_dir(&shards).into_iter().flatten().flatten();
-        let mut parts = Vec::from_iter(entries.map(|it| it.path()));
+        let parts = Vec::from_iter(entries.map(|entry| entry.path()).sorted());
         if parts.is_empty() {
-            return Err(Failure::new(format!(
-                "it is not finished, and {} holds no shard",
-                shards.display()
-            )));
+            let cause = format!("it is not finished, and {} holds no shard", shards.display());
+            return Err(Failure::new(cause));
         }
-        parts.sort();
         for part in &parts {
-            let Some(Receipt { origins, .. }) = self.receipt(part)? else {
-                return Err(Failure::new(format!(
-                    "{} is not finished; run or submit it again",
-                    part.display()
-                )));
-            };
-            let new =
-                Vec::from_iter(origins.into_iter().filter(|it| !receipt.origins.contains(it)));
-            receipt.origins.extend(new);
+            let cause = format!("{} is not finished; run or submit it again", part.display());
+            origins.extend(self.provenance(part)?.ok_or(Failure::new(cause))?.origins);
         }
+        let origins = origins.into_iter().unique().collect();
         merge(&parts, Shard::default(), |setup| RunFolder::create(&merged, setup))?;
-        write_receipt(&merged, &receipt)?;
+        write_provenance(&merged, &Provenance { origins, ..self.blank_provenance() })?;
         fs::rename(&merged, &self.folder).map_err(Failure::at(&self.folder))?;
         fs::remove_dir_all(&shards).map_err(Failure::at(&shards))
     }
 
     pub(crate) fn result(&self, warn: Warn<'_>) -> Result<Option<Finished<'a>>> {
-        let Some(receipt) = self.receipt(&self.folder)? else { return Ok(None) };
-        let mut finished = Finished::read(self.case, &self.folder)?;
-        if let Some(fault) = finished.replayed.fault {
+        let Some(provenance) = self.provenance(&self.folder)? else { return Ok(None) };
+        let mut waits = Verifications::default();
+        let Recount { summary, rows, fault } = recount(&self.folder, |line| waits.add(line))?;
+        if let Some(fault) = fault {
             return Err(Failure::Failed(fault));
         }
-        if receipt.origins.is_empty() {
+        if provenance.origins.is_empty() {
             let folder = self.folder.display();
             warn(format!(
-                "{folder} has no {RECEIPT}: its flags are taken on trust, and its commit and machine left blank"
+                "{folder} has no {PROVENANCE}: its flags are taken on trust, and its commit and machine left blank"
             ));
         }
-        finished.origins = receipt.origins;
-        finished.flags =
-            shlex::try_join(words(self.case)?.iter().map(String::as_str)).map_err(Failure::new)?;
-        Ok(Some(finished))
+        let words = words(self.case)?;
+        let flags = shlex::try_join(words.iter().map(String::as_str)).map_err(Failure::new)?;
+        let verify_ms = waits.median_ms().filter(|_| !summary.setup.estimate);
+        let replayed = Replayed { name: self.name.clone(), summary, rows, fault };
+        let origins = provenance.origins;
+        Ok(Some(Finished { case: self.case, replayed, verify_ms, origins, flags }))
     }
 
     fn shards(&self) -> PathBuf {
@@ -137,17 +135,18 @@ impl<'a> Runner<'a> {
         jobs.into_iter().chain(shard).chain(self.words.clone())
     }
 
-    fn blank_receipt(&self) -> Receipt {
+    fn blank_provenance(&self) -> Provenance {
         let file = self.method_file.as_ref().map(|method| json!(method).to_string());
         let settings = json!(self.words).to_string() + &file.unwrap_or_default();
         let flags = blake3::hash(settings.as_bytes()).to_hex()[..16].into();
-        Receipt { format: 1, flags, origins: Vec::new() }
+        Provenance { format: 1, flags, origins: Vec::new() }
     }
 
-    /// `None` if the folder is not finished. One that other flags made is refused.
-    fn receipt(&self, folder: &Path) -> Result<Option<Receipt>> {
-        let (path, blank) = (folder.join(RECEIPT), self.blank_receipt());
-        let found: Receipt = match (folder.join("summary.json").exists(), path.exists()) {
+    /// Reads a folder's provenance, or returns `None` if the folder is not finished. A folder that
+    /// was measured with other flags is refused.
+    fn provenance(&self, folder: &Path) -> Result<Option<Provenance>> {
+        let (path, blank) = (folder.join(PROVENANCE), self.blank_provenance());
+        let found: Provenance = match (folder.join("summary.json").exists(), path.exists()) {
             (false, _) => return Ok(None),
             (true, false) => return Ok(Some(blank)),
             (true, true) => files::read(&path, |text| serde_json::from_str(text))?,
@@ -163,27 +162,28 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn write_receipt(folder: &Path, receipt: &Receipt) -> Result<()> {
-    files::write(&folder.join(RECEIPT), &format!("{:#}\n", json!(receipt)), Readers::Owner)
+fn write_provenance(folder: &Path, provenance: &Provenance) -> Result<()> {
+    files::write(&folder.join(PROVENANCE), &format!("{:#}\n", json!(provenance)), Readers::Owner)
 }
 
 fn words(case: &Case) -> Result<Vec<String>> {
     let mut settings = case.settings.clone();
     let logs = settings.remove("logs").ok_or(Failure::new("it has no `logs`"))?;
     let logs = logs.as_array().map_or(std::slice::from_ref(&logs), Vec::as_slice).iter();
-    let logs = logs.map(|it| it.as_str().map(String::from)).collect::<Option<_>>();
+    let logs = logs.map(|path| path.as_str().map(String::from)).collect::<Option<_>>();
     let logs = logs.ok_or(Failure::new("`logs` must be a path or a list of paths"))?;
     Ok([flags::to_flags(&settings), vec!["--".into()], logs].concat())
 }
 
-/// A value is not searched for variables in its turn.
+/// Replaces each `${NAME}` in a word by its value. The values are not searched for variables.
 fn filled(word: &str, variables: &[(String, String)]) -> Result<String> {
     let mut parts = word.split("${");
     let mut text = String::from(parts.next().unwrap_or_default());
     for part in parts {
         let (name, rest) = part.split_once('}').ok_or(Failure::new("a ${ is not closed"))?;
-        let found = variables.iter().rfind(|it| it.0 == name);
-        text.extend([&found.ok_or(Failure::new(format!("it needs --set {name}=…")))?.1, rest]);
+        let found = variables.iter().rfind(|(known, _)| known == name);
+        let (_, value) = found.ok_or(Failure::new(format!("it needs --set {name}=…")))?;
+        text.extend([value, rest]);
     }
     Ok(text)
 }

@@ -1,4 +1,5 @@
-//! How long the actor waited for speculations to be verified, from the lines of an audit log.
+//! Measures how long the actor waited for speculations to be verified, from the lines of an audit
+//! log.
 
 use std::collections::HashMap;
 
@@ -9,26 +10,23 @@ use runahead_trajectory::ServedFrom;
 #[derive(Default)]
 pub(crate) struct Verifications {
     finished_at: HashMap<SpeculationId, f64>,
-    /// When the last accepted speculation had finished, and when it was accepted.
+    /// The last accepted speculation finished at the first time, and was accepted at the second.
     accept: Option<(f64, f64)>,
     seconds: Vec<f64>,
 }
 
 impl Verifications {
     pub(crate) fn add(&mut self, line: &Line) {
-        match &line.record {
-            Record::Engine(event) => self.add_event(event),
-            Record::Note(Note::End { .. }) => self.finished_at.clear(),
-            Record::Note(_) => {}
+        if let Record::Note(Note::End { .. }) = line.record {
+            self.finished_at.clear();
         }
-    }
-
-    /// Verifying starts once the actor has asked for the call and the speculation has finished.
-    fn add_event(&mut self, Timed { at, event }: &Timed) {
+        let Record::Engine(Timed { at, event }) = &line.record else { return };
         match event {
             Event::Finish { id, .. } => drop(self.finished_at.insert(*id, *at)),
-            Event::Accept { id, .. } => self.accept = self.finished_at.get(id).map(|&it| (it, *at)),
+            Event::Accept { id, .. } => self.accept = self.finished_at.remove(id).zip(Some(*at)),
             Event::Serve { from: ServedFrom::Speculation, seconds, .. } => {
+                // Verifying starts once the actor has asked for the call and the speculation has
+                // finished.
                 let since =
                     |(finished, accepted): (f64, f64)| accepted - finished.max(at - seconds);
                 self.seconds.extend(self.accept.take().map(since));
@@ -39,7 +37,7 @@ impl Verifications {
 
     pub(crate) fn median_ms(mut self) -> Option<f64> {
         self.seconds.sort_by(f64::total_cmp);
-        self.seconds.get(self.seconds.len() / 2).map(|it| it * 1e3)
+        self.seconds.get(self.seconds.len() / 2).map(|seconds| seconds * 1e3)
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use runahead_drafters::{Recipe, Source};
 use runahead_engine::{DraftTurn, LookaheadRule, Settings};
-use runahead_runlog::Leg;
+use runahead_runlog::TurnTiming;
 use runahead_runtime::{DraftRequest, Drafter, Interrupt};
 use runahead_trajectory::{Speaker, Trajectory, Turn};
 use serde::Serialize;
@@ -142,7 +142,7 @@ impl Sums {
         let (rules, slots) = (assumptions.lookahead_rules(), assumptions.actor_slots);
         let plans = rules.map(|rule| look_ahead(run, guesses, &timing, slots, rule));
         self.wasted_requests.iter_mut().zip(&plans).for_each(|(sum, (_, wasted))| *sum += wasted);
-        self.saved.look_ahead(slots, plans.map(|(legs, _)| legs));
+        self.saved.look_ahead(slots, plans.map(|(plan, _)| plan));
     }
 
     /// Adds one turn to the sums. A call that is among the guesses runs while the model thinks.
@@ -165,17 +165,17 @@ impl Sums {
     }
 }
 
-/// Follows the likeliest chain of guesses. Returns the run's legs, and the requests that were
-/// wasted.
+/// Follows the likeliest chain of guesses. Returns the timings of the turns, and the requests that
+/// were wasted.
 fn look_ahead(
     run: &Trajectory,
     guesses: &[Vec<DraftTurn>],
     timing: &Timing,
     actor_slots: usize,
     rule: LookaheadRule,
-) -> (Vec<Leg>, f64) {
+) -> (Vec<TurnTiming>, f64) {
     let (least_chance, mut wasted) = (Settings::default().min_request_chance, 0.0);
-    let (mut legs, mut acted, mut reasoned) = (Vec::new(), 0_u32, 0_u32);
+    let (mut plan, mut acted, mut reasoned) = (Vec::new(), 0_u32, 0_u32);
     for (turn, guesses) in run.turns.iter().zip(guesses) {
         // As in the engine, the run so far stands in where the drafter has no view on reasoning.
         let so_far = 1.0 - f64::from(reasoned) / f64::from(acted.max(1));
@@ -186,15 +186,16 @@ fn look_ahead(
         let chance = guess.map_or(0.0, |DraftTurn { chance, silence, no_reasoning, .. }| {
             chance * rule.chance_of_allowing(*silence, no_reasoning.unwrap_or(so_far))
         });
-        let (guess, leg) = (guess.filter(|_| chance > least_chance), Leg::of(turn, rule));
-        let is_right = leg.is_foreseen && guess.is_some_and(|guess| turn.calls().eq(&guess.calls));
+        let (guess, ideal) = (guess.filter(|_| chance > least_chance), TurnTiming::of(turn, rule));
+        let is_right =
+            ideal.is_foreseen && guess.is_some_and(|guess| turn.calls().eq(&guess.calls));
         if guess.is_some() && !is_right {
             // Each further link of the chain beyond a wrong guess is taken to be as likely as it.
             let chain = std::iter::successors(Some(chance), |link| Some(link * chance));
             let requested = chain.take(actor_slots - 1).take_while(|&link| link > least_chance);
             wasted += requested.count() as f64;
         }
-        legs.push(Leg { seconds: timing.seconds(turn), is_foreseen: is_right, ..leg });
+        plan.push(TurnTiming { seconds: timing.seconds(turn), is_foreseen: is_right, ..ideal });
     }
-    (legs, wasted)
+    (plan, wasted)
 }

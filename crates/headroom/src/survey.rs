@@ -1,7 +1,7 @@
 //! Sums the turns, calls and times of all runs, and derives the most that could be saved.
 
 use runahead_engine::RuledOut;
-use runahead_runlog::{Leg, overlapped_seconds};
+use runahead_runlog::{TurnTiming, overlapped_seconds};
 use runahead_trajectory::{Speaker, Trajectory};
 use serde::Serialize;
 
@@ -32,10 +32,10 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
-    /// Adds what lookahead saves in one run. `legs` holds its turns with prose and without.
-    pub(crate) fn look_ahead(&mut self, actor_slots: usize, legs: [Vec<Leg>; 2]) {
-        for (saved, legs) in self.by_lookahead.iter_mut().zip(legs) {
-            *saved += overlapped_seconds(&legs, 1) - overlapped_seconds(&legs, actor_slots);
+    /// Adds what lookahead saves in one run. `plans` holds its turns with prose and without.
+    pub(crate) fn look_ahead(&mut self, actor_slots: usize, plans: [Vec<TurnTiming>; 2]) {
+        for (saved, plan) in self.by_lookahead.iter_mut().zip(plans) {
+            *saved += overlapped_seconds(&plan, 1) - overlapped_seconds(&plan, actor_slots);
         }
     }
 
@@ -114,11 +114,12 @@ impl Survey {
         let ruled_out = rules[0].ruled_out(&run.turns);
         self.ruled_out.by_prose += ruled_out.by_prose;
         self.ruled_out.by_reasoning += ruled_out.by_reasoning;
-        let legs = rules.map(|rule| {
-            let leg = |turn| Leg { seconds: timing.seconds(turn), ..Leg::of(turn, rule) };
-            run.turns.iter().map(leg).collect()
+        let plans = rules.map(|rule| {
+            let ideal =
+                |turn| TurnTiming { seconds: timing.seconds(turn), ..TurnTiming::of(turn, rule) };
+            run.turns.iter().map(ideal).collect()
         });
-        self.saved.look_ahead(assumptions.actor_slots, legs);
+        self.saved.look_ahead(assumptions.actor_slots, plans);
     }
 
     pub(crate) fn tool_share(&self) -> Option<f64> {

@@ -1,10 +1,11 @@
-//! Lines or bars with their intervals, as SVG.
+//! Draws a chart of lines or bars, with their intervals, as SVG.
 
+use indexmap::IndexSet;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-/// Okabe and Ito's colours, which most colour-blind readers can tell apart.
+/// These are Okabe and Ito's colours, which most colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
@@ -15,7 +16,7 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 0, 0),
 ];
 
-/// A longer series is a plain line.
+/// A series with more points than this is drawn as a line without markers.
 const MOST_MARKERS: usize = 40;
 
 const SIZE: (u32, u32) = (560, 320);
@@ -29,19 +30,19 @@ type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 #[derive(Default)]
 pub struct Chart {
-    pub x_label: String,
-    pub y_label: String,
-    pub series: Vec<Series>,
-    /// If there are any, each point is a bar, and its `x` is an index into these.
-    pub categories: Vec<String>,
-    /// Small print under the legend.
-    pub notes: Vec<String>,
+    x_label: String,
+    y_label: String,
+    pub(crate) series: Vec<Series>,
+    /// If there are categories, each point is a bar, and its `x` is an index into them.
+    categories: IndexSet<String>,
+    /// The notes are printed in small type under the legend.
+    notes: Vec<String>,
 }
 
-pub struct Series {
-    pub name: String,
-    /// From left to right.
-    pub points: Vec<Point>,
+pub(crate) struct Series {
+    pub(crate) name: String,
+    /// The points are sorted by `x`.
+    pub(crate) points: Vec<Point>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,35 +53,36 @@ pub struct Point {
 }
 
 impl Chart {
+    pub fn new(x_label: &str, y_label: &str, notes: Vec<String>) -> Self {
+        Self { x_label: x_label.into(), y_label: y_label.into(), notes, ..Self::default() }
+    }
+
     pub fn to_svg(&self) -> String {
         let mut svg = String::new();
         self.draw(&mut svg).expect("memory takes any write");
         svg
     }
 
-    /// Adds a point to the series with this name. A new name is added.
+    /// Adds a point to the series with this name, which is created if it is new.
     pub fn add(&mut self, name: &str, point: Point) {
-        match self.series.iter_mut().find(|it| it.name == name) {
+        match self.series.iter_mut().find(|series| series.name == name) {
             Some(Series { points, .. }) => {
-                points.insert(points.partition_point(|it| it.x <= point.x), point);
+                points.insert(points.partition_point(|other| other.x <= point.x), point);
             }
             None => self.series.push(Series { name: name.into(), points: vec![point] }),
         }
     }
 
-    /// The `x` of the bars with this name. A new name is added.
+    /// Returns the `x` of the bars in the category with this name, which is created if it is new.
     pub fn category(&mut self, name: &str) -> f64 {
-        let known = self.categories.iter().position(|it| it == name);
-        known.unwrap_or_else(|| {
-            self.categories.push(name.into());
-            self.categories.len() - 1
-        }) as f64
+        let (index, _) = self.categories.insert_full(name.into());
+        index as f64
     }
 
     fn draw(&self, svg: &mut String) -> Drawn {
         let bar_rows = (self.categories.len() * (self.series.len() + 1)) as u32;
         let plot_height = if bar_rows == 0 { SIZE.1 } else { BAR_ROW * bar_rows + 68 };
-        let named = Vec::from_iter(self.coloured().filter(|it| !it.0.name.is_empty()));
+        let named = Vec::from_iter(self.coloured().filter(|(series, _)| !series.name.is_empty()));
         let height = plot_height + LEGEND_ROW * (named.len() + self.notes.len()) as u32;
         let canvas = SVGBackend::with_string(svg, (SIZE.0, height)).into_drawing_area();
         canvas.fill(&WHITE)?;
@@ -102,12 +104,12 @@ impl Chart {
             .margin(12)
             .x_label_area_size(44)
             .y_label_area_size(60)
-            .build_cartesian_2d(range(self.points().map(|it| it.x)), range(self.heights()))?;
+            .build_cartesian_2d(range(self.points().map(|point| point.x)), range(self.heights()))?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.x_label).y_desc(&self.y_label).x_labels(8).y_labels(6);
         mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).label_style(FONT).draw()?;
         for (Series { points, .. }, colour) in self.coloured() {
-            let line = points.iter().map(|it| (it.x, it.y));
+            let line = points.iter().map(|point| (point.x, point.y));
             let marker = if points.len() <= MOST_MARKERS { 4 } else { 0 };
             let style = colour.filled().stroke_width(2);
             chart.draw_series(LineSeries::new(line, style).point_size(marker))?;
@@ -118,9 +120,9 @@ impl Chart {
         Ok(())
     }
 
-    /// They lie on their side, which leaves room for names, and each ends in its value.
+    /// Draws horizontal bars, which leave room for long names. Each bar is labelled with its value.
     fn draw_bars(&self, plot: &Area) -> Drawn {
-        let widest = self.categories.iter().map(|it| it.chars().count()).max().unwrap_or(0);
+        let widest = self.categories.iter().map(|name| name.chars().count()).max().unwrap_or(0);
         let longest = self.heights().fold(1e-3, f64::max);
         let shortest = self.heights().fold(0.0, f64::min);
         let mut chart = ChartBuilder::on(plot)
@@ -160,18 +162,18 @@ impl Chart {
     }
 
     fn points(&self) -> impl Iterator<Item = &Point> {
-        self.series.iter().flat_map(|it| &it.points)
+        self.series.iter().flat_map(|series| &series.points)
     }
 
     fn heights(&self) -> impl Iterator<Item = f64> {
-        self.points().flat_map(|it| it.interval.unwrap_or([it.y; 2]))
+        self.points().flat_map(|point| point.interval.unwrap_or([point.y; 2]))
     }
 }
 
-/// It always holds 1, which is a serial run's speedup and cost.
+/// Returns the range of an axis. It always includes 1, which is a serial run's speedup and cost.
 fn range(values: impl Iterator<Item = f64>) -> std::ops::Range<f64> {
-    let finite = values.filter(|it| it.is_finite());
-    let (low, high) = finite.fold((1.0f64, 1.0f64), |(low, high), it| (low.min(it), high.max(it)));
+    let finite = values.filter(|value| value.is_finite());
+    let (low, high) = finite.fold((1.0f64, 1.0f64), |(low, high), x| (low.min(x), high.max(x)));
     let margin = ((high - low) * 0.06).max(0.01);
     low - margin..high + margin
 }

@@ -1,48 +1,47 @@
-//! The stories as the page's script reads them. Rows are arrays and each text stands once, which
-//! keeps thousands of runs quick to open. page/data.js names the columns.
+//! Encodes the details of runs for the page's script. Rows are arrays and each text is stored once,
+//! which keeps thousands of runs quick to open. page/data.js names the columns.
 
-use std::collections::HashMap;
-
-use runahead_runlog::{Decision, Lane, Span, Story, call_text};
+use indexmap::IndexSet;
+use runahead_runlog::{Decision, Lane, RunDetails, Span, call_text};
 use serde_json::{Value, json};
 
-/// The audit log has the whole of a longer text.
+/// A text is cut off after this many bytes. The audit log has all of it.
 const LONGEST_TEXT: usize = 2000;
 
 #[derive(Default)]
 pub struct Explorer {
-    texts: HashMap<String, usize>,
-    /// Each is JSON already.
+    /// The runs refer to these texts by index.
+    texts: IndexSet<String>,
+    /// Each run is already encoded as JSON.
     runs: Vec<String>,
 }
 
 impl Explorer {
-    pub fn add(&mut self, replay: &str, story: &Story) {
-        let Story { id, identity, measures, decisions, lanes } = story;
+    pub fn add(&mut self, replay: &str, details: &RunDetails) {
+        let RunDetails { id, identity, measures, decisions, lanes } = details;
         let run = json!([
             self.text(replay),
             id,
             self.text(&identity.task),
             rounded(measures.serial_seconds),
             rounded(measures.speculative_seconds),
-            Vec::from_iter(decisions.iter().map(|it| self.decision(it))),
-            Vec::from_iter(lanes.iter().map(|it| self.lane(it))),
+            Vec::from_iter(decisions.iter().map(|decision| self.decision(decision))),
+            Vec::from_iter(lanes.iter().map(|lane| self.lane(lane))),
         ]);
         self.runs.push(run.to_string());
     }
 
-    /// No `<` is left in it, so no text can end the element that holds it.
+    /// Returns the data with every `<` escaped, so that no text can end the element that holds it.
     pub(crate) fn to_json(&self) -> String {
-        let mut texts = vec![""; self.texts.len()];
-        self.texts.iter().for_each(|(text, &index)| texts[index] = text);
+        let texts = Vec::from_iter(&self.texts);
         format!("[{},[{}]]", json!(texts), self.runs.join(",")).replace('<', r"\u003c")
     }
 
     fn decision(&mut self, decision: &Decision) -> Value {
-        let Decision { at, ruling, step, speculation, forked_on, read_from, .. } = decision;
+        let Decision { at, kind, step, speculation, forked_on, read_from, .. } = decision;
         json!([
             rounded(*at),
-            self.text((*ruling).into()),
+            self.text((*kind).into()),
             self.text(decision.reason.as_deref().unwrap_or_default()),
             self.text(decision.verdict.unwrap_or_default()),
             self.text(&call_text(&decision.call)),
@@ -64,9 +63,9 @@ impl Explorer {
 
     fn text(&mut self, text: &str) -> usize {
         let kept = &text[..text.floor_char_boundary(LONGEST_TEXT)];
-        let next = self.texts.len();
         let ellipsis = if kept.len() < text.len() { "…" } else { "" };
-        *self.texts.entry([kept, ellipsis].concat()).or_insert(next)
+        let (index, _) = self.texts.insert_full([kept, ellipsis].concat());
+        index
     }
 }
 

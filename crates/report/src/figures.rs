@@ -1,21 +1,22 @@
-//! The tables and charts that sum up whole replays.
+//! Builds the tables and charts that sum up whole replays.
 
+use itertools::Itertools;
 use runahead_runlog::{Row, Summary, Table};
 
-use crate::{Chart, Point, Series};
+use crate::chart::{Chart, Point, Series};
 
 type Measure = fn(&Row) -> f64;
 
-/// A run folder, recounted.
+/// This holds a run folder's name and its recounted figures.
 pub struct Replayed {
     pub name: String,
     pub summary: Summary,
     pub rows: Vec<Row>,
-    /// Why it is not as a finished replay left it.
+    /// The fault says how the folder differs from what a finished replay leaves, if it does.
     pub fault: Option<String>,
 }
 
-/// The speedup with its cost, and the spread over runs.
+/// Returns one table of each replay's speedup and cost, and one of the spread over its runs.
 pub fn figures(replays: &[Replayed]) -> [Table; 2] {
     let mut totals = Table::new(&[
         "replay",
@@ -30,7 +31,8 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
     let mut spread = Table::new(&["replay", "of one run", "least", "p50", "p95", "p99", "most"]);
     for replay @ Replayed { name, summary, .. } in replays {
         let Summary { setup, counts, .. } = summary;
-        let speedup = summary.speedup.map_or("none".into(), |it| format!("{it:.3}×"));
+        let speedup = summary.speedup.map_or("none".into(), |ratio| format!("{ratio:.3}×"));
+        let is_audited = counts.audited + counts.false_accepts > 0;
         totals.rows.push(vec![
             name.clone(),
             format!("{}, env {}", setup.method(), setup.env),
@@ -39,11 +41,7 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
             interval(summary).map_or("none".into(), |[low, high]| format!("{low:.3} to {high:.3}")),
             format!("{:.2}", summary.requests_per_turn.unwrap_or(0.0)),
             format!("{} of {}", counts.calls_reused, counts.calls),
-            if counts.audited + counts.false_accepts == 0 {
-                "not audited".into()
-            } else {
-                counts.false_accepts.to_string()
-            },
+            if is_audited { counts.false_accepts.to_string() } else { "not audited".into() },
         ]);
         let measures: [(_, Measure, _, _); 3] = [
             ("speedup", Row::speedup, 3, "×"),
@@ -52,10 +50,8 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
         ];
         for (label, measure, digits, unit) in measures {
             let values = replay.sorted(measure);
-            let cell = |percent| {
-                percentile(&values, percent)
-                    .map_or("none".into(), |it| format!("{it:.digits$}{unit}"))
-            };
+            let text = |value| format!("{value:.digits$}{unit}");
+            let cell = |percent| percentile(&values, percent).map_or("none".into(), text);
             let cells = [0, 50, 95, 99, 100].map(cell);
             spread.rows.push([name.clone(), label.into()].into_iter().chain(cells).collect());
         }
@@ -63,16 +59,14 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
     [totals, spread]
 }
 
-/// One chart for each of the tables.
+/// Returns a chart for each of the two tables of [`figures`].
 pub(crate) fn charts(replays: &[Replayed]) -> [Chart; 2] {
     let chart = |x_label: &str, points: fn(&Replayed) -> Vec<Point>| {
-        let series = replays.iter().map(|it| Series { name: it.name.clone(), points: points(it) });
-        Chart {
-            x_label: x_label.into(),
-            y_label: "speedup".into(),
-            series: series.collect(),
-            ..Chart::default()
-        }
+        let mut chart = Chart::new(x_label, "speedup", Vec::new());
+        let series =
+            |replay: &Replayed| Series { name: replay.name.clone(), points: points(replay) };
+        chart.series.extend(replays.iter().map(series));
+        chart
     };
     let cost = chart("requests per turn", |Replayed { summary, .. }| {
         let point = summary.requests_per_turn.zip(summary.speedup);
@@ -90,18 +84,17 @@ pub(crate) fn charts(replays: &[Replayed]) -> [Chart; 2] {
 
 impl Replayed {
     fn sorted(&self, measure: Measure) -> Vec<f64> {
-        let mut values = Vec::from_iter(self.rows.iter().map(measure).filter(|it| it.is_finite()));
-        values.sort_by(f64::total_cmp);
-        values
+        let values = self.rows.iter().map(measure).filter(|value| value.is_finite());
+        values.sorted_by(f64::total_cmp).collect()
     }
 }
 
-/// Resampling one task shows nothing.
+/// Returns the speedup's interval, unless there is only one task, whose resampling shows nothing.
 pub(crate) fn interval(summary: &Summary) -> Option<[f64; 2]> {
     summary.speedup_ci95.filter(|_| summary.tasks > 1)
 }
 
-/// By nearest rank, so that it is always some run's own figure.
+/// Returns a percentile by nearest rank, so that it is always some run's own figure.
 fn percentile(sorted: &[f64], percent: usize) -> Option<f64> {
     sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied()
 }

@@ -1,4 +1,5 @@
-//! Run folders as a page, charts, tables and Perfetto traces. Users' text stays text in each.
+//! Presents run folders as a page, charts, tables and Perfetto traces. Each format escapes the text
+//! that comes from a log, so that it is never read as markup.
 
 mod chart;
 mod explorer;
@@ -7,7 +8,7 @@ mod page;
 mod perfetto;
 mod summaries;
 
-pub use chart::{Chart, Point, Series};
+pub use chart::{Chart, Point};
 pub use explorer::Explorer;
 pub use figures::{Replayed, figures};
 pub use page::page;

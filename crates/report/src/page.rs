@@ -1,4 +1,4 @@
-//! One HTML file that needs nothing else.
+//! Renders the report as one HTML file, which includes its own script, style and data.
 
 use minijinja::{Environment, Value, context};
 
@@ -14,14 +14,14 @@ const SCRIPT: &str = concat!(
 );
 
 pub fn page(replays: &[Replayed], explorer: &Explorer) -> String {
-    let caveats = replays.iter().flat_map(|it| {
-        let caveats = it.summary.caveats().into_iter();
-        it.fault.clone().into_iter().chain(caveats.map(|caveat| format!("{}: {caveat}", it.name)))
+    let caveats = replays.iter().flat_map(|Replayed { name, summary, fault, .. }| {
+        let caveats = summary.caveats().into_iter().map(move |caveat| format!("{name}: {caveat}"));
+        fault.clone().into_iter().chain(caveats)
     });
-    // All else is escaped, since the template's name ends in .html.
+    // Every value that is not marked as markup is escaped, since the template's name ends in .html.
     let markup = Value::from_safe_string;
     let values = context! {
-        names => Vec::from_iter(replays.iter().map(|it| &it.name)),
+        names => Vec::from_iter(replays.iter().map(|replay| &replay.name)),
         tables => figures(replays),
         charts => charts(replays).map(|chart| markup(chart.to_svg())),
         caveats => Vec::from_iter(caveats),

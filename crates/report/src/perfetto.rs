@@ -1,12 +1,12 @@
-//! Timelines in Chrome's JSON trace format, which Perfetto opens: a process for each run, and a
-//! thread for each lane.
+//! Writes timelines in Chrome's JSON trace format, which Perfetto opens. Each run becomes a
+//! process, and each lane a thread.
 
-use runahead_runlog::{Story, call_text};
+use runahead_runlog::{RunDetails, call_text};
 use serde_json::{Value, json};
 
 #[derive(Default)]
 pub struct Trace {
-    /// Each is JSON already.
+    /// Each event is already encoded as JSON.
     events: Vec<String>,
     processes: usize,
     /// Perfetto takes a thread's id to be unique across processes.
@@ -14,13 +14,13 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn add(&mut self, replay: &str, story: &Story) {
+    pub fn add(&mut self, replay: &str, details: &RunDetails) {
         self.processes += 1;
         let pid = self.processes;
         let mut add = |event: Value| self.events.push(event.to_string());
-        let name = format!("{replay}: {}", story.id);
+        let name = format!("{replay}: {}", details.id);
         add(json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}));
-        for (index, lane) in story.lanes.iter().enumerate() {
+        for (index, lane) in details.lanes.iter().enumerate() {
             self.threads += 1;
             let tid = 1_000_000 + self.threads;
             // The number keeps the lanes in order where they are sorted by name.
@@ -28,17 +28,17 @@ impl Trace {
             add(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args}));
             let mut free_from = 0;
             for span in &lane.spans {
-                let decision = span.decision.map(|index| &story.decisions[index]);
+                let decision = span.decision.map(|index| &details.decisions[index]);
                 let activity: &str = span.activity.into();
                 let name = match (decision, span.turn) {
-                    (Some(it), _) => call_text(&it.call).chars().take(80).collect(),
+                    (Some(decision), _) => call_text(&decision.call).chars().take(80).collect(),
                     (_, Some(turn)) => format!("{activity}, turn {turn}"),
                     _ => activity.to_owned(),
                 };
                 // Perfetto drops a slice that overlaps the one before by a rounding error.
                 let ts = microseconds(span.start).max(free_from);
                 free_from = microseconds(span.end).max(ts);
-                let args = decision.map_or(json!({}), |it| json!(it));
+                let args = decision.map_or(json!({}), |decision| json!(decision));
                 add(json!({
                     "ph": "X", "name": name, "cat": activity, "pid": pid, "tid": tid,
                     "ts": ts, "dur": free_from - ts, "args": args,

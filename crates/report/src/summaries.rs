@@ -1,12 +1,13 @@
-//! Whole replays as rows of a table, with their settings and figures.
+//! Builds a table with a row of settings and figures for each replay.
 
+use itertools::Itertools;
 use runahead_runlog::{Row, Summary, Table};
 use serde_json::{Value, json};
 
 use crate::Replayed;
 use crate::figures::interval;
 
-/// Fields of summary.json, and those that [`fields`] adds.
+/// Each column is a field of summary.json, or one that [`fields`] adds.
 const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_slots env estimate \
     contention token_ms trajectories failures turns calls speedup speedup_low speedup_high \
     speedup_of_worst_run ceiling requests_per_turn serial_tokens speculative_tokens top_1 top_3 \
@@ -28,8 +29,8 @@ fn fields(Replayed { name, summary, rows, .. }: &Replayed) -> Value {
     let share = |hits: u64| json!(hits as f64 / counts.turns_with_calls as f64);
     let mut fields = json!(summary);
     fields["case"] = json!(name);
-    fields["speedup_low"] = json!(interval(summary).map(|it| it[0]));
-    fields["speedup_high"] = json!(interval(summary).map(|it| it[1]));
+    fields["speedup_low"] = json!(interval(summary).map(|[low, _]| low));
+    fields["speedup_high"] = json!(interval(summary).map(|[_, high]| high));
     fields["speedup_of_worst_run"] = json!(rows.iter().map(Row::speedup).reduce(f64::min));
     (fields["top_1"], fields["top_3"]) = (share(counts.top_1_hits), share(counts.top_3_hits));
     // Where nothing is audited, a zero would claim too much.
@@ -42,11 +43,9 @@ fn cell(value: &Value) -> String {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Object(parts) => {
-            Vec::from_iter(parts.iter().map(|(name, it)| format!("{name} {}", cell(it)))).join("; ")
+            parts.iter().map(|(name, part)| format!("{name} {}", cell(part))).join("; ")
         }
-        _ => match value.as_f64().filter(|_| value.is_f64()) {
-            Some(number) => format!("{number:.3}"),
-            None => value.to_string(),
-        },
+        _ if value.is_f64() => format!("{:.3}", value.as_f64().unwrap_or_default()),
+        _ => value.to_string(),
     }
 }

@@ -1,4 +1,4 @@
-//! The time that a run takes when requests overlap and tools are free.
+//! Computes how long a run takes if its requests overlap and its tools take no time.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -7,17 +7,18 @@ use std::time::Duration;
 use runahead_engine::{LookaheadRule, Settings};
 use runahead_trajectory::{Speaker, Turn};
 
-/// One turn.
+/// A timing holds what decides how one turn can overlap with the next.
 #[derive(Debug, Clone, Copy)]
-pub struct Leg {
+pub struct TurnTiming {
     pub seconds: f64,
     pub is_actors: bool,
     /// The next request can be sent before this one is answered.
     pub is_foreseen: bool,
 }
 
-impl Leg {
-    /// With a perfect guess. Nothing can be asked ahead of a turn that `rule` does not allow.
+impl TurnTiming {
+    /// Times a turn as if the drafter had guessed it. No request can be sent ahead of a turn that
+    /// `rule` does not allow.
     pub fn of(turn: &Turn, rule: LookaheadRule) -> Self {
         Self {
             seconds: turn.seconds.unwrap_or(0.0),
@@ -27,32 +28,31 @@ impl Leg {
     }
 }
 
-/// With every guess right. `turns` carry their latencies.
-pub fn ceiling_seconds(turns: &[Turn], settings: &Settings) -> f64 {
-    overlapped_seconds(
-        &Vec::from_iter(turns.iter().map(|it| Leg::of(it, settings.lookahead_rule()))),
-        settings.actor_slots,
-    )
+/// Returns the run's time if every guess is right. The turns must carry their latencies.
+pub(crate) fn ceiling_seconds(turns: &[Turn], settings: &Settings) -> f64 {
+    let timings = turns.iter().map(|turn| TurnTiming::of(turn, settings.lookahead_rule()));
+    overlapped_seconds(&Vec::from_iter(timings), settings.actor_slots)
 }
 
-pub fn overlapped_seconds(legs: &[Leg], actor_slots: usize) -> f64 {
+/// Returns the time that these turns take with at most `actor_slots` requests in flight.
+pub fn overlapped_seconds(timings: &[TurnTiming], actor_slots: usize) -> f64 {
     let mut busy_until: BinaryHeap<Reverse<Duration>> = BinaryHeap::new();
     let (mut may_start, mut all_done) = (Duration::ZERO, Duration::ZERO);
-    for leg in legs {
-        let latency = Duration::from_secs_f64(leg.seconds);
-        if !leg.is_actors {
+    for timing in timings {
+        let latency = Duration::from_secs_f64(timing.seconds);
+        if !timing.is_actors {
             all_done += latency;
             may_start = all_done;
             continue;
         }
         if busy_until.len() >= actor_slots {
-            may_start =
-                may_start.max(busy_until.pop().map_or(Duration::ZERO, |Reverse(free_at)| free_at));
+            let Reverse(free_at) = busy_until.pop().unwrap_or_default();
+            may_start = may_start.max(free_at);
         }
         let answered = may_start + latency;
         busy_until.push(Reverse(answered));
         all_done = all_done.max(answered);
-        if !leg.is_foreseen {
+        if !timing.is_foreseen {
             may_start = answered;
         }
     }
@@ -83,11 +83,11 @@ mod tests {
         assert_eq!([1, 2, 4].map(|slots| seconds(&silent, slots, |_| {})), [9.0, 5.0, 4.0]);
         let talkative = [turn(2.0, "hm"), turn(3.0, "")];
         assert_eq!(seconds(&talkative, 4, |_| {}), 5.0);
-        assert_eq!(seconds(&talkative, 4, |it| it.keeps_prose = false), 3.0);
+        assert_eq!(seconds(&talkative, 4, |settings| settings.keeps_prose = false), 3.0);
         let reasoning = Turn::unstored_reasoning(true);
         let thoughtful = [Turn { reasoning, ..turn(2.0, "") }, turn(3.0, "")];
-        assert_eq!(seconds(&thoughtful, 4, |it| it.keeps_prose = false), 5.0);
-        assert_eq!(seconds(&thoughtful, 4, |it| it.keeps_reasoning = false), 3.0);
+        assert_eq!(seconds(&thoughtful, 4, |settings| settings.keeps_prose = false), 5.0);
+        assert_eq!(seconds(&thoughtful, 4, |settings| settings.keeps_reasoning = false), 3.0);
         let user = Turn { speaker: Speaker::User, seconds: Some(10.0), ..Turn::default() };
         assert_eq!(seconds(&[turn(2.0, ""), user, turn(3.0, "")], 4, |_| {}), 15.0);
     }

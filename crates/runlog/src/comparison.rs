@@ -10,9 +10,9 @@ use crate::{Recount, Row, Setup, recount, speedup_interval};
 pub struct Comparison {
     pub first: Recount,
     pub second: Recount,
-    /// The second's speedup as a multiple of the first's.
+    /// The ratio is the second replay's speedup divided by the first one's.
     pub ratio: Option<f64>,
-    /// A 95% bootstrap interval of that ratio, over tasks.
+    /// This is a 95% bootstrap interval of the ratio, over tasks.
     pub interval: [f64; 2],
 }
 
@@ -27,8 +27,8 @@ impl Comparison {
         let scale = second.summary.measures.serial_seconds / first.summary.measures.serial_seconds;
         let mut tasks: BTreeMap<_, (f64, f64)> = BTreeMap::new();
         for (one, other) in first.rows.iter().zip(&second.rows) {
-            let (firsts, seconds) =
-                tasks.entry((&one.identity.domain, &one.identity.task)).or_default();
+            let task = (&one.identity.domain, &one.identity.task);
+            let (firsts, seconds) = tasks.entry(task).or_default();
             *firsts += one.measures.speculative_seconds * scale;
             *seconds += other.measures.speculative_seconds;
         }
@@ -66,9 +66,8 @@ fn check_settings(first: &Recount, second: &Recount) -> Result<(), Failure> {
     if folds(first) != folds(second) {
         Err(Failure::new("the folds differ: replay both with the same --folds and --group-by"))
     } else if serial_arm(first) != serial_arm(second) {
-        Err(Failure::new(
-            "the serial arms differ: replay both with the same --env, --token-ms, --model-seconds and --tool-seconds",
-        ))
+        let flags = "--env, --token-ms, --model-seconds and --tool-seconds";
+        Err(Failure::new(format!("the serial arms differ: replay both with the same {flags}")))
     } else {
         Ok(())
     }

@@ -11,53 +11,50 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use runahead_runtime::Failure;
-
 use runahead_trajectory::{Trajectory, to_atif_text};
 
-use crate::{Line, Note, Record, Setup, Summary, Table, Tally};
+use crate::tally::Tally;
+use crate::{Line, Note, Record, Setup, Summary, Table};
 pub(crate) use lines::Lines;
 use lines::{LOG, write_line};
 pub use pending::PendingRun;
 
-/// The name of whatever is being written, until it is whole.
+/// A file or a run's folder has this name until it is completely written.
 const UNFINISHED: &str = ".unfinished";
 
-/// The error of a write to the folder.
+/// Returns a function that describes a failed write to the folder, for use with `map_err`.
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure {
     move |error| {
         let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
         let remedy = "; make room, and go on with --resume if the command has that flag";
-        Failure::at(path)(format!(
-            "cannot write the run folder: {error}{}",
-            if is_full { remedy } else { "" }
-        ))
+        let remedy = if is_full { remedy } else { "" };
+        Failure::at(path)(format!("cannot write the run folder: {error}{remedy}"))
     }
 }
 
-/// Makes a folder that only its owner can open, or makes an empty one so. Refuses one that holds anything.
+/// Creates a folder that only its owner can open, or restricts an empty one that exists. A folder
+/// that holds anything is refused.
 pub fn create_empty(path: &Path) -> Result<(), Failure> {
     private::create_folder(path).map_err(Failure::at(path))?;
-    match fs::read_dir(path).map_err(Failure::at(path))?.next() {
-        Some(_) => Err(Failure::at(path)(
-            "the folder is not empty; name a new one with --out, or remove it first",
-        )),
-        None => {
-            private::restrict(path);
-            Ok(())
-        }
+    if fs::read_dir(path).map_err(Failure::at(path))?.next().is_some() {
+        let cause = "the folder is not empty; name a new one with --out, or remove it first";
+        return Err(Failure::at(path)(cause));
     }
+    private::restrict(path);
+    Ok(())
 }
 
+/// A run folder that is open for writing.
 pub struct RunFolder {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     log: File,
-    /// The length of the log's whole lines.
+    /// This many bytes of the log are complete lines.
     log_length: u64,
     /// A failed write has left part of a line after them.
     is_torn: bool,
     tally: Tally,
     setup: Setup,
-    /// Keeps a second writer out.
+    /// The lock keeps a second writer out.
     _lock: File,
 }
 
@@ -69,32 +66,24 @@ impl RunFolder {
         Self::start(path, setup, log, lock).inspect_err(|_| remove_contents(path))
     }
 
-    /// `log` is empty.
+    /// Writes the line with the settings to `log`, which must be empty.
     fn start(path: &Path, setup: Setup, log: File, _lock: File) -> Result<Self, Failure> {
         private::create_folder(&path.join("tasks")).map_err(unwritable(path))?;
         let record = Record::Note(Note::Settings(setup.clone().into()));
-        let mut folder = Self {
-            path: path.to_owned(),
-            log,
-            log_length: 0,
-            is_torn: false,
-            tally: Tally::default(),
-            setup,
-            _lock,
-        };
+        let (path, tally) = (path.to_owned(), Tally::default());
+        let mut folder = Self { path, log, log_length: 0, is_torn: false, tally, setup, _lock };
         folder.append("", [record])?;
         Ok(folder)
     }
 
-    /// Appends lines about the run with this id. Lines about no run have an empty one.
+    /// Appends lines about the run whose id is `run`. The id is empty for lines about no run.
     pub fn append(
         &mut self,
         run: &str,
         records: impl IntoIterator<Item = Record>,
     ) -> Result<(), Failure> {
-        self.append_lines(&Vec::from_iter(
-            records.into_iter().map(|record| Line { run: run.into(), record }),
-        ))
+        let lines = records.into_iter().map(|record| Line { run: run.into(), record });
+        self.append_lines(&Vec::from_iter(lines))
     }
 
     fn append_lines(&mut self, lines: &[Line]) -> Result<(), Failure> {
@@ -112,7 +101,7 @@ impl RunFolder {
         write_whole(&folder.join("trajectory.json"), &to_atif_text(trajectory))
     }
 
-    /// summary.json comes last: a folder that has one is complete.
+    /// Writes tasks.csv and then summary.json, so that a folder with a summary is complete.
     pub fn finish(self) -> Result<Summary, Failure> {
         let summary = Summary::new(self.setup, &self.tally.rows, self.tally.failures);
         write_whole(&self.path.join("tasks.csv"), &Table::of_runs(&self.tally.rows).to_csv())?;
@@ -121,24 +110,20 @@ impl RunFolder {
         Ok(summary)
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub fn finished_runs(&self) -> HashSet<String> {
         self.tally.rows.iter().map(|row| row.id.clone()).collect()
     }
 
-    /// `run` is empty for an input that gave no run.
+    /// Logs a failure. `run` is empty for an input that gave no run.
     pub fn note_failure(&mut self, run: &str, source: &Path, cause: &str) -> Result<(), Failure> {
         let note = Note::Failure { source: source.display().to_string(), cause: cause.into() };
         self.append(run, [Record::Note(note)])
     }
 
-    /// Takes over one run, or one failure, of another folder.
+    /// Copies the lines and files of one run, or of one failure, from the folder `from`.
     pub(crate) fn copy_run(&mut self, from: &Path, lines: &[Line]) -> Result<(), Failure> {
         if let Some(Line { run, record: Record::Note(Note::End { .. }) }) = lines.last() {
-            let is_a_name = Path::new(run).file_name().is_some_and(|it| it == &run[..]);
+            let is_a_name = Path::new(run).file_name().is_some_and(|name| name == &run[..]);
             let (source, target) = (from.join("tasks").join(run), self.run_path(run));
             if !is_a_name || target.exists() {
                 return Err(Failure::at(&source)("the run's id is doubled, or is no name"));
@@ -178,31 +163,29 @@ pub(crate) fn remove_contents(folder: &Path) {
 
 fn lock(folder: &Path) -> Result<File, Failure> {
     let lock = File::open(folder).map_err(Failure::at(folder))?;
-    // Some network filesystems lock no folder.
-    match lock.try_lock() {
-        Err(fs::TryLockError::WouldBlock) => {
-            Err(Failure::at(folder)("another runahead is writing it"))
-        }
-        _ => Ok(lock),
+    // Other errors are ignored, because some network filesystems cannot lock a folder.
+    if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(Failure::at(folder)("another runahead is writing it"));
     }
+    Ok(lock)
 }
 
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     if !from.join("workspace").exists() {
         private::create_folder(to)?;
-        return private::write(
-            &to.join("trajectory.json"),
-            fs::read(from.join("trajectory.json"))?,
-        );
+        let trajectory = fs::read(from.join("trajectory.json"))?;
+        return private::write(&to.join("trajectory.json"), trajectory);
     }
-    // A kept workspace has links, owners and stamps.
+    // `cp -a` preserves the links, owners and timestamps of a kept workspace.
     let status = std::process::Command::new("cp").args(["-aT", "--"]).args([from, to]).status()?;
     if status.success() { Ok(()) } else { Err(io::Error::other("cp failed")) }
 }
 
+/// Replaces a file atomically. Unlike `runahead_runtime::files::write`, this uses a fixed temporary
+/// name, which a resumed run can clean up, and its error says what to do about a full disk.
 fn write_whole(path: &Path, text: &str) -> Result<(), Failure> {
     let unfinished = path.with_file_name(UNFINISHED);
-    // A crash may have left one.
+    // A crash may have left the temporary file behind.
     let _ = fs::remove_file(&unfinished);
     private::write(&unfinished, text)
         .and_then(|()| fs::rename(&unfinished, path))

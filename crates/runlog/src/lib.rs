@@ -1,10 +1,12 @@
-//! The run folder that every driver writes. Each figure in it is a function of its audit log.
+//! Writes and reads the run folder that every driver produces. Each figure in the folder is
+//! computed from its audit log, audit.jsonl.
 //!
-//! A [`RunFolder`] takes the [`Line`]s of audit.jsonl, and a [`Tally`] counts them into a
-//! [`Summary`]. [`recount`] does the same for a folder that was written earlier.
+//! A [`RunFolder`] appends [`Line`]s to the log, and counts them into a [`Summary`].
+//! [`recount()`] computes the same summary from a folder that was written earlier.
 
 mod ceiling;
 mod comparison;
+mod details;
 mod folder;
 mod location;
 mod merge;
@@ -14,13 +16,13 @@ mod recorder;
 mod recount;
 mod setup;
 mod statistics;
-mod story;
 mod summary;
 mod table;
 mod tally;
 
-pub use ceiling::{Leg, ceiling_seconds, overlapped_seconds};
+pub use ceiling::{TurnTiming, overlapped_seconds};
 pub use comparison::Comparison;
+pub use details::{Activity, Decision, DecisionKind, DetailsBuilder, Lane, RunDetails, Span};
 pub use folder::{PendingRun, RunFolder, create_empty};
 pub use location::live_folder;
 pub use merge::merge;
@@ -28,9 +30,8 @@ pub use names::{Names, run_name};
 pub use record::{Ending, Identity, Line, Measures, Note, Record, SerialTurn, Tokens};
 pub use recorder::{LiveEnd, Recorder};
 pub use recount::{Recount, recount};
-pub use setup::{FORMAT, Setup, Shard};
+pub use setup::{Setup, Shard};
 pub use statistics::{speedup_interval, upper_bound_95};
-pub use story::{Activity, Decision, Lane, Ruling, Span, Story, Teller};
 pub use summary::Summary;
-pub use table::{Table, call_text};
-pub use tally::{Counts, Row, Tally};
+pub use table::{ListedDecision, Table, call_text};
+pub use tally::{Counts, Row};

@@ -1,4 +1,4 @@
-//! Where the run folder of a live agent goes.
+//! Chooses where the run folder of a live agent goes.
 
 use std::path::{Path, PathBuf};
 

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use runahead_runtime::Failure;
-
-use crate::{Note, Record, Setup, Shard, Summary};
 
 use crate::folder::{Lines, RunFolder, remove_contents};
 use crate::recount::{NO_SUMMARY, recount_into};
 use crate::setup::differences;
+use crate::{Note, Record, Setup, Shard, Summary};
 
-/// Joins the finished folders that together make up the shard `whole`. `open` makes the folder for them.
+/// Joins the finished folders that together make up the shard `whole`. `open` creates the
+/// folder that receives them.
 pub fn merge(
     folders: &[PathBuf],
     whole: Shard,
@@ -19,7 +20,7 @@ pub fn merge(
 ) -> Result<Summary, Failure> {
     let (setup, parts) = parts_of(whole, folders)?;
     let mut merged = open(Setup { shard: whole, ..setup })?;
-    let path = merged.path().to_owned();
+    let path = merged.path.clone();
     let copied = parts.into_iter().try_for_each(|(index, folder)| copy(index, folder, &mut merged));
     // The folder holds only copies, and would stand in the way of the next attempt.
     copied.and_then(|()| merged.finish()).inspect_err(|_| {
@@ -28,7 +29,7 @@ pub fn merge(
     })
 }
 
-/// The settings that the folders share, and each folder by the index of its shard.
+/// Returns the settings that the folders share, and each folder by the index of its shard.
 fn parts_of(whole: Shard, folders: &[PathBuf]) -> Result<(Setup, BTreeMap<usize, &Path>), Failure> {
     let mut parts: BTreeMap<usize, &Path> = BTreeMap::new();
     let mut first: Option<(&Path, Setup)> = None;
@@ -40,27 +41,21 @@ fn parts_of(whole: Shard, folders: &[PathBuf]) -> Result<(Setup, BTreeMap<usize,
         }
         let (path, expected) = first.get_or_insert((folder, setup.clone()));
         if let Some(names) = differences(expected, &setup) {
-            return Err(Failure::at(folder)(format!(
-                "it differs from {} in {names}",
-                path.display()
-            )));
+            let cause = format!("it differs from {} in {names}", path.display());
+            return Err(Failure::at(folder)(cause));
         }
         if let Some(other) = parts.insert(index, folder) {
-            return Err(Failure::at(folder)(format!(
-                "shard {index} is doubled: it is also {}",
-                other.display()
-            )));
+            let cause = format!("shard {index} is doubled: it is also {}", other.display());
+            return Err(Failure::at(folder)(cause));
         }
     }
     let (path, setup) = first.expect("there is at least one folder");
-    let expected = (whole.index..setup.shard.count).step_by(whole.count);
-    let missing =
-        Vec::from_iter(expected.filter(|it| !parts.contains_key(it)).map(|it| it.to_string()));
+    let count = setup.shard.count;
+    let expected = (whole.index..count).step_by(whole.count);
+    let missing = expected.filter(|index| !parts.contains_key(index)).join(", ");
     if !missing.is_empty() {
-        let (count, missing) = (setup.shard.count, missing.join(", "));
-        return Err(Failure::at(path)(format!(
-            "it is one of {count} shards, and these are missing: {missing}"
-        )));
+        let cause = format!("it is one of {count} shards, and these are missing: {missing}");
+        return Err(Failure::at(path)(cause));
     }
     Ok((setup, parts))
 }

@@ -1,10 +1,11 @@
-//! The ids of runs.
+//! Gives each run an id, which also names its folder.
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use runahead_trajectory::Trajectory;
 
-/// Copies of a run are told apart by a number.
+/// This counts how often each name has been given, so that copies of a run get a number.
 #[derive(Default)]
 pub struct Names(HashMap<String, u32>);
 
@@ -31,10 +32,8 @@ pub fn run_name(trajectory: &Trajectory) -> String {
             hasher.update(call.name().as_bytes()).update(call.arguments_text().as_bytes());
         }
     }
-    let words = task
-        .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
-        .filter(|word| !word.is_empty());
-    let mut words: String = words.flat_map(|word| [word, "-"]).collect();
+    let words = task.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let mut words = words.filter(|word| !word.is_empty()).join("-");
     words.truncate(32);
     let hash = &hasher.finalize().to_hex()[..8];
     format!("{}-{hash}", words.trim_end_matches('-')).trim_start_matches('-').into()

@@ -1,15 +1,17 @@
-//! The lines of audit.jsonl.
+//! Defines the lines of audit.jsonl.
 
+use derive_more::AddAssign;
 use runahead_audit::Judgement;
 use runahead_engine::{Settings, SpeculationId, Timed};
 use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 use serde::{Deserialize, Serialize};
 
-use crate::{Setup, ceiling_seconds};
+use crate::Setup;
+use crate::ceiling::ceiling_seconds;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Line {
-    /// The id of the run that it is about. The first line, with the settings, has none.
+    /// The line is about the run with this id. The id is empty in the line with the settings.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub run: String,
     #[serde(flatten)]
@@ -19,7 +21,7 @@ pub struct Line {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Record {
-    /// An event of the speculative arm.
+    /// The engine logged this event in the speculative arm.
     Engine(Timed),
     Note(Note),
 }
@@ -29,7 +31,7 @@ pub enum Record {
 #[non_exhaustive]
 pub enum Note {
     Settings(Box<Setup>),
-    /// `speculation` is absent for a call that ran natively.
+    /// The audit judged a step. `speculation` is absent for a call that ran natively.
     Verdict {
         step: usize,
         call: Call,
@@ -37,25 +39,25 @@ pub enum Note {
         judgement: Judgement,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         speculation: Option<SpeculationId>,
-        /// It was committed although another step had written since its fork.
+        /// The speculation was committed although another step had written since its fork.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         crossed_write: bool,
-        /// It was a user's call.
+        /// A user made the call.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_user: bool,
     },
-    /// How the serial arm spent its time.
+    /// This line says how the serial arm spent its time.
     Serial {
         turns: Vec<SerialTurn>,
     },
-    /// A run's last line.
+    /// This is the last line of a finished run.
     End {
         #[serde(flatten)]
         identity: Box<Identity>,
         #[serde(flatten)]
         measures: Measures,
     },
-    /// An input that could not be read, or a run that could not be finished.
+    /// An input could not be read, or a run could not be finished.
     Failure {
         source: String,
         cause: String,
@@ -70,7 +72,7 @@ pub struct SerialTurn {
 }
 
 impl Record {
-    /// Returns the two lines that end a run. `serial` are its turns with their times in a serial run.
+    /// Returns the two lines that end a run. `serial` holds its turns, timed as in a serial run.
     pub fn last_of_run(serial: &[Turn], identity: Identity, measures: Measures) -> [Self; 2] {
         let rounded = |seconds: Option<f64>| (seconds.unwrap_or(0.0) * 1e6).round() / 1e6;
         let turns = serial.iter().map(|turn| SerialTurn {
@@ -100,19 +102,12 @@ impl Identity {
     /// `source` is the log that the run came from, or the driver that ran it.
     pub fn of(run: &Trajectory, source: String) -> Self {
         let (model, domain, task) = (run.model.clone(), run.domain.clone(), run.task.clone());
-        Self {
-            source,
-            model,
-            domain,
-            task,
-            trial: run.trial,
-            success: run.success,
-            ..Self::default()
-        }
+        let Trajectory { trial, success, .. } = *run;
+        Self { source, model, domain, task, trial, success, fold: None, ending: None }
     }
 }
 
-/// How a live run ended.
+/// An ending says how a live run ended, and what it spent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub status: String,
@@ -120,13 +115,13 @@ pub struct Ending {
     pub tokens: Tokens,
 }
 
-/// Prompt and completion tokens, by what they were spent on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// This counts prompt and completion tokens by what they were spent on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, AddAssign)]
 pub struct Tokens {
     pub turns: u64,
-    /// Of those, the ones whose request was sent early.
+    /// This part of `turns` was spent on requests that were sent early.
     pub lookahead_used: u64,
-    /// Requests whose answers were not used.
+    /// These tokens were spent on requests whose answers were not used.
     pub lookahead_wasted: u64,
     pub drafters: u64,
     pub compaction: u64,
@@ -138,43 +133,41 @@ impl Tokens {
     }
 }
 
-impl std::ops::AddAssign for Tokens {
-    fn add_assign(&mut self, other: Self) {
-        self.turns += other.turns;
-        self.lookahead_used += other.lookahead_used;
-        self.lookahead_wasted += other.lookahead_wasted;
-        self.drafters += other.drafters;
-        self.compaction += other.compaction;
-    }
-}
-
-/// What is known of a run besides the events of its speculative arm.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// The times and other figures of a run that cannot be counted from its speculative arm's events.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, AddAssign)]
 pub struct Measures {
+    /// The serial arm took this long. For a live run, it is an estimate.
     pub serial_seconds: f64,
+    /// The speculative arm took this long.
     pub speculative_seconds: f64,
-    /// With every guess right and every tool free.
+    /// The run would take this long if every guess were right and tools took no time.
     pub ceiling_seconds: f64,
-    /// The recorded latency of the turns at which a macro diverged.
+    /// This is the recorded latency of the turns at which a macro diverged.
     pub diverged_seconds: f64,
+    /// The actor's calls took this long in the serial arm.
     pub tool_seconds: f64,
-    /// Of the serial arm's tool time, that of commands that sleep or that timed out.
+    /// This part of `tool_seconds` was spent in commands that sleep or that timed out.
     pub waiting_seconds: f64,
-    /// What the speculative arm waited for those same commands.
+    /// The speculative arm waited this long for the commands that sleep or that timed out.
     pub waiting_seconds_left: f64,
+    /// The log holds the results of this many calls.
     pub results_recorded: u64,
+    /// This many of the recorded results came out the same in the replay.
     pub results_matching: u64,
-    /// Turns whose latency the log did not give.
+    /// The log gave no latency for this many turns.
     pub turns_estimated: u64,
-    /// Calls that did not run, and whose duration the log did not give.
+    /// This many calls did not run, and had no duration in the log.
     pub calls_estimated: u64,
+    /// The serial arm's requests used this many tokens.
     pub serial_tokens: u64,
-    /// Each request counts as the recorded turn at its position, even if it was cancelled.
+    /// The speculative arm's requests used this many tokens. In a replay, each request counts as
+    /// the recorded turn at its position, even if it was cancelled.
     pub speculative_tokens: u64,
-    /// Turns with calls whose prose voids any lookahead on them.
+    /// This many turns with calls had prose that voids any lookahead on them.
     #[serde(default)]
     pub turns_ruled_out_by_prose: u64,
-    /// The same for reasoning. A turn with both counts under each.
+    /// This many turns with calls had reasoning that voids any lookahead on them. A turn with both
+    /// prose and reasoning is counted in both fields.
     #[serde(default)]
     pub turns_ruled_out_by_reasoning: u64,
 }
@@ -196,25 +189,5 @@ impl Measures {
             turns_ruled_out_by_reasoning: ruled_out.by_reasoning,
             ..Self::default()
         }
-    }
-}
-
-impl std::ops::AddAssign for Measures {
-    fn add_assign(&mut self, other: Self) {
-        self.serial_seconds += other.serial_seconds;
-        self.speculative_seconds += other.speculative_seconds;
-        self.ceiling_seconds += other.ceiling_seconds;
-        self.diverged_seconds += other.diverged_seconds;
-        self.tool_seconds += other.tool_seconds;
-        self.waiting_seconds += other.waiting_seconds;
-        self.waiting_seconds_left += other.waiting_seconds_left;
-        self.results_recorded += other.results_recorded;
-        self.results_matching += other.results_matching;
-        self.turns_estimated += other.turns_estimated;
-        self.calls_estimated += other.calls_estimated;
-        self.serial_tokens += other.serial_tokens;
-        self.speculative_tokens += other.speculative_tokens;
-        self.turns_ruled_out_by_prose += other.turns_ruled_out_by_prose;
-        self.turns_ruled_out_by_reasoning += other.turns_ruled_out_by_reasoning;
     }
 }

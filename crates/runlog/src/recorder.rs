@@ -10,13 +10,13 @@ use runahead_trajectory::{ServedFrom, Trajectory};
 
 use crate::{Ending, Identity, Measures, Note, Record, RunFolder, Setup, Summary, run_name};
 
-/// How a run of a real agent ended.
+/// A driver reports with this how a run of a real agent ended.
 pub struct LiveEnd {
-    /// The name of the driver.
+    /// The source is the name of the driver.
     pub source: &'static str,
     pub ending: Ending,
     pub seconds: f64,
-    /// The estimate of a serial run's time. By default it is the sum of the turns and the calls.
+    /// This estimates a serial run's time. The default is the sum of the turns and the calls.
     pub serial_seconds: Option<f64>,
 }
 
@@ -40,24 +40,24 @@ impl RunFolder {
     }
 }
 
-/// Writes the folder of a single live run, line by line as the run goes.
+/// A recorder writes the folder of a single live run, line by line as the run goes.
 pub struct Recorder {
     folder: RunFolder,
     id: String,
     history: History,
 }
 
-/// What the events so far have shown.
+/// The history holds what the recorder needs to remember of the events so far.
 #[derive(Default)]
 struct History {
     seconds: f64,
     highest_id: u64,
-    /// How long each speculation has run. Those that run together divide the time, since they may
-    /// have shared a core.
+    /// This map gives the seconds for which each speculation has run. Speculations that run
+    /// together divide the time between them, since they may have shared a core.
     speculations: HashMap<SpeculationId, f64>,
     running: HashSet<SpeculationId>,
     accepted: Option<SpeculationId>,
-    /// For each step: how long the call ran, and whether it ran early.
+    /// This map gives, for each step, how long its call ran and whether it ran early.
     calls: HashMap<usize, (f64, ServedFrom)>,
 }
 
@@ -74,7 +74,8 @@ impl History {
             }
             Event::Finish { id, .. } => _ = self.running.remove(&id),
             Event::Reject { id, .. } => {
-                _ = (self.running.remove(&id), self.speculations.remove(&id))
+                self.running.remove(&id);
+                self.speculations.remove(&id);
             }
             Event::Accept { id, .. } => self.accepted = Some(id),
             Event::Serve { step, from, seconds, .. } => {
@@ -92,7 +93,7 @@ impl Recorder {
         Ok(Self { folder, id: run_name(run), history: History::default() })
     }
 
-    /// Goes on with a folder's log, from before any ending that it has.
+    /// Continues a folder's log. If the run had ended, the lines that ended it are removed.
     pub fn resume(path: &Path, setup: Setup, run: &Trajectory) -> Result<Self, Failure> {
         let mut history = History::default();
         let folder = RunFolder::rewrite(path, setup, |line| {

@@ -1,27 +1,28 @@
-//! Reads a run folder: counts its audit log afresh, and holds the summary against that.
+//! Reads a run folder, counts its audit log again, and checks the stored summary against the
+//! result.
 
 use std::fs;
 use std::path::Path;
 
 use runahead_runtime::Failure;
-
-use crate::{Line, Row, Summary, Tally};
 use serde_json::{Map, Value, json};
 
 use crate::folder::Lines;
 use crate::setup::differences;
+use crate::tally::Tally;
+use crate::{Line, Row, Summary};
 
 pub(crate) const NO_SUMMARY: &str = "there is no summary.json: the replay did not finish";
 
 pub struct Recount {
-    /// Of the runs that the log holds whole.
+    /// The summary covers the runs whose lines are all in the log.
     pub summary: Summary,
     pub rows: Vec<Row>,
-    /// Why the folder is not as a finished replay left it.
+    /// The fault says how the folder differs from what a finished replay leaves, if it does.
     pub fault: Option<String>,
 }
 
-/// Shows each line after the settings to `inspect` on the way.
+/// Recounts a folder, and passes each line after the settings to `inspect`.
 pub fn recount(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<Recount, Failure> {
     let found = recount_into(folder, |line| {
         inspect(&line);
@@ -31,7 +32,8 @@ pub fn recount(folder: &Path, mut inspect: impl FnMut(&Line)) -> Result<Recount,
     Ok(Recount { fault, ..found })
 }
 
-/// The same, for one who takes the lines and who will name the folder in any fault.
+/// Works like [`recount`], but `take` owns the lines and may fail, and the fault does not name the
+/// folder.
 pub(crate) fn recount_into(
     folder: &Path,
     mut take: impl FnMut(Line) -> Result<(), Failure>,
@@ -63,10 +65,8 @@ fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, Failure>
     // An earlier release wrote fewer fields, and only those can be compared.
     let written: Map<String, Value> = serde_json::from_str(text).map_err(Failure::at(&path))?;
     let mut stored = json!(stored);
-    stored
-        .as_object_mut()
-        .expect("a summary is an object")
-        .retain(|name, _| written.contains_key(name));
+    let fields = stored.as_object_mut().expect("a summary is an object");
+    fields.retain(|name, _| written.contains_key(name));
     let names = differences(&stored, &json!(recount));
     Ok(names.map(|names| format!("summary.json does not match audit.jsonl in {names}")))
 }

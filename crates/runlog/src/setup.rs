@@ -1,13 +1,14 @@
-//! The first line of audit.jsonl.
+//! Defines the settings that the first line of audit.jsonl records.
 
+use itertools::Itertools;
 use runahead_engine::{Fidelity, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-/// The version of a run folder: of summary.json, tasks.csv and audit.jsonl together.
-pub const FORMAT: u32 = 1;
+/// This version number covers summary.json, tasks.csv and audit.jsonl together.
+pub(crate) const FORMAT: u32 = 1;
 
-/// The settings that a replay's figures depend on.
+/// A setup holds the settings that a replay's figures depend on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub format: u32,
@@ -27,25 +28,26 @@ pub struct Setup {
     pub tool_slots: usize,
     pub max_extra_requests: Option<f64>,
     pub max_age: f64,
-    /// The settings of the tree and the policy that differ from the preset's, in words.
+    /// This text lists the settings of the tree and the policy that differ from the preset's.
     #[serde(default)]
     pub tuning: String,
     pub model_seconds: f64,
     pub assumed_tool_seconds: f64,
     pub contention: f64,
     pub token_ms: Option<f64>,
-    /// The line through the recorded latencies that `token_ms` tilts.
+    /// This text describes the line fitted to the recorded latencies, whose slope `token_ms`
+    /// changes.
     pub latency_fit: Option<String>,
     pub folds: Option<usize>,
     pub group_by: Option<String>,
-    /// A digest of the runs, the training and the files that the flags name.
+    /// This is a digest of the runs, the training and the files that the flags name.
     pub inputs: String,
     pub shard: Shard,
-    /// How many parts of it ran at once on one machine.
+    /// This many parts of the replay ran at once on one machine.
     pub jobs: usize,
 }
 
-/// Every `count`th run, from the one at `index`.
+/// A shard holds every `count`th run, starting from the one at `index`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     pub index: usize,
@@ -59,7 +61,7 @@ impl Default for Shard {
 }
 
 impl Setup {
-    /// For a live run. A replay has more to say.
+    /// Returns the setup of a live run. A replay fills in further fields.
     pub fn new(settings: &Settings, env: &str, drafter: String) -> Self {
         Self {
             format: FORMAT,
@@ -90,7 +92,7 @@ impl Setup {
         }
     }
 
-    /// What a figure must be quoted with.
+    /// Describes the method in words, which must accompany any figure that is quoted.
     pub fn method(&self) -> String {
         let preset =
             self.preset.as_ref().map(|name| format!("preset {name}, ")).unwrap_or_default();
@@ -101,22 +103,21 @@ impl Setup {
             (self.validator != "traced").then(|| format!(", validator {}", self.validator)),
             (self.history != "full").then(|| format!(", history {}", self.history)),
             self.drop_reasoning.then(|| ", reasoning dropped".into()),
-            self.max_extra_requests.map(|it| format!(", at most {it} extra requests a turn")),
+            self.max_extra_requests.map(|most| format!(", at most {most} extra requests a turn")),
             (!self.tuning.is_empty()).then(|| format!(", {}", self.tuning)),
             (self.contention > 0.0).then(|| format!(", contention {}", self.contention)),
-            self.token_ms.map(|it| format!(", {it} ms a token")),
+            self.token_ms.map(|ms| format!(", {ms} ms a token")),
         ];
         let unusual = String::from_iter(unusual.into_iter().flatten());
-        format!(
-            "{preset}drafter {drafter}, {actor_slots} actor and {tool_slots} tool slots, fidelity {fidelity}{unusual}"
-        )
+        let slots = format!("{actor_slots} actor and {tool_slots} tool slots");
+        format!("{preset}drafter {drafter}, {slots}, fidelity {fidelity}{unusual}")
     }
 }
 
-/// The names of the fields of `one` in which `other` differs, if any.
+/// Lists the names of the fields of `one` in which `other` differs, if there are any.
 pub(crate) fn differences<T: Serialize>(one: &T, other: &T) -> Option<String> {
     let (one, other) = (json!(one), json!(other));
     let fields = one.as_object().into_iter().flatten();
-    let names = Vec::from_iter(fields.filter(|it| other[it.0] != *it.1).map(|it| &it.0[..]));
-    (!names.is_empty()).then(|| names.join(", "))
+    let differing = fields.filter(|&(name, value)| other[name] != *value);
+    Some(differing.map(|(name, _)| name).join(", ")).filter(|names| !names.is_empty())
 }

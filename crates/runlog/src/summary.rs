@@ -1,4 +1,4 @@
-//! summary.json: the sums over all runs, and the figures made from them.
+//! Computes summary.json, which holds the sums over all runs and the figures made from them.
 
 use std::collections::BTreeMap;
 
@@ -7,87 +7,99 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Counts, Ending, Measures, Row, Setup, Shard, speedup_interval, upper_bound_95};
 
-/// docs/run-folder.md explains each field. A ratio of nothing is `None`.
+/// The settings and figures of a run folder, as in its summary.json. A ratio is `None` if its
+/// denominator is zero.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
+    /// The figures were measured with these settings.
     #[serde(flatten)]
     pub setup: Setup,
+    /// This says how a live run ended. A replay has no ending.
     #[serde(flatten)]
     pub ending: Option<Ending>,
+    /// This many runs finished.
     pub trajectories: u64,
+    /// The finished runs are of this many different tasks.
     pub tasks: u64,
+    /// This many runs failed or inputs were skipped.
     pub failures: u64,
+    /// The speedup is the total serial time divided by the total speculative time.
     pub speedup: Option<f64>,
+    /// This is a 95% bootstrap interval of the speedup, over tasks.
     pub speedup_ci95: Option<[f64; 2]>,
+    /// This is the speedup if each macro step that diverged is charged its recorded latency.
     pub speedup_without_diverged: Option<f64>,
+    /// This would be the speedup if every guess were right and tools took no time.
     pub ceiling: Option<f64>,
+    /// The speculative arm sent this many requests for each of the actor's turns.
     pub requests_per_turn: Option<f64>,
+    /// This is the serial arm's tool time less the speculative arm's waits for tools.
     pub tool_seconds_hidden: f64,
-    /// Leaves out commands that sleep or that timed out.
+    /// This share of the tool time was hidden, leaving out commands that sleep or that timed out.
     pub tool_share_hidden: Option<f64>,
+    /// This is a one-sided 95% upper bound on the share of audited accepts that are false.
     pub false_accept_bound_per_accept: Option<f64>,
+    /// This is a one-sided 95% upper bound on the share of audited tasks with a false accept.
     pub false_accept_bound_per_task: Option<f64>,
-    /// Here every accept that differs at all, or is unaudited, counts as a false one.
+    /// This is the bound per accept if every accept that differs or is unaudited counts as false.
     pub false_accept_bound_without_excuses: Option<f64>,
+    /// This map gives the speedup over the runs of each model.
     pub speedup_by_model: BTreeMap<String, Option<f64>>,
+    /// This map gives the speedup over the runs of each outcome, `success` and `failure`.
     pub speedup_by_outcome: BTreeMap<String, Option<f64>>,
+    /// The measures are summed over the finished runs.
     #[serde(flatten)]
     pub measures: Measures,
+    /// The counts are summed over the finished runs.
     #[serde(flatten)]
     pub counts: Counts,
 }
 
 impl Summary {
     pub(crate) fn new(setup: Setup, rows: &[Row], failures: u64) -> Self {
-        let (measures, counts) = sum(rows);
+        // With the same key for every row, the only group holds the totals.
+        let (measures, counts) = grouped(rows, |_| Some(())).remove(&()).unwrap_or_default();
         let tasks = grouped(rows, |row| Some((&row.identity.domain, &row.identity.task)));
-        let times: Vec<_> =
-            tasks.values().map(|(it, _)| (it.serial_seconds, it.speculative_seconds)).collect();
-        let speedup =
-            |(it, _): &(Measures, Counts)| ratio(it.serial_seconds, it.speculative_seconds);
+        let seconds =
+            |(sums, _): &(Measures, Counts)| (sums.serial_seconds, sums.speculative_seconds);
+        let times = Vec::from_iter(tasks.values().map(seconds));
+        let speedup = |sums: Measures| ratio(sums.serial_seconds, sums.speculative_seconds);
         let speedups = |key: fn(&Row) -> Option<String>| {
-            grouped(rows, key).iter().map(|(key, sums)| (key.clone(), speedup(sums))).collect()
+            grouped(rows, key).into_iter().map(|(key, (sums, _))| (key, speedup(sums))).collect()
         };
-        let tasks_where = |is_it: fn(&Counts) -> bool| {
-            tasks.values().filter(|(_, counts)| is_it(counts)).count() as u64
+        let tasks_where = |holds: fn(&Counts) -> bool| {
+            tasks.values().filter(|(_, counts)| holds(counts)).count() as u64
         };
         let working_seconds = measures.tool_seconds - measures.waiting_seconds;
         let working_seconds_left = counts.tool_wait_seconds - measures.waiting_seconds_left;
-        let overall = ratio(measures.serial_seconds, measures.speculative_seconds);
+        let charged_seconds = measures.speculative_seconds + measures.diverged_seconds;
+        let Counts { false_accepts, accepts_audited, accepts_unaudited, .. } = counts;
+        let accepts = accepts_audited + accepts_unaudited;
+        let doubtful = counts.accepts_differing.max(false_accepts) + accepts_unaudited;
+        let bound = |events: u64, trials| upper_bound_95(events.min(trials), trials);
         Self {
             setup,
             ending: ending(rows),
             trajectories: rows.len() as u64,
             tasks: tasks.len() as u64,
             failures,
-            speedup: overall,
-            speedup_ci95: overall.map(|_| speedup_interval(&times)),
-            speedup_without_diverged: ratio(
-                measures.serial_seconds,
-                measures.speculative_seconds + measures.diverged_seconds,
-            ),
+            speedup: speedup(measures),
+            speedup_ci95: speedup(measures).map(|_| speedup_interval(&times)),
+            speedup_without_diverged: ratio(measures.serial_seconds, charged_seconds),
             ceiling: ratio(measures.serial_seconds, measures.ceiling_seconds),
             requests_per_turn: ratio(counts.actor_requests as f64, counts.turns as f64),
             tool_seconds_hidden: measures.tool_seconds - counts.tool_wait_seconds,
             tool_share_hidden: ratio(working_seconds - working_seconds_left, working_seconds),
-            false_accept_bound_per_accept: upper_bound_95(
-                counts.false_accepts.min(counts.accepts_audited),
-                counts.accepts_audited,
-            ),
+            false_accept_bound_per_accept: bound(false_accepts, accepts_audited),
             false_accept_bound_per_task: upper_bound_95(
-                tasks_where(|it| it.false_accepts > 0),
-                tasks_where(|it| it.accepts_audited + it.false_accepts > 0),
+                tasks_where(|task| task.false_accepts > 0),
+                tasks_where(|task| task.accepts_audited + task.false_accepts > 0),
             ),
-            false_accept_bound_without_excuses: {
-                let accepts = counts.accepts_audited + counts.accepts_unaudited;
-                let doubtful =
-                    counts.accepts_differing.max(counts.false_accepts) + counts.accepts_unaudited;
-                upper_bound_95(doubtful.min(accepts), accepts)
-            },
+            false_accept_bound_without_excuses: bound(doubtful, accepts),
             speedup_by_model: speedups(|row| row.identity.model.clone()),
             speedup_by_outcome: speedups(|row| {
-                row.identity.success.map(|it| if it { "success" } else { "failure" }.into())
+                Some(if row.identity.success? { "success" } else { "failure" }.into())
             }),
             measures,
             counts,
@@ -100,12 +112,12 @@ impl Summary {
         self.counts.false_accepts + self.failures > 0 || is_drafter_broken
     }
 
-    /// Whether no tool ran, or no serial arm.
+    /// Returns whether the speedup is an estimate, because no tool ran or no serial arm did.
     pub fn is_estimated(&self) -> bool {
         self.setup.estimate || self.ending.is_some()
     }
 
-    /// What a reader of the figures must be told.
+    /// Returns the caveats that a reader of the figures must be told, as sentences.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
         if self.setup.estimate {
@@ -120,9 +132,8 @@ impl Summary {
             let requests = self.counts.drafter_requests;
             caveats.push(format!("Warning: the drafter failed in {failures} of {requests} requests, so the speedup may be too low. The drafter_failure lines of audit.jsonl give the causes."));
         }
-        let is_replay = self.ending.is_none();
-        if is_replay && self.setup.actor_slots > 1 && self.measures.turns_ruled_out_by_reasoning > 0
-        {
+        let looks_ahead_in_replay = self.ending.is_none() && self.setup.actor_slots > 1;
+        if looks_ahead_in_replay && self.measures.turns_ruled_out_by_reasoning > 0 {
             caveats.push("Reasoning returns to the prompt, so no lookahead runs ahead of a turn that has it. If the agent drops reasoning from its context, pass --drop-reasoning.".into());
         }
         caveats.extend(self.fidelity_caveat().map(String::from));
@@ -166,7 +177,7 @@ fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
-/// The first run's, with the tokens of all.
+/// Returns the ending of the first live run, with the tokens of all runs added up.
 fn ending(rows: &[Row]) -> Option<Ending> {
     rows.iter().filter_map(|row| row.identity.ending.clone()).reduce(|mut first, other| {
         first.tokens += other.tokens;
@@ -174,22 +185,17 @@ fn ending(rows: &[Row]) -> Option<Ending> {
     })
 }
 
-fn sum<'a>(rows: impl IntoIterator<Item = &'a Row>) -> (Measures, Counts) {
-    let (mut measures, mut counts) = (Measures::default(), Counts::default());
-    for row in rows {
-        measures += row.measures;
-        counts += &row.counts;
-    }
-    (measures, counts)
-}
-
+/// Sums the rows that have the same key. A row without a key is left out.
 fn grouped<'a, K: Ord>(
     rows: &'a [Row],
     key: impl Fn(&'a Row) -> Option<K>,
 ) -> BTreeMap<K, (Measures, Counts)> {
-    let mut groups: BTreeMap<K, Vec<&Row>> = BTreeMap::new();
-    rows.iter().for_each(|row| {
-        key(row).into_iter().for_each(|key| groups.entry(key).or_default().push(row))
-    });
-    groups.into_iter().map(|(key, rows)| (key, sum(rows))).collect()
+    let mut groups: BTreeMap<K, (Measures, Counts)> = BTreeMap::new();
+    for row in rows {
+        let Some(key) = key(row) else { continue };
+        let (measures, counts) = groups.entry(key).or_default();
+        *measures += row.measures;
+        *counts += &row.counts;
+    }
+    groups
 }

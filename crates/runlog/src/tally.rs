@@ -12,44 +12,71 @@ use crate::{Identity, Line, Measures, Note, Record};
 /// A guess counts towards top-k accuracy if it is among this many.
 const TOP_K: usize = 3;
 
-/// docs/run-folder.md explains each field.
+/// The counts of the events in the speculative arm, and of the audit's verdicts on it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
+    /// The actor took this many turns.
     pub turns: u64,
+    /// The actor made this many tool calls.
     pub calls: u64,
+    /// This many calls were served from a speculation.
     pub calls_reused: u64,
+    /// This many requests were sent to the actor, including those that were cancelled.
     pub actor_requests: u64,
+    /// This many requests were sent to a model or a program that drafts.
     #[serde(default)]
     pub drafter_requests: u64,
+    /// This many requests to a drafter failed.
     #[serde(default)]
     pub drafter_failures: u64,
+    /// This many speculations were started.
     pub speculations: u64,
+    /// This many of the actor's turns had at least one call.
     pub turns_with_calls: u64,
+    /// In this many turns, the actor's calls were the drafter's first guess.
     pub top_1_hits: u64,
+    /// In this many turns, the actor's calls were among the first three guesses.
     pub top_3_hits: u64,
+    /// This many steps of macros were committed without asking the actor.
     pub macro_steps: u64,
+    /// The audit could judge this many of the actor's calls.
     pub audited: u64,
+    /// This many audited calls differed from the serial arm, with or without an excuse.
     #[serde(default)]
     pub differences: u64,
+    /// This map gives, for each of the audit's excuses, the number of calls that needed it.
     #[serde(default)]
     pub excuses: BTreeMap<String, u64>,
+    /// This many audited calls differed only in ways that the audit excuses.
     pub noise: u64,
+    /// This many calls differed from the serial arm in a way that nothing excuses.
     pub false_accepts: u64,
+    /// The audit could not judge this many of the actor's calls.
     pub unaudited: u64,
+    /// This many macro steps differed from what the recorded actor did.
     pub diverged: u64,
+    /// The audit could judge this many accepted speculations.
     pub accepts_audited: u64,
+    /// The audit could not judge this many accepted speculations.
     #[serde(default)]
     pub accepts_unaudited: u64,
+    /// This many audited accepts differed from the serial arm, with or without an excuse.
     #[serde(default)]
     pub accepts_differing: u64,
+    /// This many audited accepts were committed after another step had written since their fork.
     pub accepts_crossing_writes: u64,
+    /// The speculative arm waited this long for tools, verification and commits.
     pub tool_wait_seconds: f64,
+    /// Speculations that were later rejected ran for this long in all.
     pub wasted_tool_seconds: f64,
+    /// This map counts the rejected speculations by reason.
     pub rejects: BTreeMap<String, u64>,
+    /// This map counts, by reason, the calls that ran only when the actor asked for them.
     pub native_calls: BTreeMap<String, u64>,
 }
 
+/// A row holds the figures of one finished run.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Row {
     pub id: String,
@@ -65,22 +92,22 @@ impl Row {
 }
 
 #[derive(Default)]
-pub struct Tally {
-    /// The runs whose last line has come.
-    pub rows: Vec<Row>,
-    pub failures: u64,
+pub(crate) struct Tally {
+    /// There is a row for each run whose last line has been added.
+    pub(crate) rows: Vec<Row>,
+    pub(crate) failures: u64,
     open: HashMap<String, OpenRun>,
 }
 
 #[derive(Default)]
 struct OpenRun {
     counts: Counts,
-    /// When each live speculation started and, if it has, finished.
+    /// This map gives the time at which each speculation started and, if it has finished, ended.
     spans: HashMap<SpeculationId, (f64, Option<f64>)>,
 }
 
 impl Tally {
-    pub fn add(&mut self, line: &Line) {
+    pub(crate) fn add(&mut self, line: &Line) {
         match &line.record {
             Record::Note(Note::Failure { .. }) => {
                 self.open.remove(&line.run);
@@ -88,19 +115,11 @@ impl Tally {
             }
             Record::Note(Note::End { identity, measures }) => {
                 let counts = self.open.remove(&line.run).unwrap_or_default().counts;
-                self.rows.push(Row {
-                    id: line.run.clone(),
-                    identity: (**identity).clone(),
-                    measures: *measures,
-                    counts,
-                });
+                let (id, identity) = (line.run.clone(), Identity::clone(identity));
+                self.rows.push(Row { id, identity, measures: *measures, counts });
             }
-            &Record::Note(Note::Verdict {
-                ref judgement,
-                speculation,
-                crossed_write,
-                by_user,
-                ..
+            Record::Note(Note::Verdict {
+                judgement, speculation, crossed_write, by_user, ..
             }) => {
                 let (counts, verdict) = (&mut self.run(line).counts, judgement.verdict);
                 let is_audited = verdict != Verdict::Unaudited;
@@ -116,15 +135,15 @@ impl Tally {
                 counts.noise += u64::from(verdict == Verdict::Noise && !by_user);
                 counts.unaudited += u64::from(!is_audited && !by_user);
                 counts.accepts_audited += u64::from(is_audited && speculation.is_some());
-                counts.accepts_crossing_writes += u64::from(is_audited && crossed_write);
+                counts.accepts_crossing_writes += u64::from(is_audited && *crossed_write);
             }
             Record::Note(Note::Settings(_) | Note::Serial { .. }) => {}
             Record::Engine(event) => self.run(line).add(event),
         }
     }
 
-    /// The runs that have lines but no last one.
-    pub fn unfinished(&self) -> impl Iterator<Item = &str> {
+    /// Yields the ids of the runs whose last line is missing.
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = &str> {
         self.open.keys().map(String::as_str)
     }
 
@@ -155,7 +174,7 @@ impl OpenRun {
                 self.spans.insert(*id, (*at, None));
             }
             Event::Finish { id, .. } => {
-                self.spans.entry(*id).and_modify(|span| span.1 = Some(*at));
+                self.spans.entry(*id).and_modify(|(_, end)| *end = Some(*at));
             }
             Event::Reject { id, reason, .. } => {
                 *counts.rejects.entry(reason.clone()).or_default() += 1;
@@ -166,9 +185,9 @@ impl OpenRun {
                 counts.calls += 1;
                 counts.calls_reused += u64::from(*from == ServedFrom::Speculation);
                 counts.tool_wait_seconds += seconds;
-                reason.iter().for_each(|reason| {
-                    *counts.native_calls.entry(reason.clone()).or_default() += 1
-                });
+                if let Some(reason) = reason {
+                    *counts.native_calls.entry(reason.clone()).or_default() += 1;
+                }
             }
             _ => {}
         }
@@ -190,8 +209,9 @@ impl std::ops::AddAssign<&Self> for Counts {
             (&mut self.native_calls, &other.native_calls),
             (&mut self.excuses, &other.excuses),
         ] {
-            more.iter()
-                .for_each(|(reason, count)| *sums.entry(reason.clone()).or_default() += count);
+            for (reason, count) in more {
+                *sums.entry(reason.clone()).or_default() += count;
+            }
         }
     }
 }

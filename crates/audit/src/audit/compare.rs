@@ -1,9 +1,11 @@
 //! Compares one step with serial runs of it, part by part.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::{fmt, fs};
+use std::fs;
 
-use super::effects::{Effects, Modified, Standing};
+use itertools::Itertools;
+
+use super::effects::{Effects, Modified, PartState};
 use super::names;
 use crate::noise::{
     Comparison, Departure, Excuse, Mismatch, Rules, Sample, compare_file, compare_text,
@@ -13,15 +15,21 @@ use crate::noise::{
 /// Writes closer together than this, in nanoseconds, may be stamped alike or swap by themselves.
 const APART: i128 = 20_000_000;
 
-/// What is judged on its own. An excuse for one part covers no other.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+/// Each part of a step is judged on its own. An excuse for one part covers no other.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(super) enum Part {
+    #[strum(to_string = "the exit code")]
     ExitCode,
+    #[strum(to_string = "the output")]
     Output,
+    #[strum(to_string = "{0}")]
     Path(String),
-    /// All the paths that only some serial runs change, or that have another name in each.
+    /// This part covers the paths that only some serial runs change, or that each names
+    /// differently.
+    #[strum(to_string = "the paths that differ between runs")]
     UnsharedPaths,
-    /// The order of the mtimes that the step made.
+    /// This part is the order of the mtimes that the step made.
+    #[strum(to_string = "the order of mtimes")]
     MtimeOrder,
 }
 
@@ -31,26 +39,14 @@ impl Part {
     }
 }
 
-impl fmt::Display for Part {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        to.write_str(match self {
-            Self::ExitCode => "the exit code",
-            Self::Output => "the output",
-            Self::Path(path) => path,
-            Self::UnsharedPaths => "the paths that differ between runs",
-            Self::MtimeOrder => "the order of mtimes",
-        })
-    }
-}
-
-/// The parts in which a step is not just like every serial run.
+/// This map holds the parts in which a step is not exactly like every serial run.
 pub(super) type Differences = BTreeMap<Part, Comparison>;
 
-/// `serial` is not empty.
+/// Compares every part of a step with serial runs of it. `serial` must not be empty.
 pub(super) fn compare(found: &Effects<'_>, serial: &[&Effects<'_>], rules: &Rules) -> Differences {
     let mut differences = compare_results(found, serial, rules);
     let is_settled =
-        |path: &str| serial.iter().all(|run| run.standing(path) == found.standing(path));
+        |path: &str| serial.iter().all(|run| run.part_state(path) == found.part_state(path));
     let is_shared =
         |path: &str| is_settled(path) || serial.iter().all(|run| run.changed.contains(path));
     let own = names::unshared(found, is_shared);
@@ -62,23 +58,19 @@ pub(super) fn compare(found: &Effects<'_>, serial: &[&Effects<'_>], rules: &Rule
     for path in BTreeSet::from_iter(changed) {
         if !is_settled(path) && (is_shared(path) || !has_unshared) {
             let samples = Vec::from_iter(serial.iter().map(|&run| (run, path)));
+            // A directory's mtime depends on whether a random name needed a new one beneath it.
+            let is_above_random_name =
+                has_unshared && above_unshared.contains(path) && !found.changed.contains(path);
             let comparison = match compare_path((found, path), &samples, rules) {
-                // A directory's mtime depends on whether a random name needed a new one beneath it.
-                Err(_)
-                    if has_unshared
-                        && above_unshared.contains(path)
-                        && !found.changed.contains(path) =>
-                {
-                    Ok([Excuse::RandomName].into())
-                }
+                Err(_) if is_above_random_name => Ok([Excuse::RandomName].into()),
                 comparison => comparison,
             };
             differences.insert(Part::Path(path.into()), comparison);
         }
     }
     if has_unshared {
-        differences
-            .insert(Part::UnsharedPaths, compare_unshared((found, &own), serial, &others, rules));
+        let comparison = compare_unshared((found, &own), serial, &others, rules);
+        differences.insert(Part::UnsharedPaths, comparison);
     }
     differences.insert(Part::MtimeOrder, compare_mtime_order(found, serial));
     differences.retain(|_, comparison| !comparison.as_ref().is_ok_and(BTreeSet::is_empty));
@@ -89,12 +81,10 @@ fn compare_results(found: &Effects<'_>, serial: &[&Effects<'_>], rules: &Rules) 
     let result = &found.step.result;
     let codes = Vec::from_iter(serial.iter().map(|run| run.step.result.exit_code));
     let other_code = || {
-        let [own, other] = [result.exit_code, codes[0]]
-            .map(|code| code.map_or("none".into(), |it| it.to_string()));
-        Mismatch::new(
-            Departure::Value,
-            format!("the exit code is {own}, but {other} in a serial run"),
-        )
+        let text = |code: Option<i32>| code.map_or("none".into(), |code| code.to_string());
+        let (own, other) = (text(result.exit_code), text(codes[0]));
+        let evidence = format!("the exit code is {own}, but {other} in a serial run");
+        Mismatch::new(Departure::Value, evidence)
     };
     // What a failure prints says nothing of what a success may print.
     let has_its_code = codes.contains(&result.exit_code);
@@ -116,20 +106,20 @@ fn compare_path(
     serial: &[PathOfRun<'_>],
     rules: &Rules,
 ) -> Comparison {
-    let own = found.standing(path);
-    let standings = Vec::from_iter(serial.iter().map(|(run, path)| run.standing(path)));
-    if let Some(excuses) = equal_sample(&own, &standings) {
+    let own = found.part_state(path);
+    let part_states = Vec::from_iter(serial.iter().map(|(run, path)| run.part_state(path)));
+    if let Some(excuses) = equal_sample(&own, &part_states) {
         return Ok(excuses);
     }
     let mismatch = || {
-        let (own, other) = (describe(own), describe(standings[0]));
+        let (own, other) = (describe(own), describe(part_states[0]));
         Mismatch::new(Departure::Value, format!("{path} is {own}, but {other} in a serial run"))
     };
-    let Standing::Present { attributes, content, modified } = own else { return Err(mismatch()) };
+    let PartState::Present { attributes, content, modified } = own else { return Err(mismatch()) };
     let (mut all_attributes, mut contents, mut mtimes, mut copies) =
         <(Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
-    for (&(run, path), standing) in serial.iter().zip(&standings) {
-        if let Standing::Present { attributes, content, modified } = *standing {
+    for (&(run, path), part_state) in serial.iter().zip(&part_states) {
+        if let PartState::Present { attributes, content, modified } = *part_state {
             all_attributes.push(attributes);
             contents.push(content);
             mtimes.push(modified);
@@ -137,10 +127,10 @@ fn compare_path(
         }
     }
     let mut excuses = equal_sample(&attributes, &all_attributes).ok_or_else(mismatch)?;
-    // A time such as "an hour ago" is another in each run.
+    // A time such as "an hour ago" differs in each run.
     let is_chosen = |mtime: &Modified| matches!(mtime, Modified::At(_));
     let is_chosen_anew =
-        mtimes.iter().chain([&modified]).all(is_chosen) && mtimes.iter().any(|it| *it != mtimes[0]);
+        mtimes.iter().chain([&modified]).all(is_chosen) && !mtimes.iter().all_equal();
     let chosen_anew = || is_chosen_anew.then(|| [Excuse::ChosenMtime].into());
     excuses.extend(equal_sample(&modified, &mtimes).or_else(chosen_anew).ok_or_else(mismatch)?);
     if let Some(same) = equal_sample(&content, &contents) {
@@ -149,15 +139,15 @@ fn compare_path(
     let read = |copy: Option<_>| copy.and_then(|copy| fs::read(copy).ok());
     let files: Option<Vec<Vec<u8>>> = copies.iter().map(|(copy, _)| read(*copy)).collect();
     let (bytes, files) = read(found.copy(path)).zip(files).ok_or_else(mismatch)?;
-    let samples = files
-        .iter()
-        .zip(&copies)
-        .map(|(file, (_, fresh_clock))| Sample { content: &file[..], fresh_clock });
+    let samples = files.iter().zip(&copies);
+    let samples =
+        samples.map(|(file, (_, fresh_clock))| Sample { content: &file[..], fresh_clock });
     let in_content = compare_file(path, &bytes, &Vec::from_iter(samples), rules);
     Ok(&excuses | &in_content.map_err(|mismatch| about(path, mismatch))?)
 }
 
-/// Each of the step's own such paths must be like one that serial runs make, in name and in content.
+/// Compares the paths that the runs do not share. Each such path of the step must be like one that
+/// serial runs make, in name and in content.
 fn compare_unshared(
     (found, own): (&Effects<'_>, &[&str]),
     serial: &[&Effects<'_>],
@@ -171,10 +161,8 @@ fn compare_unshared(
             serial.iter().zip(&pairs).filter_map(|(&run, pairs)| Some((run, *pairs.get(path)?)));
         let matches = Vec::from_iter(matches);
         if matches.is_empty() {
-            return Err(Mismatch::new(
-                Departure::Extra,
-                format!("no serial run changes {path} or its like"),
-            ));
+            let evidence = format!("no serial run changes {path} or its like");
+            return Err(Mismatch::new(Departure::Extra, evidence));
         }
         let names =
             matches.iter().map(|&(run, content)| Sample { content, fresh_clock: &run.fresh_clock });
@@ -215,7 +203,7 @@ fn compare_mtime_order(found: &Effects<'_>, serial: &[&Effects<'_>]) -> Comparis
     }
 }
 
-/// Two paths that the reference stamped well apart, and the run in the other order.
+/// Finds two paths whose mtimes are well apart in `reference`, and in the opposite order in `run`.
 fn inversion<'a>(run: &Effects<'a>, reference: &Effects<'_>) -> Option<(&'a str, &'a str)> {
     let stamps = |&path| Some((reference.own_stamp(path)?, run.own_stamp(path)?, path));
     let mut paths: Vec<(i128, i128, &str)> = run.changed.iter().filter_map(stamps).collect();
@@ -233,11 +221,11 @@ fn about(what: &str, mismatch: Mismatch) -> Mismatch {
     Mismatch { evidence: format!("in {what}, {}", mismatch.evidence), ..mismatch }
 }
 
-fn describe(standing: Standing<'_>) -> String {
-    match standing {
-        Standing::AsAtStart => "as at the start".into(),
-        Standing::Removed => "removed".into(),
-        Standing::Present { attributes, content, modified } => {
+fn describe(part_state: PartState<'_>) -> String {
+    match part_state {
+        PartState::AsAtStart => "as at the start".into(),
+        PartState::Removed => "removed".into(),
+        PartState::Present { attributes, content, modified } => {
             let mtime = match modified {
                 Modified::AsAtStart => "its first mtime".into(),
                 Modified::InStep(step) => format!("an mtime of step {step}"),

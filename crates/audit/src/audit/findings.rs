@@ -1,6 +1,9 @@
-//! What the audit has found about one step: the parts that still differ, and what explained the rest.
+//! Tracks what the audit has found about one step: which parts still differ, and what explained the
+//! others.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
 
 use super::compare::{Differences, Part, compare};
 use super::effects::Effects;
@@ -9,18 +12,19 @@ use crate::noise::{Excuse, Mismatch, Rules};
 
 #[derive(Clone, Default)]
 pub(super) struct Findings {
-    /// The parts that differ from the serial arm, and that nothing has explained yet.
+    /// These parts differ from the serial arm, and nothing has explained them yet.
     pub(super) open: BTreeMap<Part, Mismatch>,
     excused: BTreeMap<Excuse, Excused>,
-    /// Why some part can be neither explained nor held against the verifier.
+    /// The doubt says why some part can be neither explained nor held against the verifier.
     doubt: Option<String>,
-    /// Some such part is one of the state, so that the arms may have gone different ways.
+    /// A doubtful part belongs to the state, so the arms may have gone different ways.
     has_doubtful_state: bool,
     pub(super) reruns: usize,
     pub(super) origin: Origin,
 }
 
-/// Where the open differences come from, as reruns from the state before the step show.
+/// The origin says where the open differences come from. Reruns from the state before the step
+/// show it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Origin {
     /// The environment cannot go back to that state.
@@ -34,8 +38,8 @@ pub(super) enum Origin {
 
 impl Findings {
     pub(super) fn excuse(&mut self, part: &Part, excuses: impl IntoIterator<Item = Excuse>) {
-        let evidence =
-            self.open.remove(part).map_or_else(|| format!("in {part}"), |it| it.evidence);
+        let mismatch = self.open.remove(part);
+        let evidence = mismatch.map_or_else(|| format!("in {part}"), |found| found.evidence);
         for rule in excuses {
             let first = || Excused { rule, parts: 0, evidence: evidence.clone() };
             self.excused.entry(rule).or_insert_with(first).parts += 1;
@@ -53,7 +57,8 @@ impl Findings {
         self.open.keys().cloned().collect()
     }
 
-    /// Whether the state after the step may differ from the serial arm's for no known reason.
+    /// Returns whether the state after the step may differ from the serial arm's for no known
+    /// reason.
     pub(super) fn may_have_diverged(&self) -> bool {
         self.has_doubtful_state || self.open.keys().any(Part::is_state)
     }
@@ -81,8 +86,8 @@ impl Findings {
         alike
     }
 
-    /// The open parts in which some serial run departs from the others in the same ways as the step
-    /// does. A right step would then fail the comparison too, so it proves nothing.
+    /// Returns the open parts in which some serial run departs from the others in the same ways as
+    /// the step does. A correct step would then fail the comparison too, so it proves nothing.
     pub(super) fn erratic_parts(&self, serial: &[&Effects<'_>], rules: &Rules) -> Vec<Part> {
         let mut departures: BTreeMap<Part, BTreeSet<_>> = BTreeMap::new();
         for left_out in (0..serial.len()).filter(|_| serial.len() > 2 && !self.open.is_empty()) {
@@ -100,17 +105,16 @@ impl Findings {
 
     pub(super) fn close(self) -> Judgement {
         let excuses = Vec::from_iter(self.excused.into_values());
-        let (verdict, evidence) =
-            match (self.open.into_values().next(), self.doubt, excuses.first()) {
-                (Some(mismatch), ..) => (Verdict::FalseAccept, mismatch.evidence),
-                (None, Some(doubt), _) => (Verdict::Unaudited, doubt),
-                (None, None, Some(first)) => {
-                    let rules =
-                        Vec::from_iter(excuses.iter().map(|excused| excused.rule.to_string()));
-                    (Verdict::Noise, format!("{}; {}", rules.join(", "), first.evidence))
-                }
-                (None, None, None) => (Verdict::Same, String::new()),
-            };
+        let unexplained = self.open.into_values().next();
+        let (verdict, evidence) = match (unexplained, self.doubt, excuses.first()) {
+            (Some(mismatch), ..) => (Verdict::FalseAccept, mismatch.evidence),
+            (None, Some(doubt), _) => (Verdict::Unaudited, doubt),
+            (None, None, Some(first)) => {
+                let rules = excuses.iter().map(|excused| excused.rule).join(", ");
+                (Verdict::Noise, format!("{rules}; {}", first.evidence))
+            }
+            (None, None, None) => (Verdict::Same, String::new()),
+        };
         Judgement { verdict, evidence, excuses, reruns: self.reruns }
     }
 }

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::effects::{Effects, Standing};
+use super::effects::{Effects, PartState};
 
 /// Pairing takes quadratic time, so among more paths than this none is paired.
 const MOST_PATHS: usize = 2000;
 
-/// The paths that a run changed and some serial run did not. A directory is left out if another of
-/// them lies in it, because a random name may or may not need a new directory.
+/// Returns the paths that a run changed and some serial run did not. A directory is left out if
+/// another of them lies in it, because a random name may or may not need a new directory.
 pub(super) fn unshared<'a>(run: &Effects<'a>, is_shared: impl Fn(&str) -> bool) -> Vec<&'a str> {
     let paths: BTreeSet<&str> =
         run.changed.iter().copied().filter(|path| !is_shared(path)).collect();
@@ -26,12 +26,12 @@ pub(super) fn pair<'a>(
     (run, own): (&Effects<'_>, &[&'a str]),
     (serial, others): (&Effects<'_>, &[&'a str]),
 ) -> BTreeMap<&'a str, &'a str> {
-    use Standing::Present;
+    use PartState::Present;
     let depth = |path: &str| path.matches('/').count();
     let mut candidates = Vec::new();
     for &path in own.iter().filter(|_| own.len().max(others.len()) <= MOST_PATHS) {
         for &other in others.iter().filter(|other| depth(other) == depth(path)) {
-            let is_alike = match (run.standing(path), serial.standing(other)) {
+            let is_alike = match (run.part_state(path), serial.part_state(other)) {
                 (
                     Present { attributes: a, content: b, .. },
                     Present { attributes: x, content: y, .. },
@@ -39,11 +39,8 @@ pub(super) fn pair<'a>(
                 (Present { .. }, _) | (_, Present { .. }) => continue,
                 _ => (true, true),
             };
-            candidates.push((
-                Reverse((path == other, is_alike, shared_bytes(path, other))),
-                path,
-                other,
-            ));
+            let likeness = (path == other, is_alike, shared_bytes(path, other));
+            candidates.push((Reverse(likeness), path, other));
         }
     }
     candidates.sort_unstable();
@@ -56,7 +53,7 @@ pub(super) fn pair<'a>(
     pairs
 }
 
-/// How many bytes of two paths agree, at the start and at the end of each name.
+/// Counts how many bytes of two paths agree, at the start and at the end of each name.
 fn shared_bytes(one: &str, other: &str) -> usize {
     let in_name = |(one, other): (&str, &str)| {
         let start = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();

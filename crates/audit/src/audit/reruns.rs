@@ -1,4 +1,4 @@
-//! How often and under which conditions the audit runs things again.
+//! Decides how often and under which conditions the audit runs things again.
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -6,7 +6,7 @@ use runahead_runtime::Failure;
 
 use super::step::Step;
 
-/// The fewest reruns that a difference gets before it is called a false accept.
+/// A difference gets at least this many reruns before it is called a false accept.
 pub(super) const RERUNS: usize = 5;
 
 /// A race may have a rare outcome, so a difference gets more reruns while they are cheap.
@@ -17,7 +17,7 @@ const TIME_FOR_MORE: Duration = Duration::from_secs(120);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conditions {
     Idle,
-    /// It waits for a new second, or quick runs would agree on whatever follows from the clock.
+    /// The rerun waits for a new second, or quick runs would agree on whatever the clock decides.
     NewSecond,
     /// The machine is busy, as it is for a speculation.
     Busy,
@@ -36,7 +36,7 @@ impl Conditions {
     }
 }
 
-/// Runs steps again for the audit.
+/// A driver implements this trait to run steps again for the audit.
 pub trait Reruns {
     /// Runs one step from the state that the speculative arm had before it. Returns `None` if the
     /// run says nothing about the step, as when its fork is rejected.

@@ -1,4 +1,4 @@
-//! What the audit is given, and what it gives back.
+//! Defines the steps that the audit is given, and the judgements that it returns.
 
 use std::ops::Range;
 use std::time::SystemTime;
@@ -6,44 +6,42 @@ use std::time::SystemTime;
 use runahead_runtime::State;
 use runahead_trajectory::Observation;
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
 
 use crate::noise::Excuse;
 
-/// The exit code of a command that passed its time limit.
+/// A command that passed its time limit has this exit code.
 pub const TIMED_OUT: i32 = 124;
 
-/// One call of a run.
+/// A step is one call of a run, with its result and the state after it.
 #[derive(Debug, Clone)]
 pub struct Step {
     pub result: Observation,
     pub state: State,
-    /// When it can have run: from the start of its run until its own end.
+    /// The call ran within this span, which reaches from the start of its run to its own end.
     pub span: Range<SystemTime>,
-    /// A model's latency of over a second came before it, so its mtimes belong in a new second.
+    /// The model took over a second before this call, so the call's mtimes belong in a new second.
     pub follows_pause: bool,
-    /// Some speculation had been started by then.
+    /// Some speculation had been started before this call.
     pub follows_speculation: bool,
-    /// Its result came from a speculation.
+    /// The result came from a speculation.
     pub is_served: bool,
 }
 
 impl Step {
-    /// A call that has just ended, in a serial run that began at `started`.
+    /// Describes a call that has just ended, in a serial run that began at `started`.
     pub fn new(result: Observation, state: State, started: SystemTime) -> Self {
         let (follows_pause, follows_speculation, is_served) = Default::default();
-        Self {
-            result,
-            state,
-            span: started..SystemTime::now(),
-            follows_pause,
-            follows_speculation,
-            is_served,
-        }
+        let span = started..SystemTime::now();
+        Self { result, state, span, follows_pause, follows_speculation, is_served }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Same,
     Noise,
@@ -58,7 +56,7 @@ pub struct Judgement {
     pub evidence: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excuses: Vec<Excused>,
-    /// How often the step was run again, alone or as part of a whole serial run.
+    /// The step was run again this many times, alone or as part of a whole serial run.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub reruns: usize,
 }
@@ -67,12 +65,12 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-/// What one rule excused in a step.
+/// This records what one rule excused in a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Excused {
     pub rule: Excuse,
-    /// How many parts of the step it covered. The output is a part, and so is each file.
+    /// The rule covered this many parts of the step. The output is a part, and so is each file.
     pub parts: usize,
-    /// The first of those differences.
+    /// The evidence describes the first of those differences.
     pub evidence: String,
 }

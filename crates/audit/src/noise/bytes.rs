@@ -27,9 +27,8 @@ pub(super) fn compare(found: &[u8], serial: &[Sample<'_, [u8]>], rules: &Rules) 
             excuses.insert(Excuse::ClockReading);
         } else {
             let (own, other) = (excerpt(found, at), excerpt(first.content, at));
-            return mismatch(format!(
-                "from byte {at} it has \"{own}\", but \"{other}\" in a serial run"
-            ));
+            let contrast = format!("\"{own}\", but \"{other}\" in a serial run");
+            return mismatch(format!("from byte {at} it has {contrast}"));
         }
     }
     match varying > LONGEST_KEY.max(found.len() / 2) {

@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 /// An excuse is a reason for which a difference is not held against the verifier.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Excuse {
     BeforeSpeculation,
@@ -25,13 +27,6 @@ pub enum Excuse {
     MtimeOrder,
     Inherited,
     BackgroundProcess,
-}
-
-impl std::fmt::Display for Excuse {
-    /// Writes the name that logs use.
-    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(to)
-    }
 }
 
 /// A departure is a way in which a content differs from what the serial runs have in common.

@@ -1,13 +1,14 @@
-//! The lines of a folder's audit log, to and from text.
+//! Writes and parses the lines of a folder's audit log.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Split};
 use std::path::{Path, PathBuf};
 
 use runahead_runtime::Failure;
-
-use crate::{FORMAT, Line, Note, Record, Setup};
 use serde_json::Value;
+
+use crate::setup::FORMAT;
+use crate::{Line, Note, Record, Setup};
 
 pub(super) const LOG: &str = "audit.jsonl";
 
@@ -16,12 +17,12 @@ pub(super) fn write_line(text: &mut Vec<u8>, line: &Line) {
     text.push(b'\n');
 }
 
-/// The lines after the one with the settings.
+/// This reader yields the lines that follow the one with the settings.
 pub(crate) struct Lines {
     path: PathBuf,
     source: Split<BufReader<File>>,
     number: usize,
-    /// The number of the last line, if that is cut short.
+    /// If the last line is cut short, this is its number.
     pub(crate) cut: Option<usize>,
 }
 
@@ -41,7 +42,7 @@ impl Lines {
             self.number += 1;
             let bytes = bytes.map_err(Failure::at(&self.path))?;
             let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-            let is_newer = |it: Value| it["format"].as_u64() > Some(FORMAT.into());
+            let is_newer = |line: Value| line["format"].as_u64() > Some(FORMAT.into());
             if self.number == 1 && serde_json::from_slice(text).is_ok_and(is_newer) {
                 return Err(Failure::at(&self.path)("it was written by a newer runahead"));
             }
@@ -51,9 +52,8 @@ impl Lines {
                 (Err(error), None) if error.is_eof() => self.cut = Some(self.number),
                 _ => {
                     let number = self.cut.unwrap_or(self.number);
-                    return Err(Failure::at(&self.path)(format!(
-                        "line {number} is no audit record"
-                    )));
+                    let cause = format!("line {number} is no audit record");
+                    return Err(Failure::at(&self.path)(cause));
                 }
             }
         }

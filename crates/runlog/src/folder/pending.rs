@@ -1,25 +1,26 @@
-//! The files of the run in progress. They are removed unless the folder adopts them.
+//! Holds the files of the run in progress. They are removed unless the folder adopts them.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Line, Record, Tally};
 use runahead_engine::{Event, Timed};
 use runahead_runtime::Failure;
 use runahead_trajectory::{Trajectory, to_atif_text};
 
 use super::lines::{LOG, write_line};
 use super::{RunFolder, UNFINISHED, private, unwritable};
+use crate::tally::Tally;
+use crate::{Line, Record};
 
-/// More than a filesystem can store in a file's inode or in the rest of a block.
+/// The probe for free space is larger than what fits in a file's inode or in the rest of a block.
 const PROBE_BYTES: usize = 64 << 10;
 
 pub struct PendingRun {
     id: String,
     path: PathBuf,
     tally: Tally,
-    /// Its lines, and how many bytes of them are in a file already.
+    /// The text holds the run's lines. Its first `stored` bytes are in `file` already.
     text: Vec<u8>,
     stored: usize,
     file: Option<File>,
@@ -52,12 +53,12 @@ impl PendingRun {
         &self.path
     }
 
-    /// Tells a run that failed by itself from one that failed because the folder takes no more.
+    /// Fails if the folder takes no more data. That tells a full disk from a run's own failure.
     pub fn check_room(&self) -> Result<(), Failure> {
         private::write(&self.path.join("probe"), [0; PROBE_BYTES]).map_err(unwritable(&self.path))
     }
 
-    /// A decision is in a file before its commit takes effect.
+    /// Adds a line. An accept is written to a file at once, before its commit takes effect.
     pub fn log(&mut self, record: Record) -> Result<(), Failure> {
         let is_decision =
             matches!(record, Record::Engine(Timed { event: Event::Accept { .. }, .. }));

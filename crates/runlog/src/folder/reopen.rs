@@ -1,4 +1,4 @@
-//! Takes up a run folder again, after an ending or a crash.
+//! Reopens a run folder, so that a run can go on after it has ended or crashed.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -7,11 +7,10 @@ use std::path::Path;
 
 use runahead_runtime::Failure;
 
-use crate::{Line, Note, Record, Setup};
-
 use super::lines::{LOG, Lines};
 use super::{RunFolder, UNFINISHED, lock, private, unwritable};
 use crate::setup::differences;
+use crate::{Line, Note, Record, Setup};
 
 impl RunFolder {
     /// Keeps the runs that an earlier replay with the same settings has finished, if there was one.
@@ -28,8 +27,8 @@ impl RunFolder {
         }
         let mut open: HashMap<String, Vec<Line>> = HashMap::new();
         let folder = Self::rewrite(path, setup, |line| {
-            let (id, is_end) =
-                (line.run.clone(), matches!(line.record, Record::Note(Note::End { .. })));
+            let id = line.run.clone();
+            let is_end = matches!(line.record, Record::Note(Note::End { .. }));
             open.entry(id.clone()).or_default().push(line);
             let whole = is_end.then(|| open.remove(&id)).flatten();
             whole.filter(|_| tasks.join(&id).is_dir()).unwrap_or_default()
@@ -43,7 +42,8 @@ impl RunFolder {
         Ok(folder)
     }
 
-    /// `kept` gives the lines that take each line's place. The old log stays until the new is whole.
+    /// Replaces each line of the log by the lines that `kept` returns for it. The old log stays in
+    /// place until the new one is complete.
     pub(crate) fn rewrite(
         path: &Path,
         setup: Setup,
@@ -67,7 +67,7 @@ impl RunFolder {
     }
 }
 
-/// Whether there is no log, or only the start of its first line, as a crash can leave it.
+/// Returns whether the log is missing or ends within its first line, as it can after a crash.
 fn lacks_settings(folder: &Path) -> bool {
     let Ok(log) = File::open(folder.join(LOG)) else { return !folder.join(LOG).exists() };
     let mut line = Vec::new();

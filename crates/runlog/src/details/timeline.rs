@@ -1,43 +1,29 @@
-//! What each arm spent its time on, in lanes within which nothing overlaps.
+//! Lays out what each arm spent its time on, as lanes of spans that do not overlap.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use runahead_engine::{Event, RequestId, SpeculationId, Timed};
 use runahead_trajectory::{ServedFrom, Speaker};
 
-use super::{Decision, Ruling};
+use super::{Decision, DecisionKind};
 use crate::{Note, Record, SerialTurn};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Activity {
-    /// A request about the committed history.
+    /// The actor answered a request about the committed history.
     Model,
-    /// A request about a guessed history that came true.
+    /// The actor answered a request about a guessed history that came true.
     Lookahead,
-    /// A request whose answer was not used.
+    /// A request was in flight whose answer was not used.
     Wasted,
-    /// A call that ran when it was asked for.
+    /// A call ran when the actor asked for it.
     Tool,
-    /// The actor's wait for a speculation's end, verification and commit.
+    /// The actor waited for a speculation to end, and to be verified and committed.
     Commit,
     Accepted,
     Rejected,
     User,
-}
-
-impl From<Activity> for &str {
-    fn from(activity: Activity) -> Self {
-        match activity {
-            Activity::Model => "model",
-            Activity::Lookahead => "lookahead",
-            Activity::Wasted => "wasted",
-            Activity::Tool => "tool",
-            Activity::Commit => "commit",
-            Activity::Accepted => "accepted",
-            Activity::Rejected => "rejected",
-            Activity::User => "user",
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,9 +31,9 @@ pub struct Span {
     pub activity: Activity,
     pub start: f64,
     pub end: f64,
-    /// The actor's turn that a request is for.
+    /// A request is for this turn of the actor.
     pub turn: Option<usize>,
-    /// An index into the story's decisions.
+    /// This is an index into the run's decisions.
     pub decision: Option<usize>,
 }
 
@@ -60,10 +46,11 @@ pub struct Lane {
 #[derive(Default)]
 pub(super) struct Timeline {
     serial: Vec<SerialTurn>,
-    /// Each with the activity that it has if its answer is used, and whether it was.
-    requests: BTreeMap<RequestId, (Span, bool)>,
+    /// Each span has the activity that applies if the request's answer is used.
+    requests: BTreeMap<RequestId, Span>,
+    used_requests: BTreeSet<RequestId>,
     speculations: BTreeMap<SpeculationId, Span>,
-    /// The actor's waits, for a step or for a user.
+    /// Each of the actor's waits comes with its step, unless it is a wait for a user.
     waits: Vec<(Span, Option<usize>)>,
 }
 
@@ -83,14 +70,12 @@ impl Timeline {
             Event::Ask { request, turn, ahead, .. } => {
                 let activity = if ahead == 0 { Activity::Model } else { Activity::Lookahead };
                 let span = Span { turn: Some(turn), ..span(activity, at, f64::INFINITY) };
-                self.requests.insert(request, (span, false));
+                self.requests.insert(request, span);
             }
             Event::Answer { request } | Event::Cancel { request } => {
-                self.requests.entry(request).and_modify(|it| end(&mut it.0));
+                self.requests.entry(request).and_modify(end);
             }
-            Event::Confirm { request, .. } => {
-                self.requests.entry(request).and_modify(|it| it.1 = true);
-            }
+            Event::Confirm { request, .. } => _ = self.used_requests.insert(request),
             Event::Speculate { id, .. } => {
                 self.speculations.insert(id, span(Activity::Rejected, at, f64::INFINITY));
             }
@@ -110,21 +95,26 @@ impl Timeline {
     }
 
     pub(super) fn finish(self, decisions: &[Decision]) -> Vec<Lane> {
-        let indices = || decisions.iter().enumerate();
-        let of_step: HashMap<_, _> = indices().flat_map(|(at, it)| Some((it.step?, at))).collect();
-        let of_speculation: HashMap<_, _> =
-            indices().flat_map(|(at, it)| Some((it.speculation?, at))).collect();
+        let (mut of_step, mut of_speculation) = (HashMap::new(), HashMap::new());
+        for (index, decision) in decisions.iter().enumerate() {
+            of_step.extend(decision.step.map(|step| (step, index)));
+            of_speculation.extend(decision.speculation.map(|id| (id, index)));
+        }
         let waits = self.waits.into_iter().map(|(span, step)| Span {
             decision: step.and_then(|step| of_step.get(&step).copied()),
             ..span
         });
-        let requests = self.requests.into_values().map(|(span, is_used)| Span {
-            activity: if is_used { span.activity } else { Activity::Wasted },
+        let requests = self.requests.into_iter().map(|(id, span)| Span {
+            activity: if self.used_requests.contains(&id) {
+                span.activity
+            } else {
+                Activity::Wasted
+            },
             ..span
         });
         let speculations = self.speculations.into_iter().map(|(id, span)| {
             let decision = of_speculation.get(&id).copied();
-            let is_accepted = decision.is_some_and(|it| decisions[it].ruling == Ruling::Accept);
+            let is_accepted = decision.is_some_and(|at| decisions[at].kind == DecisionKind::Accept);
             let activity = if is_accepted { Activity::Accepted } else { Activity::Rejected };
             Span { activity, decision, ..span }
         });
@@ -151,10 +141,8 @@ fn serial(turns: &[SerialTurn], of_step: &HashMap<usize, usize>) -> Vec<Span> {
             _ => {}
         }
         for (&seconds, step) in tool_seconds.iter().zip(steps.by_ref()) {
-            spans.push(Span {
-                decision: of_step.get(&step).copied(),
-                ..next(Activity::Tool, seconds)
-            });
+            let decision = of_step.get(&step).copied();
+            spans.push(Span { decision, ..next(Activity::Tool, seconds) });
         }
     }
     spans
@@ -164,7 +152,8 @@ fn serial(turns: &[SerialTurn], of_step: &HashMap<usize, usize>) -> Vec<Span> {
 fn stack(name: &'static str, spans: impl Iterator<Item = Span>) -> Vec<Lane> {
     let mut lanes: Vec<Lane> = Vec::new();
     for span in spans.filter(|span| span.end.is_finite()) {
-        let is_free = |lane: &&mut Lane| lane.spans.last().is_none_or(|it| it.end <= span.start);
+        let is_free =
+            |lane: &&mut Lane| lane.spans.last().is_none_or(|last| last.end <= span.start);
         match lanes.iter_mut().find(is_free) {
             Some(lane) => lane.spans.push(span),
             None => lanes.push(Lane { name, spans: vec![span] }),

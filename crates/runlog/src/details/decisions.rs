@@ -1,60 +1,61 @@
-//! What became of each speculation and each call, with the evidence.
+//! Lists what became of each speculation and each call, with the evidence.
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use runahead_audit::Verdict;
 use runahead_engine::{Event, SpeculationId, Timed};
 use runahead_trajectory::{Call, ServedFrom};
 use serde::Serialize;
+use strum::{IntoStaticStr, VariantNames};
 
 use crate::{Note, Record};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
-pub enum Ruling {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, IntoStaticStr, VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum DecisionKind {
     Accept,
     Reject,
     /// The actor's call ran when it asked.
     Native,
     /// A macro's step was taken without the actor.
     Macro,
-    /// A user's own call.
+    /// A user made the call.
     User,
-}
-
-impl From<Ruling> for &str {
-    fn from(ruling: Ruling) -> Self {
-        match ruling {
-            Ruling::Accept => "accept",
-            Ruling::Reject => "reject",
-            Ruling::Native => "native",
-            Ruling::Macro => "macro",
-            Ruling::User => "user",
-        }
-    }
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Decision {
     pub at: f64,
     #[serde(rename = "decision")]
-    pub ruling: Ruling,
+    pub kind: DecisionKind,
     pub step: Option<usize>,
     pub speculation: Option<SpeculationId>,
     pub call: Call,
     pub reason: Option<String>,
-    /// The audit's word on it.
+    /// The verdict is the audit's, or `diverged` for a wrong step of a macro.
     pub verdict: Option<&'static str>,
     pub evidence: String,
-    /// The newest speculation whose writes its fork held, and those whose writes it saw.
+    /// This is the newest speculation whose writes the fork held.
     pub forked_on: Option<SpeculationId>,
+    /// The speculation saw the writes of these others.
     pub read_from: Vec<SpeculationId>,
+}
+
+impl Decision {
+    /// Returns every name that a decision's kind or its verdict can have.
+    pub fn outcome_names() -> Vec<&'static str> {
+        [DecisionKind::VARIANTS, Verdict::VARIANTS, &["diverged"]].concat()
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Decisions {
-    made: Vec<Decision>,
+    pub(super) made: Vec<Decision>,
+    /// This map gives `forked_on` and `read_from` for each speculation.
     links: HashMap<SpeculationId, (Option<SpeculationId>, Vec<SpeculationId>)>,
+    /// The values of this map and the next are indices into `made`.
     by_step: HashMap<usize, usize>,
     last_reject: HashMap<Call, usize>,
     now: f64,
@@ -62,58 +63,47 @@ pub(super) struct Decisions {
 
 impl Decisions {
     pub(super) fn add(&mut self, record: &Record) {
-        match record {
-            Record::Engine(Timed { at, event }) => {
-                self.now = *at;
-                self.add_event(event);
-            }
-            Record::Note(Note::Verdict { step, call, judgement, .. }) => {
-                self.judge(*step, call, judgement.verdict, &judgement.evidence)
-            }
-            Record::Note(_) => {}
+        if let Record::Note(Note::Verdict { step, call, judgement, .. }) = record {
+            self.judge(*step, call, judgement.verdict, &judgement.evidence);
         }
-    }
-
-    pub(super) fn finish(self) -> Vec<Decision> {
-        self.made
-    }
-
-    fn add_event(&mut self, event: &Event) {
+        let Record::Engine(Timed { at, event }) = record else { return };
+        self.now = *at;
         match event {
             Event::Speculate { id, parents, .. } => {
                 self.links.insert(*id, (parents.last().copied(), Vec::new()));
             }
             Event::Finish { id, read_from } => {
-                self.links.entry(*id).or_default().1.clone_from(read_from)
+                let (_, sources) = self.links.entry(*id).or_default();
+                sources.clone_from(read_from);
             }
             Event::Accept { id, step, call, crossed } => {
-                let steps = Vec::from_iter(crossed.iter().map(usize::to_string)).join(", ");
-                self.push(Ruling::Accept, Some(*id), Some(*step), call).evidence = match &crossed[..]
-                {
+                let steps = crossed.iter().join(", ");
+                let decision = self.push(DecisionKind::Accept, Some(*id), Some(*step), call);
+                decision.evidence = match &crossed[..] {
                     [] => "the same call, and no other step since its fork could write".into(),
                     [_] => format!("the same call, and its inputs outlasted step {steps}"),
                     _ => format!("the same call, and its inputs outlasted steps {steps}"),
                 };
             }
             Event::Reject { id, call, reason, evidence } => {
-                // A commit that found a last objection takes its accept back.
+                // A commit can still fail after the accept. The reject then replaces the accept.
                 self.made.pop_if(|last| last.speculation == Some(*id));
                 self.last_reject.insert(call.clone(), self.made.len());
-                let decision = self.push(Ruling::Reject, Some(*id), None, call);
+                let decision = self.push(DecisionKind::Reject, Some(*id), None, call);
                 (decision.reason, decision.evidence) = (Some(reason.clone()), evidence.clone());
             }
             Event::Serve { from: ServedFrom::Native, step, call, reason, .. } => {
                 let last = self.last_reject.get(call).and_then(|&index| self.made.get(index));
-                let evidence = last.map_or("no guess of it had started".into(), |it| {
-                    let reason = it.reason.as_deref().unwrap_or_default();
-                    format!("the last guess of it was rejected as {reason}: {}", it.evidence)
+                let evidence = last.map_or("no guess of it had started".into(), |last| {
+                    let reason = last.reason.as_deref().unwrap_or_default();
+                    format!("the last guess of it was rejected as {reason}: {}", last.evidence)
                 });
-                let decision = self.push(Ruling::Native, None, Some(*step), call);
+                let decision = self.push(DecisionKind::Native, None, Some(*step), call);
                 (decision.reason, decision.evidence) = (reason.clone(), evidence);
             }
             Event::MacroStep { calls, diverged, .. } => {
                 for call in calls {
-                    let decision = self.push(Ruling::Macro, None, None, call);
+                    let decision = self.push(DecisionKind::Macro, None, None, call);
                     decision.verdict = diverged.then_some("diverged");
                     let how = if *diverged { "otherwise" } else { "the same" };
                     decision.evidence = format!("the recorded actor did {how}");
@@ -126,14 +116,9 @@ impl Decisions {
     fn judge(&mut self, step: usize, call: &Call, verdict: Verdict, evidence: &str) {
         let decision = match self.by_step.get(&step) {
             Some(&index) if index < self.made.len() => &mut self.made[index],
-            _ => self.push(Ruling::User, None, Some(step), call),
+            _ => self.push(DecisionKind::User, None, Some(step), call),
         };
-        decision.verdict = Some(match verdict {
-            Verdict::Same => "same",
-            Verdict::Noise => "noise",
-            Verdict::FalseAccept => "false_accept",
-            Verdict::Unaudited => "unaudited",
-        });
+        decision.verdict = Some(verdict.into());
         if !evidence.is_empty() {
             let separator = if decision.evidence.is_empty() { "" } else { "; " };
             decision.evidence += &format!("{separator}audit: {evidence}");
@@ -142,25 +127,24 @@ impl Decisions {
 
     fn push(
         &mut self,
-        ruling: Ruling,
+        kind: DecisionKind,
         speculation: Option<SpeculationId>,
         step: Option<usize>,
         call: &Call,
     ) -> &mut Decision {
         let links = speculation.and_then(|id| self.links.get(&id).cloned());
         let (forked_on, read_from) = links.unwrap_or_default();
-        let (at, call, index) = (self.now, call.clone(), self.made.len());
+        let index = self.made.len();
         self.by_step.extend(step.map(|step| (step, index)));
-        let (reason, verdict, evidence) = Default::default();
         self.made.push(Decision {
-            at,
-            ruling,
+            at: self.now,
+            kind,
             step,
             speculation,
-            call,
-            reason,
-            verdict,
-            evidence,
+            call: call.clone(),
+            reason: None,
+            verdict: None,
+            evidence: String::new(),
             forked_on,
             read_from,
         });
