@@ -30,22 +30,14 @@ impl Drafter for Chains {
         let Some(last) = request.ahead().last().or(self.last.as_ref()) else { return drafts };
         let silence = if last.text.is_empty() { 1.0 } else { 0.0 };
         // The other drafter has seen the results, so where it has a view, that view bounds the macro's.
-        let weight = 1.0
-            - drafts
-                .iter()
-                .filter_map(|draft| draft.turns.first())
-                .map(|turn| turn.chance)
-                .sum::<f64>()
-                .min(1.0);
-        for (calls, chance) in
-            last.calls().last().into_iter().flat_map(|call| self.library.continuations(call))
-        {
+        let first_turns = drafts.iter().filter_map(|draft| draft.turns.first());
+        let weight = 1.0 - first_turns.map(|turn| turn.chance).sum::<f64>().min(1.0);
+        let Some(last_call) = last.calls().last() else { return drafts };
+        for (calls, chance) in self.library.continuations(last_call) {
+            let each = chance.powf(1.0 / calls.len() as f64);
             let turns = calls.iter().enumerate().map(|(number, call)| {
-                let each = chance.powf(1.0 / calls.len() as f64);
-                let mut turn = DraftTurn::new(
-                    vec![call.clone()],
-                    if number == 0 { each * weight } else { each * weight.sqrt() },
-                );
+                let share = if number == 0 { weight } else { weight.sqrt() };
+                let mut turn = DraftTurn::new(vec![call.clone()], each * share);
                 turn.silence = silence;
                 turn
             });

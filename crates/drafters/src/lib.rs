@@ -1,4 +1,5 @@
-//! Ways of guessing an agent's next calls. None of them knows any tool or task by name.
+//! This crate holds the drafters, which guess an agent's next calls. None of them knows any tool or
+//! task by name.
 
 mod chains;
 mod learned;

@@ -1,8 +1,10 @@
-//! The file of `--memory`: every run that has been seen, for later drafters to learn from.
+//! Reads and extends the file of `--memory`, which holds past runs for later drafters to learn
+//! from.
 //!
 //! It keeps the runs rather than what was learned from them, so that a task can be left out again,
 //! and so that a better drafter profits from an old memory. Writers only append, under a lock.
 
+use std::collections::HashSet;
 use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
@@ -18,11 +20,12 @@ const FORMAT: u32 = 1;
 pub struct Memory {
     path: PathBuf,
     file: File,
-    /// How much of the file has been read: its bytes, and its lines.
+    /// The number of bytes of the file that have been read.
     offset: u64,
+    /// The number of lines in those bytes.
     lines: usize,
     pub runs: Vec<Trajectory>,
-    ids: std::collections::HashSet<String>,
+    ids: HashSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -33,22 +36,16 @@ struct Line {
 }
 
 impl Memory {
-    /// Makes the file if there is none.
+    /// Opens a memory, and creates its file if there is none.
     pub fn open(path: &Path) -> Result<Self, Failure> {
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(path);
         let file = file.map_err(Failure::at(path))?;
         // An empty file that someone else made, as `touch` does, is taken to be new.
-        if file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
+        if file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) {
             let _ = file.set_permissions(Permissions::from_mode(0o600));
         }
-        let mut memory = Self {
-            path: path.into(),
-            file,
-            offset: 0,
-            lines: 0,
-            runs: Vec::new(),
-            ids: Default::default(),
-        };
+        let (runs, ids) = Default::default();
+        let mut memory = Self { path: path.into(), file, offset: 0, lines: 0, runs, ids };
         memory.locked(Self::catch_up).map(|()| memory)
     }
 
@@ -87,20 +84,20 @@ impl Memory {
             let invalid = |cause: &dyn std::fmt::Display| {
                 io::Error::other(format!("line {} is no remembered run: {cause}", self.lines + 1))
             };
+            // A writer that died leaves the start of a line, without its line break.
+            let starts_like_a_run =
+                text.bytes().zip(br#"{"format":"#).all(|(byte, expected)| byte == *expected);
             match serde_json::from_str::<Line>(text) {
                 _ if text.is_empty() => {}
                 Ok(line) if line.format > FORMAT => {
                     return Err(invalid(&"it was written by a newer runahead"));
                 }
-                Ok(line) if self.ids.insert(line.id.clone()) => self
-                    .runs
-                    .extend(read_str(&line.run.to_string(), &line.id).map_err(|it| invalid(&it))?),
+                Ok(line) if self.ids.insert(line.id.clone()) => {
+                    let runs = read_str(&line.run.to_string(), &line.id);
+                    self.runs.extend(runs.map_err(|error| invalid(&error))?);
+                }
                 Ok(_) => {}
-                Err(error)
-                    if error.is_eof()
-                        && !bytes.ends_with(b"\n")
-                        && text.bytes().zip(br#"{"format":"#).all(|(it, start)| it == *start) =>
-                {
+                Err(error) if error.is_eof() && !bytes.ends_with(b"\n") && starts_like_a_run => {
                     break;
                 }
                 Err(error) => return Err(invalid(&error)),

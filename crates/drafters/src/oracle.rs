@@ -1,4 +1,5 @@
-//! Reads the recording. It is the one drafter that may peek, and only gives the ceiling.
+//! Drafts by reading the recording. No other drafter may do so, and this one serves only to measure
+//! the highest possible speedup.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use runahead_engine::{Draft, DraftTurn, Guess};
 use runahead_runtime::{DraftRequest, Drafter};
 use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 
-/// How far its chains run ahead where no result is needed to go on.
+/// A chain has at most this many turns. The oracle needs no result to continue one.
 const CHAIN: usize = 16;
 
 pub struct Oracle {
@@ -20,10 +21,8 @@ impl Oracle {
     }
 
     fn coming(&self, ahead: &[Arc<Turn>]) -> impl Iterator<Item = &Turn> {
-        self.turns
-            .iter()
-            .skip(self.committed + ahead.len())
-            .take_while(|turn| turn.speaker == Speaker::Actor)
+        let later = self.turns.iter().skip(self.committed + ahead.len());
+        later.take_while(|turn| turn.speaker == Speaker::Actor)
     }
 }
 
@@ -44,13 +43,7 @@ impl Drafter for Oracle {
 
     fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {
         let turn = self.coming(request.ahead()).next().filter(|turn| turn.calls().eq(calls))?;
-        Some(Guess {
-            results: turn
-                .actions
-                .iter()
-                .map(|action| action.result.clone())
-                .collect::<Option<_>>()?,
-            chance: 1.0,
-        })
+        let results = turn.actions.iter().map(|action| action.result.clone());
+        Some(Guess { results: results.collect::<Option<_>>()?, chance: 1.0 })
     }
 }

@@ -1,14 +1,14 @@
-//! A drafter in any language, behind the line protocol of docs/drafters.md.
+//! Runs a drafter that is written in any language, through the line protocol of docs/drafters.md.
 
 mod process;
 
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use runahead_engine::{Draft, DraftTurn, Guess};
-use runahead_runtime::{DraftRequest, Drafter, DrafterReport, Failure, Interrupt};
+use runahead_runtime::{DraftRequest, Drafter, DrafterReport, Failure, Interrupt, lock};
 use runahead_trajectory::{Call, Turn, to_atif};
 use serde_json::{Value, json};
 
@@ -19,16 +19,17 @@ const PROTOCOL: u32 = 1;
 const TRAINING_LIMIT: Duration = Duration::from_secs(3600);
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 
-/// A restart repeats the training. After so many without an answer, each run gets only one more.
+/// A restart repeats the training. After this many restarts without an answer, each run gets only
+/// one more.
 const MOST_FRUITLESS_RESTARTS: u32 = 3;
 
-/// Later failures are only logged and counted.
+/// This many failures are shown as warnings. Later ones are only logged and counted.
 const MOST_WARNINGS: u32 = 3;
 
 /// A trained program that serves run after run, and is started again whenever its process breaks.
 pub(crate) struct Program {
     command: String,
-    /// The `train` request.
+    /// The `train` request is kept, because each new process needs it.
     training: Arc<str>,
     state: Mutex<State>,
     /// Reports wait here for a request to carry them. So a failure in a commit is counted too, and
@@ -40,10 +41,11 @@ pub(crate) struct Program {
 
 #[derive(Default)]
 struct State {
-    /// It is absent from a break until the next question.
+    /// The process is absent from the time that it breaks until the next question.
     process: Option<Process>,
-    /// The restarts since a question was last answered, and the run in which the latest was made.
+    /// The number of restarts since a question was last answered.
     fruitless_restarts: u32,
+    /// The number of the run in which the latest restart was made.
     restarted_in_run: u64,
     failures: u32,
 }
@@ -77,13 +79,13 @@ impl Program {
         process.ask(self.training.clone(), TRAINING_LIMIT).map(|_| process)
     }
 
-    /// The running process, or else a new one that knows only its training.
+    /// Returns the running process, or else starts a new one that knows only its training.
     fn process<'a>(&self, state: &'a mut State, run: u64) -> Result<&'a Process, Fault> {
+        let has_no_restart_left =
+            state.fruitless_restarts >= MOST_FRUITLESS_RESTARTS && state.restarted_in_run == run;
         let process = match state.process.take() {
             Some(process) => process,
-            None if state.fruitless_restarts >= MOST_FRUITLESS_RESTARTS
-                && state.restarted_in_run == run =>
-            {
+            None if has_no_restart_left => {
                 return Err(Fault::Broken("it keeps failing, and rests until the next run".into()));
             }
             None => {
@@ -111,17 +113,13 @@ impl Program {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
-}
-
-/// The program's drafter for one run.
+/// Drafts for one run by asking the program.
 pub(crate) struct Outside {
     program: Arc<Program>,
     run: u64,
-    /// The requests that bring a trained process up to date: `start`, and then each `commit`.
+    /// These requests bring a trained process up to date: `start`, and then each `commit`.
     history: Vec<Arc<str>>,
-    /// How many of them the process has taken in.
+    /// The process has received this many requests of `history`.
     told: usize,
 }
 
@@ -132,7 +130,8 @@ impl Outside {
         Self { program, run, history: vec![start], told: 0 }
     }
 
-    /// A slow drafter's questions may outlast their run, and must not mix with the next one's.
+    /// Returns whether a later run has started. A slow drafter's questions may outlast their run,
+    /// and must not mix with the next run's.
     fn is_over(&self) -> bool {
         self.program.runs_started.load(Ordering::Relaxed) != self.run
     }

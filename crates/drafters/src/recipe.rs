@@ -1,4 +1,4 @@
-//! Which drafter to use, before and after it has seen the training runs.
+//! Describes which drafter to use, and trains it.
 
 use std::sync::Arc;
 
@@ -28,9 +28,9 @@ pub struct Recipe {
 pub enum DrafterKind {
     Oracle,
     Scripted(Script),
-    /// The ranked combination of these sources.
+    /// The drafter ranks the proposals of these sources together.
     Learned(Vec<Source>),
-    /// A shell command that speaks the drafter protocol.
+    /// This shell command starts a program that speaks the drafter protocol.
     Command(String),
     Custom(Arc<Train>),
 }
@@ -49,7 +49,7 @@ pub struct Trained {
 }
 
 impl Source {
-    /// The sources of the drafter that is called `memory`.
+    /// These sources make up the drafter that is called `memory`.
     pub const MEMORY: [Self; 3] = [Self::Transitions, Self::Episodes, Self::Suppression];
 }
 
@@ -64,7 +64,7 @@ impl Recipe {
         self.drafter.is_none() && self.macros.is_none()
     }
 
-    /// Trains on runs of which each task is a group of its own.
+    /// Trains on runs, and treats each task as a group of its own.
     pub fn train_by_task<'a>(
         &self,
         runs: impl IntoIterator<Item = &'a Trajectory>,
@@ -75,7 +75,7 @@ impl Recipe {
         self.train(&Vec::from_iter(runs.into_iter().map(grouped)), interrupt)
     }
 
-    /// Only a drafter program can fail to train.
+    /// Trains the drafter and mines the macros. Only a drafter program can fail to train.
     pub fn train(
         &self,
         runs: &[TrainingRun<'_>],

@@ -1,4 +1,4 @@
-//! The interface through which a driver gets fresh environments.
+//! Defines the interface through which a driver gets fresh environments.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use runahead_trajectory::Trajectory;
 pub trait Provider {
     fn open(&mut self, run: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Instance>, Failure>;
 
-    /// Sets what follows from the kind of environment.
+    /// Changes the engine's settings that depend on the kind of environment.
     fn adapt(&self, _settings: &mut Settings) {}
 
     /// Returns whether calls really run. If not, nothing is audited and speedups are estimates.

@@ -1,4 +1,5 @@
-//! Runs nothing: each call takes its recorded time and returns its recorded result.
+//! Plays a recording back instead of running calls. Each call takes its recorded time and returns
+//! its recorded result.
 //!
 //! A speculation reports nothing until the actor asks for its call, so right and wrong guesses look
 //! alike until then.
@@ -14,28 +15,22 @@ use crate::{Instance, Provider};
 
 #[derive(Default)]
 pub struct Recorded {
-    /// The duration of a call for which the log has none.
+    /// A call takes this long if the log has no duration for it.
     pub tool_seconds: f64,
 }
 
 impl Provider for Recorded {
-    fn open(
-        &mut self,
-        trajectory: &Trajectory,
-        mailbox: Mailbox,
-    ) -> Result<Box<dyn Instance>, Failure> {
-        let actions = trajectory.turns.iter().flat_map(|turn| &turn.actions);
-        let steps = actions.map(|it| {
-            (
-                it.result.clone().unwrap_or_default(),
-                Duration::from_secs_f64(it.tool_seconds.unwrap_or(self.tool_seconds)),
-            )
+    fn open(&mut self, run: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Instance>, Failure> {
+        let actions = run.turns.iter().flat_map(|turn| &turn.actions);
+        let steps = actions.map(|action| {
+            let seconds = action.tool_seconds.unwrap_or(self.tool_seconds);
+            (action.result.clone().unwrap_or_default(), Duration::from_secs_f64(seconds))
         });
         Ok(Box::new(Playback { steps: steps.collect(), started: HashMap::new(), mailbox }))
     }
 
     fn adapt(&self, settings: &mut Settings) {
-        // There is no other way to have a result early.
+        // A speculation reports nothing early here, so only a guess can supply a result in time.
         settings.guess_after = Some(Duration::ZERO);
     }
 

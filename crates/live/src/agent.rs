@@ -1,4 +1,4 @@
-//! One live run, from its options to its folder.
+//! Sets up one live run from its options, runs it, and writes its folder.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,11 +23,11 @@ use crate::conversation::{Conversation, Wording};
 use crate::driver::LiveDriver;
 use crate::gate::Gate;
 use crate::journal::{self, Entry, Journal};
-use crate::model_drafters::{ActorFeed, Probe, SmallModel};
+use crate::model_drafters::{ActorFeed, DraftingModel, Probe, SmallModel};
 use crate::prompter::Prompter;
 use crate::status::Status;
 use crate::tasks::wait;
-use crate::toolbox::{Servers, SpotChecks, Toolbox, give_up};
+use crate::toolbox::{Rerun, Servers, SpotChecks, Toolbox, give_up};
 use crate::workplace::{Description, Workplace};
 use crate::{Options, endpoints};
 
@@ -37,7 +37,7 @@ const SYSTEM: &str = "You carry out the user's task with the tools that you are 
 /// A live run whose options have been checked.
 pub struct Agent {
     options: Options,
-    /// The run folder.
+    /// The run folder is written at this path.
     pub out: PathBuf,
     method: Resolved,
     policy: PolicyFile,
@@ -62,10 +62,10 @@ impl Agent {
         interrupt: Interrupt,
         warn: Warn<'_>,
     ) -> Result<Self, Failure> {
+        let has_task = options.task.as_ref().is_some_and(|task| !task.trim().is_empty());
         if options.resume && options.out.is_none() {
             return Err(Failure::new("--resume needs --out, the folder of the run"));
-        } else if !options.resume && options.task.as_ref().is_none_or(|task| task.trim().is_empty())
-        {
+        } else if !options.resume && !has_task {
             return Err(Failure::new("name a task, or --resume"));
         }
         let memory = options.drafting.memory.as_deref().map(Memory::open).transpose()?;
@@ -119,11 +119,10 @@ impl Agent {
         let end = driver.actor.close();
         drop(span);
 
-        let (status, status_detail) = end.unwrap_or_else(|| match turns.err() {
-            Some(Failure::TimedOut(cause)) => (Status::ToolTimeout, cause),
-            other => {
-                (Status::Aborted, other.map(|failure| failure.to_string()).unwrap_or_default())
-            }
+        let (status, status_detail) = end.unwrap_or_else(|| match turns {
+            Err(Failure::TimedOut(cause)) => (Status::ToolTimeout, cause),
+            Err(failure) => (Status::Aborted, failure.to_string()),
+            Ok(_) => (Status::Aborted, String::new()),
         });
         runtime.block_on(std::mem::take(&mut driver.toolbox.servers).close());
         driver.toolbox.spot_checks.take().into_iter().for_each(SpotChecks::finish);
@@ -132,13 +131,9 @@ impl Agent {
         run.turns = std::mem::take(&mut conversation.turns);
         run.ended_at_limit = !matches!(status, Status::Finished | Status::Blocked);
         let ending =
-            Ending { status: status.name().into(), status_detail, tokens: conversation.spent };
-        let end = LiveEnd {
-            source: "live",
-            ending,
-            seconds: elapsed.as_secs_f64(),
-            serial_seconds: None,
-        };
+            Ending { status: status.to_string(), status_detail, tokens: conversation.spent };
+        let seconds = elapsed.as_secs_f64();
+        let end = LiveEnd { source: "live", ending, seconds, serial_seconds: None };
         let summary = driver.recorder.finish(&mut run, end, &settings)?;
         if let Some(memory) = self.memory.as_mut().filter(|_| summary.counts.turns > 0) {
             memory.remember(&run_name(&run), &run)?;
@@ -176,14 +171,8 @@ impl Agent {
         if let Some(rate) = self.options.drafting.audit_rate.filter(|&rate| rate > 0.0)
             && let Workplace::Workspace { shell, folder } = &self.workplace
         {
-            toolbox.spot_checks = Some(SpotChecks::new(
-                rate,
-                *shell.clone(),
-                run.clone(),
-                folder.clone(),
-                steps,
-                sender,
-            ));
+            let rerun = Rerun::new(*shell.clone(), run.clone(), folder.clone());
+            toolbox.spot_checks = Some(SpotChecks::new(rate, rerun, steps, sender));
         }
         let actor = LiveActor {
             conversation,
@@ -235,10 +224,8 @@ impl Agent {
             early: Default::default(),
             has_given_up: false,
         };
-        Ok((
-            toolbox,
-            Prompter { client: self.client.clone(), system: system.into(), tools: tools.into() },
-        ))
+        let client = self.client.clone();
+        Ok((toolbox, Prompter { client, system: system.into(), tools: tools.into() }))
     }
 
     /// `earlier` is the journal of a run that is resumed.
@@ -248,13 +235,11 @@ impl Agent {
         earlier: Option<(Journal, Vec<Entry>, String)>,
     ) -> Result<(Recorder, Conversation), Failure> {
         let Resolved { settings, setup, .. } = &self.method;
-        let (recorder, (journal, entries)) = match earlier {
-            Some((journal, entries, _)) => {
-                (Recorder::resume(&self.out, setup.clone(), run)?, (journal, entries))
-            }
-            None => {
-                (Recorder::create(&self.out, setup.clone(), run)?, Journal::open(&self.out, true)?)
-            }
+        let open = if earlier.is_some() { Recorder::resume } else { Recorder::create };
+        let recorder = open(&self.out, setup.clone(), run)?;
+        let (journal, entries) = match earlier {
+            Some((journal, entries, _)) => (journal, entries),
+            None => Journal::open(&self.out, true)?,
         };
         let workspace = self.workplace.workspace().map(Path::to_owned);
         let wording = Wording {
@@ -265,11 +250,8 @@ impl Agent {
         };
         let mut conversation = Conversation::new(journal, entries, wording);
         if !self.options.resume {
-            conversation.add(Entry::Start {
-                format: journal::FORMAT,
-                task: run.task.clone(),
-                workspace,
-            })?;
+            let task = run.task.clone();
+            conversation.add(Entry::Start { format: journal::FORMAT, task, workspace })?;
         }
         conversation.close_open_calls()?;
         Ok((recorder, conversation))
@@ -282,25 +264,18 @@ impl Agent {
         feed: &ActorFeed,
         runtime: &Handle,
     ) -> Result<Vec<Box<dyn Drafter>>, Failure> {
-        let train = |recipe: &Recipe| {
-            recipe
-                .train_by_task(&self.training, &self.interrupt)
-                .map(|trained| trained.drafter(run))
-        };
-        let mut drafters = Vec::from_iter(train(&self.method.recipe)?);
+        let train = |recipe: &Recipe| recipe.train_by_task(&self.training, &self.interrupt);
+        let model =
+            |role, prompter| DraftingModel::new(role, prompter, feed.clone(), runtime.clone());
+        let mut drafters = Vec::from_iter(train(&self.method.recipe)?.drafter(run));
         if let Some(client) = self.drafter_model.clone()
-            && let Some(memories) = train(&Recipe::learned(&Source::MEMORY))?
+            && let Some(memories) = train(&Recipe::learned(&Source::MEMORY))?.drafter(run)
         {
-            let prompter = Prompter { client, ..prompter.clone() };
-            drafters.push(Box::new(SmallModel::new(
-                prompter,
-                memories,
-                feed.clone(),
-                runtime.clone(),
-            )));
+            let model = model(SmallModel::ROLE, Prompter { client, ..prompter.clone() });
+            drafters.push(Box::new(SmallModel { model, memories }));
         }
         if self.options.drafting.self_probe {
-            drafters.push(Box::new(Probe::new(prompter.clone(), feed.clone(), runtime.clone())));
+            drafters.push(Box::new(Probe { model: model(Probe::ROLE, prompter.clone()) }));
         }
         Ok(drafters.into_iter().map(|drafter| Box::new(Background::new(drafter)) as _).collect())
     }

@@ -1,4 +1,4 @@
-//! The committed history, and the messages that a model is shown of it.
+//! Keeps the committed history, and builds the messages that show it to a model.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use runahead_runlog::Tokens;
 use runahead_runtime::Failure;
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
-use crate::journal::{Entry, Journal};
+use crate::journal::{Entry, Journal, Reply};
 
 const SIGKILLED: i32 = 128 + 9;
 
-/// How turns are worded for the model. A turn's wording depends on nothing but the turn, so a
+/// Says how turns are worded for the model. A turn's wording depends on nothing but the turn, so a
 /// lookahead's prompt is the very one that the committed path would send.
 #[derive(Clone, Copy)]
 pub(crate) struct Wording {
@@ -27,7 +27,7 @@ pub(crate) struct Conversation {
     wording: Wording,
     pub(crate) turns: Vec<Turn>,
     pub(crate) spent: Tokens,
-    /// It stands for `turns[1..until]`.
+    /// The pair is a summary and an index `until`. The summary stands for `turns[1..until]`.
     summary: Option<(String, usize)>,
     is_reviewed: bool,
 }
@@ -62,7 +62,7 @@ impl Conversation {
         self.turns.last_mut()?.actions.iter_mut().find(|action| action.result.is_none())
     }
 
-    /// The last turn, if it is the model's and no hook has seen it.
+    /// Returns the last turn, if it is the model's and no hook has seen it.
     pub(crate) fn unreviewed(&self) -> Option<&Turn> {
         self.turns.last().filter(|turn| turn.speaker == Speaker::Actor && !self.is_reviewed)
     }
@@ -71,12 +71,12 @@ impl Conversation {
         self.turns.iter().filter(|turn| turn.speaker == Speaker::Actor)
     }
 
-    /// The index of the first turn, after the task, that no summary stands for.
+    /// Returns the index of the first turn, after the task, that no summary stands for.
     pub(crate) fn unsummarised(&self) -> usize {
-        self.summary.as_ref().map_or(1, |summary| summary.1)
+        self.summary.as_ref().map_or(1, |&(_, until)| until)
     }
 
-    /// The committed turns before the index `until`, and then `ahead`.
+    /// Returns the messages for the committed turns before the index `until`, and then for `ahead`.
     pub(crate) fn messages(&self, until: usize, ahead: &[Arc<Turn>]) -> Vec<Message> {
         let summary = self.summary.iter().map(|(text, _)| {
             Message::User(format!("Your earlier turns were cut from this conversation. You summed them up so:\n\n{text}"))
@@ -91,32 +91,20 @@ impl Conversation {
         match entry {
             Entry::Start { .. } => {}
             Entry::User { text } => self.turns.push(user_turn(text)),
-            Entry::Reply {
-                text,
-                reasoning,
-                calls,
-                seconds,
-                prompt_tokens,
-                completion_tokens,
-                spent,
-            } => {
-                (self.spent, self.is_reviewed) = (spent, false);
-                self.turns.push(Turn {
-                    text,
-                    reasoning,
-                    actions: calls.into_iter().map(|call| Action::new(call, None)).collect(),
-                    seconds: Some(seconds),
-                    prompt_tokens,
-                    completion_tokens,
-                    ..Turn::default()
-                });
+            Entry::Reply(reply) => {
+                let Reply { text, reasoning, calls, prompt_tokens, completion_tokens, .. } = reply;
+                (self.spent, self.is_reviewed) = (reply.spent, false);
+                let actions = calls.into_iter().map(|call| Action::new(call, None)).collect();
+                let turn = Turn { text, reasoning, actions, ..Turn::default() };
+                let seconds = Some(reply.seconds);
+                self.turns.push(Turn { seconds, prompt_tokens, completion_tokens, ..turn });
             }
             Entry::Result { result } => {
-                self.open_call().into_iter().for_each(|it| it.result = Some(result.clone()))
+                self.open_call().into_iter().for_each(|action| action.result = Some(result.clone()))
             }
             Entry::Replace { position, content } => {
                 let action = self.turns.last_mut().and_then(|turn| turn.actions.get_mut(position));
-                if let Some(result) = action.and_then(|it| it.result.as_mut()) {
+                if let Some(result) = action.and_then(|action| action.result.as_mut()) {
                     result.content = content.into();
                 }
             }
@@ -126,7 +114,8 @@ impl Conversation {
     }
 }
 
-/// Nobody waited for it: it was typed or made while the agent worked.
+/// Makes a user's turn. It takes no time, because its text was typed or made while the agent
+/// worked.
 pub(crate) fn user_turn(text: String) -> Turn {
     Turn { speaker: Speaker::User, text, seconds: Some(0.0), ..Turn::default() }
 }
@@ -137,8 +126,9 @@ impl Wording {
             return Message::User(turn.text.clone());
         }
         let has_text = self.keeps_prose || turn.actions.is_empty();
-        let action =
-            |it: &Action| (it.call.clone(), self.result(&it.result.clone().unwrap_or_default()));
+        let action = |Action { call, result, .. }: &Action| {
+            (call.clone(), self.result(&result.clone().unwrap_or_default()))
+        };
         Message::Assistant {
             text: if has_text { turn.text.clone() } else { String::new() },
             reasoning: turn.reasoning.as_deref().filter(|_| self.keeps_reasoning).cloned(),

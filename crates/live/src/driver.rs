@@ -1,4 +1,4 @@
-//! The parts of a live run as the dispatcher sees them.
+//! Gives the dispatcher the parts of a live run, and records the run's events.
 
 use std::sync::mpsc::Receiver;
 

@@ -1,4 +1,4 @@
-//! Decides whether a call may run. What it cannot read, it refuses.
+//! Decides whether a call may run. The gate refuses any command that it cannot parse.
 
 use std::collections::HashMap;
 
@@ -17,8 +17,9 @@ const READING_COMMANDS: &str =
 
 pub(crate) enum Ruling {
     Allowed,
-    /// The model is told, and may try again.
+    /// The call does not fit its tool. The model is told so, and may try again.
     Malformed(String),
+    /// The policy forbids the call, which ends the run.
     Refused(String),
 }
 
@@ -34,10 +35,9 @@ pub(crate) struct Gate {
 impl Gate {
     pub(crate) fn new(rules: &GateRules, tools: &[Tool], has_shell: bool) -> Result<Self, Failure> {
         let globs = |patterns: &[String]| {
-            let globs = patterns.iter().map(|it| Glob::new(it)).collect::<Result<Vec<_>, _>>();
-            globs
-                .and_then(GlobSet::new)
-                .map_err(|error| Failure::new(format!("the policy's gate: {error}")))
+            let globs: Result<Vec<_>, _> = patterns.iter().map(|glob| Glob::new(glob)).collect();
+            let failed = |error| Failure::new(format!("the policy's gate: {error}"));
+            globs.and_then(GlobSet::new).map_err(failed)
         };
         let mut schemas = HashMap::new();
         for Tool { name, parameters, .. } in tools {
@@ -64,7 +64,7 @@ impl Gate {
         self.read_only_tools.is_match(call.name())
     }
 
-    /// Whether the model should be offered this tool at all.
+    /// Returns whether the model should be offered this tool at all.
     pub(crate) fn offers(&self, name: &str) -> bool {
         let is_safe = name == GIVE_UP
             || self.read_only_tools.is_match(name)
@@ -84,15 +84,14 @@ impl Gate {
             return Ruling::Malformed("The arguments are not a whole JSON object.".into());
         }
         if let Err(error) = schema.validate(call.arguments()) {
-            let place = format!("arguments{}", error.instance_path());
-            return Ruling::Malformed(format!(
-                "The call does not fit the tool's schema at {place}: {}",
-                error.masked()
-            ));
+            let (path, error) = (error.instance_path(), error.masked());
+            let complaint =
+                format!("The call does not fit the tool's schema at arguments{path}: {error}");
+            return Ruling::Malformed(complaint);
         }
         let command =
             call.arguments()["command"].as_str().filter(|_| self.has_shell && name == "bash");
-        match command.filter(|_| !self.commands.is_empty()).map(|it| self.check_command(it)) {
+        match command.filter(|_| !self.commands.is_empty()).map(|text| self.check_command(text)) {
             Some(Err(cause)) => Ruling::Refused(cause),
             _ => Ruling::Allowed,
         }
@@ -109,12 +108,9 @@ impl Gate {
             };
             self.commands.iter().any(starts_with)
         };
-        match line.commands.iter().map(|command| &command.words).find(|words| !is_allowed(words)) {
-            Some(words) => {
-                Err(format!("the policy does not allow the command {:?}", words.join(" ")))
-            }
-            None => Ok(()),
-        }
+        let mut commands = line.commands.iter().map(|command| &command.words);
+        let Some(words) = commands.find(|words| !is_allowed(words)) else { return Ok(()) };
+        Err(format!("the policy does not allow the command {:?}", words.join(" ")))
     }
 }
 

@@ -1,4 +1,5 @@
-//! journal.jsonl: each change to the conversation, on disk before anything follows from it.
+//! Writes and reads journal.jsonl. Each change to the conversation is on disk there before anything
+//! follows from it.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -17,40 +18,32 @@ pub(crate) const FORMAT: u32 = 1;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
 pub(crate) enum Entry {
-    Start {
-        format: u32,
-        task: String,
-        workspace: Option<PathBuf>,
-    },
-    User {
-        text: String,
-    },
-    /// `spent` is the run's sum so far.
-    Reply {
-        text: String,
-        reasoning: Option<Arc<Value>>,
-        calls: Vec<Call>,
-        seconds: f64,
-        prompt_tokens: Option<u64>,
-        completion_tokens: Option<u64>,
-        spent: Tokens,
-    },
-    /// Of the last reply's first call that has none yet.
-    Result {
-        result: Observation,
-    },
-    /// The hook's text for the last reply's call at this position.
-    Replace {
-        position: usize,
-        content: String,
-    },
+    /// The run has begun. A run with a worker has no workspace.
+    Start { format: u32, task: String, workspace: Option<PathBuf> },
+    /// The user has said something.
+    User { text: String },
+    /// The model has made a turn.
+    Reply(Reply),
+    /// This is the result of the last reply's first call that has none yet.
+    Result { result: Observation },
+    /// The hook has replaced the result of the last reply's call at this position.
+    Replace { position: usize, content: String },
     /// The hook has seen the last reply.
     Reviewed,
-    /// The summary stands for all turns but the first, up to the one with this index.
-    Compact {
-        summary: String,
-        until: usize,
-    },
+    /// The summary stands for all turns but the first, up to the one with the index `until`.
+    Compact { summary: String, until: usize },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub(crate) text: String,
+    pub(crate) reasoning: Option<Arc<Value>>,
+    pub(crate) calls: Vec<Call>,
+    pub(crate) seconds: f64,
+    pub(crate) prompt_tokens: Option<u64>,
+    pub(crate) completion_tokens: Option<u64>,
+    /// The whole run has spent these tokens so far.
+    pub(crate) spent: Tokens,
 }
 
 pub(crate) struct Journal {
@@ -59,7 +52,8 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Also returns what is in it. A last line that a crash cut short is dropped.
+    /// Opens and locks the journal, and returns its entries too. A last line that a crash cut short
+    /// is dropped.
     pub(crate) fn open(folder: &Path, is_new: bool) -> Result<(Self, Vec<Entry>), Failure> {
         let path = folder.join("journal.jsonl");
         let file = File::options().read(true).append(true).create(is_new).mode(0o600).open(&path);
@@ -82,11 +76,10 @@ impl Journal {
             }
             whole += line.len();
         }
-        let ends_line = bytes[..whole].last().is_none_or(|&byte| byte == b'\n');
-        let mended = file
-            .set_len(whole as u64)
-            .and_then(|()| file.write_all(if ends_line { b"" } else { b"\n" }));
-        mended.map_err(Failure::at(&path))?;
+        file.set_len(whole as u64).map_err(Failure::at(&path))?;
+        if bytes[..whole].last().is_some_and(|&byte| byte != b'\n') {
+            file.write_all(b"\n").map_err(Failure::at(&path))?;
+        }
         Ok((Self { path, file }, entries))
     }
 

@@ -1,4 +1,4 @@
-//! What a live run can be asked to do. These are the flags of `runahead run`.
+//! Defines the flags of `runahead run`.
 
 use std::path::PathBuf;
 

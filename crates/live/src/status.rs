@@ -1,6 +1,7 @@
-//! How a run can end.
+//! Names the ways in which a run can end.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Finished,
     Blocked,
@@ -16,27 +17,10 @@ pub enum Status {
     Aborted,
 }
 
-/// A status, and the model's last words or the cause.
+/// A run's ending consists of its status, and of the model's last message or the cause.
 pub(crate) type End = (Status, String);
 
 impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Finished => "finished",
-            Self::Blocked => "blocked",
-            Self::IterationLimit => "iteration_limit",
-            Self::TokenBudget => "token_budget",
-            Self::ToolErrors => "tool_errors",
-            Self::InferenceError => "inference_error",
-            Self::InferenceTimeout => "inference_timeout",
-            Self::ToolTimeout => "tool_timeout",
-            Self::ContextExceeded => "context_exceeded",
-            Self::LoopDetected => "loop_detected",
-            Self::Refused => "refused",
-            Self::Aborted => "aborted",
-        }
-    }
-
     pub(crate) fn of(error: &runahead_models::Error) -> End {
         use runahead_models::Error;
         let status = match error {

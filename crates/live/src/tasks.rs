@@ -23,7 +23,7 @@ pub(crate) fn wait<T>(
     })
 }
 
-/// Work that ends when this is dropped, which closes its connection.
+/// A task that is aborted when this value is dropped, which closes its connection.
 pub(crate) struct Task(AbortHandle);
 
 impl Task {

@@ -1,4 +1,4 @@
-//! A workspace or a worker, and what the model is told of it.
+//! Opens the workspace or the worker that the agent works in, and describes it to the model.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::options::Tools;
 use crate::toolbox::shell_tools;
 
-/// Where the agent works.
+/// The place where the agent's calls run.
 pub(crate) enum Workplace {
     /// The shell works in this very folder, whose path is canonical.
     Workspace {
@@ -43,10 +43,8 @@ impl Workplace {
         interrupt: &Interrupt,
     ) -> Result<Self, Failure> {
         if let Some(command) = flags.worker.clone() {
-            let setup = flags
-                .setup
-                .as_ref()
-                .map(|path| files::read(path, |text| serde_json::from_str(text)));
+            let read = |path| files::read(path, |text| serde_json::from_str(text));
+            let setup = flags.setup.as_deref().map(read);
             let worker = Worker::new(command, time_limit, interrupt.clone());
             return Ok(Self::Worker { worker, setup: setup.transpose()?.unwrap_or_default() });
         }
@@ -71,7 +69,7 @@ impl Workplace {
         }
     }
 
-    /// Returns a run here, before it has a task or a turn.
+    /// Returns a trajectory for this workplace, which has no task and no turn yet.
     pub(crate) fn blank_run(&self, tool_seconds: f64) -> Trajectory {
         let mut run = Trajectory::default();
         match self {

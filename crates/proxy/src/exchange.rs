@@ -107,19 +107,16 @@ impl Exchange {
                 Part::Bytes { .. } => unreachable!("the head comes first"),
             }
         };
-        let body =
-            stream::unfold((self, on_outcome), |(mut exchange, mut on_outcome)| async move {
-                loop {
-                    match exchange.next().await? {
-                        Part::Outcome(outcome) => on_outcome(outcome),
-                        Part::Bytes { bytes, .. } => {
-                            return Some((Ok(bytes), (exchange, on_outcome)));
-                        }
-                        Part::Broken(cause) => return Some((Err(cause), (exchange, on_outcome))),
-                        Part::Head(..) => unreachable!("there is one head"),
-                    }
+        let body = stream::unfold((self, on_outcome), |(mut exchange, mut report)| async move {
+            loop {
+                match exchange.next().await? {
+                    Part::Outcome(outcome) => report(outcome),
+                    Part::Bytes { bytes, .. } => return Some((Ok(bytes), (exchange, report))),
+                    Part::Broken(cause) => return Some((Err(cause), (exchange, report))),
+                    Part::Head(..) => unreachable!("there is one head"),
                 }
-            });
+            }
+        });
         Ok(response(status, headers, body))
     }
 

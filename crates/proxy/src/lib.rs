@@ -23,12 +23,6 @@ mod training;
 mod transcript;
 mod upstream;
 
-use std::sync::{Mutex, MutexGuard};
-
 pub use options::Options;
 pub use server::{Notice, serve};
 pub use store::Totals;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
-}

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use runahead_engine::RequestId;
+use runahead_runtime::lock;
 use runahead_trajectory::Call;
 use runahead_wire::history;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::exchange::{Exchange, Outcome};
-use crate::lock;
 use crate::request::Request;
 
 /// These limit the open conversations and the bytes of their last requests. Past either limit, the

@@ -14,13 +14,14 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use runahead_method::{Mode, Resolved};
 use runahead_runlog::RunFolder;
-use runahead_runtime::{Failure, Interrupt};
+use runahead_runtime::{Failure, Interrupt, lock};
 use runahead_trajectory::{Logs, Warn};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::unbounded_channel;
 
+use crate::Options;
 use crate::conversation::follow;
 use crate::exchange::Exchange;
 use crate::request::Request;
@@ -30,7 +31,6 @@ use crate::store::{RunStore, Totals};
 use crate::tenant::Tenants;
 use crate::training::Trainer;
 use crate::upstream::{Upstream, end_to_end, pass_through};
-use crate::{Options, lock};
 
 /// A longer request is only forwarded.
 const MAX_REQUEST_BYTES: usize = 8 << 20;

@@ -36,10 +36,8 @@ impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { requests, served_early, sent_early, seconds_saved, tokens } = self;
         let (all, wasted) = (tokens.total(), tokens.lookahead_wasted);
-        write!(
-            f,
-            "{seconds_saved:.1} s saved: {served_early} of {requests} requests served early, "
-        )?;
+        write!(f, "{seconds_saved:.1} s saved: ")?;
+        write!(f, "{served_early} of {requests} requests served early, ")?;
         write!(f, "{sent_early} sent early; {all} tokens spent, {wasted} of them on unused answers")
     }
 }

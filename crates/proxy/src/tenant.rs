@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use blake3::Hash;
+use runahead_runtime::{lock, pause_after_rate_limit};
 use runahead_wire::MessageFormat;
 
-use crate::lock;
 use crate::request::Request;
 
 const MAX_TENANTS: usize = 1024;
@@ -19,10 +19,6 @@ pub(crate) const LEAST_GAIN: f64 = 0.1;
 const MAX_DEFICIT: f64 = 3.0;
 /// The balance is multiplied by this with each lookahead, so that the last fifty or so decide.
 const DECAY: f64 = 0.98;
-
-/// Lookahead pauses this long after a rate limit, beyond the wait that the provider names.
-const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(10);
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Tenant {
     /// The message format that the tenant's latest conversation learned.
@@ -50,8 +46,7 @@ impl Tenant {
     }
 
     pub(crate) fn note_rate_limit(&mut self, wait: Duration) {
-        self.paused_until =
-            self.paused_until.max(Instant::now() + wait.min(LONGEST_WAIT) + RATE_LIMIT_PAUSE);
+        self.paused_until = self.paused_until.max(Instant::now() + pause_after_rate_limit(wait));
     }
 
     pub(crate) fn remaining_pause(&self) -> Option<Duration> {

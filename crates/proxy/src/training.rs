@@ -6,10 +6,8 @@ use std::time::Instant;
 
 use blake3::Hash;
 use runahead_drafters::{Recipe, Trained};
-use runahead_runtime::Interrupt;
+use runahead_runtime::{Interrupt, lock};
 use runahead_trajectory::{Trajectory, Turn};
-
-use crate::lock;
 
 /// The most [`weight`] of conversations that is remembered for all tenants. The oldest goes first.
 const MAX_HISTORY_WEIGHT: usize = 32 << 20;

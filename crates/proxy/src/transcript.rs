@@ -39,18 +39,9 @@ impl Transcript {
         let task =
             turns.iter().find(|turn| turn.speaker == Speaker::User).map_or("", |turn| &turn.text);
         let task = hidden(&keys, task).chars().take(200).collect();
-        Self {
-            weight: turns.iter().map(weight).sum(),
-            run: Trajectory {
-                task,
-                model: request.body.model.clone(),
-                turns,
-                ..Trajectory::default()
-            },
-            events: is_stored.then(Vec::new),
-            keys,
-            ..Self::default()
-        }
+        let (weight, model) = (turns.iter().map(weight).sum(), request.body.model.clone());
+        let run = Trajectory { task, model, turns, ..Trajectory::default() };
+        Self { run, weight, events: is_stored.then(Vec::new), keys, ..Self::default() }
     }
 
     pub(crate) fn log(&mut self, event: Event, at: f64) {
@@ -90,12 +81,8 @@ impl Transcript {
 
     /// Writes the conversation to the run folder, unless it was never answered.
     pub(crate) fn store(self, store: &mut RunStore, settings: &Settings) {
-        let Self {
-            mut run, totals, events: Some(mut events), answered: Some(answered), keys, ..
-        } = self
-        else {
-            return;
-        };
+        let Self { mut run, totals, events, answered, keys, .. } = self;
+        let Some((mut events, answered)) = events.zip(answered) else { return };
         hide_keys(&keys, &mut run, &mut events);
         let ending = Ending {
             status: "closed".into(),
@@ -104,12 +91,8 @@ impl Transcript {
         };
         let seconds = answered.as_secs_f64();
         let serial_seconds = Some(seconds + totals.seconds_saved);
-        store.store(
-            &run,
-            events,
-            LiveEnd { source: "proxy", ending, seconds, serial_seconds },
-            settings,
-        );
+        let end = LiveEnd { source: "proxy", ending, seconds, serial_seconds };
+        store.store(&run, events, end, settings);
     }
 }
 

@@ -1,4 +1,5 @@
-//! An actor that gives each recorded turn after its recorded latency, and gives away nothing sooner.
+//! Stands in for the model in a replay. It gives each recorded turn after its recorded latency, and
+//! reveals nothing of the turn sooner.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +11,16 @@ use runahead_engine::{LookaheadRule, Reply, RequestId, Settings};
 use runahead_runtime::{Actor, Failure, Next, Poll};
 use runahead_trajectory::{Call, Speaker, Turn};
 
-/// The answers that a request about a history that never happened is given, with their latencies.
+/// Answers, with their latencies, for requests about a history that never happened.
 #[derive(Clone, Default)]
-pub struct Decoys(Vec<(Duration, Reply)>);
+pub struct Decoys {
+    answers: Vec<(Duration, Reply)>,
+}
 
 impl Decoys {
     pub fn new<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> Self {
-        Self(turns.into_iter().filter(|turn| turn.speaker == Speaker::Actor).map(answer).collect())
+        let of_actor = turns.into_iter().filter(|turn| turn.speaker == Speaker::Actor);
+        Self { answers: of_actor.map(answer).collect() }
     }
 }
 
@@ -28,24 +32,26 @@ pub struct RecordedActor<'a> {
     past: Vec<&'a Turn>,
     in_flight: Vec<Request>,
     updated_at: Duration,
-    /// Says whether other prose or reasoning than the recording's makes another history.
+    /// This rule says whether prose or reasoning that differs from the recording makes another
+    /// history.
     pub rule: LookaheadRule,
-    /// Whether other results do. Where tools really run, theirs stand for the recorded ones.
+    /// Results that differ from the recording make another history. This is false where tools
+    /// really run, since their results then stand for the recorded ones.
     pub results_matter: bool,
-    /// The fraction by which each further request in flight slows all of them.
+    /// Each further request in flight slows all of them by this fraction.
     pub contention: f64,
     pub seed: u64,
 }
 
 struct Request {
     id: RequestId,
-    /// As it would be with no contention.
+    /// The request would take this much longer if there were no contention.
     left: Duration,
     reply: Reply,
 }
 
 impl<'a> RecordedActor<'a> {
-    /// Each of `turns` has its latency.
+    /// Makes an actor that plays `turns`, each of which must have its latency.
     pub fn new(turns: &'a [Turn], decoys: &'a Decoys) -> Self {
         let (past, in_flight, updated_at) = Default::default();
         Self {
@@ -66,7 +72,9 @@ impl<'a> RecordedActor<'a> {
         let (next, passed) =
             self.turns.get(self.committed..=self.committed + ahead.len())?.split_last()?;
         let results = |turn: &Turn| {
-            Vec::from_iter(turn.actions.iter().map(|it| it.result.clone().unwrap_or_default()))
+            Vec::from_iter(
+                turn.actions.iter().map(|action| action.result.clone().unwrap_or_default()),
+            )
         };
         let happened = |(guessed, recorded): (&Arc<Turn>, &Turn)| {
             recorded.speaker == Speaker::Actor
@@ -77,10 +85,11 @@ impl<'a> RecordedActor<'a> {
         (next.speaker == Speaker::Actor && ahead.iter().zip(passed).all(happened)).then_some(next)
     }
 
-    /// Seeded by the request alone, so that one request's being right changes no other's decoy.
+    /// Draws a decoy. The seed depends on the request alone, so that whether one request is right
+    /// changes no other's decoy.
     fn decoy(&self, request: RequestId) -> (Duration, Reply) {
         let mut random = SmallRng::seed_from_u64(self.seed.wrapping_add(request.0));
-        let decoy = match &self.decoys.0[..] {
+        let decoy = match &self.decoys.answers[..] {
             [] => self.past.choose(&mut random).copied().map(answer),
             decoys => decoys.choose(&mut random).cloned(),
         };
@@ -92,15 +101,13 @@ impl<'a> RecordedActor<'a> {
     }
 
     fn advance(&mut self, now: Duration) {
-        let passed = now.saturating_sub(self.updated_at);
-        let progress = if self.contention > 0.0 {
-            passed.div_f64(self.slowdown()) + Duration::from_nanos(1)
-        } else {
-            passed
-        };
-        self.in_flight
-            .iter_mut()
-            .for_each(|request| request.left = request.left.saturating_sub(progress));
+        let mut progress = now.saturating_sub(self.updated_at);
+        if self.contention > 0.0 {
+            progress = progress.div_f64(self.slowdown()) + Duration::from_nanos(1);
+        }
+        for request in &mut self.in_flight {
+            request.left = request.left.saturating_sub(progress);
+        }
         self.updated_at = self.updated_at.max(now);
     }
 }
@@ -141,11 +148,13 @@ impl Actor for RecordedActor<'_> {
 
     /// The replay goes on along the recording, whatever the macro says.
     fn assume(&mut self, _: Vec<Call>) -> Reply {
-        self.turns.get(self.committed).map(|turn| answer(turn).1).unwrap_or_default()
+        let (_, reply) = self.turns.get(self.committed).map(answer).unwrap_or_default();
+        reply
     }
 
     fn commit(&mut self, _: &Arc<Turn>) {
-        self.past.extend(self.turns.get(self.committed).filter(|it| it.speaker == Speaker::Actor));
+        self.past
+            .extend(self.turns.get(self.committed).filter(|turn| turn.speaker == Speaker::Actor));
         self.committed += 1;
     }
 }

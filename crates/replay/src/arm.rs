@@ -20,33 +20,33 @@ use crate::{Decoys, RecordedActor};
 /// After a latency of this many seconds, a turn's writes are sure to fall in a new second.
 const LONG_PAUSE: f64 = 1.05;
 
-/// How long a rerun waits for the processes that its step has left, such as git's maintenance.
+/// A rerun waits this long for the processes that its step has left, such as git's maintenance.
 const SETTLING: Duration = Duration::from_secs(1);
 
-/// What all arms of one recording share.
+/// Runs the arms of one recording, and holds what they share.
 pub(crate) struct ArmRunner<'a> {
     pub(crate) trajectory: &'a Trajectory,
     pub(crate) provider: &'a mut dyn Provider,
     pub(crate) timing: &'a Timing,
     pub(crate) decoys: &'a Decoys,
     pub(crate) interrupt: &'a Interrupt,
-    /// A folder for the contents of the files that the audit compares, if anything is audited.
+    /// This folder keeps the contents of the files that the audit compares, if anything is audited.
     pub(crate) copies: Option<&'a Path>,
 }
 
-/// How an arm differs from a plain serial run.
+/// Says how an arm differs from a plain serial run.
 #[derive(Default)]
 pub(crate) struct ArmPlan<'a> {
     pub(crate) settings: Settings,
     pub(crate) drafter: Option<Box<dyn Drafter>>,
-    /// The state that it starts from, if it is a rerun of one step.
+    /// A rerun of one step starts from this state.
     pub(crate) start: Option<&'a Path>,
     pub(crate) log: Option<&'a mut PendingRun>,
-    /// Where its final workspace is kept.
+    /// The arm's final workspace is copied to this path.
     pub(crate) export: Option<&'a Path>,
 }
 
-/// What one arm did.
+/// The record of what one arm did.
 #[derive(Default)]
 pub(crate) struct Arm {
     pub(crate) turns: Vec<Turn>,
@@ -93,10 +93,8 @@ impl ArmRunner<'_> {
         export.map_or(Ok(()), |to| driver.environment.export(to))?;
         let calls = turns.iter().zip(script).flat_map(|(turn, recorded)| {
             let is_slow = recorded.seconds.is_some_and(|seconds| seconds >= LONG_PAUSE);
-            turn.actions
-                .iter()
-                .enumerate()
-                .map(move |(index, action)| (action, is_slow && index == 0))
+            let numbered = turn.actions.iter().enumerate();
+            numbered.map(move |(index, action)| (action, is_slow && index == 0))
         });
         for (step, (action, follows_pause)) in driver.arm.steps.iter_mut().zip(calls) {
             step.is_served = action.served_from == Some(ServedFrom::Speculation);
@@ -111,7 +109,7 @@ struct ArmDriver<'a, 'log> {
     environment: Box<dyn Instance>,
     drafter: Option<Background>,
     log: Option<&'log mut PendingRun>,
-    /// It is `None` where no call really runs, so that nothing is audited.
+    /// The folder is absent where no call really runs, and nothing is audited then.
     copies: Option<&'a Path>,
     skips_waits: bool,
     is_rerun: bool,
@@ -135,9 +133,9 @@ impl Driver for ArmDriver<'_, '_> {
 
     fn after_step(&mut self, result: &Observation) -> Result<(), Failure> {
         let Some(copies) = self.copies else { return Ok(()) };
-        let ended = Instant::now();
+        let deadline = Instant::now() + SETTLING;
         while self.is_rerun
-            && ended.elapsed() < SETTLING
+            && Instant::now() < deadline
             && self.environment.has_background_work()?
         {
             thread::sleep(Duration::from_millis(10));

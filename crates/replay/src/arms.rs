@@ -14,7 +14,8 @@ use crate::latency::{self, Speed};
 use crate::reruns::Rerunner;
 
 pub(crate) struct Arms {
-    /// The recording, with the latencies that both arms are charged. The serial turns have them too.
+    /// The script is the recording with the latencies that both arms are charged. The serial arm's
+    /// turns have those latencies too.
     pub(crate) script: Vec<Turn>,
     pub(crate) serial: Arm,
     pub(crate) speculative: Arm,
@@ -43,13 +44,10 @@ impl Arms {
         let mut serial = serial.map_or_else(|| runner.run(&script, ArmPlan::default()), Ok)?;
         serial.turns.iter_mut().zip(&script).for_each(|(turn, timed)| turn.seconds = timed.seconds);
         if runner.provider.is_real() {
-            let mut reruns = Rerunner {
-                runner,
-                script: &script,
-                speculative: &speculative.steps,
-                serial: &serial.steps,
-            };
-            let judgements = audit(&speculative.steps, serial.steps.clone(), began, &mut reruns)?;
+            let (found, expected) = (&speculative.steps, &serial.steps);
+            let mut reruns =
+                Rerunner { runner, script: &script, speculative: found, serial: expected };
+            let judgements = audit(found, expected.clone(), began, &mut reruns)?;
             verdicts(&speculative, judgements).try_for_each(|note| log.log(Record::Note(note)))?;
         }
         Ok(Self { script, serial, speculative })
@@ -65,24 +63,20 @@ fn verdicts(arm: &Arm, judgements: Vec<Judgement>) -> impl Iterator<Item = Note>
     for event in &arm.events {
         match event {
             Event::Accept { id, step, crossed, .. } => drop(accepts.insert(*step, (*id, crossed))),
-            Event::Reject { id, .. } => accepts.retain(|_, accept| accept.0 != *id),
+            Event::Reject { id, .. } => accepts.retain(|_, (accepted, _)| accepted != id),
             _ => {}
         }
     }
     let start = State::default();
     let wrote = move |&step: &usize| {
-        arm.steps[step].state.items
-            != step.checked_sub(1).map_or(&start, |it| &arm.steps[it].state).items
+        let before = step.checked_sub(1).map_or(&start, |previous| &arm.steps[previous].state);
+        arm.steps[step].state.items != before.items
     };
     let calls = arm.turns.iter().flat_map(|turn| turn.calls().map(|call| (call, turn.speaker)));
     calls.zip(judgements).enumerate().map(move |(step, ((call, caller), judgement))| {
-        Note::Verdict {
-            step,
-            call: call.clone(),
-            judgement,
-            speculation: accepts.get(&step).map(|accept| accept.0),
-            crossed_write: accepts.get(&step).is_some_and(|accept| accept.1.iter().any(&wrote)),
-            by_user: caller != Speaker::Actor,
-        }
+        let (speculation, crossed) = accepts.get(&step).copied().unzip();
+        let crossed_write = crossed.is_some_and(|steps| steps.iter().any(&wrote));
+        let by_user = caller != Speaker::Actor;
+        Note::Verdict { step, call: call.clone(), judgement, speculation, crossed_write, by_user }
     })
 }

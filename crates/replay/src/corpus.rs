@@ -1,4 +1,4 @@
-//! Any number of recordings, of which little more than the ids is in memory.
+//! Holds any number of recordings, and keeps little more than their ids in memory.
 //!
 //! Shards and folds are dealt out over all runs before the first is replayed. So each is read once,
 //! and waits in a temporary file. A log that changes meanwhile changes nothing.
@@ -15,11 +15,11 @@ use runahead_runtime::{Failure, Interrupt};
 use runahead_trajectory::{Logs, Trajectory, Warn};
 use tempfile::SpooledTempFile;
 
-/// A corpus of up to so many bytes needs no file.
+/// A corpus of up to this many bytes needs no file.
 const IN_MEMORY: usize = 4 << 20;
 
 pub struct Recording {
-    /// Short, safe as a file name, and the same wherever the log lies.
+    /// The id is short, safe as a file name, and the same wherever the log lies.
     pub id: String,
     pub source: Arc<Path>,
     pub task: String,
@@ -29,7 +29,7 @@ pub struct Recording {
 
 pub struct Corpus {
     pub recordings: Vec<Recording>,
-    /// Each path that could not be read, with a message that names it and the cause.
+    /// These paths could not be read. Each comes with a message that names it and the cause.
     pub skipped: Vec<(PathBuf, String)>,
     names: Names,
     spool: RefCell<SpooledTempFile>,
@@ -94,7 +94,7 @@ impl Corpus {
         ids.into_iter().skip(shard.index).step_by(shard.count).collect()
     }
 
-    /// Each run in turn.
+    /// Reads the runs back, one at a time.
     pub fn runs(&self) -> impl Iterator<Item = Result<Trajectory, Failure>> {
         self.recordings.iter().map(|recording| self.run(recording))
     }
@@ -108,7 +108,8 @@ impl Corpus {
     }
 
     fn write(&mut self, run: &Trajectory) -> io::Result<Range<u64>> {
-        // MessagePack, since escaping the outputs again would take a tenth of a serial replay.
+        // The format is MessagePack, since escaping the outputs again would take a tenth of a
+        // serial replay.
         let packed = rmp_serde::to_vec_named(run).map_err(io::Error::other)?;
         let spool = self.spool.get_mut();
         let start = spool.seek(SeekFrom::End(0))?;

@@ -1,4 +1,5 @@
-//! Scripted examples with real commands, which show how runahead works and measure no agent.
+//! Replays scripted examples with real commands. They show how runahead works, and measure no
+//! agent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -24,7 +25,7 @@ struct File {
 #[derive(Deserialize)]
 pub struct Example {
     pub task: String,
-    /// A sentence on what the example shows.
+    /// This sentence says what the example shows.
     pub shows: String,
     turns: Vec<ExampleTurn>,
     drafts: Vec<Chain>,
@@ -36,7 +37,7 @@ struct ExampleTurn {
     #[serde(default)]
     text: String,
     command: Option<String>,
-    /// It is used only where the command cannot be run.
+    /// This duration is used only where the command cannot be run.
     tool_seconds: Option<f64>,
 }
 
@@ -67,8 +68,8 @@ pub fn replay(
         _ => options.method.actor_slots = Some(4),
     }
     if can_run_commands {
-        (options.environment.env, options.environment.workspace) =
-            (Env::Shell, Some(workspace.path().into()));
+        options.environment.env = Env::Shell;
+        options.environment.workspace = Some(workspace.path().into());
     }
     let scripts: HashMap<_, _> =
         examples.iter().map(|example| (example.task.clone(), example.script())).collect();
@@ -101,11 +102,8 @@ fn training() -> Vec<Trajectory> {
 impl Example {
     fn trajectory(&self) -> Trajectory {
         let turn = |&ExampleTurn { seconds, ref text, ref command, tool_seconds }: &ExampleTurn| {
-            let action = |command: &String| Action {
-                tool_seconds,
-                ..Action::new(Call::bash(command), None)
-            };
-            let actions = command.iter().map(action).collect();
+            let action = |call| Action { tool_seconds, ..Action::new(call, None) };
+            let actions = Vec::from_iter(command.as_deref().map(Call::bash).map(action));
             Turn { text: text.clone(), actions, seconds: Some(seconds), ..Turn::default() }
         };
         let (task, turns) = (self.task.clone(), self.turns.iter().map(turn).collect());

@@ -9,27 +9,28 @@ use runahead_trajectory::Trajectory;
 use crate::{Corpus, Recording};
 
 pub(crate) struct Split {
-    /// Runs to learn from besides the other folds.
+    /// These runs are learned from, besides those of the other folds.
     pub(crate) training: Vec<Trajectory>,
     pub(crate) folds: Option<usize>,
-    /// A label, or else the name of an argument, whose value ties tasks into a group.
+    /// Tasks form a group if they share the value of this label, or else of the argument with this
+    /// name.
     pub(crate) group_by: Option<String>,
 }
 
-/// What one run is kept from. Runs with equal exclusions learn from the same runs.
+/// Says what one run may not learn from. Runs with equal exclusions learn from the same runs.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Exclusion {
     pub(crate) fold: Option<usize>,
-    /// Its own group, if the training runs have it.
+    /// This is the run's own group, if the training runs include that group.
     pub(crate) group: Option<String>,
 }
 
-/// What the replayed runs bring to a split.
+/// The facts about the replayed runs that a split needs.
 pub(crate) struct Replayed<'a> {
     recordings: &'a [Recording],
-    /// Each task with each value that ties it to others.
+    /// Each pair is a task and a value that ties it to other tasks.
     ties: BTreeSet<(String, String)>,
-    /// All of them, where folds learn from each other.
+    /// This holds every replayed run if folds learn from each other, and is empty otherwise.
     fold_runs: Vec<Trajectory>,
 }
 
@@ -39,8 +40,8 @@ impl<'a> Replayed<'a> {
         let mut ties = BTreeSet::new();
         if let Some(key) = &split.group_by {
             corpus.runs().try_for_each(|run| run.map(|run| ties.extend(ties_of(&run, key))))?;
-            if ties.is_empty() && split.training.iter().all(|it| ties_of(it, key).next().is_none())
-            {
+            let has_no_tie = |run| ties_of(run, key).next().is_none();
+            if ties.is_empty() && split.training.iter().all(has_no_tie) {
                 let cause = format!("--group-by: no run has a label or an argument called {key:?}");
                 return Err(Failure::Failed(cause));
             }
@@ -56,7 +57,7 @@ impl<'a> Replayed<'a> {
 pub(crate) struct Folds<'a> {
     training: Vec<&'a Trajectory>,
     fold_runs: &'a [Trajectory],
-    /// A union-find forest over tasks and the values that they share.
+    /// This map is a union-find forest over tasks and the values that they share.
     leaders: HashMap<String, String>,
     fold_of_group: HashMap<String, usize>,
     trained_groups: BTreeSet<String>,
@@ -74,22 +75,19 @@ impl<'a> Folds<'a> {
         let mut folds =
             Self { training: training.clone(), fold_runs, leaders, fold_of_group, trained_groups };
         if let Some(key) = &split.group_by {
-            let of_training = training.iter().flat_map(|it| ties_of(it, key));
-            ties.iter().cloned().chain(of_training).for_each(|it| folds.join(&it.0, &it.1));
+            let of_training = training.iter().flat_map(|run| ties_of(run, key));
+            let all = ties.iter().cloned().chain(of_training);
+            all.for_each(|(task, value)| folds.join(&task, &value));
         }
-        folds.trained_groups = training.iter().map(|it| folds.group(&it.task)).collect();
+        folds.trained_groups = training.iter().map(|run| folds.group(&run.task)).collect();
         if let Some(count) = split.folds {
-            // Dealt out in the order of their hashes, so that the order of the files does not matter.
-            let groups: BTreeSet<_> = recordings
-                .iter()
-                .map(|it| folds.group(&it.task))
-                .map(|it| (*blake3::hash(it.as_bytes()).as_bytes(), it))
-                .collect();
-            folds.fold_of_group = groups
-                .into_iter()
-                .enumerate()
-                .map(|(rank, (_, group))| (group, rank % count))
-                .collect();
+            // Groups are dealt out in the order of their hashes, so that the order of the files does
+            // not matter.
+            let with_hash = |group: String| (*blake3::hash(group.as_bytes()).as_bytes(), group);
+            let groups = recordings.iter().map(|recording| folds.group(&recording.task));
+            let groups =
+                BTreeSet::from_iter(groups.map(with_hash)).into_iter().map(|(_, group)| group);
+            folds.fold_of_group = groups.zip((0..count).cycle()).collect();
         }
         folds
     }
@@ -103,22 +101,19 @@ impl<'a> Folds<'a> {
     }
 
     pub(crate) fn training(&self, exclusion: &Exclusion) -> Vec<TrainingRun<'a>> {
-        let given = self
-            .training
-            .iter()
-            .copied()
-            .filter(|it| Some(self.group(&it.task)) != exclusion.group);
-        let runs = given
-            .chain(self.fold_runs.iter().filter(|it| self.exclusion(it).fold != exclusion.fold));
-        runs.map(|trajectory| TrainingRun { trajectory, group: self.group(&trajectory.task) })
-            .collect()
+        let grouped = |trajectory: &'a Trajectory| TrainingRun {
+            trajectory,
+            group: self.group(&trajectory.task),
+        };
+        let given = self.training.iter().copied().map(grouped);
+        let given = given.filter(|run| Some(&run.group) != exclusion.group.as_ref());
+        let others = self.fold_runs.iter().filter(|run| self.exclusion(run).fold != exclusion.fold);
+        given.chain(others.map(grouped)).collect()
     }
 
     pub(crate) fn group(&self, task: &str) -> String {
-        let chain = std::iter::successors(Some(task), |&member| {
-            self.leaders.get(member).map(String::as_str)
-        });
-        chain.last().unwrap_or(task).into()
+        let leader_of = |member: &&str| self.leaders.get(*member).map(String::as_str);
+        std::iter::successors(Some(task), leader_of).last().unwrap_or(task).into()
     }
 
     /// The least name leads, so that a group's name does not depend on the order of joining.
@@ -132,7 +127,8 @@ impl<'a> Folds<'a> {
     }
 }
 
-/// A value starts with a byte that keeps it apart from any task's name.
+/// Pairs a run's task with each of its values of `key`. A value starts with a NUL, which keeps it
+/// apart from any task's name.
 fn ties_of(trajectory: &Trajectory, key: &str) -> impl Iterator<Item = (String, String)> {
     let label = match key {
         "model" => trajectory.model.as_ref(),
@@ -141,9 +137,7 @@ fn ties_of(trajectory: &Trajectory, key: &str) -> impl Iterator<Item = (String, 
     };
     let calls =
         trajectory.turns.iter().flat_map(|turn| turn.calls()).filter(move |_| label.is_none());
-    label
-        .cloned()
-        .into_iter()
-        .chain(calls.filter_map(move |call| Some(call.arguments().get(key)?.to_string())))
-        .map(|value| (trajectory.task.clone(), format!("\0{value}")))
+    let arguments = calls.filter_map(move |call| Some(call.arguments().get(key)?.to_string()));
+    let values = label.cloned().into_iter().chain(arguments);
+    values.map(|value| (trajectory.task.clone(), format!("\0{value}")))
 }

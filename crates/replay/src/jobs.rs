@@ -1,4 +1,5 @@
-//! `--jobs`: a replay as several processes, each of them a shard on cores of its own.
+//! Implements `--jobs`, which splits a replay into shards and runs each in a process on cores of
+//! its own.
 
 use std::fs;
 use std::path::Path;
@@ -21,9 +22,8 @@ pub fn run_jobs(
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let parts = out.join(PARTS);
     if jobs > cores {
-        return Err(Failure::new(format!(
-            "--jobs {jobs} on {cores} cores would make timed work share them"
-        )));
+        let cause = format!("--jobs {jobs} on {cores} cores would make timed work share them");
+        return Err(Failure::new(cause));
     } else if resume && !parts.exists() && out.join("audit.jsonl").exists() {
         return Err(Failure::at(out)("it holds no unfinished jobs; resume it without --jobs"));
     } else if !resume || !parts.exists() {
@@ -37,7 +37,7 @@ pub fn run_jobs(
     if !wait_for_children(started.collect::<Result<_, _>>().map_err(Failure::new)?, interrupt)? {
         return Err(Failure::new("a job failed; --resume goes on from here"));
     }
-    // Only a whole merge comes into view, and the parts go last.
+    // The merge moves into place only once it is whole, and the jobs' folders are removed last.
     let merged = parts.join("merged");
     let _ = fs::remove_dir_all(&merged);
     let summary =

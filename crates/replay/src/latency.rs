@@ -5,15 +5,16 @@ use runahead_trajectory::{Speaker, Trajectory, Turn};
 
 use crate::options::Timing;
 
-/// The least latency that is left after tool time is taken off a log's merged figure.
+/// At least this much latency is left after tool time is taken off a log's merged figure.
 const FLOOR_SECONDS: f64 = 1.0;
 
 pub(crate) fn merges_tool_time(trajectory: &Trajectory) -> bool {
     trajectory.turns.iter().any(|turn| turn.seconds_include_tools)
 }
 
-/// The trajectory's turns, each with its `seconds`. `serial` is a serial run of them, if there has
-/// been one: its tool time comes off figures that include tools, which would otherwise count twice.
+/// Returns the trajectory's turns, each with its `seconds`. `serial` is a serial run of them, if
+/// there has been one. Its tool time comes off the figures that include tools, since that time
+/// would otherwise count twice.
 pub(crate) fn timed_turns(
     trajectory: &Trajectory,
     serial: &[Turn],
@@ -21,9 +22,8 @@ pub(crate) fn timed_turns(
     speed: Option<Speed>,
 ) -> Vec<Turn> {
     let mut turns = trajectory.turns.clone();
-    for (number, turn) in
-        turns.iter_mut().enumerate().filter(|(_, turn)| turn.speaker == Speaker::Actor)
-    {
+    let numbered = turns.iter_mut().enumerate();
+    for (number, turn) in numbered.filter(|(_, turn)| turn.speaker == Speaker::Actor) {
         turn.seconds_estimated |= turn.seconds.is_none();
         let mut seconds = turn.seconds.unwrap_or(timing.model_seconds());
         if let Some(ran) = serial.get(number).filter(|_| turn.seconds_include_tools) {
@@ -86,12 +86,8 @@ impl Speed {
                 "--token-ms needs logs whose latency follows their output tokens; in these {count} turns it does not"
             )));
         }
-        Ok(Self {
-            fixed_seconds: (seconds - slope * tokens).max(0.0),
-            recorded_token_ms: slope * 1e3,
-            r_squared,
-            token_ms,
-        })
+        let fixed_seconds = (seconds - slope * tokens).max(0.0);
+        Ok(Self { fixed_seconds, recorded_token_ms: slope * 1e3, r_squared, token_ms })
     }
 
     /// Scales the latency as the line does, so that each turn keeps its deviation from it.

@@ -1,4 +1,5 @@
-//! Makes a serial run meet what a speculation meets: busy cores, and processes that go at unlike speeds.
+//! Exposes a serial run to what a speculation meets: busy cores, and processes that run at
+//! different speeds.
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -35,7 +36,8 @@ pub(crate) fn under_load<T>(work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Load slows all processes alike, so the one that usually wins a race would still win it.
+/// Pauses one of the running child processes for a moment. Load alone slows all processes alike, so
+/// the one that usually wins a race would still win it.
 fn stall_a_racer() {
     thread::sleep(BETWEEN_STALLS);
     let program = |pid: &str| fs::read_link(format!("/proc/{pid}/exe")).ok();
@@ -44,7 +46,7 @@ fn stall_a_racer() {
     let racer = racers.choose(&mut rand::rng()).filter(|_| racers.len() > 1);
     let racer = racer.and_then(|pid| Pid::from_raw(pid.parse().ok()?));
     if let Some(racer) = racer {
-        // It may end at any time.
+        // The process may have ended by now, so errors are ignored.
         let _ = kill_process(racer, Signal::STOP);
         thread::sleep(STALL);
         let _ = kill_process(racer, Signal::CONT);
@@ -53,14 +55,15 @@ fn stall_a_racer() {
 
 fn descendants(pid: &str) -> Vec<String> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let children = threads.flat_map(|it| fs::read_to_string(it.path().join("children")));
+    let children = threads.flat_map(|task| fs::read_to_string(task.path().join("children")));
     let children = String::from_iter(children);
     let with_its_own = |child: &str| descendants(child).into_iter().chain([child.into()]);
     children.split_whitespace().flat_map(with_its_own).collect()
 }
 
 fn is_running(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains("\nState:\tR"))
+    fs::read_to_string(format!("/proc/{pid}/status"))
+        .is_ok_and(|status| status.contains("\nState:\tR"))
 }
 
 #[cfg(test)]

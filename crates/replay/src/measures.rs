@@ -1,4 +1,4 @@
-//! The figures of one run that come from setting its arms beside each other and the recording.
+//! Computes the figures of one run, by comparing its arms with each other and with the recording.
 
 use runahead_audit::TIMED_OUT;
 use runahead_engine::{Event, Settings};
@@ -12,10 +12,8 @@ pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Meas
     let recorded: Vec<&Turn> =
         script.iter().filter(|turn| turn.speaker == Speaker::Actor).collect();
     let tokens = |turn: &Turn| {
-        turn.prompt_tokens
-            .unwrap_or(0)
-            .saturating_add(turn.completion_tokens.unwrap_or(0))
-            .min(u32::MAX.into())
+        let prompt = turn.prompt_tokens.unwrap_or(0);
+        prompt.saturating_add(turn.completion_tokens.unwrap_or(0)).min(u32::MAX.into())
     };
     let mut measures = Measures {
         serial_seconds: serial.seconds,
@@ -28,7 +26,7 @@ pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Meas
         match *event {
             Event::Ask { turn, .. } => {
                 measures.speculative_tokens +=
-                    recorded.get(turn).or(recorded.last()).map_or(0, |it| tokens(it))
+                    recorded.get(turn).or(recorded.last()).map_or(0, |turn| tokens(turn))
             }
             Event::MacroStep { turn, diverged: true, .. } => {
                 measures.diverged_seconds += recorded[turn].seconds.unwrap_or(0.0)
@@ -36,16 +34,14 @@ pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Meas
             _ => {}
         }
     }
-    for ((recorded, serial), speculative) in
-        actions(script).zip(actions(&serial.turns)).zip(actions(&speculative.turns))
-    {
+    let arms = actions(&serial.turns).zip(actions(&speculative.turns));
+    for (recorded, (serial, speculative)) in actions(script).zip(arms) {
         measures.calls_estimated += u64::from(!tools_ran && recorded.tool_seconds.is_none());
         if is_a_wait(serial) {
             measures.waiting_seconds += serial.tool_seconds.unwrap_or(0.0);
             measures.waiting_seconds_left += speculative.tool_seconds.unwrap_or(0.0);
         }
-        if let Some((recorded, result)) = recorded.result.as_ref().zip(speculative.result.as_ref())
-        {
+        if let (Some(recorded), Some(result)) = (&recorded.result, &speculative.result) {
             measures.results_recorded += 1;
             measures.results_matching += u64::from(matches_recording(result, recorded));
         }
@@ -57,22 +53,20 @@ fn actions(turns: &[Turn]) -> impl Iterator<Item = &Action> {
     turns.iter().filter(|turn| turn.speaker == Speaker::Actor).flat_map(|turn| &turn.actions)
 }
 
-/// Hiding such a command flatters a figure, and failing to hide one says nothing of the drafter.
+/// Returns whether a command sleeps or timed out. Hiding such a command flatters a figure, and
+/// failing to hide one says nothing about the drafter.
 fn is_a_wait(action: &Action) -> bool {
     let command = action.call.arguments()["command"].as_str().filter(|text| text.contains("sleep"));
     let mut commands =
         command.and_then(runahead_bash::parse).into_iter().flat_map(|line| line.commands);
     commands.any(|command| command.words.first().is_some_and(|program| program == "sleep"))
-        || action.result.as_ref().is_some_and(|it| it.exit_code == Some(TIMED_OUT))
+        || action.result.as_ref().is_some_and(|result| result.exit_code == Some(TIMED_OUT))
 }
 
 /// A log may have cut the middle out of a long output, or have no exit code.
 fn matches_recording(result: &Observation, recorded: &Observation) -> bool {
-    let cut = recorded
-        .content
-        .split_once("\n[... ")
-        .and_then(|(head, rest)| Some((head, rest.split_once(" characters elided ...]\n")?.1)));
-    let ends_match = cut.is_some_and(|(head, tail)| {
+    let (head, rest) = recorded.content.split_once("\n[... ").unwrap_or_default();
+    let ends_match = rest.split_once(" characters elided ...]\n").is_some_and(|(_, tail)| {
         result.content.starts_with(head) && result.content.ends_with(tail)
     });
     (result.content == recorded.content || ends_match)

@@ -1,4 +1,4 @@
-//! What a replay can be asked to do. These are the flags of `runahead replay`.
+//! Defines the flags of `runahead replay`.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use runahead_method::flags::{assignment, between, not_negative, positive};
 use runahead_runlog::{Shard, Summary};
 use runahead_trajectory::Warn;
 
-/// The latency of a turn for which neither the log nor the user gives one.
+/// A turn has this latency if neither the log nor the user gives one.
 const DEFAULT_MODEL_SECONDS: f64 = 5.0;
 
 #[derive(Default, clap::Parser)]

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use runahead_environments::{Provider, Recorded, Shell, Worker, Workspaces};
 use runahead_method::PolicyFile;
+use runahead_method::flags::spelling;
 use runahead_runtime::{Failure, Interrupt};
 use runahead_sandbox::Validator;
 
@@ -23,13 +24,9 @@ impl Environment {
             ("--keep-workspace", self.keep_workspace, Env::Shell),
             ("--worker", self.worker.is_some(), Env::Worker),
         ];
-        if let Some((flag, _, env)) =
-            needs.into_iter().find(|&(_, is_given, env)| is_given && env != self.env)
-        {
-            return Err(Failure::new(format!(
-                "{flag} needs --env {}",
-                runahead_method::flags::spelling(env)
-            )));
+        let unmet = needs.into_iter().find(|&(_, is_given, env)| is_given && env != self.env);
+        if let Some((flag, _, env)) = unmet {
+            return Err(Failure::new(format!("{flag} needs --env {}", spelling(env))));
         }
         let mut folders = [&self.workspace, &self.workspaces, &self.rootfs].into_iter().flatten();
         folders.try_for_each(|folder| folder.read_dir().map(drop).map_err(Failure::at(folder)))
@@ -49,9 +46,8 @@ impl Environment {
             return Box::new(Recorded { tool_seconds: self.tool_seconds.unwrap_or(0.0) });
         }
         let one = self.workspace.clone().map(Workspaces::One);
-        let mut shell = Shell::new(
-            one.or(self.workspaces.clone().map(Workspaces::PerTask)).unwrap_or_default(),
-        );
+        let per_task = self.workspaces.clone().map(Workspaces::PerTask);
+        let mut shell = Shell::new(one.or(per_task).unwrap_or_default());
         shell.rootfs.clone_from(&self.rootfs);
         shell.variables = self.tool_env.iter().cloned().collect();
         shell.time_limit_seconds = self.tool_timeout;

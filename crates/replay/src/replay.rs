@@ -1,4 +1,7 @@
-//! The main job: every recording goes through both arms, and into a run folder.
+//! Runs a whole replay. Every recording goes through both arms, and the results go into a run
+//! folder.
+
+use std::path::Path;
 
 use runahead_drafters::{MacroSource, Memory};
 use runahead_environments::{Provider, can_speculate, without_secrets};
@@ -31,7 +34,7 @@ pub struct Replay<'a> {
 }
 
 pub enum Progress<'a> {
-    /// So many runs are to be replayed.
+    /// This many runs are to be replayed.
     Planned(usize),
     Started(&'a Recording),
     /// This run is passed over, for this cause.
@@ -52,13 +55,9 @@ impl<'a> Replay<'a> {
             Env::Shell => (Mode::ReplayShell, can_speculate(warn)?),
             Env::Worker => (Mode::ReplayWorker, true),
         };
-        // Every shard has the same method, and the first speaks for all.
-        let warn_once = |text| {
-            if shard.index == 0 {
-                warn(text)
-            }
-        };
-        let mut method = options.method.resolve(mode, can_fork, &warn_once)?;
+        // Every shard has the same method, so only the first one warns about it.
+        let warn_once: Warn<'_> = if shard.index == 0 { warn } else { &drop };
+        let mut method = options.method.resolve(mode, can_fork, warn_once)?;
         let provider = environment.provider(method.validator, &policy, interrupt);
         policy.apply_to_engine(&mut method.settings);
         provider.adapt(&mut method.settings);
@@ -92,12 +91,10 @@ impl<'a> Replay<'a> {
         let mut ids = [corpus, training]
             .map(|runs| Vec::from_iter(runs.recordings.iter().map(|run| &run.id)));
         ids.iter_mut().for_each(|ids| ids.sort_unstable());
-        let files = [&environment.policy, &method.macros, &method.drafts].map(|path| {
-            path.as_ref()
-                .map(|path| std::fs::read_to_string(path).map_err(Failure::at(path)))
-                .transpose()
-        });
-        let files = files.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let read = |path: &Path| std::fs::read_to_string(path).map_err(Failure::at(path));
+        let paths = [&environment.policy, &method.macros, &method.drafts];
+        let files = paths.iter().map(|path| path.as_deref().map(read).transpose());
+        let files = files.collect::<Result<Vec<_>, _>>()?;
         let (timeout, variables) = (environment.tool_timeout, &environment.tool_env);
         let all =
             serde_json::json!([ids[0], ids[1], files, timeout, variables, method.drafter_command]);
@@ -118,7 +115,7 @@ impl<'a> Replay<'a> {
         let replayed = Replayed::new(corpus, &split, !recipe.is_empty())?;
         let speed = timing.token_ms.map(|token_ms| fit_speed(corpus, token_ms)).transpose()?;
         let mut folder = self.open_folder(speed)?;
-        // Every shard skips the same inputs, and the first says so.
+        // Every shard skips the same inputs, so only the first one records them.
         for (path, cause) in corpus.skipped.iter().filter(|_| shard.index == 0) {
             folder.note_failure("", path, cause)?;
         }
@@ -147,9 +144,9 @@ impl<'a> Replay<'a> {
                 {
                     Ok(ran) => {
                         folder.adopt(run, &ran)?;
-                        memory
-                            .iter_mut()
-                            .try_for_each(|memory| memory.remember(&recording.id, &ran))?;
+                        if let Some(memory) = &mut memory {
+                            memory.remember(&recording.id, &ran)?;
+                        }
                     }
                     Err(failure) => {
                         interrupt.check()?;
@@ -198,7 +195,8 @@ impl<'a> Replay<'a> {
     ) -> Result<Trajectory, Failure> {
         let mut settings = self.method.settings.clone();
         settings.macros = macros.map(|library| library as _);
-        // In the run's own folder, what a killed replay leaves is cleared when it resumes.
+        // The copies go in the run's own folder, so that resuming clears what a killed replay has
+        // left.
         let copies = self.provider.is_real().then(|| tempfile::tempdir_in(run.path()));
         let copies = copies.transpose().map_err(Failure::new)?;
         let workspace =

@@ -1,5 +1,7 @@
 //! Runs single steps and whole trajectories again, as the audit asks.
 
+use std::iter::repeat;
+
 use runahead_audit::{Conditions, Reruns, Step, TIMED_OUT};
 use runahead_drafters::Oracle;
 use runahead_engine::Settings;
@@ -18,16 +20,11 @@ pub(crate) struct Rerunner<'a, 'b> {
 
 impl Reruns for Rerunner<'_, '_> {
     fn step(&mut self, step: usize, conditions: Conditions) -> Result<Option<Step>, Failure> {
-        let mut calls =
-            self.script.iter().flat_map(|turn| turn.actions.iter().map(move |it| (turn, it)));
-        let (turn, action) = calls.nth(step).expect("the audit asks about a step of the script");
+        let mut calls = self.script.iter().flat_map(|turn| repeat(turn.speaker).zip(&turn.actions));
+        let (speaker, action) = calls.nth(step).expect("the audit asks about a step of the script");
         // The turn lasts long enough for a fork to start, and its idle time is skipped.
-        let turn = Turn {
-            speaker: turn.speaker,
-            actions: vec![action.clone()],
-            seconds: Some(0.1),
-            ..Turn::default()
-        };
+        let actions = vec![action.clone()];
+        let turn = Turn { speaker, actions, seconds: Some(0.1), ..Turn::default() };
         let script = Trajectory { turns: vec![turn], ..Trajectory::default() };
         let mut plan =
             ArmPlan { start: self.speculative[step].state.before.as_deref(), ..ArmPlan::default() };
@@ -45,14 +42,10 @@ impl Reruns for Rerunner<'_, '_> {
     }
 
     fn trajectory(&mut self, last: usize, conditions: Conditions) -> Result<Vec<Step>, Failure> {
-        let starts = self
-            .script
-            .iter()
-            .scan(0, |count, turn| Some(std::mem::replace(count, *count + turn.actions.len())));
-        let needed = starts.take_while(|&start| start <= last).count();
-        let mut steps =
-            within(conditions, || self.runner.run(&self.script[..needed], ArmPlan::default()))?
-                .steps;
+        let counts = self.script.iter().map(|turn| turn.actions.len());
+        let starts = counts.scan(0, |sum, count| Some(std::mem::replace(sum, *sum + count)));
+        let script = &self.script[..starts.take_while(|&start| start <= last).count()];
+        let mut steps = within(conditions, || self.runner.run(script, ArmPlan::default()))?.steps;
         if conditions == Conditions::Busy {
             let first =
                 steps.iter().zip(self.serial).position(|(busy, idle)| is_new_time_out(busy, idle));

@@ -14,7 +14,7 @@ use crate::folds::{Exclusion, Folds};
 use crate::latency::{self, Speed};
 use crate::options::Timing;
 
-/// What one run has learned.
+/// The things that one run has learned from its training runs.
 pub(crate) struct Learned<'a> {
     pub(crate) drafter: Option<Box<dyn Drafter>>,
     pub(crate) macros: Option<Arc<Library>>,
@@ -69,11 +69,7 @@ impl Trainer<'_> {
                 runs.flat_map(|run| latency::timed_turns(run, &[], self.timing, self.speed));
             Decoys::new(&Vec::from_iter(turns))
         });
-        Ok(Learned {
-            drafter: trained.drafter_with(trajectory, macros.clone()),
-            macros,
-            decoys,
-            fold,
-        })
+        let drafter = trained.drafter_with(trajectory, macros.clone());
+        Ok(Learned { drafter, macros, decoys, fold })
     }
 }

@@ -18,6 +18,9 @@ pub mod files;
 mod inbox;
 mod inspect;
 mod interrupt;
+mod line_process;
+mod lock;
+mod rate_limit;
 mod session;
 
 pub use actor::{Actor, Next, Poll};
@@ -32,4 +35,7 @@ pub use failure::Failure;
 pub use inbox::{Inbox, Mailbox};
 pub use inspect::{Inspect, Item, State};
 pub use interrupt::Interrupt;
+pub use line_process::{LineProcess, lines_of};
+pub use lock::lock;
+pub use rate_limit::pause_after_rate_limit;
 pub use session::run_session;

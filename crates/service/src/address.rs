@@ -1,4 +1,4 @@
-//! Where a workspace's service listens, and who may speak to it.
+//! Decides where a workspace's service listens, and who may connect to it.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, geteuid};
 
-/// No variable has a say in it, since an agent may give its commands any environment.
+/// Returns the folder of the sockets. It depends on no variable, since an agent may give its
+/// commands any environment.
 fn folder() -> PathBuf {
     format!("/tmp/runahead-{}", geteuid().as_raw()).into()
 }
@@ -20,18 +21,19 @@ fn socket_of(workspace: &Path) -> PathBuf {
     folder().join(format!("{}.sock", &digest[..24]))
 }
 
-/// The service of the innermost workspace that holds the directory.
+/// Connects to the service of the innermost workspace that holds the directory.
 pub(crate) fn connect(directory: &Path) -> Option<UnixStream> {
-    let stream = directory.ancestors().find_map(|it| UnixStream::connect(socket_of(it)).ok())?;
+    let stream =
+        directory.ancestors().find_map(|folder| UnixStream::connect(socket_of(folder)).ok())?;
     own_peer(&stream).map(|_| stream)
 }
 
-/// The process at the other end, if it is this user's.
+/// Returns the process at the other end of the stream, if it belongs to this user.
 pub(crate) fn own_peer(stream: &UnixStream) -> Option<Pid> {
-    socket_peercred(stream).ok().filter(|it| it.uid == geteuid()).map(|it| it.pid)
+    socket_peercred(stream).ok().filter(|peer| peer.uid == geteuid()).map(|peer| peer.pid)
 }
 
-/// The sole right to serve a workspace.
+/// A bound socket, with the lock that keeps a second service out of its workspace.
 pub(crate) struct Address {
     pub(crate) socket: PathBuf,
     _lock: File,
@@ -49,7 +51,7 @@ impl Address {
         if lock.try_lock().is_err() {
             return Err(io::Error::new(ErrorKind::AddrInUse, "another service has it already"));
         }
-        // One that was killed has left its socket behind.
+        // A service that was killed has left its socket behind.
         let _ = fs::remove_file(&socket);
         let listener = UnixListener::bind(&socket)?;
         fs::set_permissions(&socket, Permissions::from_mode(0o600))?;

@@ -1,4 +1,4 @@
-//! The outside agent as the engine's actor: each of its commands and edits is a turn.
+//! Presents the outside agent to the engine as its actor. Each command and each edit is one turn.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -13,23 +13,25 @@ use serde_json::json;
 use crate::connection::Connection;
 use crate::edits::Edits;
 
-/// The tool of a call that stands for an edit which has been made already.
+/// A call of this tool stands for an edit that the agent has already made.
 pub(crate) const EDIT: &str = "edit";
 
-/// Commands that follow each other sooner come from a script. Guessing would only slow them.
-const BREATH: Duration = Duration::from_millis(25);
+/// Commands that follow each other sooner than this come from a script, and guessing would only slow
+/// them.
+const SCRIPT_GAP: Duration = Duration::from_millis(25);
 
 pub(crate) struct Agent<'a> {
     connections: Receiver<Connection>,
     edits: Edits,
-    /// The connection whose turn it is, which the host serves.
+    /// The host serves this connection, whose command is the current turn.
     current: &'a RefCell<Option<Connection>>,
     waiting: Option<Connection>,
     request: Option<RequestId>,
-    /// When the last turn ended, and how long the agent has thought about this one.
-    thinking: (Instant, Duration),
+    last_turn_ended: Instant,
+    /// The agent took this long to make the current turn.
+    thinking: Duration,
     pub(crate) turns: Vec<Turn>,
-    /// From the start of the first turn to the end of the last.
+    /// The time from the start of the first turn to the end of the last.
     pub(crate) elapsed: Duration,
 }
 
@@ -39,9 +41,19 @@ impl<'a> Agent<'a> {
         edits: Edits,
         current: &'a RefCell<Option<Connection>>,
     ) -> Self {
-        let (waiting, request, turns, elapsed) = Default::default();
-        let thinking = (Instant::now(), Duration::ZERO);
-        Self { connections, edits, current, waiting, request, thinking, turns, elapsed }
+        let (waiting, request, thinking, turns, elapsed) = Default::default();
+        let last_turn_ended = Instant::now();
+        Self {
+            connections,
+            edits,
+            current,
+            waiting,
+            request,
+            last_turn_ended,
+            thinking,
+            turns,
+            elapsed,
+        }
     }
 
     fn next_call(&mut self) -> Option<Call> {
@@ -49,12 +61,11 @@ impl<'a> Agent<'a> {
         let (call, time) = match &connection {
             Some(connection) => (connection.call.clone(), connection.since),
             None => {
-                let path = self.edits.next()?;
-                let path = path.to_string_lossy();
-                (Call::new(EDIT, json!({ "path": path })), Instant::now())
+                let arguments = json!({ "path": self.edits.next()?.to_string_lossy() });
+                (Call::new(EDIT, arguments), Instant::now())
             }
         };
-        self.thinking.1 = time.saturating_duration_since(self.thinking.0);
+        self.thinking = time.saturating_duration_since(self.last_turn_ended);
         self.current.replace(connection);
         Some(call)
     }
@@ -62,7 +73,7 @@ impl<'a> Agent<'a> {
 
 impl Actor for Agent<'_> {
     fn next(&mut self) -> Result<Next, Failure> {
-        self.waiting = self.connections.recv_timeout(BREATH).ok();
+        self.waiting = self.connections.recv_timeout(SCRIPT_GAP).ok();
         Ok(Next::Actor)
     }
 
@@ -85,9 +96,7 @@ impl Actor for Agent<'_> {
         if self.current.take().is_some() {
             self.edits.forget();
         }
-        let (since, thought) =
-            std::mem::replace(&mut self.thinking, (Instant::now(), Duration::ZERO));
-        self.elapsed += since.elapsed();
-        self.turns.push(Turn { seconds: Some(thought.as_secs_f64()), ..Turn::clone(turn) });
+        self.elapsed += std::mem::replace(&mut self.last_turn_ended, Instant::now()).elapsed();
+        self.turns.push(Turn { seconds: Some(self.thinking.as_secs_f64()), ..Turn::clone(turn) });
     }
 }

@@ -1,4 +1,5 @@
-//! Stands in for `bash -c`: gives a speculation's result, or becomes the shell.
+//! Stands in for `bash -c`. The client prints a speculation's result if the service has one, and
+//! otherwise becomes the shell.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
@@ -15,7 +16,7 @@ use rustix::process::umask;
 use crate::address;
 use crate::protocol::{Channel, FORMAT, Reply, Request, Take};
 
-/// The exit status for a fault of our own, as `env` and `timeout` have it.
+/// The client exits with this status after a fault of its own, as `env` and `timeout` do.
 const UNKNOWN: u8 = 125;
 
 const SIGPIPE: u8 = 13;
@@ -62,7 +63,8 @@ fn complain(cause: &str) {
     let _ = writeln!(io::stderr(), "runahead: {cause}");
 }
 
-/// `None` where nothing has been committed.
+/// Asks the service for a result. Returns `None` if nothing has been committed, so that the client
+/// must run the command itself.
 fn ask(shell: &str, words: &[OsString]) -> Option<Outcome> {
     let directory = std::env::current_dir().ok()?;
     let stream = address::connect(&directory)?;
@@ -80,7 +82,8 @@ fn ask(shell: &str, words: &[OsString]) -> Option<Outcome> {
     }
 }
 
-/// The service logs each command, so one that spells a secret out is not told.
+/// Builds the request. A command that contains a secret is withheld, because the service logs each
+/// command.
 fn request(shell: &str, words: &[OsString], directory: PathBuf, socket: RawFd) -> Option<Request> {
     let command = words.first()?.to_string_lossy().into_owned();
     let holds_secret = std::env::vars_os().any(|(name, value)| {
@@ -92,29 +95,28 @@ fn request(shell: &str, words: &[OsString], directory: PathBuf, socket: RawFd) -
     let is_plain =
         !holds_secret && words == [&*command] && !may_use_other_descriptors(&command, socket);
     let command = if holds_secret { "# a command with a secret".into() } else { command };
-    Some(Request {
-        format: FORMAT,
-        command,
-        caller: is_plain.then(|| caller(shell, directory)).flatten(),
-    })
+    let caller = is_plain.then(|| caller(shell, directory)).flatten();
+    Some(Request { format: FORMAT, command, caller })
 }
 
-/// What the shell would inherit from this process, if a speculation can be given the same.
+/// Returns what the shell would inherit from this process, if a speculation can be given the same.
 fn caller(shell: &str, directory: PathBuf) -> Option<Caller> {
     let [stdin, stdout, stderr] =
         [fstat(io::stdin()).ok()?, fstat(io::stdout()).ok()?, fstat(io::stderr()).ok()?];
-    let is_file = |it: &Stat| FileType::from_raw_mode(it.st_mode).is_file();
-    if [stdout, stderr].iter().any(|it| kind(it).is_none() && !is_file(it)) {
+    let is_file = |stream: &Stat| FileType::from_raw_mode(stream.st_mode).is_file();
+    if [stdout, stderr].iter().any(|stream| kind(stream).is_none() && !is_file(stream)) {
         return None;
     }
     let text =
         |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
     let mut variables: Vec<_> = std::env::vars_os().map(text).collect::<Option<_>>()?;
-    // The shell works this out again. Given it, it would depend on the directory's mtime.
+    // The shell works `PWD` out again. If it were given the value, it would depend on the
+    // directory's mtime.
     variables.retain(|(name, value)| name != "PWD" || Path::new(value).as_os_str() != directory);
     let mask = umask(Mode::empty());
     umask(mask);
     directory.to_str()?;
+    let is_pipe = |stream: &Stat| matches!(kind(stream), Some(Input::Pipe | Input::Null));
     Some(Caller {
         shell: shell.into(),
         directory,
@@ -123,9 +125,7 @@ fn caller(shell: &str, directory: PathBuf) -> Option<Caller> {
         limits: Caller::own_limits(),
         ignored_signals: ignored_signals()?,
         input: kind(&stdin)?,
-        writes_to_pipes: [stdout, stderr]
-            .iter()
-            .all(|it| matches!(kind(it), Some(Input::Pipe | Input::Null))),
+        writes_to_pipes: is_pipe(&stdout) && is_pipe(&stderr),
         merges_errors: (stdout.st_dev, stdout.st_ino) == (stderr.st_dev, stderr.st_ino),
     })
 }
@@ -139,19 +139,21 @@ fn kind(stream: &Stat) -> Option<Input> {
     }
 }
 
-/// Rust ignores SIGPIPE in its own process, and restores it for the shell.
+/// Returns the mask of ignored signals without SIGPIPE, which Rust ignores in its own process and
+/// restores for the shell.
 fn ignored_signals() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
     Some(u64::from_str_radix(mask.trim(), 16).ok()? & !(1 << (SIGPIPE - 1)))
 }
 
-/// Whether the command may use a descriptor beyond the three streams: one that scripts can name, or
-/// a higher one that it names itself. Many programs leave those open by mistake.
+/// Returns whether the command may use an open descriptor other than the three standard streams.
+/// One below 10 always counts, since any script can name it. A higher one counts only if the
+/// command names it, since many programs leave those open by mistake.
 fn may_use_other_descriptors(command: &str, socket: RawFd) -> bool {
     let Ok(open) = std::fs::read_dir("/proc/self/fd") else { return true };
     // The listing's own descriptor is closed before any is looked at.
-    let open = Vec::from_iter(open.flatten().flat_map(|it| it.file_name().into_string()));
+    let open = Vec::from_iter(open.flatten().flat_map(|entry| entry.file_name().into_string()));
     let is_usable = |name: &&String| match name.parse() {
         Ok(fd) if fd < 3 || fd == socket => false,
         Ok(10..) => ["&", "/", "-u "].iter().any(|sign| command.contains(&format!("{sign}{name}"))),

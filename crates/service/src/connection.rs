@@ -1,4 +1,4 @@
-//! One command of one client, from its request until the client's process ends.
+//! Follows one command of one client, from its request until the client's process ends.
 
 use std::fs;
 use std::os::fd::OwnedFd;
@@ -20,7 +20,7 @@ pub(crate) struct Connection {
     pub(crate) caller: Option<Caller>,
     pub(crate) client: Arc<Client>,
     pub(crate) since: Instant,
-    /// `None` once the client has had its answer.
+    /// The channel is closed once the client has had its final answer.
     channel: Option<Channel>,
 }
 
@@ -32,27 +32,26 @@ impl Connection {
         workspace: &Path,
     ) -> Self {
         let Request { command, caller, .. } = request;
-        let call = match caller.as_ref().filter(|it| it.directory != workspace) {
-            Some(caller) => {
-                Call::new("bash", json!({ "command": command, "workdir": caller.directory }))
-            }
+        let directory = caller.as_ref().map(|caller| &caller.directory);
+        let call = match directory.filter(|&directory| directory != workspace) {
+            Some(workdir) => Call::new("bash", json!({ "command": command, "workdir": workdir })),
             None => Call::bash(&command),
         };
         Self { call, caller, client, since: Instant::now(), channel: Some(channel) }
     }
 
-    /// Whether the client still waits for a result.
+    /// Returns whether the client still waits for a result.
     pub(crate) fn is_open(&self) -> bool {
         self.channel.is_some() && !self.client.has_ended()
     }
 
-    /// Only the first answer other than `Wait` counts. A client that is gone needs none.
+    /// Sends a reply. Any reply but `Wait` is final, and a client that is gone needs none.
     pub(crate) fn answer(&mut self, reply: Reply) {
         let is_sent = self.channel.as_mut().is_some_and(|channel| channel.send(&reply).is_ok());
         self.channel.take_if(|_| !(is_sent && matches!(reply, Reply::Wait)));
     }
 
-    /// Returns whether the client has promised not to run the command itself.
+    /// Offers a result, and returns whether the client has promised not to run the command itself.
     pub(crate) fn offer(&mut self, output: Output) -> bool {
         let Some(channel) = &mut self.channel else { return false };
         let is_taken =
@@ -66,7 +65,7 @@ impl Connection {
 
 /// A client's process, which may have become the shell.
 pub(crate) struct Client {
-    pid: Pid,
+    pub(crate) pid: Pid,
     pidfd: OwnedFd,
 }
 
@@ -86,14 +85,11 @@ impl Client {
     fn ends_within(&self, time: Option<&Timespec>) -> bool {
         retry_on_intr(|| poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], time)) != Ok(0)
     }
-
-    pub(crate) fn confinement(&self) -> Option<Vec<String>> {
-        confinement(self.pid)
-    }
 }
 
-/// What a process may see and do. A speculation has the service's, so only a client with the same
-/// can be served: an agent's own sandbox stays in force, and a later mount is not overlooked.
+/// Describes what a process may see and do. A speculation is confined as the service is, so only a
+/// client with the same confinement can be served. That keeps an agent's own sandbox in force, and
+/// a later mount is not overlooked.
 pub(crate) fn confinement(pid: Pid) -> Option<Vec<String>> {
     const STATUS: [&str; 7] =
         ["Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed:"];

@@ -1,6 +1,6 @@
 //! Notices the edits that an agent makes outside its shell.
 //!
-//! They only prompt guesses. Verification finds a stale result whether or not an edit was noticed.
+//! Edits only prompt guesses. Verification finds a stale result whether or not an edit was noticed.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -14,53 +14,52 @@ use std::time::{Duration, Instant};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 use walkdir::WalkDir;
 
-/// The changes of this long make one edit.
+/// The changes that come within this time count as one edit.
 const GATHERING: Duration = Duration::from_millis(30);
 
-/// Edits in a row are told ever less often, down to this, in case a program never stops writing.
+/// The pause between reported edits doubles up to this, in case a program never stops writing.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// Watches are a user's to share among all programs, and speculations need some too.
+/// At most this many folders are watched, because all of a user's programs share one limit on
+/// watches, and speculations need some too.
 const MOST_FOLDERS: usize = 20_000;
 
 pub(crate) struct Edits {
     workspace: PathBuf,
     inotify: OwnedFd,
     folders: HashMap<i32, PathBuf>,
-    /// When the first untold change was seen, and the path of the last.
-    untold: Option<(Instant, PathBuf)>,
-    /// When the last edit since a command was told, and the pause that follows it.
-    told: Option<(Instant, Duration)>,
+    /// The time of the first change that has not been reported, and the path of the last.
+    unreported: Option<(Instant, PathBuf)>,
+    /// The time of the last report since a command, and the pause that follows that report.
+    reported: Option<(Instant, Duration)>,
 }
 
 impl Edits {
     pub(crate) fn watch(workspace: &Path) -> io::Result<Self> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        let mut edits = Self {
-            workspace: workspace.into(),
-            inotify,
-            folders: HashMap::new(),
-            untold: None,
-            told: None,
-        };
+        let (folders, unreported, reported) = Default::default();
+        let mut edits =
+            Self { workspace: workspace.into(), inotify, folders, unreported, reported };
         edits.add(workspace);
         Ok(edits)
     }
 
-    /// The path in the workspace that the next edit ended on.
+    /// Returns the last path that the next edit changed, relative to the workspace, once that edit
+    /// is due.
     pub(crate) fn next(&mut self) -> Option<PathBuf> {
         self.read();
-        let is_paused = self.told.is_some_and(|(time, pause)| time.elapsed() < pause);
-        let (_, path) = self.untold.take_if(|it| !is_paused && it.0.elapsed() >= GATHERING)?;
-        let pause = self.told.map_or(GATHERING, |it| (it.1 * 2).min(LONGEST_PAUSE));
-        self.told = Some((Instant::now(), pause));
+        let is_paused = self.reported.is_some_and(|(time, pause)| time.elapsed() < pause);
+        let (_, path) =
+            self.unreported.take_if(|(first, _)| !is_paused && first.elapsed() >= GATHERING)?;
+        let pause = self.reported.map_or(GATHERING, |(_, pause)| (pause * 2).min(LONGEST_PAUSE));
+        self.reported = Some((Instant::now(), pause));
         path.strip_prefix(&self.workspace).ok().map(Path::to_owned)
     }
 
-    /// The changes so far were a command's.
+    /// Forgets the changes so far, because a command made them.
     pub(crate) fn forget(&mut self) {
         self.read();
-        (self.untold, self.told) = (None, None);
+        (self.unreported, self.reported) = (None, None);
         // The workspace may have been removed and made again.
         if self.folders.is_empty() {
             self.add(&self.workspace.clone());
@@ -81,20 +80,19 @@ impl Edits {
             if event.events().contains(ReadFlags::ISDIR) && !is_hidden(&path) {
                 new_folders.push(path.clone());
             }
-            self.untold = Some((self.untold.take().map_or_else(Instant::now, |it| it.0), path));
+            let first = self.unreported.take().map_or_else(Instant::now, |(first, _)| first);
+            self.unreported = Some((first, path));
         }
         new_folders.iter().for_each(|folder| self.add(folder));
     }
 
-    /// Hidden folders are left out: there, tools keep their own state.
+    /// Watches a tree of folders. Hidden folders are left out, because tools keep their own state
+    /// there.
     fn add(&mut self, top: &Path) {
-        let events = WatchFlags::CLOSE_WRITE
-            | WatchFlags::CREATE
-            | WatchFlags::DELETE
-            | WatchFlags::MOVE
-            | WatchFlags::ATTRIB;
-        let folders = WalkDir::new(top).into_iter().filter_entry(|it| {
-            it.file_type().is_dir() && (it.depth() == 0 || !is_hidden(it.path()))
+        let of_names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        let events = of_names | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
+        let folders = WalkDir::new(top).into_iter().filter_entry(|entry| {
+            entry.file_type().is_dir() && (entry.depth() == 0 || !is_hidden(entry.path()))
         });
         for folder in folders.flatten().take(MOST_FOLDERS.saturating_sub(self.folders.len())) {
             let watch = inotify::add_watch(&self.inotify, folder.path(), events);

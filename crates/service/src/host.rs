@@ -1,57 +1,47 @@
-//! The user's own machine as the engine's environment. Speculations run in the sandbox, and native
-//! calls in the client.
+//! Presents the user's own machine to the engine as its environment. Speculations run in the
+//! sandbox, and native calls run in the client.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use runahead_engine::{Fork, Input, Miss, Reason, SpeculationId, Verified};
 use runahead_environments::SandboxForks;
-use runahead_runtime::{Environment, Failure, Mailbox, Outcome, Purpose};
+use runahead_runtime::{Environment, Failure, Mailbox, Outcome, Purpose, lock};
 use runahead_sandbox::{Caller, Config, Output};
 use runahead_trajectory::{Call, Observation, Speaker};
 
 use crate::connection::{Connection, confinement};
 use crate::protocol::Reply;
 
-/// For how many commands it is remembered how they were started.
+/// The host remembers how this many of the latest commands were started.
 const CALLERS: usize = 64;
 
-struct Guess {
+pub(crate) struct Speculation {
     call: Call,
     caller: Caller,
     output: Option<Output>,
 }
 
-impl Guess {
-    fn fits(&self, connection: &Connection) -> bool {
+impl Speculation {
+    /// Returns whether the client asks for this very command, started in the same way.
+    pub(crate) fn fits(&self, connection: &Connection) -> bool {
         self.call == connection.call && Some(&self.caller) == connection.caller.as_ref()
     }
 }
 
 /// The speculations that are running or finished.
-#[derive(Clone, Default)]
-pub(crate) struct Guesses(Arc<Mutex<HashMap<SpeculationId, Guess>>>);
-
-impl Guesses {
-    pub(crate) fn may_serve(&self, connection: &Connection) -> bool {
-        self.lock().values().any(|guess| guess.fits(connection))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<SpeculationId, Guess>> {
-        self.0.lock().expect("no holder panics")
-    }
-}
+pub(crate) type Speculations = Arc<Mutex<HashMap<SpeculationId, Speculation>>>;
 
 pub(crate) struct Host<'a> {
     forks: SandboxForks,
     workspace: PathBuf,
     confinement: Option<Vec<String>>,
     mailbox: Mailbox,
-    pub(crate) guesses: Guesses,
+    pub(crate) speculations: Speculations,
     current: &'a RefCell<Option<Connection>>,
-    /// Newest first.
+    /// The latest commands are listed newest first, each with the way in which it was started.
     callers: VecDeque<(Call, Option<Caller>)>,
     awaited: Option<SpeculationId>,
     is_running_natively: bool,
@@ -63,74 +53,77 @@ impl<'a> Host<'a> {
         mailbox: Mailbox,
         current: &'a RefCell<Option<Connection>>,
     ) -> Result<Self, Failure> {
-        let (workspace, guesses) = (config.mount_point.clone(), Guesses::default());
-        let confinement = confinement(rustix::process::getpid());
-        let outputs = guesses.clone();
-        // The engine is told no output. It never sees a native command's, and stores what it is told.
+        let (workspace, speculations) = (config.mount_point.clone(), Speculations::default());
+        let outputs = speculations.clone();
+        // The engine is given no output, because it never sees that of a native command, and it
+        // stores whatever it is given.
         let forks = SandboxForks::start(config, mailbox.clone(), move |id, output| {
             if let Some(id) = id {
-                outputs.lock().entry(id).and_modify(|guess| guess.output = Some(output));
+                lock(&outputs).entry(id).and_modify(|early| early.output = Some(output));
             }
             Observation::default()
         })?;
-        let (callers, awaited, is_running_natively) = Default::default();
         Ok(Self {
             forks,
             workspace,
-            confinement,
+            confinement: confinement(rustix::process::getpid()),
             mailbox,
-            guesses,
+            speculations,
             current,
-            callers,
-            awaited,
-            is_running_natively,
+            callers: VecDeque::new(),
+            awaited: None,
+            is_running_natively: false,
         })
     }
 
     /// A command is guessed to start as it did last time, or else as the last one did.
     fn caller_for(&self, call: &Call) -> Option<Caller> {
-        if let Some((_, caller)) = self.callers.iter().find(|it| it.0 == *call) {
+        if let Some((_, caller)) = self.callers.iter().find(|(known, _)| known == call) {
             return caller.clone();
         }
         let directory = call.arguments()["workdir"].as_str().map(PathBuf::from);
-        let latest = self.callers.iter().find_map(|it| it.1.clone())?;
+        let latest = self.callers.iter().find_map(|(_, caller)| caller.clone())?;
         Some(Caller { directory: directory.unwrap_or_else(|| self.workspace.clone()), ..latest })
     }
 
     fn remember_caller(&mut self) {
         if let Some(Connection { call, caller, .. }) = &*self.current.borrow() {
-            self.callers.retain(|it| it.0 != *call);
+            self.callers.retain(|(known, _)| known != call);
             self.callers.push_front((call.clone(), caller.clone()));
             self.callers.truncate(CALLERS);
         }
     }
 
-    /// Whether the speculation could stand for the command of the client that is waiting.
+    /// Checks that the speculation could stand for the command of the client that is waiting.
     fn check_client(&self, id: SpeculationId) -> Result<(), Miss> {
-        let current = self.current.borrow();
-        let fits = |connection: &&Connection| {
-            self.guesses.lock().get(&id).is_some_and(|it| it.fits(connection))
+        let (current, speculations) = (self.current.borrow(), lock(&self.speculations));
+        let pair = current.as_ref().zip(speculations.get(&id));
+        let Some((connection, _)) = pair.filter(|(connection, early)| early.fits(connection))
+        else {
+            return Err(Miss::passing(Reason::Caller, "the client would start it in another way"));
         };
-        match current.as_ref().filter(fits) {
-            None => Err(Miss::passing(Reason::Caller, "the client would start it in another way")),
-            Some(connection) if !connection.is_open() => Err(client_left()),
-            Some(connection) if connection.client.confinement() != self.confinement => Err(
-                Miss::lasting(Reason::Caller, "the client has other mounts, namespaces or rights"),
-            ),
-            Some(_) => Ok(()),
+        drop(speculations);
+        if !connection.is_open() {
+            return Err(client_left());
+        } else if confinement(connection.client.pid) != self.confinement {
+            return Err(Miss::lasting(
+                Reason::Caller,
+                "the client has other mounts, namespaces or rights",
+            ));
         }
+        Ok(())
     }
 
     /// Stops waiting for a client that has ended.
-    pub(crate) fn look_after_client(&mut self) {
-        if self.current.borrow().as_ref().is_some_and(|it| !it.client.has_ended()) {
+    pub(crate) fn notice_client_exit(&mut self) {
+        if self.current.borrow().as_ref().is_some_and(|current| !current.client.has_ended()) {
             return;
         }
         if let Some(id) = self.awaited.take() {
             self.mailbox.send(Input::Speculated(id, Err(client_left())));
         }
         if std::mem::take(&mut self.is_running_natively) {
-            // A sandbox that has failed reports so itself.
+            // A sandbox that has failed reports that through the mailbox.
             let _ = self.forks.sandbox.note_outside_step();
             self.mailbox.send(Input::Ran(Observation::default()));
         }
@@ -148,23 +141,19 @@ impl Environment for Host<'_> {
         self.answer(Reply::Run);
         self.remember_caller();
         (self.awaited, self.is_running_natively) = (None, true);
-        self.look_after_client();
+        self.notice_client_exit();
         Ok(())
     }
 
     fn speculate(&mut self, fork: &Fork) -> Outcome {
         let Fork { id, call, .. } = fork;
-        let Some((command, caller)) =
-            call.arguments()["command"].as_str().zip(self.caller_for(call))
-        else {
-            return Ok(Err(Miss::passing(
-                Reason::Caller,
-                "it is not known how the client would start it",
-            )));
+        let command = call.arguments()["command"].as_str();
+        let Some((command, caller)) = command.zip(self.caller_for(call)) else {
+            let evidence = "it is not known how the client would start it";
+            return Ok(Err(Miss::passing(Reason::Caller, evidence)));
         };
-        self.guesses
-            .lock()
-            .insert(*id, Guess { call: call.clone(), caller: caller.clone(), output: None });
+        let speculation = Speculation { call: call.clone(), caller: caller.clone(), output: None };
+        lock(&self.speculations).insert(*id, speculation);
         self.forks.speculate(fork, command, Some(caller))
     }
 
@@ -177,7 +166,7 @@ impl Environment for Host<'_> {
     }
 
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        self.guesses.lock().remove(&id);
+        lock(&self.speculations).remove(&id);
         self.forks.discard(id)
     }
 
@@ -192,7 +181,7 @@ impl Environment for Host<'_> {
     }
 
     fn commit(&mut self, verified: Verified, _: bool) -> Outcome {
-        let output = self.guesses.lock().remove(&verified.id()).and_then(|guess| guess.output);
+        let output = lock(&self.speculations).remove(&verified.id()).and_then(|early| early.output);
         let output = output.expect("a verified speculation has finished");
         if !self.current.borrow_mut().as_mut().is_some_and(|connection| connection.offer(output)) {
             return Ok(Err(client_left()));

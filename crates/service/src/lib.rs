@@ -1,4 +1,5 @@
-//! Speculation for the shell commands of an agent that is not ours. It needs Linux.
+//! This crate speculates the shell commands of an agent that runahead does not drive. It needs
+//! Linux.
 //!
 //! The `client` stands in for `bash -c`. It finds the service by its `address`, and becomes bash
 //! unless the `protocol` brings it a result. So real commands never run in the service.

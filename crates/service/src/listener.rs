@@ -1,4 +1,5 @@
-//! Lets clients in, one at a time, and sends away at once those that nothing has been guessed for.
+//! Accepts clients one at a time. A client whose command has no speculation is told at once to run
+//! it itself.
 
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -7,16 +8,16 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use runahead_engine::Input;
-use runahead_runtime::Mailbox;
+use runahead_runtime::{Mailbox, lock};
 
 use crate::address::own_peer;
 use crate::connection::{Client, Connection};
-use crate::host::Guesses;
+use crate::host::Speculations;
 use crate::protocol::{Channel, FORMAT, Reply, Request};
 
 pub(crate) struct Listener {
     pub(crate) workspace: PathBuf,
-    pub(crate) guesses: Guesses,
+    pub(crate) speculations: Speculations,
     pub(crate) connections: Sender<Connection>,
     pub(crate) mailbox: Mailbox,
     pub(crate) latest: Mutex<Option<Arc<Client>>>,
@@ -37,19 +38,17 @@ impl Listener {
     fn admit(&self, stream: UnixStream) -> Option<()> {
         let client = Arc::new(Client::new(own_peer(&stream)?)?);
         let mut channel = Channel::new(stream).ok()?;
-        let request = channel.receive::<Request>().ok().filter(|it| it.format == FORMAT)?;
-        let mut latest = self.latest.lock().expect("no holder panics");
+        let request =
+            channel.receive::<Request>().ok().filter(|request| request.format == FORMAT)?;
+        let mut latest = lock(&self.latest);
         // The command that is running may be the very one that started this client.
-        if latest.as_ref().is_some_and(|it| !it.has_ended()) {
+        if latest.as_ref().is_some_and(|client| !client.has_ended()) {
             return None;
         }
         *latest = Some(client.clone());
         let mut connection = Connection::new(request, client.clone(), channel, &self.workspace);
-        connection.answer(if self.guesses.may_serve(&connection) {
-            Reply::Wait
-        } else {
-            Reply::Run
-        });
+        let may_serve = lock(&self.speculations).values().any(|early| early.fits(&connection));
+        connection.answer(if may_serve { Reply::Wait } else { Reply::Run });
         self.connections.send(connection).ok()?;
         drop(latest);
         self.mailbox.send(Input::Wake);

@@ -1,4 +1,4 @@
-//! The JSON lines between a client and the service.
+//! Defines the JSON lines that a client and the service exchange.
 //!
 //! A command must never take effect twice, whichever side dies. So the service commits only after
 //! [`Take`], and a client that has sent it runs the command only if it is then told [`Reply::Run`].
@@ -14,17 +14,17 @@ use serde::{Deserialize, Serialize};
 /// A client of another version runs its commands itself.
 pub(crate) const FORMAT: u32 = 1;
 
-/// How long either side waits for an answer that takes no work.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+/// Either side waits this long for an answer that takes no work.
+const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// More than the most output of a speculation, with every byte escaped.
+/// This limit exceeds the largest output of a speculation, even if every byte of that is escaped.
 const LONGEST_LINE: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) format: u32,
     pub(crate) command: String,
-    /// `None` if no speculation can be started as this client would start it.
+    /// The caller is absent if no speculation can be started as this client would start it.
     pub(crate) caller: Option<Caller>,
 }
 
@@ -46,8 +46,8 @@ pub(crate) struct Channel(BufReader<UnixStream>);
 
 impl Channel {
     pub(crate) fn new(stream: UnixStream) -> io::Result<Self> {
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         Ok(Self(BufReader::new(stream)))
     }
 

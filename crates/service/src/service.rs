@@ -1,4 +1,4 @@
-//! One service, from its options to its run folder.
+//! Runs the shell service, from reading its options to writing its run folder.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -63,14 +63,15 @@ pub fn serve(
         drafter: drafter.map(|drafter| Background::new(Box::new(SlowCommands::new(drafter)))),
         recorder: Recorder::create(&out, setup, &run)?,
     };
-    let (guesses, mailbox) = (driver.host.guesses.clone(), inbox.mailbox());
-    Listener { workspace, guesses, connections, mailbox, latest: Default::default() }.start(socket);
+    let (speculations, mailbox) = (driver.host.speculations.clone(), inbox.mailbox());
+    let latest = Default::default();
+    Listener { workspace, speculations, connections, mailbox, latest }.start(socket);
     on_ready(&address.socket);
     let (turns, _) = run_session(&mut driver, settings.clone(), Clock::default(), inbox, interrupt);
     let failure = turns.err().filter(|failure| *failure != Failure::Interrupted);
     drop((address, current.take()));
 
-    // What the commands printed went to the agent alone.
+    // No result is stored, because what the commands printed went to the agent alone.
     run.turns = driver.agent.turns;
     run.turns.iter_mut().flat_map(|turn| &mut turn.actions).for_each(|action| action.result = None);
     let ending = Ending {
@@ -78,12 +79,8 @@ pub fn serve(
         status_detail: failure.as_ref().map(Failure::to_string).unwrap_or_default(),
         tokens: Default::default(),
     };
-    let end = LiveEnd {
-        source: "live",
-        ending,
-        seconds: driver.agent.elapsed.as_secs_f64(),
-        serial_seconds: None,
-    };
+    let seconds = driver.agent.elapsed.as_secs_f64();
+    let end = LiveEnd { source: "live", ending, seconds, serial_seconds: None };
     let summary = driver.recorder.finish(&mut run, end, &settings)?;
     failure.map_or(Ok((summary, out)), Err)
 }
@@ -129,7 +126,7 @@ impl Driver for ServiceDriver<'_> {
     }
 
     fn before_wait(&mut self, _: bool) -> Result<(), Failure> {
-        self.host.look_after_client();
+        self.host.notice_client_exit();
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Adds to a drafter what holds for any agent in a shell: it tends to run its slow commands again.
+//! Adds an agent's latest slow commands to a drafter's guesses, since agents tend to run those
+//! again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ pub(crate) struct SlowCommands {
     drafter: Box<dyn Drafter>,
     /// The latest slow commands with their seconds, newest first.
     latest: VecDeque<(Call, f64)>,
-    /// For each position in `latest`: how often its command came next, and how often it had one.
+    /// For each position in `latest`, this counts how often its command came next, and how often
+    /// the position was filled.
     record: [(u32, u32); REMEMBERED],
     follows_edit: bool,
 }
@@ -38,7 +40,7 @@ impl Drafter for SlowCommands {
             for ((call, _), (hits, tries)) in self.latest.iter().zip(&mut self.record) {
                 (*hits, *tries) = (*hits + u32::from(*call == action.call), *tries + 1);
             }
-            // One that was served early took no time, but is as slow as before.
+            // A command that was served early took no time, but is as slow as before.
             let known = self.latest.iter().position(|(call, _)| *call == action.call);
             let before = known.and_then(|position| self.latest.remove(position));
             let seconds =

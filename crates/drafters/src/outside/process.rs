@@ -1,22 +1,19 @@
-//! One process of a drafter program, which answers each line with a line.
+//! Talks to one process of a drafter program, which answers each line with a line.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use runahead_runtime::Interrupt;
+use runahead_runtime::{Interrupt, LineProcess, lines_of};
 use runahead_trajectory::{Call, Observation};
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 
 const LINE_LIMIT: u64 = 16 << 20;
 
 pub(super) struct Process {
-    child: Child,
+    _process: LineProcess,
     requests: Sender<Arc<str>>,
     replies: Receiver<serde_json::Result<Reply>>,
     interrupt: Interrupt,
@@ -41,7 +38,8 @@ pub(super) struct ReplyTurn {
 pub(super) enum Fault {
     /// The program answered with an error, and can be asked again.
     Refused(String),
-    /// It is dead, or its next line may answer an earlier request, so it must be replaced.
+    /// The process must be replaced, because it is dead or its next line may answer an earlier
+    /// request.
     Broken(String),
 }
 
@@ -55,32 +53,13 @@ impl Fault {
 impl Process {
     /// The command is the user's own and may need their API keys, so it gets the whole environment.
     pub(super) fn start(command: &str, interrupt: Interrupt) -> Result<Self, Fault> {
-        let mut shell = Command::new("sh");
-        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-        let mut child =
-            shell.spawn().map_err(|error| Fault::Broken(format!("it cannot start: {error}")))?;
-        let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
-            unreachable!("both are piped")
-        };
-        let ((requests, outgoing), (incoming, replies)) =
-            (mpsc::channel::<Arc<str>>(), mpsc::channel());
-        thread::spawn(move || {
-            outgoing
-                .into_iter()
-                .try_for_each(|request| stdin.write_all(format!("{request}\n").as_bytes()))
-        });
-        thread::spawn(move || {
-            let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-            while stdout
-                .by_ref()
-                .take(LINE_LIMIT)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|length| length > 0)
-            {
-                let _ = incoming.send(serde_json::from_slice(&std::mem::take(&mut line)));
-            }
-        });
-        Ok(Self { child, requests, replies, interrupt })
+        let (_process, requests, stdout) =
+            LineProcess::start(Command::new("sh").args(["-c", command]))
+                .map_err(|error| Fault::Broken(format!("it cannot start: {error}")))?;
+        let (sender, replies) = mpsc::channel();
+        let parsed = lines_of(stdout, LINE_LIMIT).map(|line| serde_json::from_slice(&line));
+        thread::spawn(move || parsed.for_each(|reply| _ = sender.send(reply)));
+        Ok(Self { _process, requests, replies, interrupt })
     }
 
     pub(super) fn ask(&self, request: Arc<str>, limit: Duration) -> Result<Reply, Fault> {
@@ -100,12 +79,5 @@ impl Process {
             }
         };
         Err(Fault::Broken(cause))
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        let _ = self.child.wait();
     }
 }

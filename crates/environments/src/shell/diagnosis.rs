@@ -1,12 +1,13 @@
-//! Finds out what this machine allows, by trying it.
+//! Finds out whether this machine can contain and speculate commands, by trying both.
 
+use std::error::Error;
 use std::sync::mpsc;
 
 use runahead_runtime::Failure;
 use runahead_sandbox::{Config, Event, Sandbox, Workspace};
 use runahead_trajectory::Warn;
 
-/// Each failure holds its cause.
+/// What this machine can do. A variant that reports a lack holds its cause.
 #[derive(Debug)]
 pub enum Diagnosis {
     /// Commands can be contained, traced and committed.
@@ -19,38 +20,31 @@ pub enum Diagnosis {
 
 pub fn diagnose() -> Diagnosis {
     let (sender, events) = mpsc::channel();
-    let sandbox = match Sandbox::start(Config::new(Workspace::Empty), move |event| {
-        drop(sender.send(event))
-    }) {
+    let report = move |event| drop(sender.send(event));
+    let sandbox = match Sandbox::start(Config::new(Workspace::Empty), report) {
         Ok(sandbox) => sandbox,
         Err(error) => return Diagnosis::Uncontained(error.to_string()),
     };
-    let next = |sent: Result<(), runahead_sandbox::Error>| match sent.map(|()| events.recv()) {
-        Ok(Ok(Event::Ran(output))) => Ok(output.text),
-        Ok(Ok(Event::Speculated(_, outcome))) => {
-            outcome.map(|it| it.output.text).map_err(|miss| miss.evidence)
+    let output_of = |started: Result<(), runahead_sandbox::Error>| -> Result<_, Box<dyn Error>> {
+        match started.map(|()| events.recv())?? {
+            Event::Ran(output) => Ok(output.text),
+            Event::Speculated(_, outcome) => Ok(outcome.map_err(|miss| miss.evidence)?.output.text),
+            Event::Failed(cause) => Err(cause.into()),
         }
-        Ok(Ok(Event::Failed(cause))) => Err(cause),
-        Ok(Err(error)) => Err(error.to_string()),
-        Err(error) => Err(error.to_string()),
     };
-    if let Err(cause) = next(sandbox.run("true", false)) {
-        return Diagnosis::Uncontained(cause);
+    if let Err(cause) = output_of(sandbox.run("true", false)) {
+        return Diagnosis::Uncontained(cause.to_string());
     }
     let speculate = || {
-        next(sandbox.speculate(1, "echo committed >probe", &[]))?;
-        let verified =
-            sandbox.verify(1).map_err(|error| error.to_string())?.map_err(|miss| miss.evidence)?;
-        sandbox
-            .commit(verified, false)
-            .map_err(|error| error.to_string())?
-            .map_err(|miss| miss.evidence)?;
-        next(sandbox.run("echo $(<probe)", false))
+        output_of(sandbox.speculate(1, "echo committed >probe", &[]))?;
+        let verified = sandbox.verify(1)?.map_err(|miss| miss.evidence)?;
+        sandbox.commit(verified, false)?.map_err(|miss| miss.evidence)?;
+        output_of(sandbox.run("echo $(<probe)", false))
     };
     match speculate() {
         Ok(text) if text == "committed\n" => Diagnosis::Sound,
         Ok(text) => Diagnosis::SerialOnly(format!("a committed file reads {text:?}")),
-        Err(cause) => Diagnosis::SerialOnly(cause),
+        Err(cause) => Diagnosis::SerialOnly(cause.to_string()),
     }
 }
 

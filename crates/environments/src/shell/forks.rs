@@ -1,14 +1,15 @@
-//! The engine's speculations in a sandbox, for the shell environment and the shell service alike.
+//! Runs the engine's speculations in a sandbox, for both the shell environment and the shell
+//! service.
 
 use runahead_engine::{Finished, Fork, Input, Miss, Reason, SpeculationId, Verified};
 use runahead_runtime::{Failure, Mailbox, Outcome, Purpose};
 use runahead_sandbox::{self as sandbox, Caller, Config, Event, Output, Sandbox};
 use runahead_trajectory::Observation;
 
-/// A sandbox that speaks in the engine's terms.
+/// A sandbox that takes and returns the engine's types.
 pub struct SandboxForks {
     pub sandbox: Sandbox,
-    /// The sandbox's own proof for the speculation that it has verified last.
+    /// This is the sandbox's own proof for the speculation that it has verified last.
     verified: Option<(SpeculationId, sandbox::Verified)>,
 }
 
@@ -67,11 +68,9 @@ impl SandboxForks {
 
     /// Commits only if the engine and the sandbox have verified the same speculation.
     pub fn commit(&mut self, verified: Verified, is_early: bool) -> Outcome {
-        let Some((_, proof)) = self.verified.take().filter(|(id, _)| *id == verified.id()) else {
-            return Err(Failure::new(
-                "an unverified commit was refused; this is a bug in runahead",
-            ));
-        };
+        let bug = || Failure::new("an unverified commit was refused; this is a bug in runahead");
+        let (_, proof) =
+            self.verified.take().filter(|(id, _)| *id == verified.id()).ok_or_else(bug)?;
         Ok(self.sandbox.commit(proof, is_early).map_err(Failure::new)?.map_err(engine_miss))
     }
 }

@@ -1,4 +1,4 @@
-//! Shell commands in a contained workspace, run early on traced overlays.
+//! Runs shell commands in a contained workspace, and runs them early on traced overlays.
 
 mod diagnosis;
 mod forks;
@@ -21,20 +21,16 @@ pub use setup::{Shell, Workspaces};
 use tools::Fault;
 
 impl Provider for Shell {
-    fn open(
-        &mut self,
-        trajectory: &Trajectory,
-        mailbox: Mailbox,
-    ) -> Result<Box<dyn Instance>, Failure> {
-        check_tools(trajectory)?;
+    fn open(&mut self, run: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Instance>, Failure> {
+        check_tools(run)?;
         let observe = |_, Output { text, exit_code, .. }| Observation {
             content: text.into(),
             exit_code: Some(exit_code),
         };
         Ok(Box::new(Workspace {
-            forks: SandboxForks::start(self.config(trajectory)?, mailbox.clone(), observe)?,
+            forks: SandboxForks::start(self.config(run)?, mailbox.clone(), observe)?,
             mailbox,
-            remembers: trajectory.shell.remembers,
+            remembers: run.shell.remembers,
             newest_write: None,
             may_have_processes: false,
             last_survey: None,
@@ -46,12 +42,13 @@ impl Provider for Shell {
     }
 }
 
-/// Fails with all that a recording needs and the shell environment lacks.
+/// Fails if a recording needs something that the shell environment lacks, and names each such
+/// thing.
 pub fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
     let need = |Action { call, result, .. }: &Action| {
         let need = match tools::script(call, Remembers::Nothing) {
             Err(Fault::Needs(need)) => need,
-            // OpenHands says so of a command that it has left running.
+            // OpenHands gives this exit code to a command that it has left running.
             _ if result.as_ref()?.exit_code == Some(-1) => tools::TERMINAL,
             _ => return None,
         };
@@ -71,7 +68,7 @@ struct Workspace {
     forks: SandboxForks,
     remembers: Remembers,
     mailbox: Mailbox,
-    /// In whole seconds since 1970.
+    /// The time of the latest write, in whole seconds since 1970.
     newest_write: Option<u64>,
     may_have_processes: bool,
     last_survey: Option<LastSurvey>,
@@ -86,16 +83,17 @@ struct LastSurvey {
 
 impl Environment for Workspace {
     fn run(&mut self, call: &Call, _: Speaker, is_early: bool) -> Result<(), Failure> {
-        let command = match tools::script(call, self.remembers) {
-            Ok(command) => command,
+        match tools::script(call, self.remembers) {
+            Ok(command) => {
+                self.may_have_processes = true;
+                self.forks.sandbox.run(&command, is_early).map_err(Failure::new)
+            }
             Err(fault) => {
                 let content = format!("{}: {fault}\n", call.name()).into();
                 self.mailbox.send(Input::Ran(Observation { content, exit_code: Some(2) }));
-                return Ok(());
+                Ok(())
             }
-        };
-        self.may_have_processes = true;
-        self.forks.sandbox.run(&command, is_early).map_err(Failure::new)
+        }
     }
 
     fn speculate(&mut self, fork: &Fork) -> Outcome {
@@ -136,11 +134,10 @@ impl Instance for Workspace {
 
     /// Two turns that write must not fall in one real second, or Python and rsync would miss a change.
     fn rest_needed(&self) -> Duration {
-        // File stamps trail the clock by up to a tick.
-        let next_second = self
-            .newest_write
-            .map(|second| UNIX_EPOCH + Duration::from_millis(second * 1000 + 1011));
-        next_second.and_then(|it| it.duration_since(SystemTime::now()).ok()).unwrap_or_default()
+        let Some(second) = self.newest_write else { return Duration::ZERO };
+        // File timestamps trail the clock by up to a tick.
+        let next_second = UNIX_EPOCH + Duration::from_millis(second * 1000 + 1011);
+        next_second.duration_since(SystemTime::now()).unwrap_or_default()
     }
 }
 

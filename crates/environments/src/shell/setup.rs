@@ -1,12 +1,12 @@
 //! Works out a trajectory's sandbox: its workspace, root, directory, variables and time limit.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use runahead_runtime::Failure;
+use runahead_runtime::{Failure, files};
 use runahead_sandbox::{Config, Workspace};
 use runahead_trajectory::Trajectory;
 use serde::Deserialize;
@@ -14,18 +14,20 @@ use walkdir::WalkDir;
 
 use crate::secrets;
 
-/// What a container starts with.
+/// A container starts with this `PATH`.
 const BARE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// Says where a run's starting workspace comes from.
 #[derive(Debug, Clone, Default)]
 pub enum Workspaces {
-    /// The image's own copy of the recorded directory, or without an image an empty folder.
+    /// The workspace is the image's copy of the recorded directory, or an empty folder if there is
+    /// no image.
     #[default]
     Default,
     One(PathBuf),
-    /// A folder with one for each task, named after it.
+    /// This folder holds a workspace for each task, named after the task.
     PerTask(PathBuf),
-    /// This very folder, and not a copy.
+    /// Commands work in this folder itself, and not in a copy.
     InPlace(PathBuf),
 }
 
@@ -33,12 +35,12 @@ pub enum Workspaces {
 #[non_exhaustive]
 pub struct Shell {
     pub workspaces: Workspaces,
-    /// An unpacked image, or a folder with one for each task.
+    /// This folder is an unpacked image, or holds one for each task.
     pub rootfs: Option<PathBuf>,
-    /// These outrank the recording's.
+    /// These variables override those of the recording.
     pub variables: BTreeMap<String, String>,
     pub time_limit_seconds: Option<f64>,
-    /// Supplies the limits, the policy and the validator.
+    /// This configuration supplies the limits, the policy and the validator.
     pub template: Config,
     /// With a time, every sandbox gets the same seeds and the same clock for git and cargo, so that
     /// the audit has less noise to see through.
@@ -46,7 +48,7 @@ pub struct Shell {
     warmed: BTreeSet<PathBuf>,
 }
 
-/// The file `<workspace>.runahead.json`, beside a prepared workspace.
+/// The contents of the file `<workspace>.runahead.json`, which lies beside a prepared workspace.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Prepared {
@@ -60,22 +62,14 @@ struct Prepared {
 impl Shell {
     pub fn new(workspaces: Workspaces) -> Self {
         let (rootfs, variables, time_limit_seconds, repeatable_at, warmed) = Default::default();
-        Self {
-            workspaces,
-            rootfs,
-            variables,
-            time_limit_seconds,
-            template: Config::new(Workspace::Empty),
-            repeatable_at,
-            warmed,
-        }
+        let template = Config::new(Workspace::Empty);
+        Self { workspaces, rootfs, variables, time_limit_seconds, template, repeatable_at, warmed }
     }
 
     pub(super) fn config(&mut self, trajectory: &Trajectory) -> Result<Config, Failure> {
         let (mut config, recorded) = (self.template.clone(), &trajectory.shell);
-        if let Some(directory) =
-            recorded.directory.as_deref().filter(|it| it.starts_with('/') && *it != "/")
-        {
+        let is_usable = |directory: &&str| directory.starts_with('/') && *directory != "/";
+        if let Some(directory) = recorded.directory.as_deref().filter(is_usable) {
             config.mount_point = Path::new(directory).components().collect();
         }
         let rootfs =
@@ -92,13 +86,10 @@ impl Shell {
         config.variables = match (&rootfs, &prepared) {
             (None, None) => secrets::harmless_variables(),
             _ => {
-                let home = std::env::var("HOME")
-                    .ok()
-                    .filter(|_| rootfs.is_none())
-                    .unwrap_or("/root".into());
-                [("PATH", BARE_PATH.into()), ("HOME", home), ("LANG", "C.UTF-8".into())]
-                    .map(|(name, it)| (name.into(), it))
-                    .into()
+                let home = std::env::var("HOME").ok().filter(|_| rootfs.is_none());
+                let home = home.as_deref().unwrap_or("/root");
+                let bare = [("PATH", BARE_PATH), ("HOME", home), ("LANG", "C.UTF-8")];
+                bare.map(|(name, value)| (name.into(), value.into())).into()
             }
         };
         // The host's temporary folder does not exist inside.
@@ -115,15 +106,10 @@ impl Shell {
             config.variables.entry(name.into()).or_insert(value);
         }
         config.fixes_addresses = self.repeatable_at.is_some();
-        config
-            .read_only
-            .iter()
-            .filter(|it| self.warmed.insert(it.to_path_buf()))
-            .for_each(|folder| warm(folder));
-        config.limits.seconds = self
-            .time_limit_seconds
-            .or(recorded.time_limit_seconds)
-            .unwrap_or(config.limits.seconds);
+        let cold = config.read_only.iter().filter(|&folder| self.warmed.insert(folder.clone()));
+        cold.for_each(|folder| warm(folder));
+        let time_limit = self.time_limit_seconds.or(recorded.time_limit_seconds);
+        config.limits.seconds = time_limit.unwrap_or(config.limits.seconds);
         let is_in_place = matches!(self.workspaces, Workspaces::InPlace(_));
         let kind = if is_in_place { Workspace::InPlace } else { Workspace::CopyOf };
         config.workspace = source.map_or(Workspace::Empty, kind);
@@ -149,12 +135,9 @@ fn repeatable_variables(time: SystemTime) -> [(&'static str, String); 5] {
 fn task_folder(parent: &Path, task: &str) -> Result<PathBuf, Failure> {
     let is_a_name =
         matches!(Vec::from_iter(Path::new(task).components())[..], [Component::Normal(_)]);
-    match Some(parent.join(task)).filter(|folder| is_a_name && folder.is_dir()) {
-        Some(folder) => Ok(folder),
-        None => {
-            Err(Failure::new(format!("{} has no folder for the task {task:?}", parent.display())))
-        }
-    }
+    let missing =
+        || Failure::new(format!("{} has no folder for the task {task:?}", parent.display()));
+    Some(parent.join(task)).filter(|folder| is_a_name && folder.is_dir()).ok_or_else(missing)
 }
 
 fn image_for(rootfs: &Path, task: &str) -> Result<PathBuf, Failure> {
@@ -162,37 +145,30 @@ fn image_for(rootfs: &Path, task: &str) -> Result<PathBuf, Failure> {
     if is_image { Ok(rootfs.to_owned()) } else { task_folder(rootfs, task) }
 }
 
-/// An image's folder, unless a symlink leads out of the image.
+/// Returns the folder at `path` in an image, unless a symlink leads out of the image.
 fn inside(rootfs: &Path, path: &Path) -> Option<PathBuf> {
     let folder = rootfs.join(path.strip_prefix("/").ok()?).canonicalize().ok()?;
     folder.starts_with(rootfs.canonicalize().ok()?).then_some(folder)
 }
 
 fn read_prepared(workspace: &Path) -> Result<Option<Prepared>, Failure> {
-    let failed = |path: &Path, cause: &dyn std::fmt::Display| {
-        Failure::new(format!("{}: {cause}", path.display()))
-    };
-    let mut path = workspace.canonicalize().map_err(|error| failed(workspace, &error))?;
+    let mut path = workspace.canonicalize().map_err(Failure::at(workspace))?;
     path.as_mut_os_string().push(".runahead.json");
-    let text = match fs::read_to_string(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        text => text.map_err(|error| failed(&path, &error))?,
-    };
-    match serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| failed(&path, &error))?
-    {
+    if !path.try_exists().map_err(Failure::at(&path))? {
+        return Ok(None);
+    }
+    files::read(&path, |text| match serde_json::from_str(text).map_err(Failure::new)? {
         prepared @ Prepared { format: 1, .. } => Ok(Some(prepared)),
         Prepared { format, .. } => {
-            Err(failed(&path, &format_args!("format {format} needs a newer runahead")))
+            Err(Failure::new(format!("format {format} needs a newer runahead")))
         }
-    }
+    })
 }
 
 /// Reads a folder into the page cache, so that the arm that runs first does not pay for it.
 fn warm(folder: &Path) {
-    for file in
-        WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file())
-    {
+    let entries = WalkDir::new(folder).into_iter().flatten();
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
         let _ = File::open(file.path()).and_then(|mut file| io::copy(&mut file, &mut io::sink()));
     }
 }

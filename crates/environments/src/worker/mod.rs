@@ -1,4 +1,5 @@
-//! Any forkable environment, in any language, behind the protocol of docs/worker.md.
+//! Runs calls in a worker, which is any program that can fork its state and speaks the protocol of
+//! docs/worker.md.
 
 mod process;
 
@@ -35,7 +36,7 @@ impl Worker {
         Self { command, time_limit, interrupt, process: None }
     }
 
-    /// What a live agent is told of the environment that was opened last.
+    /// Returns what a live agent is told about the environment that was opened last.
     pub fn describe<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let process = self.process.as_ref().ok_or(Failure::new("the worker has not started"))?;
         process::parse(process.ask(json!({"op": "describe", "state": 0}))?)
@@ -43,20 +44,16 @@ impl Worker {
 }
 
 impl Provider for Worker {
-    fn open(
-        &mut self,
-        trajectory: &Trajectory,
-        mailbox: Mailbox,
-    ) -> Result<Box<dyn Instance>, Failure> {
+    fn open(&mut self, run: &Trajectory, mailbox: Mailbox) -> Result<Box<dyn Instance>, Failure> {
         let process = match self.process.take().filter(|process| process.is_sound()) {
             Some(process) => process,
             None => Process::start(&self.command, self.time_limit, self.interrupt.clone())?.into(),
         };
         self.process = Some(process.clone());
-        let (task, setup) = (&trajectory.task, &trajectory.setup);
-        process.ask(
-            json!({"op": "reset", "protocol": PROTOCOL, "state": 0, "task": task, "setup": setup}),
-        )?;
+        let Trajectory { task, setup, .. } = run;
+        let reset =
+            json!({"op": "reset", "protocol": PROTOCOL, "state": 0, "task": task, "setup": setup});
+        process.ask(reset)?;
         Ok(Box::new(States { process, mailbox, current: 0, forks: HashMap::new() }))
     }
 }
@@ -66,7 +63,8 @@ struct States {
     process: Arc<Process>,
     mailbox: Mailbox,
     current: u64,
-    /// Each fork's origin, or `None` once a native call has changed that state.
+    /// Each fork maps to the state that it was made from, or to `None` once a native call has
+    /// changed that state.
     forks: HashMap<SpeculationId, Option<u64>>,
 }
 
@@ -77,19 +75,16 @@ struct Digest {
 
 impl Environment for States {
     fn run(&mut self, call: &Call, caller: Speaker, _: bool) -> Result<(), Failure> {
-        self.forks
-            .values_mut()
-            .filter(|origin| **origin == Some(self.current))
-            .for_each(|origin| *origin = None);
+        for origin in self.forks.values_mut() {
+            origin.take_if(|state| *state == self.current);
+        }
         let caller = if caller == Speaker::Actor { "actor" } else { "user" };
+        let request = json!({"op": "run", "state": self.current, "call": call, "caller": caller});
         let mailbox = self.mailbox.clone();
-        self.process.send(
-            json!({"op": "run", "state": self.current, "call": call, "caller": caller}),
-            move |reply| match reply.and_then(process::parse::<Observation>) {
-                Ok(result) => mailbox.send(Input::Ran(result)),
-                Err(failure) => mailbox.fail(failure),
-            },
-        );
+        self.process.send(request, move |reply| match reply.and_then(process::parse) {
+            Ok(result) => mailbox.send(Input::Ran(result)),
+            Err(failure) => mailbox.fail(failure),
+        });
         Ok(())
     }
 
@@ -142,10 +137,8 @@ impl Inspect for States {
     fn state(&mut self, _: &Path) -> Result<State, Failure> {
         let Digest { parts } =
             process::parse(self.process.ask(json!({"op": "digest", "state": self.current}))?)?;
-        let items = parts
-            .into_iter()
-            .map(|(name, content)| (name, Some(Item { content, ..Item::default() })));
-        Ok(State { items: items.collect(), ..State::default() })
+        let item = |(name, content)| (name, Some(Item { content, ..Item::default() }));
+        Ok(State { items: parts.into_iter().map(item).collect(), ..State::default() })
     }
 }
 

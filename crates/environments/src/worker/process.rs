@@ -1,40 +1,38 @@
-//! A worker's process: its requests and replies, and its death or silence.
+//! Matches a worker's replies to its requests, and notices when the worker dies or stops answering.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use runahead_runtime::{Failure, Interrupt};
-use rustix::process::{Pid, Signal, kill_process_group};
+use runahead_runtime::{Failure, Interrupt, LineProcess, lines_of, lock};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::secrets;
+use crate::shell_without_secrets;
 
-/// The longest reply that is read.
+/// A reply may have at most this many bytes.
 const LINE_LIMIT: u64 = 256 << 20;
 
-/// How many of the last lines of stderr go into the cause of a failure.
-const LAST_WORDS: usize = 8;
+/// This many of the last lines of stderr go into the cause of a failure.
+const STDERR_LINES: usize = 8;
 
 const TICK: Duration = Duration::from_millis(50);
 
 type OnReply = Box<dyn FnOnce(Result<Value, Failure>) + Send>;
 
 pub(super) struct Process {
-    child: Child,
+    process: LineProcess,
     exchange: Arc<Mutex<Exchange>>,
     interrupt: Interrupt,
 }
 
+#[derive(Default)]
 struct Exchange {
-    /// To a thread of its own, because a worker that has stopped reading would block the writer.
-    lines: Option<Sender<String>>,
+    /// Requests go to the worker's stdin through this sender, which is dropped when the worker fails.
+    lines: Option<Sender<Arc<str>>>,
     pending: BTreeMap<u64, Pending>,
     sent: u64,
     failure: Option<Failure>,
@@ -43,8 +41,10 @@ struct Exchange {
 
 struct Pending {
     sent_at: Instant,
-    /// The state that it runs on, and whether that is to be dropped once it is answered.
-    runs_on: Option<(u64, bool)>,
+    /// The state that a `run` request works on. Other requests have none.
+    runs_on: Option<u64>,
+    /// That state is to be dropped once the request is answered.
+    drops_state: bool,
     on_reply: OnReply,
 }
 
@@ -54,48 +54,25 @@ impl Process {
         time_limit: Duration,
         interrupt: Interrupt,
     ) -> Result<Self, Failure> {
-        let mut child = Command::new("sh")
-            .args(["-c", command])
-            .env_clear()
-            .envs(secrets::harmless_variables())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .spawn()
-            .map_err(|error| Failure::new(format!("cannot start the worker: {error}")))?;
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
-            unreachable!("all are piped")
-        };
-        let (lines, outgoing) = mpsc::channel::<String>();
-        let exchange = Exchange {
-            lines: Some(lines),
-            pending: BTreeMap::new(),
-            sent: 0,
-            failure: None,
-            stderr: VecDeque::new(),
-        };
-        let exchange = Arc::new(Mutex::new(exchange));
+        let (mut process, lines, stdout) =
+            LineProcess::start(shell_without_secrets(command).stderr(Stdio::piped()))
+                .map_err(|error| Failure::new(format!("cannot start the worker: {error}")))?;
+        let stderr = process.child.stderr.take().expect("stderr is piped");
+        let exchange = Arc::new(Mutex::new(Exchange { lines: Some(lines), ..Exchange::default() }));
 
         let shared = exchange.clone();
         thread::spawn(move || {
-            outgoing.into_iter().try_for_each(|line| stdin.write_all(line.as_bytes()))
-        });
-        thread::spawn(move || {
             for line in lines_of(stderr, 500) {
-                let mut exchange = lock(&shared);
-                exchange.stderr.push_back(line.trim_end().into());
-                if exchange.stderr.len() > LAST_WORDS {
-                    exchange.stderr.pop_front();
-                }
+                let kept = &mut lock(&shared).stderr;
+                kept.push_back(String::from_utf8_lossy(&line).trim_end().into());
+                kept.drain(..kept.len().saturating_sub(STDERR_LINES));
             }
         });
         let shared = exchange.clone();
         thread::spawn(move || {
-            let failed =
-                lines_of(stdout, LINE_LIMIT).find_map(|line| lock(&shared).receive(&line).err());
-            // Its last words may still be on their way.
+            let receive = |line: Vec<u8>| lock(&shared).receive(&String::from_utf8_lossy(&line));
+            let failed = lines_of(stdout, LINE_LIMIT).try_for_each(receive).err();
+            // The worker's last lines on stderr may still be on their way.
             thread::sleep(TICK);
             lock(&shared).fail(&failed.unwrap_or("the worker exited".into()), Failure::Failed);
         });
@@ -105,7 +82,7 @@ impl Process {
                 thread::sleep(TICK)
             }
         });
-        Ok(Self { child, exchange, interrupt })
+        Ok(Self { process, exchange, interrupt })
     }
 
     pub(super) fn is_sound(&self) -> bool {
@@ -136,16 +113,11 @@ impl Process {
         }
     }
 
-    /// Waits for any run on the state to be answered first, as the protocol promises.
+    /// Drops a state. Any run on that state is answered first, as the protocol promises.
     pub(super) fn drop_state(&self, state: u64) {
         let mut exchange = lock(&self.exchange);
-        match exchange
-            .pending
-            .values_mut()
-            .filter_map(|it| it.runs_on.as_mut())
-            .find(|it| it.0 == state)
-        {
-            Some((_, is_dropped)) => *is_dropped = true,
+        match exchange.pending.values_mut().find(|pending| pending.runs_on == Some(state)) {
+            Some(pending) => pending.drops_state = true,
             None => exchange.drop_state(state),
         }
     }
@@ -155,13 +127,12 @@ impl Drop for Process {
     fn drop(&mut self) {
         let was_sound = self.is_sound();
         lock(&self.exchange).fail("the worker was stopped", Failure::Failed);
-        // The end of stdin asks it to leave. It gets a moment for that, and then no choice.
+        // Closing stdin has asked the worker to exit. It gets a moment for that before it is
+        // killed.
         let deadline = Instant::now() + if was_sound { TICK * 10 } else { Duration::ZERO };
-        while Instant::now() < deadline && matches!(self.child.try_wait(), Ok(None)) {
+        while Instant::now() < deadline && matches!(self.process.child.try_wait(), Ok(None)) {
             thread::sleep(TICK / 10);
         }
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        let _ = self.child.wait();
     }
 }
 
@@ -172,12 +143,10 @@ impl Exchange {
         };
         self.sent += 1;
         request["id"] = self.sent.into();
-        let _ = lines.send(format!("{request}\n"));
-        let runs_on = request["state"]
-            .as_u64()
-            .filter(|_| request["op"] == "run")
-            .map(|state| (state, false));
-        self.pending.insert(self.sent, Pending { sent_at: Instant::now(), runs_on, on_reply });
+        let _ = lines.send(request.to_string().into());
+        let runs_on = request["state"].as_u64().filter(|_| request["op"] == "run");
+        let pending = Pending { sent_at: Instant::now(), runs_on, drops_state: false, on_reply };
+        self.pending.insert(self.sent, pending);
     }
 
     fn drop_state(&mut self, state: u64) {
@@ -191,16 +160,17 @@ impl Exchange {
             return Err(format!("the worker wrote a line that answers no request: {start:?}"));
         };
         (pending.on_reply)(Ok(reply));
-        if let Some((state, true)) = pending.runs_on {
+        if let Some(state) = pending.runs_on.filter(|_| pending.drops_state) {
             self.drop_state(state);
         }
         Ok(())
     }
 
-    /// Returns whether there is anything left to watch.
+    /// Fails the worker if its oldest request is overdue. Returns whether the worker is still
+    /// sound.
     fn watch(&mut self, time_limit: Duration) -> bool {
-        if self.pending.values().next().is_some_and(|oldest| oldest.sent_at.elapsed() > time_limit)
-        {
+        let oldest = self.pending.values().next();
+        if oldest.is_some_and(|oldest| oldest.sent_at.elapsed() > time_limit) {
             let cause =
                 format!("the worker did not answer within {time_limit:?} (see --tool-timeout)");
             self.fail(&cause, Failure::TimedOut);
@@ -209,10 +179,8 @@ impl Exchange {
     }
 
     fn fail(&mut self, cause: &str, kind: fn(String) -> Failure) {
-        let last_words = self.stderr.iter().map(|line| format!("\n  | {line}"));
-        let failure = self
-            .failure
-            .get_or_insert_with(|| kind(format!("{cause}{}", String::from_iter(last_words))));
+        let stderr = String::from_iter(self.stderr.iter().map(|line| format!("\n  | {line}")));
+        let failure = self.failure.get_or_insert_with(|| kind(format!("{cause}{stderr}")));
         self.lines = None;
         for pending in std::mem::take(&mut self.pending).into_values() {
             (pending.on_reply)(Err(failure.clone()));
@@ -222,26 +190,10 @@ impl Exchange {
 
 /// Reads a reply of the expected shape, or the error that it reports.
 pub(super) fn parse<T: DeserializeOwned>(reply: Value) -> Result<T, Failure> {
-    match reply.get("error") {
-        Some(error) => Err(Failure::new(format!(
-            "the worker reported: {}",
-            error.as_str().unwrap_or("an error")
-        ))),
-        None => serde_json::from_value(reply)
-            .map_err(|error| Failure::new(format!("the worker's reply is malformed: {error}"))),
+    if let Some(error) = reply.get("error") {
+        let error = error.as_str().unwrap_or("an error");
+        return Err(Failure::new(format!("the worker reported: {error}")));
     }
-}
-
-/// A longer line comes in pieces.
-fn lines_of(pipe: impl Read, limit: u64) -> impl Iterator<Item = String> {
-    let mut pipe = BufReader::new(pipe);
-    std::iter::from_fn(move || {
-        let mut line = Vec::new();
-        pipe.by_ref().take(limit).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
-        Some(String::from_utf8_lossy(&line).into_owned())
-    })
-}
-
-fn lock(exchange: &Mutex<Exchange>) -> MutexGuard<'_, Exchange> {
-    exchange.lock().expect("no holder panics")
+    serde_json::from_value(reply)
+        .map_err(|error| Failure::new(format!("the worker's reply is malformed: {error}")))
 }

@@ -1,4 +1,4 @@
-//! All that happens between the model's turns: the hook, the limits, the user and compaction.
+//! Handles what happens between the model's turns: the hook, the limits, the user and compaction.
 
 use runahead_runtime::{Failure, Next};
 use runahead_trajectory::Speaker;
@@ -22,18 +22,15 @@ impl LiveActor {
             return Ok(Next::Rewritten);
         }
         let last = self.conversation.turns.last();
-        let answer = last
-            .filter(|it| it.speaker == Speaker::Actor && it.actions.is_empty())
-            .map(|it| it.text.clone());
+        let last = last.filter(|turn| turn.speaker == Speaker::Actor && turn.actions.is_empty());
+        let answer = last.map(|turn| turn.text.clone());
         if let Some(text) = self.user.next_words(answer.is_some()) {
             tracing::info!("user: {text}");
             self.conversation.add(Entry::User { text: text.clone() })?;
             return Ok(Next::Other(user_turn(text)));
         }
-        if let Some(end) = answer
-            .map(|it| (Status::Finished, it))
-            .or_else(|| self.limits.before_turn(&self.conversation))
-        {
+        let finished = answer.map(|text| (Status::Finished, text));
+        if let Some(end) = finished.or_else(|| self.limits.before_turn(&self.conversation)) {
             return self.finish(end);
         }
         if self.is_context_full() && self.compact()? {
@@ -50,7 +47,7 @@ impl LiveActor {
         Ok(Next::End)
     }
 
-    /// Returns whether the hook has replaced a result.
+    /// Shows the last turn to the hook, and returns whether the hook has replaced a result.
     fn run_hook(&mut self) -> Result<bool, Failure> {
         let Some((command, turn)) = self.hook.as_ref().zip(self.conversation.unreviewed()) else {
             return Ok(false);
@@ -59,19 +56,17 @@ impl LiveActor {
         let amendments = wait(&self.runtime, &self.interrupt, hook::run(command, number, turn))?
             .map_err(|cause| Failure::new(format!("the hook failed: {cause}")))?;
         self.writes.set(self.writes.get() + 1);
-        let old = turn.actions.iter().map(|it| it.result.as_ref().map(|it| &*it.content));
-        let changes = amendments.results.into_iter().zip(old).enumerate().filter_map(
-            |(position, (new, old))| {
-                Some(Entry::Replace { position, content: new.filter(|new| Some(&new[..]) != old)? })
-            },
-        );
-        let changes = Vec::from_iter(changes);
+        let mut changes = Vec::new();
+        for (position, (new, action)) in
+            amendments.results.into_iter().zip(&turn.actions).enumerate()
+        {
+            let old = action.result.as_ref().map(|result| &*result.content);
+            let new = new.filter(|new| Some(new.as_str()) != old);
+            changes.extend(new.map(|content| Entry::Replace { position, content }));
+        }
         let has_replaced = !changes.is_empty();
-        self.user.steering.extend(amendments.message.filter(|it| !it.is_empty()));
-        changes
-            .into_iter()
-            .chain([Entry::Reviewed])
-            .try_for_each(|entry| self.conversation.add(entry))
-            .map(|()| has_replaced)
+        self.user.steering.extend(amendments.message.filter(|message| !message.is_empty()));
+        let mut entries = changes.into_iter().chain([Entry::Reviewed]);
+        entries.try_for_each(|entry| self.conversation.add(entry)).map(|()| has_replaced)
     }
 }

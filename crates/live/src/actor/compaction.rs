@@ -9,10 +9,10 @@ use crate::journal::Entry;
 use crate::status::Status;
 use crate::tasks::wait;
 
-/// How many of the newest turns stay as they are, if there are older ones.
+/// This many of the newest turns stay as they are, if there are older ones.
 const KEPT: usize = 2;
 
-/// The share of the context at which it is compacted, to leave room for the next turn.
+/// The context is compacted once this share of it is used, which leaves room for the next turn.
 const FULL: f64 = 0.8;
 
 const INSTRUCTION: &str = "This conversation is about to be cut to make room. Sum it up for yourself: \
@@ -20,18 +20,20 @@ const INSTRUCTION: &str = "This conversation is about to be cut to make room. Su
     Keep exact names, paths and values.";
 
 impl LiveActor {
-    /// Judged by the last answer's count, so never twice without an answer between.
+    /// Judges by the token count of the last answer and then resets it, so the context is never
+    /// full twice without an answer between.
     pub(super) fn is_context_full(&mut self) -> bool {
         let used = std::mem::take(&mut self.progress.context_used) as f64;
         self.limits.context_tokens.is_some_and(|limit| used > limit as f64 * FULL)
     }
 
-    /// Returns whether there was anything to sum up.
+    /// Replaces the older turns with a summary, and returns whether there was anything to sum up.
     pub(super) fn compact(&mut self) -> Result<bool, Failure> {
         // What the user has said since the model's last turn must reach it word for word.
-        let last = self.conversation.turns.iter().rposition(|it| it.speaker == Speaker::Actor);
-        let (first, count) = (self.conversation.unsummarised(), last.map_or(0, |it| it + 1));
-        let until = Some(count.saturating_sub(KEPT)).filter(|&it| it > first).unwrap_or(count);
+        let last = self.conversation.turns.iter().rposition(|turn| turn.speaker == Speaker::Actor);
+        let (first, count) = (self.conversation.unsummarised(), last.map_or(0, |index| index + 1));
+        let until =
+            Some(count.saturating_sub(KEPT)).filter(|&until| until > first).unwrap_or(count);
         if until <= first {
             return Ok(false);
         }
@@ -39,17 +41,13 @@ impl LiveActor {
         let mut messages = self.conversation.messages(until, &[]);
         messages.push(Message::User(INSTRUCTION.into()));
         let request = self.prompter.request(&messages, Mode::TextOnly);
-        let answer = wait(
-            &self.runtime,
-            &self.interrupt,
-            self.prompter.client.send(&request, true, |_| {}),
-        )?;
+        let sending = self.prompter.client.send(&request, true, |_| {});
+        let answer = wait(&self.runtime, &self.interrupt, sending)?;
         let answer = answer.map_err(|error| self.fail(Status::of(&error)))?;
         self.conversation.spent.compaction += request.tokens(Some(&answer));
         if answer.text.trim().is_empty() || answer.stop != Stop::Done {
-            return Err(
-                self.fail((Status::ContextExceeded, "the model wrote no whole summary".into()))
-            );
+            let cause = "the model wrote no whole summary".into();
+            return Err(self.fail((Status::ContextExceeded, cause)));
         }
         tracing::info!("compacted {} turns", until - first);
         self.conversation.add(Entry::Compact { summary: answer.text, until }).map(|()| true)

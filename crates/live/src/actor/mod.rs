@@ -1,4 +1,4 @@
-//! The model as the engine sees it.
+//! Presents a live model to the engine as its actor.
 
 mod between;
 mod compaction;
@@ -20,7 +20,7 @@ use tracing::span::EnteredSpan;
 
 use crate::conversation::Conversation;
 use crate::gate::{Gate, Ruling};
-use crate::journal::Entry;
+use crate::journal::{self, Entry};
 use crate::model_drafters::ActorFeed;
 use crate::options::Limits;
 use crate::prompter::Prompter;
@@ -38,7 +38,7 @@ pub(crate) struct LiveActor {
     pub(crate) limits: Limits,
     pub(crate) hook: Option<String>,
     pub(crate) user: User,
-    /// Counts what may have written where an MCP server reads.
+    /// This counts the calls and hooks that may have written where an MCP server reads.
     pub(crate) writes: Rc<Cell<u64>>,
     pub(crate) is_exact: bool,
     pub(crate) runtime: Handle,
@@ -50,17 +50,17 @@ pub(crate) struct LiveActor {
 #[derive(Default)]
 pub(crate) struct Progress {
     end: Option<End>,
-    /// The limits have yet to see it.
+    /// A turn has been confirmed and has not yet been checked against the limits.
     has_new_turn: bool,
     context_used: u64,
-    /// How many turns the engine has committed. The conversation also has the one being served.
+    /// The engine has committed this many turns. The conversation also has the one being served.
     committed: usize,
-    /// The innermost last.
+    /// These tracing spans are open, with the innermost last.
     spans: Vec<EnteredSpan>,
 }
 
 impl LiveActor {
-    /// Counts the drafters' last tokens. Returns how the run ended, if it knows.
+    /// Counts the drafters' last tokens, and returns how the run ended if the actor knows that.
     pub(crate) fn close(&mut self) -> Option<End> {
         self.conversation.spent.drafters = self.feed.tokens();
         self.leave_spans();
@@ -72,10 +72,12 @@ impl LiveActor {
     }
 
     fn fail(&mut self, end: End) -> Failure {
-        Failure::new(&self.progress.end.insert(end).1)
+        let (_, cause) = self.progress.end.insert(end);
+        Failure::new(cause)
     }
 
-    /// The committed path's own request has failed.
+    /// Handles the failure of the request about the committed history. A full context is compacted,
+    /// and any other failure ends the run.
     fn recover(&mut self, id: RequestId, error: &Error) -> Result<(), Failure> {
         if matches!(error, Error::ContextExceeded(_)) && self.compact()? {
             // This voids the request too, so the engine asks again.
@@ -90,9 +92,8 @@ impl LiveActor {
     fn enter_next_call(&mut self) {
         self.progress.spans.truncate(1);
         if let Some(action) = self.conversation.open_call() {
-            self.progress
-                .spans
-                .push(tracing::info_span!("tool", name = action.call.name()).entered());
+            let span = tracing::info_span!("tool", name = action.call.name());
+            self.progress.spans.push(span.entered());
         }
     }
 }
@@ -121,16 +122,14 @@ impl Actor for LiveActor {
         match self.requests.collect(&mut self.conversation.spent) {
             Some((id, _, Ok(Answer { text, calls, reasoning, .. }))) => {
                 let reasoning = reasoning.clone().map(Arc::new);
-                return Poll::Ready(
-                    id,
-                    Reply { text: text.clone(), reasoning, calls: calls.clone() },
-                );
+                let reply = Reply { text: text.clone(), reasoning, calls: calls.clone() };
+                return Poll::Ready(id, reply);
             }
             Some((id, true, Err(error))) => {
                 self.mailbox.send(Input::Answered(id, Err(error.to_string())))
             }
             Some((id, false, Err(error))) => {
-                self.recover(id, &error).unwrap_or_else(|it| self.mailbox.fail(it))
+                self.recover(id, &error).unwrap_or_else(|failure| self.mailbox.fail(failure))
             }
             None => {}
         }
@@ -139,18 +138,14 @@ impl Actor for LiveActor {
 
     fn confirm(&mut self, id: RequestId) -> Result<(), Failure> {
         let sent = self.requests.confirm(id, &mut self.conversation.spent);
-        let (answer, sent) = sent
-            .and_then(|mut it| Some((it.answer.take()?, it)))
-            .expect("only an answer is confirmed");
+        let mut sent = sent.expect("only a request that was sent is confirmed");
+        let answer = sent.answer.take().expect("only an answer is confirmed");
         // The engine has proved this already. It is checked again on the very bytes that were sent.
         if self.is_exact && sent.is_early {
-            let serial = self
-                .prompter
-                .request(&self.conversation.messages(self.progress.committed, &[]), Mode::Free);
-            if serial.body() != sent.request.body() {
-                return Err(Failure::new(
-                    "a lookahead's prompt was not the serial one; this is a bug in runahead",
-                ));
+            let messages = self.conversation.messages(self.progress.committed, &[]);
+            if self.prompter.request(&messages, Mode::Free).body() != sent.request.body() {
+                let bug = "a lookahead's prompt was not the serial one; this is a bug in runahead";
+                return Err(Failure::new(bug));
             }
         }
         if self.is_exact {
@@ -166,15 +161,15 @@ impl Actor for LiveActor {
             }
         }
         self.progress.has_new_turn = true;
-        self.conversation.add(Entry::Reply {
+        self.conversation.add(Entry::Reply(journal::Reply {
             text,
             reasoning: reasoning.map(Arc::new),
             calls,
             seconds: sent.seconds,
-            prompt_tokens: usage.as_ref().map(|it| it.prompt_tokens),
-            completion_tokens: usage.as_ref().map(|it| it.completion_tokens),
+            prompt_tokens: usage.map(|usage| usage.prompt_tokens),
+            completion_tokens: usage.map(|usage| usage.completion_tokens),
             spent: self.conversation.spent,
-        })?;
+        }))?;
         self.enter_next_call();
         Ok(())
     }
@@ -194,7 +189,7 @@ impl Actor for LiveActor {
     }
 }
 
-/// Why an answer is no turn at all.
+/// Returns the run's ending if an answer cannot be used as a turn.
 fn flaw(Answer { text, calls, stop, .. }: &Answer) -> Option<End> {
     let failed = |cause: &str| Some((Status::InferenceError, cause.into()));
     match stop {

@@ -1,4 +1,4 @@
-//! The requests to the model that are in flight or answered, and what they cost.
+//! Tracks the requests to the model that are in flight or answered, and what they cost.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -7,14 +7,11 @@ use std::time::{Duration, Instant};
 use runahead_engine::{Input, RequestId};
 use runahead_models::{Answer, Client, Error, Progress, Request};
 use runahead_runlog::Tokens;
-use runahead_runtime::Mailbox;
+use runahead_runtime::{Mailbox, pause_after_rate_limit};
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use crate::tasks::Task;
-
-/// How long lookahead rests after a rate limit, beyond the wait that the provider names.
-const REST: Duration = Duration::from_secs(10);
 
 pub(super) struct Sent {
     pub(super) request: Request,
@@ -32,12 +29,14 @@ pub(crate) struct Requests {
     runtime: Handle,
     mailbox: Mailbox,
     sent: HashMap<RequestId, Sent>,
-    outcomes: (Sender<Outcome>, Receiver<Outcome>),
+    outcome_sender: Sender<Outcome>,
+    outcomes: Receiver<Outcome>,
 }
 
 impl Requests {
     pub(crate) fn new(client: Client, runtime: Handle, mailbox: Mailbox) -> Self {
-        Self { client, runtime, mailbox, sent: HashMap::new(), outcomes: mpsc::channel() }
+        let (outcome_sender, outcomes) = mpsc::channel();
+        Self { client, runtime, mailbox, sent: HashMap::new(), outcome_sender, outcomes }
     }
 
     /// A lookahead is never tried again, and its tokens count as wasted until it is confirmed.
@@ -50,7 +49,7 @@ impl Requests {
         spent: &mut Tokens,
     ) {
         let (client, mailbox, outcomes) =
-            (self.client.clone(), self.mailbox.clone(), self.outcomes.0.clone());
+            (self.client.clone(), self.mailbox.clone(), self.outcome_sender.clone());
         let (body, started) = (request.clone(), Instant::now());
         let work = async move {
             let outcome = client.send(&body, !is_early, |progress| match progress {
@@ -78,13 +77,13 @@ impl Requests {
         self.sent.remove(&id);
     }
 
-    /// The next request that has ended, and whether it was sent early.
+    /// Returns the next request that has ended, whether it was sent early, and its outcome.
     pub(super) fn collect(
         &mut self,
         spent: &mut Tokens,
     ) -> Option<(RequestId, bool, Result<&Answer, Error>)> {
         let (id, outcome, seconds) =
-            self.outcomes.1.try_iter().find(|it| self.sent.contains_key(&it.0))?;
+            self.outcomes.try_iter().find(|(id, ..)| self.sent.contains_key(id))?;
         let sent = self.sent.get_mut(&id)?;
         // A request that the server turned down costs nothing.
         let tokens = outcome.as_ref().map_or(0, |answer| sent.request.tokens(Some(answer)));
@@ -102,10 +101,11 @@ impl Requests {
         Some(sent)
     }
 
-    /// Answers that were not used pile up otherwise. One about fewer turns than are committed never will be.
+    /// Drops the answers about histories that are no longer than the confirmed one. They can never
+    /// be used, and would otherwise pile up.
     pub(super) fn forget_before(&mut self, confirmed: &Request) {
         let length = confirmed.body().len();
-        self.sent.retain(|_, it| it.answer.is_none() || it.request.body().len() > length);
+        self.sent.retain(|_, sent| sent.answer.is_none() || sent.request.body().len() > length);
     }
 }
 
@@ -115,7 +115,7 @@ fn account(spent: &mut Tokens, is_early: bool) -> &mut u64 {
 
 fn throttle(mailbox: &Mailbox, error: &Error, wait: Duration) {
     if let Error::RateLimited { retry_after, .. } = error {
-        let named = retry_after.unwrap_or_default().max(wait).min(Duration::from_secs(3600));
-        mailbox.send(Input::Throttled(named + REST));
+        let named = retry_after.unwrap_or_default().max(wait);
+        mailbox.send(Input::Throttled(pause_after_rate_limit(named)));
     }
 }

@@ -1,13 +1,13 @@
-//! What is waiting to be said in the user's name.
+//! Queues the messages that are to be sent in the user's name.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::Receiver;
 
 /// A line that the user has typed during the run.
 pub enum Typed {
-    /// For the next turn.
+    /// The model gets this line before its next turn.
     Steer(String),
-    /// For when the agent would otherwise finish.
+    /// The model gets this line when it would otherwise finish.
     FollowUp(String),
 }
 

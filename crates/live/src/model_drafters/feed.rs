@@ -1,9 +1,10 @@
-//! What the actor shares with the model drafters.
+//! Shares the actor's current request with the model drafters.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use runahead_models::Message;
+use runahead_runtime::lock;
 use tokio::sync::watch;
 
 /// The actor's request about the committed history: its messages, and its answer's text so far.
@@ -25,12 +26,12 @@ impl ActorFeed {
     /// Returns the sender for the text of the request's answer.
     pub(crate) fn publish(&self, messages: Vec<Message>) -> watch::Sender<String> {
         let (sender, written) = watch::channel(String::new());
-        *self.latest.lock().expect("no holder panics") = Some((messages.into(), written));
+        *lock(&self.latest) = Some((messages.into(), written));
         sender
     }
 
     pub(super) fn latest(&self) -> OwnRequest {
-        self.latest.lock().expect("no holder panics").clone().expect("the actor has been asked")
+        lock(&self.latest).clone().expect("the actor has been asked")
     }
 
     /// Returns the tokens that the model drafters have spent in the whole run.

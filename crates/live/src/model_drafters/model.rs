@@ -1,11 +1,11 @@
-//! What the model drafters have in common: asking, counting the cost, and keeping score.
+//! Does the work that the model drafters share: it asks a model, counts the cost and keeps score.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use runahead_engine::{Draft, DraftTurn};
 use runahead_models::{Answer, Message, Mode};
-use runahead_runtime::{DraftRequest, DrafterReport};
+use runahead_runtime::{DraftRequest, DrafterReport, lock};
 use runahead_trajectory::{Call, Speaker, Turn};
 use tokio::runtime::Handle;
 
@@ -15,15 +15,22 @@ use crate::prompter::Prompter;
 /// The prior chance counts as this many judged guesses.
 const WEIGHT_OF_PRIOR: f64 = 4.0;
 
+/// Says which kind of drafter a model serves as.
+#[derive(Clone, Copy)]
+pub(crate) struct Role {
+    /// The live log calls the drafter by this name.
+    pub(super) name: &'static str,
+    /// The drafter's guesses get this chance before any has been judged.
+    pub(super) prior: f64,
+}
+
 #[derive(Clone)]
-pub(super) struct DraftingModel {
-    name: &'static str,
-    /// The chance that its guesses get before any has been judged.
-    prior: f64,
+pub(crate) struct DraftingModel {
+    role: Role,
     prompter: Prompter,
     pub(super) feed: ActorFeed,
     runtime: Handle,
-    score: Arc<Mutex<Score>>,
+    pub(super) score: Arc<Mutex<Score>>,
 }
 
 #[derive(Default)]
@@ -32,24 +39,14 @@ pub(super) struct Score {
     guess: Option<Call>,
     hits: u32,
     tries: u32,
-    /// Each wrong guess, with the call that came instead.
+    /// Each pair is a wrong guess and the call that came instead.
     pub(super) misses: Vec<(Call, Call)>,
     has_complained: bool,
 }
 
 impl DraftingModel {
-    pub(super) fn new(
-        name: &'static str,
-        prior: f64,
-        prompter: Prompter,
-        feed: ActorFeed,
-        runtime: Handle,
-    ) -> Self {
-        Self { name, prior, prompter, feed, runtime, score: Arc::default() }
-    }
-
-    pub(super) fn score(&self) -> MutexGuard<'_, Score> {
-        self.score.lock().expect("no holder panics")
+    pub(crate) fn new(role: Role, prompter: Prompter, feed: ActorFeed, runtime: Handle) -> Self {
+        Self { role, prompter, feed, runtime, score: Arc::default() }
     }
 
     /// Runs `work` until it ends or the request is cancelled, which closes its connection.
@@ -62,7 +59,7 @@ impl DraftingModel {
         request.on_cancel(move || task.abort());
     }
 
-    /// A failure costs the run nothing, and is counted.
+    /// Sends one request. A failure is counted, and does not affect the run.
     pub(super) async fn ask(
         &self,
         request: &DraftRequest,
@@ -82,17 +79,17 @@ impl DraftingModel {
     /// Every failure is logged, and only the first is told to the user.
     pub(super) fn complain(&self, request: &DraftRequest, cause: &str) {
         request.report(DrafterReport::Failed(cause.into()));
-        if !std::mem::replace(&mut self.score().has_complained, true) {
-            tracing::info!("{} gave no guess: {cause}", self.name);
+        if !std::mem::replace(&mut lock(&self.score).has_complained, true) {
+            tracing::info!("{} gave no guess: {cause}", self.role.name);
         }
     }
 
     /// Each turn of the chain gets the model's hit rate in this run as its chance.
     pub(super) fn offer(&self, request: &DraftRequest, chain: Vec<Vec<Call>>) {
-        let mut score = self.score();
+        let mut score = lock(&self.score);
         score.guess = chain.iter().flatten().next().cloned();
         let (hits, tries) = (f64::from(score.hits), f64::from(score.tries));
-        let chance = (hits + self.prior * WEIGHT_OF_PRIOR) / (tries + WEIGHT_OF_PRIOR);
+        let chance = (hits + self.role.prior * WEIGHT_OF_PRIOR) / (tries + WEIGHT_OF_PRIOR);
         let mut turns =
             Vec::from_iter(chain.into_iter().map(|calls| DraftTurn::new(calls, chance)));
         // Nothing is known of the actor's prose, so a lookahead on a turn is an even bet.
@@ -100,17 +97,16 @@ impl DraftingModel {
         request.offer(vec![Draft::new(turns)]);
     }
 
-    /// Holds the latest guess against the turn that came.
+    /// Compares the latest guess with the turn that came, and updates the score.
     pub(super) fn judge(&self, turn: &Turn) {
-        let mut score = self.score();
+        let mut score = lock(&self.score);
         let Some(guess) = score.guess.take().filter(|_| turn.speaker == Speaker::Actor) else {
             return;
         };
         let is_right = turn.calls().any(|call| *call == guess);
-        tracing::info!("{} was {}", self.name, if is_right { "right" } else { "wrong" });
+        tracing::info!("{} was {}", self.role.name, if is_right { "right" } else { "wrong" });
         (score.tries, score.hits) = (score.tries + 1, score.hits + u32::from(is_right));
-        score
-            .misses
-            .extend(turn.calls().next().filter(|_| !is_right).map(|call| (guess, call.clone())));
+        let actual = turn.calls().next().filter(|_| !is_right);
+        score.misses.extend(actual.map(|call| (guess, call.clone())));
     }
 }

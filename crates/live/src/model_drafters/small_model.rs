@@ -1,41 +1,28 @@
-//! A small model that drafts chains of calls, with what followed similar moments in its prompt.
+//! Asks a small model for chains of calls. Its prompt says what followed similar moments in earlier
+//! runs.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use runahead_models::{Message, Mode};
-use runahead_runtime::{DraftRequest, Drafter};
+use runahead_runtime::{DraftRequest, Drafter, lock};
 use runahead_trajectory::{Call, Turn};
-use tokio::runtime::Handle;
 
-use super::feed::ActorFeed;
-use super::model::DraftingModel;
-use crate::prompter::Prompter;
+use super::model::{DraftingModel, Role};
 
 /// The model sees the task, and this many of the newest messages.
 const RECENT_MESSAGES: usize = 6;
 const LONGEST_CHAIN: usize = 4;
-/// It is shown this many memories, and as many of its own misses.
+/// The model is shown this many memories, and as many of its own misses.
 const MOST_HINTS: usize = 4;
 
 pub(crate) struct SmallModel {
-    model: DraftingModel,
+    pub(crate) model: DraftingModel,
     /// This drafter's guesses go into the model's prompt.
-    memories: Box<dyn Drafter>,
+    pub(crate) memories: Box<dyn Drafter>,
 }
 
 impl SmallModel {
-    pub(crate) fn new(
-        prompter: Prompter,
-        memories: Box<dyn Drafter>,
-        feed: ActorFeed,
-        runtime: Handle,
-    ) -> Self {
-        Self {
-            model: DraftingModel::new("the drafter model", 0.3, prompter, feed, runtime),
-            memories,
-        }
-    }
+    pub(crate) const ROLE: Role = Role { name: "the drafter model", prior: 0.3 };
 
     fn instruction(&mut self) -> String {
         let short = |call: &Call| call.to_string().chars().take(200).collect::<String>();
@@ -44,14 +31,12 @@ impl SmallModel {
         );
         let memories = self.memories.draft(&DraftRequest::default());
         for turn in memories.iter().filter_map(|draft| draft.turns.first()).take(MOST_HINTS) {
-            let (calls, percent) =
-                (Vec::from_iter(turn.calls.iter().map(short)).join(", "), turn.chance * 100.0);
-            let _ =
-                write!(text, "\nIn similar moments {calls} came next, {percent:.0}% of the time.");
+            let calls = Vec::from_iter(turn.calls.iter().map(short)).join(", ");
+            let percent = turn.chance * 100.0;
+            text += &format!("\nIn similar moments {calls} came next, {percent:.0}% of the time.");
         }
-        for (guess, actual) in self.model.score().misses.iter().rev().take(MOST_HINTS) {
-            let _ =
-                write!(text, "\nEarlier you guessed {}, but {} came.", short(guess), short(actual));
+        for (guess, actual) in lock(&self.model.score).misses.iter().rev().take(MOST_HINTS) {
+            text += &format!("\nEarlier you guessed {}, but {} came.", short(guess), short(actual));
         }
         text
     }
@@ -77,10 +62,8 @@ impl Drafter for SmallModel {
         let (model, own) = (self.model.clone(), request.clone());
         self.model.spawn(request, async move {
             if let Some(answer) = model.ask(&own, &messages, Mode::Free).await {
-                model.offer(
-                    &own,
-                    answer.calls.into_iter().take(LONGEST_CHAIN).map(|call| vec![call]).collect(),
-                );
+                let chain = answer.calls.into_iter().take(LONGEST_CHAIN).map(|call| vec![call]);
+                model.offer(&own, chain.collect());
             }
         });
     }

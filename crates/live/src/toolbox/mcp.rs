@@ -1,4 +1,4 @@
-//! MCP servers, over stdio or HTTP.
+//! Connects to MCP servers over stdio or HTTP, and calls their tools.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{Peer, ServiceError, ServiceExt};
 use runahead_audit::TIMED_OUT;
-use runahead_environments::harmless_variables;
+use runahead_environments::shell_without_secrets;
 use runahead_models::Tool;
 use runahead_runtime::Failure;
 use runahead_trajectory::{Call, Observation};
@@ -21,7 +21,7 @@ const START_LIMIT: Duration = Duration::from_secs(60);
 pub(crate) struct Servers {
     running: Vec<RunningService<RoleClient, ()>>,
     pub(crate) tools: Vec<Tool>,
-    /// For each tool: its server, and its name there.
+    /// Each offered name maps to the index of the tool's server, and to the tool's name there.
     routes: HashMap<String, (usize, String)>,
 }
 
@@ -38,9 +38,10 @@ impl Servers {
             let tools = service.list_all_tools().await?;
             Ok::<_, Box<dyn std::error::Error>>((service, tools))
         };
-        let started =
-            tokio::time::timeout(START_LIMIT, started).await.unwrap_or_else(|it| Err(it.into()));
-        // The address may hold a key.
+        let started = tokio::time::timeout(START_LIMIT, started)
+            .await
+            .unwrap_or_else(|error| Err(error.into()));
+        // The address is cut out of the message, because it may hold a key.
         let failed = |error: Box<dyn std::error::Error>| {
             let cause = error.to_string().replace(address, "…");
             Failure::new(format!("the MCP server {name} did not start: {cause}"))
@@ -48,16 +49,13 @@ impl Servers {
         let (service, tools) = started.map_err(failed)?;
         for tool in tools {
             // Providers take only these characters in a name, and at most 64.
-            let plain = |it: char| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' };
-            let offered: String =
-                format!("mcp__{name}__{}", tool.name).chars().map(plain).take(64).collect();
+            let is_foreign = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
+            let mut offered = format!("mcp__{name}__{}", tool.name).replace(is_foreign, "_");
+            offered.truncate(64);
             self.routes.insert(offered.clone(), (self.running.len(), tool.name.to_string()));
             let description = tool.description.unwrap_or_default().into();
-            self.tools.push(Tool {
-                name: offered,
-                description,
-                parameters: json!(*tool.input_schema),
-            });
+            let parameters = json!(*tool.input_schema);
+            self.tools.push(Tool { name: offered, description, parameters });
         }
         self.running.push(service);
         Ok(())
@@ -67,7 +65,8 @@ impl Servers {
         self.routes.contains_key(call.name())
     }
 
-    /// An error is a failure of the server, told as a result. A tool's own error is `Ok`.
+    /// Calls a tool. `Err` holds a failure of the server, worded as a result. A tool's own error is
+    /// `Ok`.
     pub(super) fn call(
         &self,
         call: &Call,
@@ -77,19 +76,18 @@ impl Servers {
         let peer: Peer<RoleClient> = self.running[*server].peer().clone();
         let arguments = call.arguments().as_object().cloned().unwrap_or_default();
         let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
-        let failure =
-            |content: String, code| Observation { content: content.into(), exit_code: Some(code) };
         async move {
-            match tokio::time::timeout(limit, peer.call_tool(request)).await {
-                Ok(Ok(result)) => Ok(observation(&result)),
-                Ok(Err(ServiceError::McpError(error))) => Err(failure(error.message.into(), 1)),
-                // A transport's error may quote the address.
-                Ok(Err(_)) => Err(failure("The tool's server cannot be reached.".into(), 1)),
-                Err(_) => Err(failure(
+            let (content, code) = match tokio::time::timeout(limit, peer.call_tool(request)).await {
+                Ok(Ok(result)) => return Ok(observation(&result)),
+                Ok(Err(ServiceError::McpError(error))) => (error.message, 1),
+                // A transport's error is not passed on, because it may quote the address.
+                Ok(Err(_)) => ("The tool's server cannot be reached.".into(), 1),
+                Err(_) => (
                     "The tool did not answer in time, and may still take effect.".into(),
                     TIMED_OUT,
-                )),
-            }
+                ),
+            };
+            Err(Observation { content: content.into(), exit_code: Some(code) })
         }
     }
 
@@ -105,10 +103,10 @@ async fn connect(
     address: &str,
     variables: &BTreeMap<String, String>,
 ) -> Result<RunningService<RoleClient, ()>, Box<dyn std::error::Error>> {
-    let url = reqwest::Url::parse(address).ok().filter(|it| it.scheme().starts_with("http"));
+    let url = reqwest::Url::parse(address).ok().filter(|url| url.scheme().starts_with("http"));
     let Some(url) = url else {
-        let mut shell = tokio::process::Command::new("sh");
-        shell.args(["-c", address]).env_clear().envs(harmless_variables()).envs(variables);
+        let mut shell = tokio::process::Command::from(shell_without_secrets(address));
+        shell.envs(variables);
         return Ok(().serve(TokioChildProcess::new(shell)?).await?);
     };
     let mut config = StreamableHttpClientTransportConfig::with_uri(address);
@@ -123,10 +121,8 @@ fn observation(result: &CallToolResult) -> Observation {
         let block = json!(block);
         let text =
             block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str());
-        text.map_or_else(
-            || format!("[content of type {} was left out]", block["type"]),
-            String::from,
-        )
+        let left_out = || format!("[content of type {} was left out]", block["type"]);
+        text.map_or_else(left_out, String::from)
     };
     let content = match &result.structured_content {
         Some(structured) if result.content.is_empty() => structured.to_string(),

@@ -1,4 +1,5 @@
-//! All of a live agent's tools as one environment. Nothing reaches one without passing the gate.
+//! Presents all of a live agent's tools as one environment. No call reaches a tool without passing
+//! the gate.
 
 mod builtin;
 mod mcp;
@@ -22,10 +23,10 @@ use crate::gate::{Gate, Ruling};
 use crate::tasks::Task;
 pub(crate) use builtin::{GIVE_UP, READING_TOOLS, give_up, shell_tools};
 pub(crate) use mcp::Servers;
-pub(crate) use spot_check::SpotChecks;
+pub(crate) use spot_check::{Rerun, SpotChecks};
 
 pub(crate) struct Toolbox {
-    /// The shell, or a worker.
+    /// The base environment is the shell or a worker.
     pub(crate) base: Box<dyn Instance>,
     pub(crate) servers: Servers,
     pub(crate) gate: Rc<Gate>,
@@ -37,16 +38,18 @@ pub(crate) struct Toolbox {
     pub(crate) has_given_up: bool,
 }
 
-/// What it takes to tell whether an MCP server's early answer still holds. A server's reads cannot be
-/// traced, so any call that may have written voids them all.
+/// Tracks whether an MCP server's early answer still holds. A server's reads cannot be traced, so
+/// any call that may have written voids all such answers.
 #[derive(Default)]
 pub(crate) struct Early {
-    /// The number of such calls so far, and of those that may not have ended.
+    /// This many calls so far may have written.
     pub(crate) writes: Rc<Cell<u64>>,
+    /// This many of those went to a server and may not have ended.
     open_writes: Arc<AtomicUsize>,
     pub(crate) is_base_running: bool,
-    /// Each with the number of writes before it.
+    /// These speculations run on a server. Each has the value that `writes` had at its start.
     reads: HashMap<SpeculationId, (u64, Task)>,
+    /// These speculations run in the base environment.
     calls: HashMap<SpeculationId, Call>,
 }
 
@@ -77,32 +80,32 @@ impl Toolbox {
 
     fn read_early(&mut self, &Fork { id, ref call, ref parents, .. }: &Fork) -> Outcome {
         if !self.gate.is_declared_read_only(call) {
-            return Ok(Err(Miss::lasting(
-                Reason::Barrier,
-                "the policy does not declare it read-only",
-            )));
+            return barrier("the policy does not declare it read-only");
+        } else if !parents.is_empty() {
+            return barrier("a server cannot see a fork's writes");
         }
-        if !parents.is_empty() {
-            return Ok(Err(Miss::lasting(Reason::Barrier, "a server cannot see a fork's writes")));
-        }
-        if self.early.is_base_running
-            || self.early.open_writes.load(SeqCst) > 0
-            || self.base.has_background_work()?
-        {
-            return Ok(Err(Miss::passing(Reason::Overtaken, "a call that may write is running")));
+        let is_writing = self.early.is_base_running || self.early.open_writes.load(SeqCst) > 0;
+        if is_writing || self.base.has_background_work()? {
+            return overtaken("a call that may write is running");
         }
         let (work, mailbox) = (self.servers.call(call, self.time_limit), self.mailbox.clone());
         let task = Task::spawn(&self.runtime, async move {
             let outcome =
                 work.await.map(|result| Finished { result, read_from: Vec::new(), wrote: false });
-            mailbox.send(Input::Speculated(
-                id,
-                outcome.map_err(|it| Miss::passing(Reason::McpError, &*it.content)),
-            ));
+            let miss = |failure: Observation| Miss::passing(Reason::McpError, &*failure.content);
+            mailbox.send(Input::Speculated(id, outcome.map_err(miss)));
         });
         self.early.reads.insert(id, (self.early.writes.get(), task));
         Ok(Ok(()))
     }
+}
+
+fn barrier(evidence: &str) -> Outcome {
+    Ok(Err(Miss::lasting(Reason::Barrier, evidence)))
+}
+
+fn overtaken(evidence: &str) -> Outcome {
+    Ok(Err(Miss::passing(Reason::Overtaken, evidence)))
 }
 
 impl Environment for Toolbox {
@@ -131,9 +134,7 @@ impl Environment for Toolbox {
             Ruling::Refused(cause) | Ruling::Malformed(cause) => {
                 Ok(Err(Miss::lasting(Reason::Gate, cause)))
             }
-            Ruling::Allowed if fork.call.name() == GIVE_UP => {
-                Ok(Err(Miss::lasting(Reason::Barrier, "it ends the run")))
-            }
+            Ruling::Allowed if fork.call.name() == GIVE_UP => barrier("it ends the run"),
             Ruling::Allowed if self.servers.has(&fork.call) => self.read_early(fork),
             Ruling::Allowed => {
                 self.early.calls.insert(fork.id, fork.call.clone());
@@ -157,14 +158,9 @@ impl Environment for Toolbox {
                 Ok(Err(Miss::lasting(Reason::Gate, "the model has given up")))
             }
             Some(&(writes, _)) if writes == self.early.writes.get() => Ok(Ok(())),
-            Some(_) => Ok(Err(Miss::passing(
-                Reason::Overtaken,
-                "a call that may have written came after it",
-            ))),
+            Some(_) => overtaken("a call that may have written came after it"),
             None => {
-                if let Some(checks) =
-                    self.spot_checks.as_mut().filter(|_| purpose == Purpose::Commit)
-                {
+                if let (Some(checks), Purpose::Commit) = (&mut self.spot_checks, purpose) {
                     checks.before_commit(&mut *self.base)?;
                 }
                 self.base.validate(id, purpose)

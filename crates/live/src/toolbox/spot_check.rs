@@ -26,10 +26,10 @@ pub(crate) struct SpotChecks {
     rerun: Rerun,
     verdicts: Sender<Note>,
     step: usize,
-    /// The checks that the accepts so far call for, less those made.
+    /// This is the number of checks that the accepts so far call for, less those that were made.
     owed: f64,
     copy: Option<Snapshot>,
-    /// Holds the contents of changed files. It is made when it is first needed.
+    /// This folder holds the contents of changed files. It is made when it is first needed.
     contents: Option<Arc<TempDir>>,
     /// No step has come since the copy was last compared with the workspace.
     is_settled: bool,
@@ -44,27 +44,20 @@ struct Snapshot {
     items: Items,
 }
 
+/// The settings with which a call is run again.
 #[derive(Clone)]
-struct Rerun {
+pub(crate) struct Rerun {
     shell: Shell,
     trajectory: Trajectory,
     workspace: PathBuf,
 }
 
 impl SpotChecks {
-    /// `shell` and `trajectory` are those of the run itself, which has taken `steps` steps.
-    pub(crate) fn new(
-        rate: f64,
-        mut shell: Shell,
-        trajectory: Trajectory,
-        workspace: PathBuf,
-        steps: usize,
-        verdicts: Sender<Note>,
-    ) -> Self {
-        shell.template.has_network = false;
+    /// `steps` is the number of steps that the run has taken already.
+    pub(crate) fn new(rate: f64, rerun: Rerun, steps: usize, verdicts: Sender<Note>) -> Self {
         Self {
             rate,
-            rerun: Rerun { shell, trajectory, workspace },
+            rerun,
             verdicts,
             step: steps,
             owed: 0.0,
@@ -91,15 +84,9 @@ impl SpotChecks {
                 |error| Failure::new(format!("cannot copy the workspace for an audit: {error}"));
             let folder = TempDir::new().map_err(failed)?;
             let mut cp = Command::new("cp");
-            cp.arg("-aT")
-                .arg(&self.rerun.workspace)
-                .arg(folder.path().join("copy"))
-                .stderr(Stdio::null());
-            self.copy = Some(Snapshot {
-                copying: cp.spawn().map_err(failed)?,
-                folder: folder.into(),
-                items,
-            });
+            cp.arg("-aT").arg(&self.rerun.workspace).arg(folder.path().join("copy"));
+            let copying = cp.stderr(Stdio::null()).spawn().map_err(failed)?;
+            self.copy = Some(Snapshot { folder: folder.into(), copying, items });
         }
         Ok(())
     }
@@ -153,14 +140,8 @@ impl SpotChecks {
                 reruns: 0,
             });
             let (call, speculation, crossed_write, by_user) = (check.call, Some(id), false, false);
-            let _ = verdicts.send(Note::Verdict {
-                step,
-                call,
-                judgement,
-                speculation,
-                crossed_write,
-                by_user,
-            });
+            let note = Note::Verdict { step, call, judgement, speculation, crossed_write, by_user };
+            let _ = verdicts.send(note);
         }));
         Ok(())
     }
@@ -189,7 +170,7 @@ impl Drop for Snapshot {
 /// The audit of one accepted call.
 struct Check {
     rerun: Rerun,
-    /// Holds the copy of the workspace before the call.
+    /// This folder holds the copy of the workspace from before the call.
     folder: Arc<TempDir>,
     contents: Arc<TempDir>,
     call: Call,
@@ -229,13 +210,20 @@ impl Reruns for Check {
 }
 
 impl Rerun {
+    /// `shell` and `trajectory` are those of the live run. A rerun never gets the network.
+    pub(crate) fn new(mut shell: Shell, trajectory: Trajectory, workspace: PathBuf) -> Self {
+        shell.template.has_network = false;
+        Self { shell, trajectory, workspace }
+    }
     fn holds(&self, path: &str) -> bool {
         std::path::Path::new(path).starts_with(&self.workspace)
     }
 
-    /// What one step did to the workspace. Stamps are left out, since a copy's order of them is its own.
+    /// Returns what one step did to the workspace. Modification times are left out, since their
+    /// order in a copy may differ from that in the workspace.
     fn changes(&self, before: &Items, mut after: Items) -> Items {
-        // A file that the run has made and removed is in neither survey's terms a change.
+        // A file that the run made earlier and this step removed is missing from `after`, so it is
+        // entered there as removed.
         before.keys().for_each(|path| _ = after.entry(path.clone()).or_default());
         after.retain(|path, item| self.holds(path) && before.get(path) != Some(item));
         after.values_mut().flatten().for_each(|item| item.modified = None);

@@ -5,12 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use runahead_engine::{Event, RequestId};
-use runahead_runtime::{Actor, Failure};
+use runahead_runtime::{Actor, Failure, lock};
 use runahead_trajectory::Turn;
 use runahead_wire::{MessageFormat, estimate_tokens};
 
 use crate::exchange::{Exchange, Outcome};
-use crate::lock;
 use crate::request::Request;
 use crate::router::{Channel, EarlyRequest, Update};
 use crate::shared::Shared;
@@ -62,14 +61,8 @@ enum State {
 
 impl Lookaheads {
     pub(super) fn new(shared: Arc<Shared>, channel: Arc<Channel>) -> Self {
-        Self {
-            own: None,
-            not_before: Instant::now(),
-            shared,
-            channel,
-            all: BTreeMap::new(),
-            current: 0,
-        }
+        let (not_before, all) = (Instant::now(), BTreeMap::new());
+        Self { own: None, not_before, shared, channel, all, current: 0 }
     }
 
     /// Keeps the event of a lookahead until that is sent.
@@ -174,10 +167,8 @@ impl Actor for Lookaheads {
             return;
         }
         let (due, state, since) = (self.current + ahead.len(), State::Held, Instant::now());
-        self.all.insert(
-            id,
-            Lookahead { due, ahead: ahead.into(), ask: None, state, since, is_cancelled: false },
-        );
+        let ahead = ahead.into();
+        self.all.insert(id, Lookahead { due, ahead, ask: None, state, since, is_cancelled: false });
     }
 
     /// The entry stays, since a client may have taken its exchange a moment ago.

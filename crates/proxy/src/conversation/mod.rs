@@ -8,14 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use runahead_engine::{Event, Input, Reply, RequestId};
-use runahead_runtime::{Clock, Dispatcher, Inbox};
+use runahead_runtime::{Clock, Dispatcher, Inbox, lock};
 use runahead_trajectory::{Action, Speaker, Turn};
 use runahead_wire::{Answer, MessageFormat};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 
 use crate::exchange::Outcome;
-use crate::lock;
 use crate::request::Request;
 use crate::router::{Arrival, Channel, Update};
 use crate::shared::Shared;
@@ -47,10 +46,8 @@ pub(crate) async fn follow(
     while !conversation.is_over {
         let mut update = updates.try_recv().ok();
         let mut within = async |time| timeout(time, updates.recv()).await.ok().flatten();
-        if let (None, Some(grace)) = (
-            &update,
-            conversation.driver.lookaheads.not_before.checked_duration_since(Instant::now()),
-        ) {
+        let not_before = conversation.driver.lookaheads.not_before;
+        if let (None, Some(grace)) = (&update, not_before.checked_duration_since(Instant::now())) {
             update = within(grace).await;
         }
         if update.is_none() {
@@ -111,13 +108,9 @@ impl Conversation {
         let tenant = shared.tenants.of(request);
         let mut format = lock(&tenant).format.clone();
         format.learn(&request.body, None);
+        let clock = Clock::starting_at(first.at.elapsed());
         let mut conversation = Self {
-            dispatcher: Dispatcher::new(
-                settings,
-                shared.looks_ahead,
-                Clock::starting_at(first.at.elapsed()),
-                Inbox::default(),
-            ),
+            dispatcher: Dispatcher::new(settings, shared.looks_ahead, clock, Inbox::default()),
             driver: ProxyDriver {
                 lookaheads: Lookaheads::new(shared.clone(), channel.clone()),
                 tools: ClientTools { awaited: None },
@@ -181,10 +174,8 @@ impl Conversation {
             (arrival.at, Latest::new(arrival, away, lead));
         if let Some((request, Event::Ask { turn, .. })) = self.driver.lookaheads.take_unsent() {
             self.driver.lookaheads.own = Some(request);
-            self.driver.transcript.log(
-                Event::Ask { request, turn, ahead: 0, chance: 1.0 },
-                self.began.elapsed().as_secs_f64(),
-            );
+            let ask = Event::Ask { request, turn, ahead: 0, chance: 1.0 };
+            self.driver.transcript.log(ask, self.began.elapsed().as_secs_f64());
         }
         self.resume();
     }
@@ -192,10 +183,9 @@ impl Conversation {
     /// Gives the engine the results of the last answer's calls, from the turn that the client sent back.
     fn finish_turn(&mut self, turn: Turn) {
         for Action { call, result, .. } in &turn.actions {
-            if let Some(result) =
-                result.clone().filter(|_| self.driver.tools.awaited.as_ref() == Some(call))
+            if let Some(result) = result.clone()
+                && self.driver.tools.awaited.take_if(|awaited| awaited == call).is_some()
             {
-                self.driver.tools.awaited = None;
                 self.tell(Input::Ran(result));
             }
         }
@@ -230,16 +220,12 @@ impl Conversation {
         }
         let saved = self.latest.lead.map(|lead| lead.min(outcome.took));
         // A guess that was right but whose request failed is no hit.
-        if let Some(saved) =
-            saved.filter(|_| was_early || !self.driver.lookaheads.has_built_current())
-        {
+        let is_hit = was_early || !self.driver.lookaheads.has_built_current();
+        if let Some(saved) = saved.filter(|_| is_hit) {
             lock(&self.tenant).note_hit(saved.div_duration_f64(outcome.took).min(1.0));
         }
-        self.driver.transcript.note_answer(
-            &outcome,
-            saved.filter(|_| was_early),
-            self.began.elapsed(),
-        );
+        let saved = saved.filter(|_| was_early);
+        self.driver.transcript.note_answer(&outcome, saved, self.began.elapsed());
         self.latest.outcome = Some(outcome.clone());
         match self.driver.lookaheads.own.take() {
             Some(own) => self.answered(own, &outcome),
@@ -277,13 +263,8 @@ impl Conversation {
     fn send_held(&mut self) {
         loop {
             let (base, now) = (&self.latest.request, self.began.elapsed());
-            let failed = self.driver.lookaheads.send_held(
-                base,
-                &self.format,
-                &self.tenant,
-                &mut self.driver.transcript,
-                now,
-            );
+            let ProxyDriver { lookaheads, transcript, .. } = &mut self.driver;
+            let failed = lookaheads.send_held(base, &self.format, &self.tenant, transcript, now);
             if failed.is_empty() {
                 break;
             }
@@ -295,17 +276,14 @@ impl Conversation {
     /// Gives the engine an input, and then the drafter's answers that follow from it.
     fn tell(&mut self, input: Input) {
         let Self { shared, dispatcher, driver, .. } = self;
-        if driver.drafter.is_none()
-            && shared.looks_ahead
-            && !matches!(input, Input::End | Input::Throttled(_))
-        {
+        let may_draft = shared.looks_ahead && !matches!(input, Input::End | Input::Throttled(_));
+        if may_draft && driver.drafter.is_none() {
             let trained = shared.trainer.latest(self.latest.request.tenant);
             driver.drafter = TenantDrafter::new(trained, &driver.transcript.run);
         }
-        driver
-            .drafter
-            .iter_mut()
-            .for_each(|drafter| drafter.needs_reasoning = self.format.needs_reasoning);
+        if let Some(drafter) = &mut driver.drafter {
+            drafter.needs_reasoning = self.format.needs_reasoning;
+        }
         let (mut next, mut completed) = (Ok(Some(input)), None);
         while let Ok(Some(input)) = next {
             next = dispatcher.tell(input, driver).and_then(|turn| {
@@ -326,9 +304,8 @@ impl Conversation {
     }
 
     fn time_last_turn(&mut self) {
-        if let (Some(turn), Some(outcome)) =
-            (self.driver.transcript.run.turns.last_mut(), &self.latest.outcome)
-        {
+        let last = self.driver.transcript.run.turns.last_mut();
+        if let (Some(turn), Some(outcome)) = (last, &self.latest.outcome) {
             let usage = outcome.answer.as_ref().and_then(|answer| answer.usage);
             turn.seconds = Some(outcome.took.as_secs_f64());
             (turn.prompt_tokens, turn.completion_tokens) =
@@ -344,11 +321,8 @@ impl Conversation {
 
     fn train(&self) {
         if self.shared.looks_ahead {
-            self.shared.trainer.note(
-                self.latest.request.tenant,
-                self.number,
-                &self.driver.transcript.run,
-            );
+            let run = &self.driver.transcript.run;
+            self.shared.trainer.note(self.latest.request.tenant, self.number, run);
         }
     }
 

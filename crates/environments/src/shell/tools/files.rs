@@ -1,4 +1,4 @@
-//! Read, write, edit, glob and grep, as calls of the functions in files.sh.
+//! Turns the tools that read, write, edit, glob and grep into calls of the functions in files.sh.
 
 use globset::GlobBuilder;
 use serde_json::Value;
@@ -14,7 +14,7 @@ pub(super) fn script(steps: &str) -> String {
     format!("{}\n{steps}", include_str!("files.sh"))
 }
 
-/// `None` if it is no file tool.
+/// Returns the shell lines for a call, or `None` if `name` is not a file tool.
 pub(super) fn steps(name: &str, arguments: Arguments<'_>) -> Result<Option<String>, Fault> {
     let operation = match name {
         "str_replace_editor" | "str_replace_based_edit_tool" | "file_editor" => {
@@ -36,8 +36,8 @@ pub(super) fn steps(name: &str, arguments: Arguments<'_>) -> Result<Option<Strin
         }
         "edit" | "multiedit" | "str_replace" => {
             let edits = arguments.get(&["edits"]).and_then(Value::as_array);
-            let edits = edits.map_or(std::slice::from_ref(arguments.0), Vec::as_slice);
-            let changes = edits.iter().map(|edit| replace(Arguments(edit)));
+            let edits = edits.map_or(std::slice::from_ref(arguments.json), Vec::as_slice);
+            let changes = edits.iter().map(|edit| replace(Arguments { json: edit }));
             change(line(&["load", &path()?]), changes.collect::<Result<_, _>>()?)
         }
         "insert" => {
@@ -59,7 +59,7 @@ pub(super) fn steps(name: &str, arguments: Arguments<'_>) -> Result<Option<Strin
     }))
 }
 
-/// No program may take a path for an option.
+/// Spells a path so that no program can take it for an option.
 pub(super) fn plain(path: &str) -> String {
     match path.is_empty() || path.starts_with(['-', '!', '(']) {
         true => format!("./{path}"),
@@ -68,7 +68,7 @@ pub(super) fn plain(path: &str) -> String {
 }
 
 fn show(path: &str, arguments: Arguments<'_>) -> String {
-    let range = |end: usize| u32::try_from(arguments.0["view_range"][end].as_u64()?).ok();
+    let range = |end: usize| u32::try_from(arguments.json["view_range"][end].as_u64()?).ok();
     let first = range(0).or(arguments.number(&["offset"])).unwrap_or(1).max(1);
     let limit = arguments.number(&["limit"]).map(|limit| (first - 1).saturating_add(limit));
     let last = range(1).or(limit).unwrap_or(EVERY_LINE);
@@ -102,7 +102,7 @@ fn search(folder: &str, arguments: Arguments<'_>) -> Result<String, Fault> {
     for (flag, names) in [("-A", &["-A"][..]), ("-B", &["-B"]), ("-C", &["-C", "context"])] {
         flags.extend(arguments.number(names).map(|lines| format!("{flag}{lines}")));
     }
-    let lines = arguments.number(&["head_limit", "limit"]).filter(|&it| it > 0);
+    let lines = arguments.number(&["head_limit", "limit"]).filter(|&limit| limit > 0);
     let lines = lines.unwrap_or(EVERY_LINE).to_string();
     let mut words = vec!["search", folder, &files, &lines, "-e", arguments.text(&["pattern"])?];
     words.extend(flags.iter().map(String::as_str));

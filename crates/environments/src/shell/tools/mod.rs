@@ -8,17 +8,17 @@ mod patch;
 use runahead_trajectory::{Call, Remembers};
 use serde_json::Value;
 
-/// The kernel refuses to start a program with much more.
+/// The kernel refuses to start a program whose arguments are much longer than this.
 const LONGEST_SCRIPT: usize = 1 << 20;
 
-/// They talk to the harness or the user, and leave the workspace as it is.
+/// These tools talk to the harness or the user, and leave the workspace as it is.
 const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode finish give_up \
     request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
     todoread todowrite toolsearch update_plan";
 
 pub(super) const TERMINAL: &str = "a persistent terminal";
 
-/// What other tools need, by the starts of their names.
+/// Each entry names something that the sandbox lacks, and the prefixes of the tools that need it.
 const NEEDS: [(&str, &str); 6] = [
     ("a browser", "browse"),
     ("the network", "web fetch"),
@@ -30,21 +30,21 @@ const NEEDS: [(&str, &str); 6] = [
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
-    /// The actor's mistake, which it is told of in the call's result.
+    /// The actor has made a mistake, and the call's result tells it so.
     #[error("{0}")]
     Arguments(String),
-    /// What the call needs and the sandbox lacks.
+    /// The call needs this, and the sandbox lacks it.
     #[error("it needs {0}")]
     Needs(&'static str),
 }
 
 pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault> {
-    let (name, arguments) = (call.name().to_lowercase(), Arguments(call.arguments()));
+    let (name, arguments) = (call.name().to_lowercase(), Arguments { json: call.arguments() });
     let script = match &name[..] {
         "bash" | "execute_bash" | "terminal" | "shell" | "shell_command" | "exec_command"
         | "local_shell" | "container.exec" | "command_execution" => shell(arguments, remembers)?,
         "apply_patch" => files::script(&patch::steps(arguments.text(&["input", "patch"])?)?),
-        _ if INERT.split_whitespace().any(|it| it == name) => ":".into(),
+        _ if INERT.split_whitespace().any(|inert| inert == name) => ":".into(),
         _ => files::script(&files::steps(&name, arguments)?.ok_or_else(|| lacking(&name))?),
     };
     match script.len() {
@@ -55,16 +55,17 @@ pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault>
 }
 
 fn lacking(name: &str) -> Fault {
-    let need = NEEDS.iter().find(|(_, starts)| starts.split(' ').any(|it| name.starts_with(it)));
-    Fault::Needs(need.map_or("a tool of its agent's own", |need| need.0))
+    let has_prefix = |prefixes: &str| prefixes.split(' ').any(|prefix| name.starts_with(prefix));
+    let need = NEEDS.iter().find_map(|&(need, prefixes)| has_prefix(prefixes).then_some(need));
+    Fault::Needs(need.unwrap_or("a tool of its agent's own"))
 }
 
 fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault> {
-    if ["is_input", "run_in_background", "tty", "reset"].iter().any(|it| arguments.is_set(it)) {
+    if ["is_input", "run_in_background", "tty", "reset"].iter().any(|flag| arguments.is_set(flag)) {
         return Err(Fault::Needs(TERMINAL));
     }
     let words = arguments.get(&["command"]).and_then(Value::as_array);
-    let words = words.and_then(|it| it.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
+    let words = words.and_then(|words| words.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
     let command = match words.as_deref() {
         // A login shell would read the profile of the machine that replays.
         Some([_, "-c" | "-lc", command]) => (*command).into(),
@@ -72,17 +73,11 @@ fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault
         None => arguments.text(&["command", "cmd"])?.into(),
     };
     let patch = words.as_deref().and_then(patch::in_words).or_else(|| patch::in_command(&command));
-    let command = match patch {
-        Some(patch) => files::script(&patch::steps(patch)?),
-        None => command,
-    };
-    let command = match arguments.optional_text(&["workdir"]) {
-        Some(directory) => {
-            let directory = quoted(directory);
-            format!("[[ $PWD == {directory} ]] || cd -- {directory} || exit; {command}")
-        }
-        None => command,
-    };
+    let patch_steps = patch.map(patch::steps).transpose()?;
+    let mut command = patch_steps.map_or(command, |steps| files::script(&steps));
+    if let Some(directory) = arguments.optional_text(&["workdir"]).map(quoted) {
+        command = format!("[[ $PWD == {directory} ]] || cd -- {directory} || exit; {command}");
+    }
     let keeps = match remembers {
         Remembers::Nothing => return Ok(command),
         Remembers::Directory => "directory",
@@ -100,11 +95,13 @@ fn line(words: &[&str]) -> String {
 }
 
 #[derive(Clone, Copy)]
-struct Arguments<'a>(&'a Value);
+struct Arguments<'a> {
+    json: &'a Value,
+}
 
 impl<'a> Arguments<'a> {
     fn get(self, names: &[&str]) -> Option<&'a Value> {
-        names.iter().find_map(|name| self.0.get(name).filter(|it| !it.is_null()))
+        names.iter().find_map(|name| self.json.get(name).filter(|value| !value.is_null()))
     }
 
     fn optional_text(self, names: &[&str]) -> Option<&'a str> {
@@ -123,6 +120,6 @@ impl<'a> Arguments<'a> {
     }
 
     fn is_set(self, name: &str) -> bool {
-        self.get(&[name]).is_some_and(|it| *it == true || *it == "true")
+        self.get(&[name]).is_some_and(|value| *value == true || *value == "true")
     }
 }

@@ -1,4 +1,5 @@
-//! Codex's `apply_patch`, as calls of the functions in files.sh. Its lines must match exactly.
+//! Turns Codex's `apply_patch` into calls of the functions in files.sh. A patch's lines must match
+//! the file exactly.
 
 use std::mem::take;
 
@@ -15,7 +16,8 @@ pub(super) fn in_words<'a>(words: &[&'a str]) -> Option<&'a str> {
     }
 }
 
-/// Codex itself takes the patch out of such a command.
+/// Returns the here-document of an `apply_patch` command. Codex too takes the patch out of such a
+/// command, instead of running it.
 pub(super) fn in_command(command: &str) -> Option<&str> {
     let document =
         command.trim_start().strip_prefix("apply_patch")?.trim_start().strip_prefix("<<")?;
@@ -28,7 +30,7 @@ struct Steps {
     script: String,
     old: String,
     new: String,
-    /// Where the file that is being changed goes.
+    /// The file that is being changed will be saved at this path.
     target: Option<String>,
 }
 
@@ -56,7 +58,7 @@ pub(super) fn steps(patch: &str) -> Result<String, Fault> {
     let (body, _) = body.ok_or(Fault::Arguments(format!("a patch is `{BEGIN}` to `{END}`")))?;
     let mut steps = Steps::default();
     for text in body.trim_matches('\n').split('\n') {
-        let header = text.strip_prefix("*** ").and_then(|it| it.split_once(": "));
+        let header = text.strip_prefix("*** ").and_then(|header| header.split_once(": "));
         match (header, text.split_at_checked(1).unwrap_or((" ", text))) {
             (Some(("Add File", path)), _) => steps.begin_file("begin", path),
             (Some(("Update File", path)), _) => steps.begin_file("load", path),
