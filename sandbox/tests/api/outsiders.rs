@@ -49,8 +49,8 @@ fn an_edit_between_verification_and_commit_stays() {
     }
 }
 
-/// Makes the edit once the speculation has run `guess`, and before it ends.
-fn edit_while_running(guess: &str, edit: &str) -> (Fixture, Result<Output, Miss>) {
+/// Makes the edit once the speculation has run `before`, and before it runs `after`.
+fn edit_while_running(before: &str, edit: &str, after: &str) -> (Fixture, Result<Output, Miss>) {
     let mut fixture = Fixture::new(&format!("{SETUP}; mkdir ../gate; : > ../gate/open"), |site| {
         let mut config = site.in_place();
         config.read_only = vec![site.path("gate")];
@@ -59,7 +59,7 @@ fn edit_while_running(guess: &str, edit: &str) -> (Fixture, Result<Output, Miss>
     let gate = fixture.site.path("gate/open");
     let watch = inotify::init(CreateFlags::CLOEXEC).unwrap();
     inotify::add_watch(&watch, &gate, WatchFlags::OPEN).unwrap();
-    let command = format!("{guess}; until read < {}; do :; done", gate.display());
+    let command = format!("{before}; until read < {}; do :; done; {after}", gate.display());
     let id = fixture.launch(&command, &[]);
     fixture.promote(id).unwrap();
     rustix::io::read(&watch, &mut [0; 256]).unwrap();
@@ -72,7 +72,7 @@ fn edit_while_running(guess: &str, edit: &str) -> (Fixture, Result<Output, Miss>
 #[test]
 fn an_edit_during_a_speculation_stays() {
     require!();
-    let (fixture, outcome) = edit_while_running("echo guess >> file", "echo user >> file");
+    let (fixture, outcome) = edit_while_running("echo guess >> file", "echo user >> file", "");
     assert_missed(outcome, Reason::Stale(Aspect::Content), "/workspace/file");
     assert_eq!(fixture.site.edit("cat file"), "old\nuser\n");
 }
@@ -80,8 +80,17 @@ fn an_edit_during_a_speculation_stays() {
 #[test]
 fn a_name_that_comes_and_goes_is_noticed() {
     require!();
-    let (_, outcome) = edit_while_running("[ -e new ]", "touch new; rm new");
+    let (_, outcome) = edit_while_running("[ -e new ]", "touch new; rm new", "");
     assert_missed(outcome, Reason::ChangedDuringRun, "/workspace/new");
+}
+
+/// A program that looks into the fork through /proc makes the overlay remember what it found there.
+#[test]
+fn a_fork_that_remembers_an_older_state_is_noticed() {
+    require!();
+    let look = "for fork in /proc/[0-9]*/cwd; do [ -e $fork/late ]; done";
+    let (_, outcome) = edit_while_running(":", &format!("{look}; touch late"), "[ -e late ]");
+    assert_missed(outcome, Reason::IncompleteRecord, "/workspace/late");
 }
 
 #[test]

@@ -198,12 +198,33 @@ impl<'a> Paths<'a> {
         if dependency.found.is_dir() && dependency.found.layer.is_some() {
             listing_order::reserve(self.base, self.folder, &dependency.path)?;
         }
+        if is_writable && mount.is_none() && !self.may_be_replaced(parent) {
+            self.check_fork_agrees(&dependency)?;
+        }
         let is_merged_root = mount.is_some_and(|mount| matches!(mount.writable, Some((_, ""))));
         let is_copied_up = is_merged_root || dependency.found.layer.is_some();
         let children = FxHashMap::default();
         self.nodes.push(Node { dependency, parent, is_writable, is_copied_up, children });
         self[parent].children.insert(name.into(), id);
         Ok(id)
+    }
+
+    /// Checks that the overlay shows what was just recorded. The overlay remembers its first lookup
+    /// of a name, even if the real file is replaced later, so this lookup also fixes what the
+    /// command will find. Without it, the record could be newer than the command's view, and would
+    /// then pass verification.
+    fn check_fork_agrees(&self, dependency: &Dependency) -> Result<(), Miss> {
+        let Dependency { path, real, found, .. } = dependency;
+        let outline =
+            |stat: Stat| (stat.shape, (!stat.is_dir()).then_some((stat.size, stat.modified)));
+        if Stat::of(&self.base.layout.seen(path))?.map(outline) == found.stat.map(outline) {
+            return Ok(());
+        }
+        let has_changed = found.layer.is_none() && Stat::of(real)? != found.stat;
+        Err(Miss::at(
+            if has_changed { Reason::ChangedDuringRun } else { Reason::IncompleteRecord },
+            path,
+        ))
     }
 
     pub(super) fn depend(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
@@ -257,19 +278,6 @@ impl<'a> Paths<'a> {
             let was_used = was_listed || directory.children.contains_key(name.as_bytes());
             miss_if(!is_hidden && was_used, Reason::ChangedDuringRun, path.display())
         })
-    }
-
-    /// Checks that each real name which the tracer found missing is still missing. If the tracer's
-    /// lookup had failed where the command's succeeded, the wrong record would become valid once a
-    /// later step removed the name.
-    pub(super) fn check_still_absent(&self) -> Result<(), Miss> {
-        for Node { dependency, .. } in self.nodes.iter().filter(|node| node.is_writable) {
-            let Dependency { path, real, found, has_no_parent, .. } = dependency;
-            if !has_no_parent && found.stat.is_none() && found.layer.is_none() {
-                miss_if(Stat::of(real)?.is_some(), Reason::IncompleteRecord, path.display())?;
-            }
-        }
-        Ok(())
     }
 
     /// Fails if a real file that the command has read is not as it was, or if the commit of a parent

@@ -135,8 +135,7 @@ impl<'a> Tracer<'a> {
         }
         self.finish_stats(None);
         if self.is_sound() {
-            let absent = self.paths.check_still_absent();
-            self.paths.check_names_unchanged().and(absent)?;
+            self.paths.check_names_unchanged()?;
         }
         Ok(Trace {
             dependencies: self.paths.take_dependencies(),
