@@ -46,7 +46,6 @@ pub(crate) struct Tracer<'a> {
     has_merged_directory_open: bool,
     has_opened_directory: bool,
     has_removed_what_it_read: bool,
-
     slept: Stamp,
 }
 
@@ -74,7 +73,6 @@ impl<'a> Tracer<'a> {
             has_merged_directory_open: false,
             has_opened_directory: false,
             has_removed_what_it_read: false,
-
             slept: 0,
         })
     }

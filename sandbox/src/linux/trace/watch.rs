@@ -37,7 +37,7 @@ impl NameWatch {
         Ok(())
     }
 
-    /// Passes each event so far to `judge`: the directory, the name, and whether the name itself
+    /// Passes each event so far to `check`: the directory, the name, and whether the name itself
     /// came or went, as opposed to its attributes changing.
     pub(super) fn for_each_event(
         &self,
