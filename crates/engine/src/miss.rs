@@ -21,7 +21,7 @@ impl Miss {
     }
 }
 
-/// The kind of a miss. The audit log has these names in snake case, and docs/run-folder.md explains them.
+/// The kind of a miss. The audit log has these names in snake case, and docs/sandbox.md explains them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {

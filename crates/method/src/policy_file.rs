@@ -11,6 +11,8 @@ use serde::Deserialize;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyFile {
+    #[serde(rename = "format")]
+    _format: u32,
     barred: Barred,
     pub limits: Limits,
     pub gate: GateRules,
@@ -46,8 +48,9 @@ impl PolicyFile {
     }
 
     fn parse(text: &str) -> Result<Self, Failure> {
-        let policy: Self =
-            crate::flags::table_of_format_1(text)?.try_into().map_err(Failure::new)?;
+        crate::flags::table_of_format_1(text)?;
+        // Reading the text again keeps the line and column in an error.
+        let policy: Self = toml::from_str(text).map_err(Failure::new)?;
         if !(policy.limits.seconds > 0.0 && policy.limits.seconds.is_finite()) {
             return Err(Failure::new("limits.seconds must be a number above 0"));
         }

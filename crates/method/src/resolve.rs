@@ -35,6 +35,8 @@ impl Method {
         let mut method = given.clone().over(preset.unwrap_or_default());
         method.check()?;
         mode.drop_unusable(&mut method, &given, warn);
+        let mut used = given;
+        mode.drop_unusable(&mut used, &Self::default(), warn);
         let mut settings = method.settings(mode);
         if !can_fork || method.drafter == Some(DrafterName::None) {
             settings.tool_slots = 0;
@@ -48,7 +50,7 @@ impl Method {
         let setup = Setup {
             preset: method.preset.map(spelling),
             validator: spelling(validator),
-            tuning: given.tuning(),
+            tuning: used.tuning(),
             ..Setup::new(&settings, mode.env(), method.drafter_label())
         };
         let validator = match validator {

@@ -1,5 +1,6 @@
 //! Runs a drafter on its own thread, so that a slow or failing one never delays the actor.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
@@ -25,9 +26,13 @@ impl Background {
         std::thread::spawn(move || {
             // After a panic the drafter's state is unknown, so it is not asked again.
             let mut has_panicked = false;
-            for job in queue {
-                has_panicked = has_panicked
-                    || catch_unwind(AssertUnwindSafe(|| job.run(drafter.as_mut()))).is_err();
+            let mut waiting = VecDeque::new();
+            while let Some(job) = waiting.pop_front().or_else(|| queue.recv().ok()) {
+                waiting.extend(queue.try_iter());
+                let turns_behind =
+                    waiting.iter().filter(|job| matches!(job, Job::Commit(_))).count();
+                let run = AssertUnwindSafe(|| job.run(drafter.as_mut(), turns_behind));
+                has_panicked = has_panicked || catch_unwind(run).is_err();
                 if let (true, Job::Draft(request) | Job::Guess(request, _)) = (has_panicked, job) {
                     request.report(DrafterReport::Asked);
                     request.report(DrafterReport::Failed("the drafter has panicked".into()));
@@ -43,10 +48,14 @@ impl Background {
 }
 
 impl Job {
-    /// A drafter that has fallen behind passes over the cancelled requests, and so catches up.
-    fn run(&self, drafter: &mut dyn Drafter) {
+    /// A drafter that has fallen behind passes over the cancelled requests, and so catches up. A
+    /// pinned chain is still wanted a turn late, so a draft of the committed history gets that long.
+    fn run(&self, drafter: &mut dyn Drafter, turns_behind: usize) {
         match self {
             Self::Commit(turn) => drafter.commit(turn),
+            Self::Draft(request) if request.ahead().is_empty() && turns_behind < 2 => {
+                request.offer(drafter.draft(request))
+            }
             Self::Draft(request) | Self::Guess(request, _) | Self::DraftBesideActor(request)
                 if request.is_cancelled() => {}
             Self::Draft(request) => request.offer(drafter.draft(request)),

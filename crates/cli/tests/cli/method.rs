@@ -50,13 +50,14 @@ fn flags_outrank_the_file_and_the_file_outranks_its_preset() {
 fn a_presets_file_is_a_method_file() {
     let site = site();
     site.bash(".", &format!("cp '{REPOSITORY}/crates/method/presets/speculative-actions.toml' ."));
-    let requests =
-        |flag| site.replay(&format!("logs --drafter oracle {flag}"))["speculations"].clone();
-    assert_eq!(
-        requests("--method speculative-actions.toml"),
-        requests("--preset speculative-actions")
-    );
-    assert_eq!(deepest_lookahead(&site), 1);
+    for flag in ["--method speculative-actions.toml", "--preset speculative-actions"] {
+        let summary = site.replay(&format!("logs --drafter oracle {flag}"));
+        assert_eq!(
+            (summary["actor_slots"].as_u64(), deepest_lookahead(&site)),
+            (Some(4), 1),
+            "{flag}"
+        );
+    }
 }
 
 #[test]
