@@ -23,6 +23,8 @@ pub struct Dispatcher {
     questions: FxHashMap<DraftId, (Duration, Weak<Question>)>,
     is_running_natively: bool,
     pub(crate) is_actor_thinking: bool,
+    /// A commit has been made, and the engine has not been told its outcome yet.
+    pub(crate) is_committing: bool,
 }
 
 impl Dispatcher {
@@ -38,6 +40,7 @@ impl Dispatcher {
             questions,
             is_running_natively,
             is_actor_thinking,
+            is_committing: false,
         }
     }
 
@@ -52,6 +55,7 @@ impl Dispatcher {
         driver: &mut dyn Driver,
     ) -> Result<Option<Arc<Turn>>, Failure> {
         self.is_actor_thinking |= matches!(input, Input::Resume);
+        self.is_committing &= !matches!(input, Input::Committed(_));
         let (now, mut completed) = (self.now(), None);
         for command in self.engine.handle(input, now) {
             if let Command::TurnDone(turn) = &command {
@@ -134,6 +138,7 @@ impl Dispatcher {
                 if outcome.is_ok() {
                     self.took_effect(&result, driver)?;
                 }
+                self.is_committing = true;
                 self.inbox.schedule(now, Input::Committed(outcome));
             }
             (Command::Run { call, is_early }, _) => {

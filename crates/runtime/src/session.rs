@@ -93,7 +93,10 @@ impl Session<'_> {
         let Self { dispatcher, driver, interrupt } = self;
         let mut wait = Duration::ZERO;
         loop {
-            interrupt.check()?;
+            // An interrupt waits for a commit's outcome, so that the log holds each step that was served.
+            if !dispatcher.is_committing {
+                interrupt.check()?;
+            }
             dispatcher.collect_mail(std::mem::take(&mut wait), *driver)?;
             let now = dispatcher.now();
             let answer_due = match driver.parts().actor.poll(now) {
