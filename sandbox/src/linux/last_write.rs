@@ -78,7 +78,10 @@ impl WriteWatch {
     /// Returns the latest write since the last call.
     pub(crate) fn take(&mut self) -> Option<LastWrite> {
         let (written, are_times_known) = self.read_events();
-        latest(&written, |stat| if are_times_known { stat.changed } else { clock::now() })
+        match are_times_known {
+            true => latest(&written, |stat| stat.changed),
+            false => written.iter().max().map(|path| LastWrite::now(&path.to_string_lossy())),
+        }
     }
 
     /// Works like `take`, but goes by mtimes, because a commit has just moved the ctimes of its
@@ -89,9 +92,12 @@ impl WriteWatch {
     }
 
     /// Returns the paths that changed, and whether their ctimes cover every write. They do not where
-    /// events were lost, or where a new directory was written to before it was watched.
+    /// events were lost, or where a new directory was written to before it was watched. Nor do they
+    /// where a file was written after it lost its name, since it may live on under another.
     fn read_events(&mut self) -> (FxHashSet<PathBuf>, bool) {
         let (mut written, mut unwatched) = (FxHashSet::default(), Vec::new());
+        let (mut unlinked, mut edited) = (FxHashSet::default(), FxHashSet::default());
+        let mut is_nameless_edit = false;
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut reader = Reader::new(&self.inotify, &mut buffer);
         while let Ok(event) = reader.next() {
@@ -106,6 +112,13 @@ impl WriteWatch {
                 let has_come = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
                 if has_come || flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
                     written.insert(directory.clone());
+                    edited.remove(&path);
+                } else if !flags.contains(ReadFlags::ISDIR) {
+                    is_nameless_edit |= unlinked.contains(&path);
+                    edited.insert(path.clone());
+                }
+                if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_TO) {
+                    unlinked.insert(path.clone());
                 }
                 if has_come && flags.contains(ReadFlags::ISDIR) {
                     unwatched.push(path.clone());
@@ -114,7 +127,8 @@ impl WriteWatch {
             }
         }
         unwatched.iter().for_each(|directory| self.add(directory));
-        let are_times_known = unwatched.is_empty();
+        is_nameless_edit |= edited.iter().any(|path| matches!(Stat::of(path), Ok(None)));
+        let are_times_known = unwatched.is_empty() && !is_nameless_edit;
         written.extend(unwatched);
         (written, are_times_known)
     }

@@ -1,5 +1,8 @@
 //! Commits keep mtimes in the order of the trajectory, and change none that a command could know.
 
+use std::fs::File;
+use std::io::Write;
+
 use runahead_sandbox::{Config, Reason};
 
 use crate::fixture::{Fixture, Site, assert_missed, require};
@@ -24,6 +27,18 @@ fn mtimes_stay_where_nothing_was_written_since() {
         fixture.serve(id).unwrap();
         assert_eq!(fixture.run(IS_KEY_TRUE).exit_code, 0);
     }
+}
+
+#[test]
+fn a_write_through_a_removed_hard_link_counts() {
+    require!();
+    let mut fixture = Fixture::in_place("touch notes; ln notes removed");
+    let mut notes =
+        File::options().append(true).open(fixture.site.path("workspace/removed")).unwrap();
+    fixture.site.edit("rm removed");
+    let id = fixture.guess(BUILD, &[]);
+    notes.write_all(b"more").unwrap();
+    assert_missed(fixture.serve(id), Reason::StampRecorded, "removed came later");
 }
 
 #[test]
