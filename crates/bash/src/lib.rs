@@ -28,6 +28,7 @@ const CHUNK_BYTES: usize = 256;
 const STEPS_PER_REPORT: usize = 40;
 
 const BLANKS: [char; 3] = [' ', '\t', '\n'];
+const WRITING_REDIRECTIONS: [&str; 5] = [">", ">>", ">|", "&>", "&>>"];
 const HARMLESS_REDIRECTIONS: [&str; 3] = ["2>&1", "2>/dev/null", ">/dev/null"];
 
 /// Holds what [`parse`] found in a command line.
@@ -36,6 +37,8 @@ pub struct CommandLine {
     /// The commands are in the order in which they start, including those in groups, loops and
     /// substitutions. Declarations such as `export A=1` and tests such as `[ -f a ]` are left out.
     pub commands: Vec<SimpleCommand>,
+    /// The line redirects output to these files.
+    pub outputs: Vec<String>,
     /// A plain line runs only `commands`, with the words shown, except that bash still expands
     /// globs and `~`. It is made of lists and pipelines alone. It has no other expansion, no
     /// comment, group, assignment or syntax error, no backslash outside quotes, and no redirection
@@ -60,14 +63,15 @@ pub struct SimpleCommand {
 /// levels deep, and a line that takes the parser more than a fixed amount of work.
 pub fn parse(text: &str) -> Option<CommandLine> {
     let tree = (text.len() <= MOST_BYTES).then(|| syntax_tree(text))??;
-    let (root, mut commands) = (tree.root_node(), Vec::new());
-    find_commands(root, text, MOST_DEPTH, &mut commands)?;
+    let root = tree.root_node();
+    let mut line = CommandLine { commands: Vec::new(), outputs: Vec::new(), is_plain: false };
+    find_commands(root, text, MOST_DEPTH, &mut line)?;
     // The parser skips escaped blanks, so the statements must be seen to reach both ends.
     let statements = children(root);
     let ends = statements.first().zip(statements.last());
     let covered = ends.map_or("", |(first, last)| &text[first.start_byte()..last.end_byte()]);
     let is_whole = covered == text.trim_matches(BLANKS) && !root.has_error();
-    Some(CommandLine { commands, is_plain: is_whole && is_plain(root, text) })
+    Some(CommandLine { is_plain: is_whole && is_plain(root, text), ..line })
 }
 
 fn syntax_tree(text: &str) -> Option<Tree> {
@@ -97,21 +101,21 @@ fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.children(&mut node.walk()).collect()
 }
 
-/// Adds the commands in a node to `found`. It returns `None` if the node is deeper than `levels`,
+/// Adds the commands and outputs in a node to `found`. It returns `None` if the node is deeper than `levels`,
 /// or if the parser has ended a node in the middle of a character.
-fn find_commands(
-    node: Node,
-    text: &str,
-    levels: usize,
-    found: &mut Vec<SimpleCommand>,
-) -> Option<()> {
+fn find_commands(node: Node, text: &str, levels: usize, found: &mut CommandLine) -> Option<()> {
     let (span, levels) = (node.byte_range(), levels.checked_sub(1)?);
     text.get(span.clone())?;
     if node.kind() == "command" {
         let (name, mut cursor) = (node.child_by_field_name("name"), node.walk());
         let words = name.into_iter().chain(node.children_by_field_name("argument", &mut cursor));
         let words = words.map(|word| text.get(word.byte_range()).map(unquoted));
-        found.push(SimpleCommand { words: words.collect::<Option<_>>()?, span });
+        found.commands.push(SimpleCommand { words: words.collect::<Option<_>>()?, span });
+    } else if node.kind() == "file_redirect"
+        && children(node).iter().any(|part| WRITING_REDIRECTIONS.contains(&part.kind()))
+        && let Some(file) = node.child_by_field_name("destination")
+    {
+        found.outputs.push(unquoted(text.get(file.byte_range())?));
     }
     children(node).into_iter().try_for_each(|child| find_commands(child, text, levels, found))
 }
@@ -223,6 +227,11 @@ mod tests {
         assert_eq!(commands("cat <<END\nsleep 1\nEND\nls"), ["cat", "ls"]);
         assert_eq!(commands("python - <<END\n1\nEND"), ["python,-"]);
         assert_eq!(commands("make all; echo 'unclosed")[0], "make,all");
+    }
+
+    #[test]
+    fn only_the_files_that_a_line_writes_are_its_outputs() {
+        assert_eq!(parse("a <b >'c d' 2>&1; e &>> f").unwrap().outputs, ["c d", "f"]);
     }
 
     #[test]

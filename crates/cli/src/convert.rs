@@ -24,7 +24,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
     let logs = Logs::find(paths, &warn);
     let (mut names, mut runs, mut calls, mut untimed) = (Names::default(), 0, 0, 0);
-    for trajectory in logs.files.iter().flat_map(|file| logs.read(file)) {
+    for trajectory in logs.runs() {
         if runs == 0 {
             create_empty(out)?;
         }
@@ -36,6 +36,7 @@ pub(crate) fn run(Arguments { paths, out }: &Arguments) -> Result<Status> {
     }
     ensure!(runs > 0, logs.unusable());
     say(format_args!("Wrote {runs} runs with {calls} calls to {}", out.display()));
+    logs.repeats().inspect(|repeats| say(format_args!("{repeats}.")));
     if untimed > 0 {
         say(format_args!("{untimed} of them have no times, and were given none."));
     }

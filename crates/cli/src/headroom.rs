@@ -12,12 +12,14 @@ use serde_json::json;
 
 use crate::exit::Status;
 use crate::table::{self, times};
-use crate::text::{say, warn};
+use crate::text::{quoted, say, warn};
+use crate::usual_logs;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Log files or folders of them; the format is recognised from the content
-    #[arg(required = true, value_name = "PATH")]
+    /// Log files or folders of them; the format is recognised from the content [default: offer
+    /// the logs of Claude Code and Codex]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print JSON
     #[arg(long)]
@@ -38,10 +40,10 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let &Arguments { actor_slots, model_seconds, tool_seconds, drop_reasoning, .. } = arguments;
-    let logs = Logs::find(&arguments.paths, &warn);
+    let paths = if arguments.paths.is_empty() { &usual_logs::offer()? } else { &arguments.paths };
+    let logs = Logs::find(paths, &warn);
     let assumptions = Assumptions { model_seconds, tool_seconds, actor_slots, drop_reasoning };
-    let found = headroom(&logs.files, |file| logs.read(file), assumptions);
-    let found = found.ok_or_else(|| logs.unusable())?;
+    let found = headroom(&logs, assumptions).ok_or_else(|| logs.unusable())?;
     let status = Status::flawed_if(!logs.skipped().is_empty());
     let measure =
         found.tool_share.is_none().then(|| measuring_command(&found.sampled_files)).flatten();
@@ -52,6 +54,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         return Ok(status);
     }
     say([time_spent, levers, worth_hiding, assumed].map(|section| section(&found)).join("\n\n"));
+    logs.repeats().inspect(|repeats| say(format_args!("{repeats}.")));
     if logs.hide_approvals() {
         say(
             "These logs count a wait for approval as the tool's time, unless the tool states its own.",
@@ -69,9 +72,7 @@ fn measuring_command(files: &[PathBuf]) -> Option<String> {
     let can_run = |file: &&PathBuf| {
         read_file(file).is_ok_and(|runs| runs.iter().all(|run| check_tools(run).is_ok()))
     };
-    let quoted =
-        |path: &PathBuf| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
-    let files = files.iter().filter(can_run).take(3).map(quoted).join(" ");
+    let files = files.iter().filter(can_run).take(3).map(|file| quoted(file)).join(" ");
     let replay = "runahead replay --env shell --workspaces DIR --drafter none --out sample";
     (!files.is_empty()).then(|| format!("{replay} -- {files} && runahead headroom sample"))
 }
@@ -91,6 +92,13 @@ fn time_spent(found: &Headroom) -> String {
         let [low, high] = found.tool_share_bounds.map(percent);
         rows.push(("model and tools", format!("{:.1} s", model_seconds + tool_seconds)));
         rows.push(("tools", format!("not fully in the logs; between {low} and {high} of that")));
+    }
+    if found.build_seconds > 0.0 {
+        let (all, hideable, hidden) =
+            (found.build_seconds, found.build_seconds_hideable, found.build_seconds_hidden);
+        let parts =
+            format!("a perfect guess hides {hideable:.1} s, and the default drafter {hidden:.1} s");
+        rows.push(("  builds", format!("{all:.1} s; {parts}")));
     }
     let remark = "which nothing hides and no speedup below counts";
     rows.push(("people", format!("{:.1} s, {remark}", found.people_seconds)));
@@ -122,11 +130,19 @@ fn worth_hiding(found: &Headroom) -> String {
     let is_bound = found.tool_share.is_none() && found.turns_merged > 0;
     let time_header = if is_bound { "at most" } else { "time" };
     let rows = found.worth_hiding.iter().map(|row| {
-        let time = if row.seconds > 0.0 { format!("{:.1} s", row.seconds) } else { String::new() };
+        let time = |seconds: f64| {
+            if row.seconds > 0.0 { format!("{seconds:.1} s") } else { String::new() }
+        };
         let guessed = row.guessed.map(percent).unwrap_or_default();
-        [row.kind.clone(), row.calls.to_string(), time, guessed]
+        [
+            row.kind.clone(),
+            row.calls.to_string(),
+            time(row.seconds),
+            time(row.hideable_seconds),
+            guessed,
+        ]
     });
-    table::with_header(["most worth hiding", "calls", time_header, "guessed"], rows)
+    table::with_header(["most worth hiding", "calls", time_header, "hideable", "guessed"], rows)
 }
 
 fn assumed(found: &Headroom) -> String {

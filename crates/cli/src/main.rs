@@ -19,6 +19,7 @@ mod serve;
 mod table;
 mod telemetry;
 mod text;
+mod usual_logs;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -52,3 +52,8 @@ fn write_stdout(text: &str) {
     let file = stdout.as_fd().try_clone_to_owned().map(File::from);
     check_stdout(file.and_then(|mut file| file.write_all(text.as_bytes())));
 }
+
+/// Quotes a path for a command that the user may paste into a shell.
+pub(crate) fn quoted(path: &std::path::Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}

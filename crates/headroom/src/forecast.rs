@@ -16,7 +16,7 @@ use serde::Serialize;
 use crate::assumptions::Assumptions;
 use crate::calls::{Guessed, kind};
 use crate::survey::{Saved, Savings};
-use crate::timing::{Timing, is_timed};
+use crate::timing::{TimedCall, Timing, is_timed};
 
 const SAMPLE_TURNS: usize = 800;
 const SAMPLE_BYTES: usize = 16 << 20;
@@ -52,18 +52,13 @@ impl Sample {
         self.turns >= SAMPLE_TURNS || self.bytes >= SAMPLE_BYTES
     }
 
-    pub(crate) fn add(&mut self, runs: Vec<Trajectory>) {
-        for mut run in runs {
-            if self.is_full() {
-                break;
-            }
-            run.turns.truncate(RUN_TURNS);
-            let actions = run.turns.iter().flat_map(|turn| &turn.actions);
-            let results = actions.flat_map(|action| &action.result);
-            self.bytes += results.map(|result| result.content.len()).sum::<usize>();
-            self.turns += run.actor_turns().count();
-            self.runs.push(run);
-        }
+    pub(crate) fn add(&mut self, mut run: Trajectory) {
+        run.turns.truncate(RUN_TURNS);
+        let results =
+            run.turns.iter().flat_map(|turn| &turn.actions).flat_map(|action| &action.result);
+        self.bytes += results.map(|result| result.content.len()).sum::<usize>();
+        self.turns += run.actor_turns().count();
+        self.runs.push(run);
     }
 
     /// Each run is guessed by a drafter that learned from the other fold's tasks.
@@ -135,9 +130,11 @@ struct Sums {
 impl Sums {
     fn add(&mut self, run: &Trajectory, guesses: &[Vec<DraftTurn>], assumptions: Assumptions) {
         let timing = Timing::new(run, assumptions);
-        let turns = run.turns.iter().zip(guesses);
-        for (turn, guesses) in turns.filter(|(turn, _)| turn.speaker == Speaker::Actor) {
-            self.speculate(turn, guesses, &timing);
+        let turns = run.turns.iter().zip(guesses).zip(timing.calls(run));
+        for ((turn, guesses), calls) in
+            turns.filter(|((turn, _), _)| turn.speaker == Speaker::Actor)
+        {
+            self.speculate(turn, guesses, &calls, timing.seconds(turn));
         }
         let (rules, slots) = (assumptions.lookahead_rules(), assumptions.actor_slots);
         let plans = rules.map(|rule| look_ahead(run, guesses, &timing, slots, rule));
@@ -146,21 +143,20 @@ impl Sums {
     }
 
     /// Adds one turn to the sums. A call that is among the guesses runs while the model thinks.
-    fn speculate(&mut self, turn: &Turn, guesses: &[DraftTurn], timing: &Timing) {
+    fn speculate(&mut self, turn: &Turn, guesses: &[DraftTurn], calls: &[TimedCall], latency: f64) {
         self.turns += 1;
         self.turns_with_calls += u64::from(!turn.actions.is_empty());
         let is_first = guesses.first().is_some_and(|guess| turn.calls().eq(&guess.calls));
         self.first_guesses += u64::from(is_first);
         self.speculations += guesses.iter().map(|guess| guess.calls.len()).sum::<usize>();
-        self.saved.serial_seconds += timing.seconds(turn);
-        for action in &turn.actions {
-            let seconds = timing.tool_seconds(turn, action);
+        self.saved.serial_seconds += latency;
+        for (action, call) in turn.actions.iter().zip(calls) {
             let is_guessed = guesses.iter().any(|guess| guess.calls.contains(&action.call));
-            let (hits, all) = self.guessed.entry(kind(&action.call)).or_default();
+            let (hits, all) = self.guessed.entry(kind(&action.call, &call.activity)).or_default();
             (*hits, *all) = (*hits + u64::from(is_guessed), *all + 1);
-            self.saved.serial_seconds += seconds;
+            self.saved.serial_seconds += call.seconds;
             self.saved.by_speculation +=
-                if is_guessed { seconds.min(timing.seconds(turn)) } else { 0.0 };
+                if is_guessed { call.hideable_seconds.min(latency) } else { 0.0 };
         }
     }
 }

@@ -1,31 +1,35 @@
 //! Estimates what speculation could save on an agent's logs, without running anything.
 //!
 //! Every run is counted in a `survey`, whose size does not grow with the logs. The default drafter
-//! is also tried on a bounded sample of the runs, for a `forecast`. The `advice` follows from both.
+//! is also tried on a bounded sample of the runs, for a `forecast`, and on the latest runs
+//! that have `builds`. The `advice` follows from these.
 
 mod advice;
 mod assumptions;
+mod builds;
 mod calls;
 mod forecast;
 mod survey;
 mod timing;
 
 use std::hash::BuildHasher;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::thread;
 
-use runahead_trajectory::Trajectory;
+use runahead_trajectory::{LogFile, Logs, Trajectory};
 use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 
 pub use advice::Advice;
 pub use assumptions::Assumptions;
+use builds::BuildRuns;
 pub use calls::CallKind;
 pub use forecast::Forecast;
 use forecast::Sample;
 pub use survey::Savings;
 use survey::Survey;
+use timing::Timing;
 
 /// The number of reading threads is limited, because each holds one file in memory.
 const MOST_READERS: usize = 4;
@@ -47,6 +51,9 @@ pub struct Headroom {
     pub model_seconds: f64,
     pub tool_seconds: f64,
     pub people_seconds: f64,
+    pub build_seconds: f64,
+    pub build_seconds_hideable: f64,
+    pub build_seconds_hidden: f64,
     pub tool_share: Option<f64>,
     pub tool_share_bounds: [f64; 2],
     pub ceiling: Savings,
@@ -58,37 +65,43 @@ pub struct Headroom {
     pub sampled_files: Vec<PathBuf>,
 }
 
-/// Analyses the runs that `read` finds in the files. It returns `None` if there are none.
-pub fn headroom(
-    files: &[PathBuf],
-    read: impl Fn(&Path) -> Vec<Trajectory> + Sync,
-    assumptions: Assumptions,
-) -> Option<Headroom> {
+/// Analyses the runs in the logs. It returns `None` if there are none.
+pub fn headroom(logs: &Logs<'_>, assumptions: Assumptions) -> Option<Headroom> {
+    let totals = Mutex::new((Survey::default(), BuildRuns::default()));
+    let count = |run: &Trajectory| {
+        let calls = Timing::new(run, assumptions).calls(run);
+        let (survey, builds) = &mut *totals.lock().expect("no holder panics");
+        survey.add(run, &calls, assumptions);
+        builds.add(run, calls);
+    };
     // The sample is the first files in an order that has nothing to do with their folders.
-    let mut files = Vec::from_iter(files);
-    let hash_of_name = |file: &Path| FxBuildHasher.hash_one(file.file_name());
-    files.sort_by_cached_key(|file| FxBuildHasher.hash_one(hash_of_name(file)));
-    let (mut survey, mut sample) = (Survey::default(), Sample::default());
-    let (mut files, mut sampled_files) = (files.into_iter(), Vec::new());
-    while let Some(file) = (!sample.is_full()).then(|| files.next()).flatten() {
-        let runs = read(file);
-        sampled_files.extend(runs.first().map(|_| file.clone()));
-        runs.iter().for_each(|run| survey.add(run, assumptions));
-        sample.add(runs);
+    let mut groups = Vec::from_iter(&logs.groups);
+    let hash_of_name = |group: &[LogFile]| FxBuildHasher.hash_one(group[0].path.file_name());
+    groups.sort_by_cached_key(|group| FxBuildHasher.hash_one(hash_of_name(group)));
+    let (mut groups, mut sample) = (groups.into_iter(), Sample::default());
+    let mut sampled_files = Vec::<PathBuf>::new();
+    while let Some(group) = (!sample.is_full()).then(|| groups.next()).flatten() {
+        for (file, run) in logs.read_group(group) {
+            count(&run);
+            if !sample.is_full() {
+                sampled_files.push(file.into());
+                sample.add(run);
+            }
+        }
     }
-    let (files, survey) = (Mutex::new(files), Mutex::new(survey));
-    let next_file = || files.lock().expect("no holder panics").next();
+    sampled_files.dedup();
+    let groups = Mutex::new(groups);
+    let next_group = || groups.lock().expect("no holder panics").next();
     let estimate = thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS) {
             scope.spawn(|| {
-                for run in std::iter::from_fn(next_file).flat_map(|file| read(file)) {
-                    survey.lock().expect("no holder panics").add(&run, assumptions);
-                }
+                let runs = std::iter::from_fn(next_group).flat_map(|group| logs.read_group(group));
+                runs.for_each(|(_, run)| count(&run));
             });
         }
         sample.forecast(assumptions)
     });
-    let survey = survey.into_inner().expect("no holder panics");
+    let (survey, builds) = totals.into_inner().expect("no holder panics");
     (survey.trajectories > 0).then(|| {
         let (ceiling, tool_share) = (survey.ceiling(), survey.tool_share());
         Headroom {
@@ -106,6 +119,9 @@ pub fn headroom(
             model_seconds: survey.model_seconds,
             tool_seconds: survey.tool_seconds,
             people_seconds: survey.people_seconds,
+            build_seconds: survey.build_seconds,
+            build_seconds_hideable: survey.build_seconds_hideable,
+            build_seconds_hidden: survey.build_seconds_hideable * builds.share_hidden(assumptions),
             tool_share,
             tool_share_bounds: survey.tool_share_bounds(),
             recommendation: advice::advise(&ceiling, &estimate),

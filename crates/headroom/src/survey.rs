@@ -6,8 +6,8 @@ use runahead_trajectory::{Speaker, Trajectory};
 use serde::Serialize;
 
 use crate::assumptions::Assumptions;
-use crate::calls::Kinds;
-use crate::timing::{Timing, is_timed};
+use crate::calls::{Kinds, kind};
+use crate::timing::{TimedCall, Timing, is_timed};
 
 /// The tools' share is given if the runs that show it hold this share of all turns.
 const LEAST_TIMED_SHARE: f64 = 0.9;
@@ -64,6 +64,8 @@ pub(crate) struct Survey {
     pub(crate) model_seconds: f64,
     pub(crate) tool_seconds: f64,
     pub(crate) people_seconds: f64,
+    pub(crate) build_seconds: f64,
+    pub(crate) build_seconds_hideable: f64,
     pub(crate) kinds: Kinds,
     assumes_tools: bool,
     /// This sums the turns, the tools' time and the whole time of the runs that give both times.
@@ -73,11 +75,16 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub(crate) fn add(&mut self, run: &Trajectory, assumptions: Assumptions) {
+    pub(crate) fn add(
+        &mut self,
+        run: &Trajectory,
+        calls: &[Vec<TimedCall>],
+        assumptions: Assumptions,
+    ) {
         let (timing, is_timed) = (Timing::new(run, assumptions), is_timed(run));
         self.trajectories += 1;
         self.assumes_tools = assumptions.tool_seconds.is_some();
-        for turn in &run.turns {
+        for (turn, calls) in run.turns.iter().zip(calls) {
             let seconds = timing.seconds(turn);
             let stated: f64 = turn.actions.iter().flat_map(|action| action.tool_seconds).sum();
             if turn.speaker != Speaker::Actor {
@@ -85,14 +92,23 @@ impl Survey {
                 continue;
             }
             let mut tools = 0.0;
-            for action in &turn.actions {
+            for (action, call) in turn.actions.iter().zip(calls) {
                 let most = timing.most(turn, action);
-                tools += timing.tool_seconds(turn, action);
+                tools += call.seconds;
+                self.saved.by_speculation += call.hideable_seconds;
+                if call.is_build() {
+                    self.build_seconds += call.seconds;
+                    self.build_seconds_hideable += call.hideable_seconds;
+                }
                 self.calls += 1;
                 self.calls_untimed += u64::from(action.tool_seconds.is_none());
                 self.tool_bounds[0] += timing.least(turn, action);
                 self.tool_bounds[1] += most;
-                self.kinds.add(&action.call, most);
+                if !call.activity.waits {
+                    // Where only a bound on the time is known, all of it may be hideable.
+                    let hideable = if most > call.seconds { most } else { call.hideable_seconds };
+                    self.kinds.add(kind(&action.call, &call.activity), most, hideable);
+                }
             }
             self.turns += 1;
             self.turns_with_calls += u64::from(!turn.actions.is_empty());
@@ -109,7 +125,6 @@ impl Survey {
             }
         }
         self.saved.serial_seconds = self.model_seconds + self.tool_seconds;
-        self.saved.by_speculation = self.tool_seconds;
         let rules = assumptions.lookahead_rules();
         let ruled_out = rules[0].ruled_out(&run.turns);
         self.ruled_out.by_prose += ruled_out.by_prose;

@@ -1,12 +1,30 @@
 //! Divides a run's time between the model and the tools, as far as its log allows.
 
 use runahead_audit::TIMED_OUT;
-use runahead_trajectory::{Action, Speaker, Trajectory, Turn};
+use runahead_trajectory::{Action, Activity, EditClock, Speaker, Trajectory, Turn};
 
 use crate::assumptions::Assumptions;
 
 /// A turn with fewer tokens says little about a model's pace, if times are in whole seconds.
 const ENOUGH_TOKENS: u64 = 100;
+
+/// A shell command that takes longer than this, and neither sleeps nor uses the network, is a build.
+const SHORTEST_BUILD: f64 = 2.0;
+
+/// Describes one of the model's calls.
+pub(crate) struct TimedCall {
+    pub activity: Activity,
+    /// The log states this time, or else it is assumed.
+    pub seconds: f64,
+    /// A perfect guess would hide this much of the time.
+    pub hideable_seconds: f64,
+}
+
+impl TimedCall {
+    pub(crate) fn is_build(&self) -> bool {
+        self.activity.is_command && !self.activity.waits && self.seconds > SHORTEST_BUILD
+    }
+}
 
 /// Says whether the log gives the model's time and the tools' time separately.
 pub(crate) fn is_timed(run: &Trajectory) -> bool {
@@ -33,6 +51,21 @@ impl Timing {
         };
         let fastest_pace = run.actor_turns().filter_map(pace).reduce(f64::min).unwrap_or(0.0);
         Self { assumptions, time_limit: run.shell.time_limit_seconds, fastest_pace }
+    }
+
+    /// Describes the calls of each turn. A person's calls are left out.
+    pub(crate) fn calls(&self, run: &Trajectory) -> Vec<Vec<TimedCall>> {
+        let mut clock = EditClock::default();
+        let of_turn = |turn: &Turn| {
+            clock.wait(self.seconds(turn));
+            let describe = |action: &Action| {
+                let (activity, seconds) =
+                    (Activity::of(&action.call), self.tool_seconds(turn, action));
+                TimedCall { hideable_seconds: clock.call(&activity, seconds), activity, seconds }
+            };
+            turn.actions.iter().map(describe).filter(|_| turn.speaker == Speaker::Actor).collect()
+        };
+        run.turns.iter().map(of_turn).collect()
     }
 
     /// Returns the model's latency in a turn, or the wait for a person.

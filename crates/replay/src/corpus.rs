@@ -51,10 +51,14 @@ impl Corpus {
         interrupt: &Interrupt,
     ) -> Result<Self, Failure> {
         let (logs, mut corpus) = (Logs::find(paths, warn), Self::default());
-        for file in &logs.files {
-            interrupt.check()?;
-            corpus.add(file, |each| logs.read_each(file, each))?;
+        for group in &logs.groups {
+            let mut reader = logs.reader_for(group);
+            for file in group {
+                interrupt.check()?;
+                corpus.add(&file.path, |each| reader.read(file, each))?;
+            }
         }
+        logs.repeats().into_iter().for_each(warn);
         let cut_off = corpus.recordings.extract_if(.., |run| skip_cut_off && run.ended_at_limit);
         if let count @ 1.. = cut_off.count() {
             warn(format!("left out {count} runs that ended at a limit"));

@@ -23,8 +23,8 @@ pub(crate) enum Cause {
     NotRegular,
     #[error("larger than the limit of {} MiB; split it into several files", MAX_BYTES >> 20)]
     TooLarge,
-    #[error("damaged gzip data: {0}")]
-    Gzip(io::Error),
+    #[error("damaged {0} data: {1}")]
+    Packing(&'static str, io::Error),
     #[error("not UTF-8 text (in line {0}); unpack it, or save it as UTF-8")]
     NotUtf8(usize),
     #[error("the file is empty")]

@@ -5,7 +5,7 @@ use runahead_wire::json::{Invalid, Json};
 use crate::error::Cause;
 use crate::outline::{Outline, RECORDS};
 use crate::stream::Stream;
-use crate::task::RunSink;
+use crate::task::{RunSink, Totals};
 use crate::timing::timestamp;
 use crate::{
     atif, claude_code, codex, messages, mini_swe_agent, openhands, swe_agent, tau_bench, tau2,
@@ -87,8 +87,8 @@ impl<'a> LogReader<'a> {
         self.knows_time == Some(false)
     }
 
-    /// Returns the format's name and the number of runs.
-    pub(crate) fn finish(mut self) -> Result<(&'static str, usize), Cause> {
+    /// Returns the format's name and the log's totals.
+    pub(crate) fn finish(mut self) -> Result<(&'static str, Totals), Cause> {
         let (name, ..) = self.format.ok_or(Cause::Foreign)?;
         self.stream.into_iter().for_each(|stream| stream.finish(&mut self.runs));
         Ok((name, self.runs.finish()))

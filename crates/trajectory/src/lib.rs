@@ -1,6 +1,7 @@
 //! Defines turns and trajectories, reads them from the logs of many agents, and writes them as
 //! ATIF.
 
+mod activity;
 mod atif;
 mod claude_code;
 mod codex;
@@ -16,6 +17,7 @@ mod openhands;
 mod outline;
 mod read;
 mod records;
+mod sessions;
 mod stream;
 mod swe_agent;
 mod task;
@@ -24,12 +26,14 @@ mod tau_bench;
 mod timing;
 mod trajectory;
 
+pub use activity::{Activity, EditClock};
 pub use atif::{to_atif, to_atif_text};
 pub use error::ReadError;
 pub use find::find_files;
-pub use logs::{Logs, NoUsableRun, Warn};
+pub use logs::{GroupReader, Logs, NoUsableRun, Warn};
 pub use read::{Log, read_file, read_log, read_str};
 pub use runahead_wire::Call;
+pub use sessions::LogFile;
 pub use trajectory::{
     Action, Observation, Remembers, ServedFrom, Shell, Speaker, Trajectory, Turn,
 };

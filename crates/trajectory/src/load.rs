@@ -1,4 +1,4 @@
-//! Loads the text of a file, which may be gzipped.
+//! Loads the bytes of a file, which may be packed with gzip or zstd.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -8,38 +8,41 @@ use flate2::bufread::MultiGzDecoder;
 
 use crate::error::{Cause, MAX_BYTES};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
 /// A log with more text than this is worth reading in pieces.
 const LARGE_BYTES: u64 = 4 << 20;
 
-/// gzip makes a log about this many times smaller.
-const GZIP_RATIO: u64 = 8;
+/// Packing makes a log about this many times smaller.
+const PACKING_RATIO: u64 = 8;
 
 /// Opens a file as a stream of its unpacked bytes.
 pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    open_with_ratio(path).map(|(source, _)| source)
+    unpack(path).map(|(source, _)| source)
 }
 
 pub(crate) fn open_if_large(path: &Path) -> Option<Box<dyn Read>> {
     let length = fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
-    let may_be_large = (LARGE_BYTES / GZIP_RATIO..=MAX_BYTES).contains(&length);
-    let (source, ratio) = may_be_large.then(|| open_with_ratio(path))?.ok()?;
-    (length * ratio > LARGE_BYTES).then_some(source)
+    let may_be_large = (LARGE_BYTES / PACKING_RATIO..=MAX_BYTES).contains(&length);
+    let (source, packer) = may_be_large.then(|| unpack(path))?.ok()?;
+    (length * packer.map_or(1, |_| PACKING_RATIO) > LARGE_BYTES).then_some(source)
 }
 
-fn open_with_ratio(path: &Path) -> io::Result<(Box<dyn Read>, u64)> {
+/// Returns the unpacked bytes, and the name of the program that packed them, if any did.
+fn unpack(path: &Path) -> io::Result<(Box<dyn Read>, Option<&'static str>)> {
     let mut file = BufReader::new(File::open(path)?);
-    Ok(match file.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        true => (Box::new(MultiGzDecoder::new(file)), GZIP_RATIO),
-        false => (Box::new(file), 1),
+    Ok(match file.fill_buf()? {
+        [0x1f, 0x8b, ..] => (Box::new(MultiGzDecoder::new(file)), Some("gzip")),
+        // The second pattern is that of a skippable frame, with which pzstd begins.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            (Box::new(zstd::Decoder::with_buffer(file)?), Some("zstd"))
+        }
+        _ => (Box::new(file), None),
     })
 }
 
 pub(crate) struct Contents {
     pub bytes: Vec<u8>,
-    /// The gzip stream ends early.
-    pub is_cut_off: bool,
+    /// The stream of this packer ends early.
+    pub cut_stream: Option<&'static str>,
 }
 
 impl Contents {
@@ -52,34 +55,17 @@ impl Contents {
         if metadata.len() > MAX_BYTES {
             return Err(Cause::TooLarge);
         }
-        let bytes = fs::read(path)?;
-        if bytes.starts_with(&GZIP_MAGIC) {
-            unpack(&bytes)
-        } else {
-            Ok(Self { bytes, is_cut_off: false })
+        // The size in gzip's trailer is no guide: it wraps at 4 GiB, and a cut stream has none.
+        let ((source, packer), mut bytes) = (unpack(path)?, Vec::new());
+        bytes.reserve(metadata.len() as usize);
+        match (source.take(MAX_BYTES + 1).read_to_end(&mut bytes), packer) {
+            _ if bytes.len() as u64 > MAX_BYTES => Err(Cause::TooLarge),
+            (Ok(_), _) => Ok(Self { bytes, cut_stream: None }),
+            (Err(error), _) if error.kind() == ErrorKind::UnexpectedEof && !bytes.is_empty() => {
+                Ok(Self { bytes, cut_stream: packer })
+            }
+            (Err(error), Some(packer)) => Err(Cause::Packing(packer, error)),
+            (Err(error), None) => Err(error.into()),
         }
-    }
-
-    /// Returns the text, without a last character that was cut in two.
-    pub(crate) fn text(&self) -> Result<&str, Cause> {
-        str::from_utf8(&self.bytes).or_else(|error| {
-            let valid = &self.bytes[..error.valid_up_to()];
-            let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
-            let text = str::from_utf8(valid).ok().filter(|_| error.error_len().is_none());
-            text.ok_or(Cause::NotUtf8(line))
-        })
-    }
-}
-
-fn unpack(packed: &[u8]) -> Result<Contents, Cause> {
-    // The size in the trailer is no guide: it wraps at 4 GiB, and a cut stream has none.
-    let mut bytes = Vec::new();
-    match MultiGzDecoder::new(packed).take(MAX_BYTES + 1).read_to_end(&mut bytes) {
-        _ if bytes.len() as u64 > MAX_BYTES => Err(Cause::TooLarge),
-        Ok(_) => Ok(Contents { bytes, is_cut_off: false }),
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof && !bytes.is_empty() => {
-            Ok(Contents { bytes, is_cut_off: true })
-        }
-        Err(error) => Err(Cause::Gzip(error)),
     }
 }

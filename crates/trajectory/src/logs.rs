@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use crate::{ReadError, Trajectory, find_files, read_log};
+use crate::read::read_named;
+use crate::sessions::{self, LogFile, Repeats};
+use crate::{ReadError, Trajectory, find_files};
 
 /// Takes a line for the user about something that did not stop the work.
 pub type Warn<'a> = &'a (dyn Fn(String) + Sync);
@@ -18,46 +20,65 @@ pub struct NoUsableRun(String);
 /// Log files, with a record of those that had to be skipped.
 pub struct Logs<'a> {
     paths: &'a [PathBuf],
-    pub files: Vec<PathBuf>,
+    /// The files of one group may repeat each other, so one [`GroupReader`] reads them in order.
+    pub groups: Vec<Vec<LogFile>>,
     warn: Warn<'a>,
     skipped: Mutex<Vec<(PathBuf, String)>>,
     hide_approvals: AtomicBool,
+    repeated_turns: AtomicUsize,
+    repeated_files: AtomicUsize,
 }
 
 impl<'a> Logs<'a> {
     /// Lists the files of `paths`, each of which is a file or a folder.
     pub fn find(paths: &'a [PathBuf], warn: Warn<'a>) -> Self {
-        let (files, skipped, hide_approvals) = Default::default();
-        let mut logs = Self { paths, files, warn, skipped, hide_approvals };
+        let (groups, skipped, hide_approvals, repeated_turns, repeated_files) = Default::default();
+        let logs =
+            Self { paths, groups, warn, skipped, hide_approvals, repeated_turns, repeated_files };
+        let found = paths.iter().map(|path| find_files(path).inspect_err(|e| logs.skip(path, e)));
         // A file that is named twice must not count twice.
         let mut seen = HashSet::new();
-        for path in paths {
-            let files = find_files(path).inspect_err(|error| logs.skip(path, error));
-            let is_new = |file: &PathBuf| seen.insert(file.canonicalize().unwrap_or(file.clone()));
-            logs.files.extend(files.into_iter().flatten().filter(is_new));
-        }
-        logs
+        let is_new = |file: &PathBuf| seen.insert(file.canonicalize().unwrap_or(file.clone()));
+        let files = found.flatten().flatten().filter(is_new).collect();
+        Self { groups: sessions::group(files), ..logs }
     }
 
     /// Reads all runs into memory. It is an error if there are paths and none of them holds a run.
     pub fn read_all(&self) -> Result<Vec<Trajectory>, NoUsableRun> {
-        let runs = Vec::from_iter(self.files.iter().flat_map(|file| self.read(file)));
+        let runs = Vec::from_iter(self.runs());
         if runs.is_empty() && !self.paths.is_empty() { Err(self.unusable()) } else { Ok(runs) }
     }
 
-    /// Returns the runs of a file, or none if it has to be skipped.
-    pub fn read(&self, file: &Path) -> Vec<Trajectory> {
-        let mut runs = Vec::new();
-        if self.read_each(file, |run| runs.push(run)) { runs } else { Vec::new() }
+    /// Reads all runs, holding those of one file at a time.
+    pub fn runs(&self) -> impl Iterator<Item = Trajectory> {
+        self.groups.iter().flat_map(|group| self.read_group(group)).map(|(_, run)| run)
     }
 
-    /// Returns false for a file that has to be skipped, whatever `each` was given of it.
-    pub fn read_each(&self, file: &Path, each: impl FnMut(Trajectory)) -> bool {
-        let log = read_log(file, each).inspect(|log| {
-            self.hide_approvals.fetch_or(matches!(log.format, "claude-code" | "codex"), Relaxed);
-            log.warnings.iter().for_each(|warning| (self.warn)(format!("warning: {warning}")));
-        });
-        log.inspect_err(|error| self.skip(file, error)).is_ok()
+    /// Reads the runs of one group, each with its file.
+    pub fn read_group<'f>(
+        &self,
+        group: &'f [LogFile],
+    ) -> impl Iterator<Item = (&'f Path, Trajectory)> {
+        let mut reader = self.reader_for(group);
+        group.iter().flat_map(move |file| {
+            let mut runs = Vec::new();
+            let is_sound = reader.read(file, |run| runs.push((&*file.path, run)));
+            if is_sound { runs } else { Vec::new() }
+        })
+    }
+
+    pub fn reader_for(&self, group: &[LogFile]) -> GroupReader<'_> {
+        GroupReader { logs: self, repeats: (group.len() > 1).then(Repeats::default) }
+    }
+
+    /// Says how much of what has been read was left out as a repeat, if anything was.
+    pub fn repeats(&self) -> Option<String> {
+        let counts = [(&self.repeated_turns, "turns"), (&self.repeated_files, "files")];
+        let counts = counts.map(|(count, unit)| (count.load(Relaxed), unit));
+        let counts = counts.iter().filter(|(count, _)| *count > 0);
+        let amounts = counts.map(|(count, unit)| format!("{count} {unit}"));
+        let amount = amounts.reduce(|turns, files| format!("{turns} and {files}"))?;
+        Some(format!("{amount} only repeat other logs, and are left out"))
     }
 
     /// Returns whether some log is of an agent that asks before a call, and does not log that wait.
@@ -79,5 +100,36 @@ impl<'a> Logs<'a> {
     fn skip(&self, path: &Path, error: &ReadError) {
         (self.warn)(format!("skipped {error}"));
         self.skipped.lock().expect("no holder panics").push((path.into(), error.to_string()));
+    }
+}
+
+/// Reads the files of one group, and leaves out what they repeat of each other.
+pub struct GroupReader<'a> {
+    logs: &'a Logs<'a>,
+    /// A file that stands alone has nothing to repeat.
+    repeats: Option<Repeats>,
+}
+
+impl GroupReader<'_> {
+    /// Returns false for a file that has to be skipped, whatever `each` was given of it.
+    pub fn read(&mut self, file: &LogFile, mut each: impl FnMut(Trajectory)) -> bool {
+        let (logs, LogFile { path, task, head }) = (self.logs, file);
+        if self.repeats.as_ref().is_some_and(|repeats| repeats.has_better_than(head)) {
+            logs.repeated_files.fetch_add(1, Relaxed);
+            return true;
+        }
+        let log = read_named(path, task, &mut |mut run| {
+            let repeated = self.repeats.as_mut().map_or(0, |repeats| repeats.trim(&mut run, head));
+            logs.repeated_turns.fetch_add(repeated, Relaxed);
+            if run.actor_turns().next().is_some() {
+                each(run);
+            }
+        });
+        self.repeats.iter_mut().for_each(|repeats| repeats.end_file(head, log.is_ok()));
+        let log = log.inspect(|log| {
+            logs.hide_approvals.fetch_or(matches!(log.format, "claude-code" | "codex"), Relaxed);
+            log.warnings.iter().for_each(|warning| (logs.warn)(format!("warning: {warning}")));
+        });
+        log.inspect_err(|error| logs.skip(path, error)).is_ok()
     }
 }

@@ -6,8 +6,8 @@ use crate::error::{Cause, MAX_BYTES};
 use crate::formats::LogReader;
 use crate::load::Contents;
 use crate::outline::Outline;
-use crate::records::visit_records;
-use crate::task::{self, RunSink};
+use crate::records::{Damage, visit_records};
+use crate::task::{DefaultTask, RunSink, Totals};
 use crate::{ReadError, Trajectory};
 
 /// The format of a file that was read, and any warnings about it.
@@ -20,16 +20,27 @@ pub struct Log {
     pub warnings: Vec<String>,
 }
 
-/// Reads a log, gzipped or not, and hands over each run as soon as it is whole. There is at least
+/// Reads a log, packed or not, and hands over each run as soon as it is whole. There is at least
 /// one, and each has a turn of the model. After an error, those that were handed over are void.
 ///
 /// The format is recognised from the content.
 pub fn read_log(path: &Path, mut each: impl FnMut(Trajectory)) -> Result<Log, ReadError> {
+    read_named(path, &DefaultTask::of(path), &mut each)
+}
+
+/// Like [`read_log`], with the caller's name for a run whose log names no task.
+pub(crate) fn read_named(
+    path: &Path,
+    task: &DefaultTask,
+    each: &mut dyn FnMut(Trajectory),
+) -> Result<Log, ReadError> {
+    let runs = RunSink::new(task, each);
     let log = match Outline::of(path) {
-        Some(outline) => parse(path, &mut each, |log| log.add_outline(&outline).map(|()| None)),
-        None => Contents::of(path).and_then(|contents| {
-            let cut = contents.is_cut_off.then_some(Cut::InGzip);
-            parse(path, &mut each, |reader| Ok(add_text(reader, contents.text()?)?.or(cut)))
+        Some(outline) => parse(path, runs, None, |reader| {
+            reader.add_outline(&outline).map(|()| Damage::default())
+        }),
+        None => Contents::of(path).and_then(|Contents { bytes, cut_stream }| {
+            parse(path, runs, cut_stream, |reader| add_bytes(reader, &bytes))
         }),
     };
     log.map_err(|cause| cause.in_file(path.display()))
@@ -44,47 +55,52 @@ pub fn read_file(path: &Path) -> Result<Vec<Trajectory>, ReadError> {
 
 /// Like [`read_file`], for a log in memory. `name` stands for the file's name.
 pub fn read_str(text: &str, name: &str) -> Result<Vec<Trajectory>, ReadError> {
-    let mut runs = Vec::new();
-    parse(Path::new(name), &mut |run| runs.push(run), |reader| add_text(reader, text))
+    let (path, mut runs) = (Path::new(name), Vec::new());
+    let (task, each) = (DefaultTask::of(path), &mut |run| runs.push(run));
+    parse(path, RunSink::new(&task, each), None, |reader| add_bytes(reader, text.as_bytes()))
         .map_err(|cause| cause.in_file(name))?;
     Ok(runs)
 }
 
-/// The point at which a log was cut off.
-#[derive(Clone, Copy)]
-enum Cut {
-    InLine(usize),
-    InGzip,
-}
-
-fn add_text(reader: &mut LogReader<'_>, text: &str) -> Result<Option<Cut>, Cause> {
-    if text.len() as u64 > MAX_BYTES {
+fn add_bytes(reader: &mut LogReader<'_>, bytes: &[u8]) -> Result<Damage, Cause> {
+    if bytes.len() as u64 > MAX_BYTES {
         return Err(Cause::TooLarge);
     }
-    Ok(visit_records(text, |record| reader.add(record))?.map(Cut::InLine))
+    visit_records(bytes, |record| reader.add(record))
 }
 
+/// `cut_stream` names the packer whose stream ended early, if one did.
 fn parse(
     path: &Path,
-    each: &mut dyn FnMut(Trajectory),
-    add_records: impl FnOnce(&mut LogReader<'_>) -> Result<Option<Cut>, Cause>,
+    runs: RunSink<'_>,
+    cut_stream: Option<&str>,
+    add_records: impl FnOnce(&mut LogReader<'_>) -> Result<Damage, Cause>,
 ) -> Result<Log, Cause> {
-    let stem = task::stem(path);
-    let mut reader = LogReader::new(RunSink::new(&stem, each));
-    let cut = add_records(&mut reader)?;
-    let mut warnings = Vec::new();
-    let mut warn = |problem: &str| warnings.push(format!("{}: {problem}", path.display()));
-    match cut {
-        Some(Cut::InLine(line)) => warn(&format!("cut off in line {line}; read up to there")),
-        Some(Cut::InGzip) => warn("cut off before the end of the gzip stream; read up to there"),
-        None => {}
+    let mut reader = LogReader::new(runs);
+    let damage = add_records(&mut reader)?;
+    let has_unreadable_times = reader.has_unreadable_times();
+    let (format, Totals { runs, not_understood }) = match reader.finish() {
+        Ok(finished) => finished,
+        Err(cause) => return Err(damage.first.unwrap_or(cause)),
+    };
+    if runs == 0 {
+        let cut = damage.cut_line.map(Cause::CutOff);
+        return Err(damage.first.or(cut).unwrap_or(Cause::NoActorTurn));
     }
-    if reader.has_unreadable_times() {
-        warn("the timestamps are not in ISO 8601; read without times");
+    let mut problems = Vec::new();
+    if let Some(first) = damage.first {
+        problems.push(format!("read past {} damaged line(s); the first: {first}", damage.lines));
     }
-    match (reader.finish()?, cut) {
-        ((_, 0), Some(Cut::InLine(line))) => Err(Cause::CutOff(line)),
-        ((_, 0), _) => Err(Cause::NoActorTurn),
-        ((format, _), _) => Ok(Log { format, warnings }),
+    let in_stream = cut_stream.map(|packer| format!("before the end of the {packer} stream"));
+    if let Some(place) = damage.cut_line.map(|line| format!("in line {line}")).or(in_stream) {
+        problems.push(format!("cut off {place}; read up to there"));
     }
+    if has_unreadable_times {
+        problems.push("the timestamps are not in ISO 8601; read without times".into());
+    }
+    if let Some(kinds) = not_understood.list() {
+        problems.push(format!("not understood: {kinds}"));
+    }
+    let warnings = problems.iter().map(|problem| format!("{}: {problem}", path.display()));
+    Ok(Log { format, warnings: warnings.collect() })
 }

@@ -20,7 +20,7 @@ pub(crate) fn read(record: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         }
         Ok(())
     })?;
-    let mut turns = chat.conversation.finish(Remembers::Nothing).turns;
+    let mut turns = chat.conversation.finish(Remembers::Nothing, runs).turns;
     let actions = turns.iter_mut().flat_map(|turn| &mut turn.actions);
     let results = actions.flat_map(|action| &mut action.result);
     // This wording is the environment's only flag for a tool that failed.

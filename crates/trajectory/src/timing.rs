@@ -9,7 +9,7 @@ use crate::{Speaker, Turn};
 /// Seconds since the epoch, if the log says when.
 pub(crate) type Time = Option<f64>;
 
-const MAX_SECONDS: f64 = 30.0 * 24.0 * 3600.0;
+pub(crate) const MAX_SECONDS: f64 = 30.0 * 24.0 * 3600.0;
 
 /// No model answers faster. Messages closer than this were stamped when they were copied.
 pub(crate) const SHORTEST_LATENCY: f64 = 0.05;

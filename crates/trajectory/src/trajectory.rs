@@ -27,6 +27,8 @@ pub struct Trajectory {
     /// The data that a worker needs to build the task's starting state. Drafters never see it.
     pub setup: Value,
     pub shell: Shell,
+    /// The run began this many seconds after 1970, if its log says when.
+    pub began_at: Option<f64>,
     pub turns: Vec<Turn>,
 }
 
@@ -61,6 +63,18 @@ pub enum Remembers {
 }
 
 impl Remembers {
+    /// Some logs do not name their agent, but its tools give it away.
+    pub(crate) fn implied_by(turns: &[Turn]) -> Self {
+        let implied = turns.iter().flat_map(Turn::calls).find_map(|call| match call.name() {
+            "execute_bash" | "terminal" | "str_replace_editor" | "bash_command" => {
+                Some(Self::Session)
+            }
+            "Bash" => Some(Self::Directory),
+            _ => None,
+        });
+        implied.unwrap_or_default()
+    }
+
     fn is_nothing(&self) -> bool {
         *self == Self::Nothing
     }

@@ -43,7 +43,7 @@ fn claude_code_joins_rows_and_pairs_results_out_of_order() {
 #[test]
 fn claude_code_keeps_the_users_time_apart_and_counts_overlap_once() {
     let run = read(CLAUDE_CODE);
-    assert_eq!(tool_seconds(&run), [5.0, 1.0, 1.5, 3.0, 0.0, 0.0].map(Some));
+    assert_eq!(tool_seconds(&run), [5.0, 1.0, 1.5, 0.0, 0.0, 0.0].map(Some));
     assert_eq!(
         timeline(&run),
         [

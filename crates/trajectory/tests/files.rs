@@ -1,10 +1,13 @@
 //! Finding logs, and refusing what is no usable log.
 
+mod common;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use common::warnings;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use runahead_trajectory::{find_files, read_file, read_log, read_str};
@@ -90,15 +93,51 @@ fn unreadable_files_are_refused_without_waiting() {
 }
 
 #[test]
-fn a_gzipped_log_is_the_same_task() {
+fn a_packed_log_is_the_same_task() {
     let folder = tempdir().unwrap();
-    for name in ["run.jsonl.gz", "run.jsonl"] {
+    let text = CLAUDE_CODE.as_bytes();
+    let zstd = [&text[..99], &text[99..]].map(|part| zstd::encode_all(part, 0).unwrap()).concat();
+    for (name, bytes) in
+        [("run.jsonl.gz", gzip(text)), ("run.jsonl", gzip(text)), ("run.jsonl.zst", zstd)]
+    {
         let path = folder.path().join(name);
-        fs::write(&path, gzip(CLAUDE_CODE.as_bytes())).unwrap();
+        fs::write(&path, bytes).unwrap();
         let log = read_log(&path, drop).unwrap();
         assert_eq!(read_file(&path).unwrap(), read_str(CLAUDE_CODE, "run.jsonl").unwrap());
         assert_eq!((log.format, log.warnings.len()), ("claude-code", 0));
     }
+}
+
+#[test]
+fn a_damaged_line_costs_only_itself() {
+    let folder = tempdir().unwrap();
+    let (path, expected) = (folder.path().join("run"), read_str(CLAUDE_CODE, "run").unwrap());
+    let before_line =
+        |line: usize| CLAUDE_CODE.split_inclusive('\n').take(line - 1).map(str::len).sum();
+    let damage: [(&[u8], usize); 6] = [
+        (b"{\"type\": \"snapshot\", \"a\": {\"b\": \"c", 1),
+        (b"{\"a\": \"\xc3", 1),
+        (b"{\"a\": \0\0\0", 1),
+        (b"{}", 1),
+        (b"Error: no spout\n", 1),
+        (b"\0\0\0\0", 0),
+    ];
+    for ((junk, count), line) in
+        damage.into_iter().flat_map(|kind| [(kind, 1), (kind, 5), (kind, 22)])
+    {
+        let (before, after) = CLAUDE_CODE.as_bytes().split_at(before_line(line));
+        let bytes = [before, junk, after, b"\0\0"].concat();
+        fs::write(&path, &bytes).unwrap();
+        assert_eq!(read_file(&path).unwrap(), expected);
+        let names_line = |warning: &&String| warning.contains(&format!("line {line}"));
+        assert_eq!(warnings(bytes).iter().filter(names_line).count(), count);
+    }
+}
+
+#[test]
+fn a_number_that_json_lacks_is_read_as_null() {
+    let log = r#"{"role": "assistant", "content": "\"NaN", "cost": [NaN, Infinity, -Infinity]}"#;
+    assert_eq!(read_str(log, "run").unwrap()[0].turns[0].text, "\"NaN");
 }
 
 #[test]

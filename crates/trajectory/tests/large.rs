@@ -74,8 +74,7 @@ fn damage_gives_the_same_words() {
     let (document, log) = (format!("{results:#}"), lines(&runs));
     assert!(compare(&document[..document.len() - 9]).unwrap_err().contains("cut off"));
     assert_eq!(compare(&log[..log.len() - 9]), Ok(11));
-    assert!(compare(&format!("{log}7\n{{}}")).unwrap_err().contains("line 25"));
-    assert!(compare(&format!("{log}{{}} {{}}\n{{}}")).unwrap_err().contains("line 25"));
+    assert_eq!(compare(&format!("{log}7\n{{}} {{}}\n{{}}")), Ok(12));
     results["simulations"][7]["trial"] = "b".into();
     assert!(compare(&results.to_string()).unwrap_err().contains("simulations[7].trial"));
     runs[7]["steps"] = 7.into();

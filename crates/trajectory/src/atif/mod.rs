@@ -1,6 +1,7 @@
 //! Reads and writes ATIF, Harbor's Agent Trajectory Interchange Format, in which runahead stores
 //! trajectories.
 
+mod foreign;
 mod read;
 mod schema;
 mod write;
@@ -10,3 +11,6 @@ pub use write::{to_atif, to_atif_text};
 
 /// The version of what runahead keeps under `extra`.
 const FORMAT: u64 = 1;
+
+/// runahead gives this as the agent's name in the files that it writes.
+const OWN_NAME: &str = "runahead";

@@ -7,12 +7,14 @@ use runahead_wire::message::{Text, Usage};
 use runahead_wire::reasoning;
 use serde_json::Value;
 
-use super::FORMAT;
 use super::schema::{Results, Root, Step, ToolCall, ToolResult};
+use super::{FORMAT, OWN_NAME, foreign};
 use crate::task::RunSink;
-use crate::timing::{IsoTime, SHORTEST_LATENCY, Seconds, estimate_missing, gap, median_latency};
+use crate::timing::{
+    IsoTime, SHORTEST_LATENCY, Seconds, estimate_missing, gap, median_latency, timestamp,
+};
 use crate::trajectory::{harness_turn, system_turn};
-use crate::{Action, Call, Observation, Speaker, Trajectory, Turn};
+use crate::{Action, Call, Observation, Remembers, Speaker, Trajectory, Turn};
 
 const SOURCES: [&str; 3] = ["system", "user", "agent"];
 
@@ -23,13 +25,22 @@ pub(crate) fn recognises(document: &Json) -> bool {
 pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
     check_versions(document)?;
     let Root::<()> { agent, extra, .. } = decode(document)?;
-    let steps: Vec<(usize, Step)> = decode_known(&document["steps"], "steps", "source", &SOURCES)?;
-    let run = extra.and_then(|extra| extra.runahead).unwrap_or_default();
+    let mut steps: Vec<(usize, Step)> =
+        decode_known(&document["steps"], "steps", "source", &SOURCES)?;
+    let sources = document["steps"].items().iter().filter_map(|step| step["source"].as_str());
+    for source in sources.filter(|source| !SOURCES.contains(source)) {
+        runs.not_understood(&format!("a step from the source {source:?}"), 1);
+    }
+    if agent.name != OWN_NAME {
+        steps = foreign::normalise(steps, runs);
+    }
+    let run = extra.and_then(|extra| extra.runahead);
+    let (states_shell, run) = (run.is_some(), run.unwrap_or_default());
     if let Some(limit) = run.shell.time_limit_seconds {
         let path = "extra.runahead.shell.time_limit_seconds";
         Seconds::try_from(limit).map_err(|problem| Invalid::new(path, problem))?;
     }
-    let trajectory = Trajectory {
+    let mut trajectory = Trajectory {
         task: String::new(),
         trial: run.trial,
         model: agent
@@ -41,8 +52,12 @@ pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         ended_at_limit: run.ended_at_limit,
         setup: run.setup,
         shell: run.shell,
+        began_at: run.began_at.or_else(|| document["steps"].items().iter().find_map(timestamp)),
         turns: turns(steps, &document["steps"])?,
     };
+    if !states_shell {
+        trajectory.shell.remembers = Remembers::implied_by(&trajectory.turns);
+    }
     runs.add(run.task, trajectory);
     Ok(())
 }

@@ -44,6 +44,8 @@ pub(super) struct Run {
     pub ended_at_limit: bool,
     pub setup: Value,
     pub shell: Shell,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub began_at: Option<f64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -4,11 +4,11 @@ use runahead_wire::message::{Text, Usage};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::FORMAT;
 use super::schema::{
     Agent, CallExtra, ResultExtra, Results, Root, RootExtra, Run, Step, StepExtra, ToolCall,
     ToolResult,
 };
+use super::{FORMAT, OWN_NAME};
 use crate::timing::Seconds;
 use crate::{Action, Call, Speaker, Trajectory, Turn};
 
@@ -33,11 +33,12 @@ fn document(trajectory: &Trajectory) -> Root<Steps<'_>> {
         ended_at_limit: trajectory.ended_at_limit,
         setup: trajectory.setup.clone(),
         shell: trajectory.shell.clone(),
+        began_at: trajectory.began_at,
     };
     Root {
         schema_version: "ATIF-v1.7".into(),
         agent: Agent {
-            name: "runahead".into(),
+            name: OWN_NAME.into(),
             version: env!("CARGO_PKG_VERSION").into(),
             model_name: trajectory.model.clone(),
         },

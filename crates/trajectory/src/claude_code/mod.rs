@@ -2,23 +2,19 @@
 //! of a message.
 
 mod output;
+mod thread;
 
 use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
 
 use runahead_wire::json::{Invalid, Json};
-use runahead_wire::message::{self, Message, Role};
+use runahead_wire::message::{Message, Role};
 
+use self::thread::Thread;
 use crate::Remembers;
-use crate::conversation::Conversation;
+use crate::messages::count_unknown;
 use crate::stream::Stream;
 use crate::task::RunSink;
-use crate::timing::{Time, timestamp};
-
-/// Messages that Claude Code sends in the user's name start with one of these.
-const INJECTED: [&str; 3] = ["<task-notification>", "<local-command-caveat>", "<teammate-message"];
-/// These flags mark a row in the user's name as Claude Code's own.
-const INJECTED_FLAGS: [&str; 3] = ["isMeta", "isCompactSummary", "isSynthetic"];
 
 pub(crate) fn recognises(row: &Json) -> bool {
     match row["type"].text() {
@@ -31,8 +27,8 @@ pub(crate) fn recognises(row: &Json) -> bool {
 
 #[derive(Default)]
 pub(crate) struct Session {
-    main: Conversation,
-    subagents: Vec<Conversation>,
+    main: Thread,
+    subagents: Vec<Thread>,
     /// Finds a subagent by its id or, in versions that gave it none, by the uuid of any of its
     /// rows.
     subagent_of: HashMap<String, usize>,
@@ -41,13 +37,13 @@ pub(crate) struct Session {
 }
 
 impl Stream for Session {
-    fn add(&mut self, row: &Json, _runs: &mut RunSink) -> Result<(), Invalid> {
+    fn add(&mut self, row: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         let role = match row["type"].text() {
             "user" => Role::User,
             "assistant" => Role::Assistant,
             _ => {
                 if !self.is_repeated(row) {
-                    add_notice(self.thread(row), row);
+                    self.thread(row).add_notice(row);
                 }
                 return Ok(());
             }
@@ -60,13 +56,17 @@ impl Stream for Session {
         }
         let message =
             Message::with_role(&row["message"], role).map_err(|error| error.within("message"))?;
-        add_message(self.thread(row), row, &message);
+        count_unknown(&row["message"], runs);
+        self.thread(row).add_message(row, &message);
         Ok(())
     }
 
     fn finish(self: Box<Self>, runs: &mut RunSink) {
         let threads = [self.main].into_iter().chain(self.subagents);
-        threads.for_each(|thread| runs.add(None, thread.finish(Remembers::Directory)));
+        for thread in threads {
+            let run = thread.conversation.finish(Remembers::Directory, runs);
+            runs.add(None, run);
+        }
     }
 }
 
@@ -80,7 +80,7 @@ impl Session {
         !identity.is_null() && !self.seen.insert(digest)
     }
 
-    fn thread(&mut self, row: &Json) -> &mut Conversation {
+    fn thread(&mut self, row: &Json) -> &mut Thread {
         let spawning_call = row["parent_tool_use_id"].as_str();
         if !row["isSidechain"].is_true() && spawning_call.is_none() {
             return &mut self.main;
@@ -91,68 +91,10 @@ impl Session {
         let starts_chain = agent.is_some() || (parent.is_none() && row.has("parentUuid"));
         let latest = self.subagents.len().checked_sub(1).filter(|_| !starts_chain);
         let index = known.or(latest).unwrap_or_else(|| {
-            self.subagents.push(Conversation::default());
+            self.subagents.push(Thread::default());
             self.subagents.len() - 1
         });
         self.subagent_of.extend(agent.or(row["uuid"].as_str()).map(|key| (key.to_owned(), index)));
         &mut self.subagents[index]
     }
-}
-
-fn add_notice(conversation: &mut Conversation, row: &Json) {
-    match (row["type"].text(), row["subtype"].or(&row["attachment"]["type"]).text()) {
-        ("system", "init") => conversation.note_directory(|| row["cwd"].name()),
-        ("system", "compact_boundary") => conversation.tick(timestamp(row)),
-        ("attachment", "queued_command") => {
-            add_prompt(conversation, row, &message::text_of(&row["attachment"]["prompt"]));
-        }
-        _ => {}
-    }
-}
-
-fn add_message(conversation: &mut Conversation, row: &Json, message: &Message) {
-    let at = timestamp(row);
-    conversation.note_directory(|| row["cwd"].name());
-    if message.role == Role::Assistant {
-        return add_reply(conversation, row, message, at);
-    }
-    for result in &message.results {
-        conversation.answer(result.id, at, |call| {
-            output::outcome(call, result, Some(row).filter(|_| message.results.len() == 1))
-        });
-    }
-    if message.results.is_empty() || !output::without_reminders(&message.text).is_empty() {
-        add_prompt(conversation, row, &message.text);
-    }
-}
-
-fn add_prompt(conversation: &mut Conversation, row: &Json, text: &str) {
-    let is_injected = INJECTED.iter().any(|start| text.starts_with(start))
-        || INJECTED_FLAGS.iter().any(|flag| row[*flag].is_true());
-    if is_injected {
-        conversation.context(text, timestamp(row));
-    } else {
-        conversation.user(text, timestamp(row));
-    }
-}
-
-fn add_reply(conversation: &mut Conversation, row: &Json, message: &Message, at: Time) {
-    let reply = &row["message"];
-    // Claude Code words errors and placeholders as replies, though no model wrote them.
-    if reply["model"].text() == "<synthetic>" || row["isApiErrorMessage"].is_true() {
-        return conversation.context(&message.text, at);
-    }
-    let id = message::id(reply["id"].or(&row["requestId"]));
-    conversation.begin_reply_if_new(id, at);
-    // Some versions write the message so far in each row, instead of its newest part.
-    let is_said = conversation.last_turn().is_some_and(|turn| turn.text == message.text);
-    conversation.say(if is_said { "" } else { &message.text }, at);
-    conversation.note_reasoning(message.has_reasoning);
-    for call in &message.calls {
-        if !conversation.knows(call.id) {
-            conversation.call(call.id, call.to_call());
-        }
-    }
-    conversation.count(message::usage(&reply["usage"]));
-    conversation.note_model(&reply["model"]);
 }

@@ -1,12 +1,18 @@
 //! Reads Codex's session files of each generation, and the output of `codex exec --json`.
 
+mod commands;
 mod output;
+mod script;
+
+use std::collections::HashMap;
 
 use runahead_wire::json::{Invalid, Json};
 use runahead_wire::message::{self, Message, Role, Usage};
 use serde_json::json;
 
+use self::output::Progress;
 use crate::conversation::{Conversation, Outcome};
+use crate::messages::count_unknown;
 use crate::stream::Stream;
 use crate::task::RunSink;
 use crate::timing::{Time, timestamp};
@@ -43,10 +49,12 @@ pub(crate) struct Session {
     last_count: [Usage; 2],
     /// These tokens were counted before their reply was written down.
     early_usage: Usage,
+    /// This holds what each call has reported, by the call's position in the run.
+    progress: HashMap<usize, Progress>,
 }
 
 impl Stream for Session {
-    fn add(&mut self, row: &Json, _runs: &mut RunSink) -> Result<(), Invalid> {
+    fn add(&mut self, row: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         let (payload, at) = (&row["payload"], timestamp(row));
         match row["type"].text() {
             "session_meta" | "turn_context" => self.add_settings(payload),
@@ -54,6 +62,7 @@ impl Stream for Session {
                 return Err(Invalid::new("payload", "expected an object"));
             }
             "response_item" => {
+                count_unknown(payload, runs);
                 self.add_item(payload, at).map_err(|error| error.within("payload"))?
             }
             "event_msg" => self.add_event(payload, at),
@@ -74,7 +83,9 @@ impl Stream for Session {
     }
 
     fn finish(self: Box<Self>, runs: &mut RunSink) {
-        runs.add(None, self.conversation.finish(Remembers::Nothing));
+        let mut run = self.conversation.finish(Remembers::Nothing, runs);
+        commands::recover(&mut run.turns, self.progress, runs);
+        runs.add(None, run);
     }
 }
 
@@ -109,8 +120,14 @@ impl Session {
             }
             Role::Tool => {
                 for result in &message.results {
-                    self.conversation
-                        .answer(result.id, at, |call| output::outcome(call, &result.text));
+                    let mut reported = Progress::default();
+                    let position = self.conversation.answer(result.id, at, |call| {
+                        let outcome;
+                        (outcome, reported) =
+                            output::outcome(call, &result.text, item["output"].items());
+                        outcome
+                    });
+                    self.progress.extend(position.map(|position| (position, reported)));
                 }
             }
         }

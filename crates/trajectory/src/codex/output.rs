@@ -12,12 +12,46 @@ const QUESTIONS: [&str; 2] = ["request_user_input", "request_permissions"];
 const HEADER_STARTS: [&str; 4] = ["Exit code: ", "Chunk ID: ", "Wall time", "Script "];
 const MOST_HEADER_LINES: usize = 8;
 
-pub(super) fn outcome(call: &Call, text: &str) -> Outcome {
-    let outcome = from_json(text).or_else(|| from_header(text)).unwrap_or_else(|| {
-        if is_declined(text) { Outcome::declined(text) } else { Outcome::new(text, None) }
-    });
+/// These tools may return while their work goes on.
+const YIELDING: [&str; 4] = ["exec", "wait", "exec_command", "write_stdin"];
+
+/// Holds what a call that may be polled has reported so far.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The work goes on, and a poll names it by this argument and value, such as `cell_id 3`.
+    pub handle: Option<String>,
+    /// These texts make up the output. A script has one for each time that it printed.
+    pub printed: Vec<String>,
+}
+
+/// Reads a call's report. `parts` is the log's list of the texts that make up `text`, if it has one.
+/// The output of a call that may be polled is in its [`Progress`], and not in its [`Outcome`].
+pub(super) fn outcome(call: &Call, text: &str, parts: &[Json]) -> (Outcome, Progress) {
+    let mut progress = Progress::default();
+    let header = Header::read(text);
+    let outcome = match header {
+        Some(Header { seconds, exit_code, handle, output }) if YIELDING.contains(&call.name()) => {
+            let mut texts = parts.iter().filter_map(|part| part["text"].as_str());
+            let first = texts.next().and_then(Header::read).map(|header| header.output);
+            progress.handle = handle;
+            progress.printed = match first {
+                Some("") => texts.map(String::from).collect(),
+                _ => Vec::from_iter((!output.is_empty()).then(|| output.into())),
+            };
+            Outcome { seconds, ..Outcome::new("", exit_code) }
+        }
+        Some(Header { seconds, exit_code, output, .. }) => {
+            Outcome { seconds, ..Outcome::new(output, exit_code) }
+        }
+        None => {
+            progress.printed.extend(YIELDING.contains(&call.name()).then(|| text.into()));
+            from_json(text).inspect(|_| progress.printed.clear()).unwrap_or_else(|| {
+                if is_declined(text) { Outcome::declined(text) } else { Outcome::new(text, None) }
+            })
+        }
+    };
     let waited_for_user = outcome.waited_for_user || QUESTIONS.contains(&call.name());
-    Outcome { waited_for_user, ..outcome }
+    (Outcome { waited_for_user, ..outcome }, progress)
 }
 
 fn is_declined(text: &str) -> bool {
@@ -38,25 +72,39 @@ fn from_json(text: &str) -> Option<Outcome> {
     })
 }
 
-/// Reads a report that has header lines, then the line `Output:`, and then the output.
-fn from_header(text: &str) -> Option<Outcome> {
-    HEADER_STARTS.iter().find(|start| text.starts_with(**start))?;
-    let (mut rest, mut exit_code, mut seconds) = (text, None, None);
-    for _ in 0..MOST_HEADER_LINES {
-        let line;
-        (line, rest) = rest.split_once('\n').unwrap_or((rest, ""));
-        if line == "Output:" {
-            return Some(Outcome { seconds, ..Outcome::new(rest, exit_code) });
-        } else if let Some(time) = line.strip_prefix("Wall time") {
-            let number = time.trim_start_matches([':', ' ']).trim_end_matches(" seconds");
-            seconds = number.parse().ok().and_then(duration);
-        } else if let Some(code) =
-            line.strip_prefix("Exit code: ").or(line.strip_prefix("Process exited with code "))
-        {
-            exit_code = code.parse().ok();
-        } else if line == "Script failed" {
-            exit_code = Some(1);
+/// Most reports have header lines, then the line `Output:`, and then the output.
+#[derive(Default)]
+struct Header<'a> {
+    seconds: Option<f64>,
+    exit_code: Option<i32>,
+    handle: Option<String>,
+    output: &'a str,
+}
+
+impl<'a> Header<'a> {
+    fn read(text: &'a str) -> Option<Self> {
+        HEADER_STARTS.iter().find(|start| text.starts_with(**start))?;
+        let mut header = Self { output: text, ..Self::default() };
+        for _ in 0..MOST_HEADER_LINES {
+            let line;
+            (line, header.output) = header.output.split_once('\n').unwrap_or((header.output, ""));
+            if line == "Output:" {
+                return Some(header);
+            } else if let Some(time) = line.strip_prefix("Wall time") {
+                let number = time.trim_start_matches([':', ' ']).trim_end_matches(" seconds");
+                header.seconds = number.parse().ok().and_then(duration);
+            } else if let Some(code) =
+                line.strip_prefix("Exit code: ").or(line.strip_prefix("Process exited with code "))
+            {
+                header.exit_code = code.parse().ok();
+            } else if let Some(id) = line.strip_prefix("Process running with session ID ") {
+                header.handle = Some(format!("session_id {id}"));
+            } else if let Some(id) = line.strip_prefix("Script running with cell ID ") {
+                header.handle = Some(format!("cell_id {id}"));
+            } else if line == "Script failed" {
+                header.exit_code = Some(1);
+            }
         }
+        None
     }
-    None
 }

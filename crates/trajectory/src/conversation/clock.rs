@@ -1,10 +1,17 @@
 //! Divides a run's wall time among the model, the tools and the user, so that none counts twice.
 
+use crate::activity::Tool;
 use crate::timing::{SHORTEST_LATENCY, Time, duration, gap};
-use crate::{Speaker, Turn};
+use crate::{Call, Speaker, Turn};
 
 /// Less unexplained time than this around a tool is the harness's overhead, not a person's answer.
 const SHORTEST_WAIT: f64 = 2.0;
+
+/// No edit or read of a file takes longer, even with a hook that formats it.
+const LONGEST_FILE_TOOL: f64 = 20.0;
+
+/// Claude Code stops a command after ten minutes, unless the call allows more.
+const LONGEST_BASH: f64 = 600.0;
 
 pub(super) struct Entry {
     pub turn: Turn,
@@ -18,6 +25,8 @@ pub(super) struct Entry {
 
 #[derive(Default)]
 pub(super) struct CallTimes {
+    /// This is the call's position among all calls of the run.
+    pub position: usize,
     pub has_id: bool,
     pub issued: Time,
     pub approved: Time,
@@ -80,7 +89,28 @@ fn time_reply(entry: &mut Entry, now: Time) -> Option<f64> {
     for (action, call) in turn.actions.iter_mut().zip(calls.iter()) {
         action.tool_seconds = call.stated.filter(|_| !call.waited_for_user);
     }
-    time_tools(turn, calls, replied.filter(|_| is_consistent && !is_copy)?)
+    let wait =
+        replied.filter(|_| is_consistent && !is_copy).and_then(|at| time_tools(turn, calls, at));
+    // A subagent's time is in its own turns and calls, which make a run of their own.
+    for action in turn.actions.iter_mut().filter(|action| Tool::of(&action.call) == Tool::Subagent)
+    {
+        action.tool_seconds = action.tool_seconds.map(|_| 0.0);
+    }
+    wait
+}
+
+/// Returns whether a call cannot have run this long. Then a person was asked to allow it, and was
+/// slow to answer.
+fn is_too_long(call: &Call, seconds: f64) -> bool {
+    seconds > LONGEST_FILE_TOOL
+        && match Tool::of(call) {
+            Tool::Edit | Tool::Quick => true,
+            Tool::Shell(_) if call.name() == "Bash" => {
+                let allowed = call.arguments()["timeout"].as_f64().unwrap_or(0.0) / 1000.0;
+                seconds > allowed.max(LONGEST_BASH) + LONGEST_FILE_TOOL
+            }
+            _ => false,
+        }
 }
 
 /// Gives each call the part of its span that neither the reply nor an earlier call covers.
@@ -97,6 +127,7 @@ fn time_tools(turn: &mut Turn, calls: &[CallTimes], replied: f64) -> Option<f64>
             Some(seconds) => end - seconds,
             None => call.approved.map_or(last_end, |approved| approved.max(last_end)),
         };
+        let start = if is_too_long(&turn.actions[index].call, end - start) { end } else { start };
         spans.push((start, end, index));
         last_end = last_end.max(end);
     }

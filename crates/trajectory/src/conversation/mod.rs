@@ -8,6 +8,7 @@ use runahead_wire::json::Json;
 use runahead_wire::message::Usage;
 
 use self::clock::{CallTimes, Entry};
+use crate::task::RunSink;
 use crate::timing::Time;
 use crate::{Action, Call, Observation, Remembers, Shell, Speaker, Trajectory, Turn};
 
@@ -38,6 +39,7 @@ type CallIndex = (usize, usize);
 #[derive(Default)]
 pub(crate) struct Conversation {
     entries: Vec<Entry>,
+    calls: usize,
     reply: Option<Reply>,
     /// The unanswered calls by id. Some providers repeat an id within a turn, or from one turn to
     /// the next.
@@ -46,6 +48,8 @@ pub(crate) struct Conversation {
     ready: Time,
     model: Option<String>,
     directory: Option<String>,
+    /// This counts the results that answered no call, which may mean that calls were missed.
+    stray_results: usize,
 }
 
 /// The model's latest reply.
@@ -137,8 +141,9 @@ impl Conversation {
             }
             pending.push_back((reply.entry, entry.calls.len()));
         }
-        let (has_id, issued) = (id.is_some(), entry.at);
-        entry.calls.push(CallTimes { has_id, issued, ..Default::default() });
+        let (position, has_id, issued) = (self.calls, id.is_some(), entry.at);
+        self.calls += 1;
+        entry.calls.push(CallTimes { position, has_id, issued, ..Default::default() });
         entry.turn.actions.push(Action::new(call, None));
     }
 
@@ -167,16 +172,19 @@ impl Conversation {
         id.is_some_and(|id| self.waiting.contains_key(id))
     }
 
-    /// Gives a call its result. A result that answers no call is left out.
+    /// Gives a call its result, and returns that call's position among all calls. A result that
+    /// answers no call is counted and left out.
     pub(crate) fn answer(
         &mut self,
         id: Option<&str>,
         at: Time,
         read: impl FnOnce(&Call) -> Outcome,
-    ) {
+    ) -> Option<usize> {
         let Some((index, call)) = self.claim(id) else {
             let is_repeated = self.knows(id);
-            return self.tick(at.filter(|_| !is_repeated));
+            self.stray_results += usize::from(!is_repeated);
+            self.tick(at.filter(|_| !is_repeated));
+            return None;
         };
         let is_latest = self.reply.as_ref().is_some_and(|reply| reply.entry == index);
         let entry = &mut self.entries[index];
@@ -188,7 +196,9 @@ impl Conversation {
             (times.ended, times.stated) = (at, outcome.seconds);
             times.waited_for_user = outcome.waited_for_user;
         }
+        let position = times.position;
         self.tick(at);
+        Some(position)
     }
 
     /// Notes the model's name. The first name in a log is kept.
@@ -201,10 +211,12 @@ impl Conversation {
         self.directory = self.directory.take().or_else(find);
     }
 
-    pub(crate) fn finish(self, remembers: Remembers) -> Trajectory {
+    pub(crate) fn finish(self, remembers: Remembers, runs: &mut RunSink) -> Trajectory {
+        runs.not_understood("a result that answers no call", self.stray_results);
+        let began_at = self.entries.iter().find_map(|entry| entry.at);
         let shell = Shell { directory: self.directory, remembers, ..Shell::default() };
         let turns = clock::timed(self.entries);
-        Trajectory { model: self.model, shell, turns, ..Trajectory::default() }
+        Trajectory { model: self.model, shell, began_at, turns, ..Trajectory::default() }
     }
 
     fn push(&mut self, speaker: Speaker, text: &str, at: Time) {

@@ -2,7 +2,8 @@
 //! their responses.
 
 mod chat;
-mod text_calls;
+pub(crate) mod text_calls;
+mod unknown;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,10 +14,11 @@ use runahead_wire::message::{self, Message, Role};
 
 pub(crate) use self::chat::Chat;
 pub(crate) use self::text_calls::without_template;
+pub(crate) use self::unknown::count_unknown;
+use crate::Remembers;
 use crate::stream::Stream;
 use crate::task::{RunSink, repository_label};
 use crate::timing::{duration, timestamp};
-use crate::{Remembers, Turn};
 
 /// Requests and data sets keep a conversation under one of these keys.
 const MESSAGE_LISTS: [&str; 5] = ["messages", "input", "conversation", "history", "trajectory"];
@@ -63,13 +65,16 @@ struct Run {
 }
 
 impl Stream for Chats {
-    fn add(&mut self, record: &Json, _runs: &mut RunSink) -> Result<(), Invalid> {
+    fn add(&mut self, record: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         if record.is_list() {
+            record.items().iter().for_each(|message| count_unknown(message, runs));
             return self.add_exchange(&Json::Null, record, "");
         }
         if let Some((key, list)) = message_list(request(record)) {
+            list.items().iter().for_each(|message| count_unknown(message, runs));
             return self.add_exchange(record, &list, key);
         }
+        count_unknown(record, runs);
         if let Some(message) = Message::read(record)? {
             self.bare.add(record, &message);
         }
@@ -181,15 +186,8 @@ impl Run {
     }
 
     fn finish(self, runs: &mut RunSink) {
-        let mut trajectory = self.chat.conversation.finish(Remembers::Nothing);
-        // These logs do not name their agent, but its tools give it away.
-        let remembers =
-            trajectory.turns.iter().flat_map(Turn::calls).find_map(|call| match call.name() {
-                "execute_bash" | "terminal" | "str_replace_editor" => Some(Remembers::Session),
-                "Bash" => Some(Remembers::Directory),
-                _ => None,
-            });
-        trajectory.shell.remembers = remembers.unwrap_or_default();
+        let mut trajectory = self.chat.conversation.finish(Remembers::Nothing, runs);
+        trajectory.shell.remembers = Remembers::implied_by(&trajectory.turns);
         trajectory.labels = repository_label(self.task.as_deref());
         trajectory.success = self.success;
         runs.add(self.task, trajectory);

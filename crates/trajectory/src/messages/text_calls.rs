@@ -9,7 +9,7 @@ use crate::Call;
 const TYPED: [&str; 4] = ["view_range", "insert_line", "line_number", "timeout"];
 
 /// Splits a reply into the prose before its calls, and the calls.
-pub(super) fn split(reply: &str) -> Option<(&str, Vec<Call>)> {
+pub(crate) fn split(reply: &str) -> Option<(&str, Vec<Call>)> {
     let tagged = |tag, read: fn(&str) -> Option<Call>| {
         let (prose, rest) = reply.split_once(tag)?;
         let calls: Vec<_> = rest.split(tag).filter_map(read).collect();

@@ -66,7 +66,7 @@ impl Run {
             labels: repository_label(task.as_deref()),
             success: report["resolved"].or(&record["resolved"]).or(&record["success"]).as_bool(),
             ended_at_limit: self.reached_limit,
-            ..self.conversation.finish(Remembers::Session)
+            ..self.conversation.finish(Remembers::Session, runs)
         };
         runs.add(task, trajectory);
     }

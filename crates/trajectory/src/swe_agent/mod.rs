@@ -78,7 +78,7 @@ pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         success: document["info"]["resolved"].as_bool(),
         ended_at_limit: LIMITS.iter().any(|limit| status.contains(limit)),
         shell: shell(&config, prompts, &document["trajectory"][0]),
-        ..conversation.finish(Remembers::Session)
+        ..conversation.finish(Remembers::Session, runs)
     };
     runs.add(task, trajectory);
     Ok(())

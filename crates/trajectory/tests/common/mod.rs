@@ -3,7 +3,15 @@
 // Each test file is a crate of its own, and uses only some of these.
 #![allow(dead_code)]
 
-use runahead_trajectory::{Action, Speaker, Trajectory};
+use runahead_trajectory::{Action, Speaker, Trajectory, read_log};
+
+/// Returns a log's warnings, without the file's name.
+pub(crate) fn warnings(log: impl AsRef<[u8]>) -> Vec<String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, log).unwrap();
+    let warnings = read_log(file.path(), drop).unwrap().warnings;
+    warnings.iter().map(|warning| warning.split_once(": ").unwrap().1.into()).collect()
+}
 
 pub(crate) fn timeline(run: &Trajectory) -> Vec<(Speaker, Option<f64>)> {
     run.turns.iter().map(|turn| (turn.speaker, turn.seconds)).collect()

@@ -17,21 +17,36 @@ static SURROGATE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
+/// Matches a string, or a number that Python writes and JSON lacks. The group captures only the
+/// number.
+static NOT_FINITE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).expect("a valid pattern"));
+
 impl<'a> Json<'a> {
+    /// Parses JSON, and also what agents write by mistake. One in JavaScript that shortens an
+    /// output may cut an emoji in half, which becomes U+FFFD. One in Python may write `NaN` or
+    /// `Infinity`, which become null.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(text).or_else(|error| {
-            if error.is_eof() || !SURROGATE.is_match(text) {
+            let may_be_mended =
+                || text.contains("NaN") || text.contains("Infinity") || SURROGATE.is_match(text);
+            if error.is_eof() || !may_be_mended() {
                 return Err(error);
             }
-            // An agent in JavaScript that shortens an output may cut an emoji in half.
-            let mended = SURROGATE.replace_all(text, |found: &Captures| {
-                found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned()
-            });
+            let mended = replace_group(&SURROGATE, text, r"\ufffd");
+            let mended = replace_group(&NOT_FINITE, &mended, "null");
             let mut parser = serde_json::Deserializer::from_reader(mended.as_bytes());
             let document = Self::deserialize(&mut parser)?;
             parser.end().map(|()| document)
         })
     }
+}
+
+/// Replaces those matches in which the pattern's group took part.
+fn replace_group<'a>(pattern: &Regex, text: &'a str, replacement: &str) -> Cow<'a, str> {
+    pattern.replace_all(text, |found: &Captures| {
+        found.get(1).map_or(&found[0], |_| replacement).to_owned()
+    })
 }
 
 impl<'de> Deserialize<'de> for Json<'de> {

@@ -13,7 +13,7 @@ const LONGEST_SCRIPT: usize = 1 << 20;
 
 /// These tools talk to the harness or the user, and leave the workspace as it is.
 const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode finish give_up \
-    request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
+    mark_task_complete request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
     todoread todowrite toolsearch update_plan";
 
 pub(super) const TERMINAL: &str = "a persistent terminal";
@@ -43,6 +43,7 @@ pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault>
     let script = match &name[..] {
         "bash" | "execute_bash" | "terminal" | "shell" | "shell_command" | "exec_command"
         | "local_shell" | "container.exec" | "command_execution" => shell(arguments, remembers)?,
+        "bash_command" => typed(arguments.text(&["keystrokes"])?)?,
         "apply_patch" => files::script(&patch::steps(arguments.text(&["input", "patch"])?)?),
         _ if INERT.split_whitespace().any(|inert| inert == name) => ":".into(),
         _ => files::script(&files::steps(&name, arguments)?.ok_or_else(|| lacking(&name))?),
@@ -61,7 +62,7 @@ fn lacking(name: &str) -> Fault {
 }
 
 fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault> {
-    if ["is_input", "run_in_background", "tty", "reset"].iter().any(|flag| arguments.is_set(flag)) {
+    if ["is_input", "run_in_background", "reset"].iter().any(|flag| arguments.is_set(flag)) {
         return Err(Fault::Needs(TERMINAL));
     }
     let words = arguments.get(&["command"]).and_then(Value::as_array);
@@ -78,12 +79,25 @@ fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault
     if let Some(directory) = arguments.optional_text(&["workdir"]).map(quoted) {
         command = format!("[[ $PWD == {directory} ]] || cd -- {directory} || exit; {command}");
     }
+    Ok(remembering(command, remembers))
+}
+
+/// Runs what was typed into a terminal, if that is whole command lines. Typing nothing only waits.
+fn typed(keystrokes: &str) -> Result<String, Fault> {
+    let has_control_key = keystrokes.contains(|c: char| c.is_control() && !c.is_whitespace());
+    if has_control_key || !(keystrokes.is_empty() || keystrokes.ends_with('\n')) {
+        return Err(Fault::Needs(TERMINAL));
+    }
+    Ok(remembering(keystrokes.into(), Remembers::Session))
+}
+
+fn remembering(command: String, remembers: Remembers) -> String {
     let keeps = match remembers {
-        Remembers::Nothing => return Ok(command),
+        Remembers::Nothing => return command,
         Remembers::Directory => "directory",
         Remembers::Session => "session",
     };
-    Ok(format!("set -- {}{}", line(&[keeps, &command]), include_str!("session.sh")))
+    format!("set -- {}{}", line(&[keeps, &command]), include_str!("session.sh"))
 }
 
 fn quoted(word: &str) -> String {
