@@ -27,9 +27,11 @@ pub(crate) fn coarse_now() -> Stamp {
 /// Returns once every new write is sure to be stamped later than `stamp`.
 pub(crate) fn wait_past(stamp: Stamp) {
     // A stamp far ahead was set on purpose or by another machine's clock, and is not waited for.
-    while let gap @ 0..=SECOND = stamp - coarse_now() {
-        let gap = (stamp - now()).clamp(0, gap);
-        thread::sleep(Duration::from_nanos(gap as u64) + Duration::from_micros(250));
+    // That is judged by the precise clock, since the coarse one may still be in the second before.
+    while coarse_now() <= stamp
+        && let gap @ ..=SECOND = stamp - now()
+    {
+        thread::sleep(Duration::from_nanos(gap.max(0) as u64) + Duration::from_micros(250));
     }
 }
 
@@ -57,4 +59,18 @@ pub(crate) fn timespec(stamp: Stamp) -> Timespec {
 fn read(clock: ClockId) -> Stamp {
     let time = clock_gettime(clock);
     stamp(time.tv_sec, time.tv_nsec)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A commit that has waited for a new second writes at its very start.
+    #[test]
+    fn a_second_is_waited_out_from_its_very_start() {
+        let start = (second_of(now()) + 1) * SECOND;
+        wait_until(start);
+        wait_past_second(start);
+        assert!(second_of(coarse_now()) > second_of(start));
+    }
 }
