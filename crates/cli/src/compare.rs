@@ -39,16 +39,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let rows = [
         row("method", |side| side.setup.method().replace(", ", "\n")),
         row(label, |side| times(side.speedup)),
-        row("top-1 accuracy", |side| share(side.counts.top_1_hits, side.counts.turns_with_calls)),
-        row("top-3 accuracy", |side| share(side.counts.top_3_hits, side.counts.turns_with_calls)),
+        row("top-1 accuracy", |side| share(side.counts.top_1_hits, side.counts.turns_scored)),
+        row("top-3 accuracy", |side| share(side.counts.top_3_hits, side.counts.turns_scored)),
         row("requests per turn", |side| format!("{:.2}", side.requests_per_turn.unwrap_or(0.0))),
         row("extra tokens", |side| match side.measures.serial_tokens {
             0 => "unknown".into(),
             serial => (side.measures.speculative_tokens as i64 - serial as i64).to_string(),
         }),
-        row("extra CPU seconds", |side| match side.setup.estimate {
-            true => "unknown".into(),
-            false => format!("{:.1}", side.counts.wasted_tool_seconds),
+        row("rejected guesses ran for", |side| match side.setup.estimate {
+            true => "no tool ran".into(),
+            false => format!("{:.1} s", side.counts.wasted_tool_seconds),
         }),
         row("false accepts", |side| match side.setup.estimate {
             true => "not audited".into(),

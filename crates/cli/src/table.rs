@@ -66,7 +66,7 @@ fn add_speedup(rows: &mut Rows, summary: &Summary) {
 }
 
 fn add_speculation(rows: &mut Rows, summary: &Summary) {
-    let Summary { setup, counts, measures, .. } = summary;
+    let Summary { counts, measures, .. } = summary;
     let prose = measures.turns_ruled_out_by_prose;
     let reasoning = measures.turns_ruled_out_by_reasoning;
     if prose + reasoning > 0 {
@@ -75,19 +75,38 @@ fn add_speculation(rows: &mut Rows, summary: &Summary) {
     let per_turn = summary.requests_per_turn.unwrap_or(0.0);
     let extra = counts.actor_requests as i64 - counts.turns as i64;
     rows.push(("requests", format!("{per_turn:.2} per turn ({extra:+} against serial)")));
-    let top_1 = share(counts.top_1_hits, counts.turns_with_calls);
-    let top_3 = share(counts.top_3_hits, counts.turns_with_calls);
-    rows.push(("guessed", format!("{top_1} of turns with calls at first try, {top_3} in three")));
-    let (all, hidden) = (measures.tool_seconds, summary.tool_seconds_hidden);
-    let hidden = if hidden.abs() < 0.05 { 0.0 } else { hidden };
-    let wasted = format!("; {:.1} s spent on rejected guesses", counts.wasted_tool_seconds);
-    let wasted = if setup.estimate { "" } else { &wasted };
-    rows.push(("tool time", format!("{all:.1} s, of which {hidden:.1} s hidden{wasted}")));
+    rows.push(("guessed", accuracy(counts)));
+    rows.push(("tool time", tool_time(summary)));
     let (reused, crossed) = (counts.calls_reused, counts.accepts_crossing_writes);
     let accepts = format!("{reused} ({} of calls)", share(reused, counts.calls));
     rows.push(("accepts", format!("{accepts}; {crossed} crossed another step's write")));
     rows.push(("rejects", by_reason(&counts.rejects)));
     rows.push(("run natively", by_reason(&counts.native_calls)));
+}
+
+fn accuracy(counts: &Counts) -> String {
+    let Counts { top_1_hits, top_3_hits, turns_scored, turns_with_calls, .. } = *counts;
+    let [top_1, top_3] = [top_1_hits, top_3_hits].map(|hits| share(hits, turns_scored));
+    let shares = format!("{top_1} of turns with calls at first try, {top_3} in three");
+    match turns_scored < turns_with_calls {
+        true => {
+            format!("{shares},\nof the {turns_scored} that the drafter was asked about in time")
+        }
+        false => shares,
+    }
+}
+
+fn tool_time(summary: &Summary) -> String {
+    let Summary { tool_seconds_hidden: hidden, tool_seconds_added: added, .. } = summary;
+    let mut text = format!("{:.1} s, of which {hidden:.1} s hidden", summary.measures.tool_seconds);
+    // Less than this would be printed as zero.
+    if *added >= 0.05 {
+        text += &format!("; the speculative arm waited {added:.1} s longer");
+    }
+    if !summary.setup.estimate {
+        text += &format!("; {:.1} s spent on rejected guesses", summary.counts.wasted_tool_seconds);
+    }
+    text
 }
 
 fn add_audit(rows: &mut Rows, summary: &Summary) {

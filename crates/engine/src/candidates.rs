@@ -9,7 +9,7 @@ use crate::greedy::SHARE_OF_LEAST_CHANCE_IN_A_LONG_WAIT;
 use crate::ids::NodeId;
 use crate::state::State;
 use crate::tree::Request;
-use crate::{Candidate, Command, DraftId, SpeculationId};
+use crate::{Candidate, Command, DraftId, SpeculationId, VoidCause};
 
 /// Where no lookahead needs it, a chain is drafted further only while it is this likely.
 const LEAST_CHANCE_TO_DRAFT_ON: f64 = 0.15;
@@ -89,7 +89,7 @@ impl Candidates {
             if rank >= settings.width || depth > settings.depth || is_unlikely {
                 // A node that is out of reach must hold no slot.
                 if node.assumed.is_some() {
-                    state.tree.clear(child);
+                    state.tree.clear(child, VoidCause::Preempted);
                 }
                 continue;
             }

@@ -23,12 +23,24 @@ pub enum Event {
     Cancel {
         request: RequestId,
     },
+    /// A lookahead is given up, whether it was in flight or answered.
+    Void {
+        request: RequestId,
+        cause: VoidCause,
+    },
     /// The actor's answer for a turn is final. `rank` is its place among the drafts, from 0.
     Confirm {
         turn: usize,
         request: RequestId,
         calls: usize,
         rank: Option<usize>,
+        /// These are the calls of the likeliest drafts, in order.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        guesses: Vec<Vec<Call>>,
+        /// The drafter was asked about this turn later than the actor, or never, so the turn says
+        /// nothing of its accuracy.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        undrafted: bool,
     },
     /// A turn is taken from a macro. It `diverged` if the actor is known to have done otherwise.
     MacroStep {
@@ -62,6 +74,9 @@ pub enum Event {
         call: Call,
         reason: String,
         evidence: String,
+        /// These steps may have written since its fork.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        crossed: Vec<usize>,
     },
     /// A model or a program that drafts is asked.
     DrafterRequest,
@@ -84,6 +99,29 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
+}
+
+/// Why a lookahead was given up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum VoidCause {
+    /// In a turn that it ran ahead of, the actor did not make the guessed calls.
+    OtherCalls,
+    /// The actor made the guessed calls, with prose that returns to the prompt.
+    Prose,
+    /// The actor made the guessed calls, with reasoning that returns to the prompt.
+    Reasoning,
+    /// A call gave another result than the one in its prompt.
+    OtherResult,
+    /// Someone else took a turn, or the history was rewritten.
+    OtherHistory,
+    /// Likelier guesses took its place.
+    Preempted,
+    /// A macro's step took the place of its turn.
+    MacroStep,
+    Failed,
+    RunEnded,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -34,7 +34,7 @@ mod verifier;
 
 pub use accuracy::Accuracy;
 pub use draft::{Draft, DraftTurn, Guess, Macros, QUICK_CALL_SECONDS, Reply};
-pub use event::{Event, Timed};
+pub use event::{Event, Timed, VoidCause};
 pub use greedy::Greedy;
 pub use ids::{DraftId, RequestId, SpeculationId};
 pub use lookahead_rule::{LookaheadRule, RuledOut};

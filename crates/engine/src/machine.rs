@@ -14,7 +14,7 @@ use crate::tree::{Answer, Request};
 use crate::verifier::Verifier;
 use crate::{
     Command, Draft, DraftId, Event, Guess, Input, Miss, Reason, Reply, RequestId, Settings,
-    SpeculationId, slots,
+    SpeculationId, VoidCause, slots,
 };
 
 /// A guessed result is never taken as certain, so that it can be told from a real one.
@@ -59,12 +59,12 @@ impl Engine {
         let tracks = settings.tracks_dependencies;
         match (input, verifier) {
             (Input::Resume, _) => self.is_actors_turn = true,
-            (Input::Steer, _) => self.void_lookahead(),
+            (Input::Steer, _) => self.void_lookahead(VoidCause::OtherHistory),
             (Input::Touched, _) => pool.step(None, tracks, out),
             (Input::End, verifier) => {
                 pool.reject_where(|_| true, &Miss::passing(Reason::Unused, "the run ended"), out);
                 (*verifier, self.is_actors_turn) = (None, false);
-                self.void_lookahead();
+                self.void_lookahead(VoidCause::RunEnded);
             }
             (Input::Answered(request, reply), _) => self.answered(request, reply),
             (Input::Streamed(request, calls), _) => {
@@ -129,7 +129,14 @@ impl Engine {
         state
             .out
             .extend(state.tree[state.tree.root].drafts.iter().copied().map(Command::CancelDraft));
-        state.log(Event::Confirm { turn, request, calls: calls.len(), rank: answer.rank });
+        state.log(Event::Confirm {
+            turn,
+            request,
+            calls: calls.len(),
+            rank: answer.rank,
+            guesses: answer.guesses.clone(),
+            undrafted: state.has_drafter && !state.tree[state.tree.root].was_drafted_in_time,
+        });
         let accuracy = &mut state.accuracy;
         accuracy.turns += 1;
         accuracy.promised += answer.promised;
@@ -166,7 +173,10 @@ impl Engine {
                     self.is_actors_turn = false;
                     state.out.push(Command::Fail(cause));
                 }
-                _ => state.tree.stream(node, Vec::new()),
+                _ => {
+                    state.log(Event::Void { request, cause: VoidCause::Failed });
+                    state.tree.stream(node, Vec::new());
+                }
             },
         }
     }
@@ -204,8 +214,8 @@ impl Engine {
         }
     }
 
-    fn void_lookahead(&mut self) {
-        self.state.tree.clear(self.state.tree.root);
+    fn void_lookahead(&mut self, cause: VoidCause) {
+        self.state.tree.clear(self.state.tree.root, cause);
         self.macro_steps = MacroSteps::default();
     }
 }

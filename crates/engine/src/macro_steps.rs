@@ -6,7 +6,7 @@ use runahead_trajectory::Call;
 
 use crate::state::State;
 use crate::tree::Request;
-use crate::{Command, Event, Fidelity, Reply, RequestId};
+use crate::{Command, Event, Fidelity, Reply, RequestId, VoidCause};
 
 #[derive(Default)]
 pub(crate) struct MacroSteps {
@@ -26,7 +26,8 @@ impl MacroSteps {
     pub(crate) fn assume_next(&mut self, state: &mut State) {
         let Some(call) = self.queue.pop_front_if(|_| self.current.is_none()) else { return };
         let (root, request) = (state.tree.root, RequestId(state.next_number()));
-        state.tree.replace_request(root, Request::InFlight { id: request, is_early: true });
+        let step = Request::InFlight { id: request, is_early: true };
+        state.tree.replace_request(root, step, VoidCause::MacroStep);
         state.out.push(Command::Assume { request, calls: vec![call.clone()] });
         self.current = Some((request, call));
     }

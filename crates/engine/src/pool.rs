@@ -146,12 +146,13 @@ impl Pool {
     /// Rejects a speculation and those that read what it wrote, and no others.
     pub(crate) fn reject(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
         let dependents: Vec<_> = self.graph.neighbors_directed(id, Outgoing).collect();
-        let Some(Speculation { call, .. }) = self.remove(id) else { return };
+        let Some(Speculation { call, crossed, .. }) = self.remove(id) else { return };
         out.push(Command::Log(Event::Reject {
             id,
             call,
             reason: miss.reason.name().into(),
             evidence: miss.evidence,
+            crossed,
         }));
         out.push(Command::Discard(id));
         for child in self.speculations.values_mut().filter(|child| child.parents.contains(&id)) {

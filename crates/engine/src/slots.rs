@@ -4,7 +4,7 @@ use crate::candidates::{Candidates, WantedCall};
 use crate::ids::NodeId;
 use crate::state::State;
 use crate::tree::Request;
-use crate::{Candidate, Command, DraftId, Event, RequestId, SpeculationId, View};
+use crate::{Candidate, Command, DraftId, Event, RequestId, SpeculationId, View, VoidCause};
 
 /// `is_in_macro` says that the next turn will not be the actor's, so that no lookahead is sent.
 pub(crate) fn assign(state: &mut State, candidates: &mut Candidates, is_in_macro: bool) {
@@ -43,7 +43,7 @@ pub(crate) fn assign(state: &mut State, candidates: &mut Candidates, is_in_macro
 
     for (position, &node) in nodes.iter().enumerate() {
         if lookaheads[position].is_running && !asked.contains(&position) {
-            state.tree.replace_request(node, Request::Unasked);
+            state.tree.replace_request(node, Request::Unasked, VoidCause::Preempted);
             state.tree.stream(node, Vec::new());
         }
     }
@@ -166,6 +166,8 @@ fn ask(state: &mut State, node: NodeId, &Candidate { chance, depth, .. }: &Candi
         state.tree[node].drafts.push(question);
         state.out.push(Command::DraftBesideActor(question));
     }
+    let node = &mut state.tree[node];
+    node.was_drafted_in_time = !node.drafts.is_empty() || !node.children.is_empty();
 }
 
 fn start(state: &mut State, wanted: &WantedCall) -> Option<SpeculationId> {

@@ -77,9 +77,13 @@ impl State {
 
     /// Stops the work that belonged to the parts of the tree that are gone.
     pub(crate) fn stop_cancelled(&mut self) {
-        let Cancelled { requests, drafts, answers } = std::mem::take(&mut self.tree.cancelled);
+        let Cancelled { requests, lookaheads, drafts, answers } =
+            std::mem::take(&mut self.tree.cancelled);
         for request in requests {
             self.out.extend([Command::Log(Event::Cancel { request }), Command::Cancel(request)]);
+        }
+        for (request, cause) in lookaheads {
+            self.log(Event::Void { request, cause });
         }
         self.out.extend(drafts.into_iter().map(Command::CancelDraft));
         if answers.is_empty() {

@@ -9,7 +9,10 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::ids::NodeId;
-use crate::{Draft, DraftId, DraftTurn, LookaheadRule, Reply, RequestId, SpeculationId};
+use crate::{Draft, DraftId, DraftTurn, LookaheadRule, Reply, RequestId, SpeculationId, VoidCause};
+
+/// The log shows this many of a turn's drafts.
+const GUESSES_LOGGED: usize = 3;
 
 /// A history that consists of its parent's and one more turn.
 #[derive(Default)]
@@ -42,6 +45,8 @@ pub(crate) struct Node {
     /// One of those was a [`Command::Draft`](crate::Command::Draft).
     pub(crate) is_drafted: bool,
     pub(crate) request: Request,
+    /// When the request was sent, the drafter had been asked too, or had guessed the turn in a chain.
+    pub(crate) was_drafted_in_time: bool,
 }
 
 /// What the actor says comes after a node.
@@ -64,6 +69,8 @@ pub(crate) struct Answer {
     pub(crate) reply: Reply,
     /// The reply's place among the drafts.
     pub(crate) rank: Option<usize>,
+    /// The calls of the likeliest drafts.
+    pub(crate) guesses: Vec<Vec<Call>>,
     /// The chance that the drafts gave to a lookahead on one of them being usable, and whether it was.
     pub(crate) promised: f64,
     pub(crate) was_foreseen: bool,
@@ -73,6 +80,8 @@ pub(crate) struct Answer {
 #[derive(Default)]
 pub(crate) struct Cancelled {
     pub(crate) requests: Vec<RequestId>,
+    /// The lookaheads that are given up, answered ones too.
+    pub(crate) lookaheads: Vec<(RequestId, VoidCause)>,
     pub(crate) drafts: Vec<DraftId>,
     /// The nodes that were answers to a history that did not come true.
     pub(crate) answers: Vec<NodeId>,
@@ -107,10 +116,16 @@ impl Tree {
     }
 
     /// Cancels the node's request if it is in flight, and puts another in its place.
-    pub(crate) fn replace_request(&mut self, at: NodeId, request: Request) {
-        if let Request::InFlight { id, .. } = std::mem::replace(&mut self[at].request, request) {
-            self.cancelled.requests.push(id);
-        }
+    pub(crate) fn replace_request(&mut self, at: NodeId, request: Request, cause: VoidCause) {
+        let (id, is_early) = match std::mem::replace(&mut self[at].request, request) {
+            Request::InFlight { id, is_early } => {
+                self.cancelled.requests.push(id);
+                (id, is_early)
+            }
+            Request::Answered(answer) => (answer.id, answer.is_early),
+            Request::Unasked | Request::Failed => return,
+        };
+        self.cancelled.lookaheads.extend(is_early.then_some((id, cause)));
     }
 
     /// Puts the calls that have been streamed so far first among the futures of `at`.
@@ -126,7 +141,7 @@ impl Tree {
     fn drop_streamed(&mut self, at: NodeId) {
         if let Some(&first) = self[at].children.first().filter(|&&child| self[child].is_streamed) {
             self[at].children.remove(0);
-            self.remove(first);
+            self.remove(first, VoidCause::OtherCalls);
         }
     }
 
@@ -179,10 +194,18 @@ impl Tree {
         let kept = rank.map(|rank| drafts[rank]).filter(|_| is_allowed);
         let usable = |node: &Node| node.chance * node.silence;
         let promised = drafts.iter().map(|&child| usable(&self[child])).sum::<f64>().min(1.0);
-        drafts
-            .into_iter()
-            .filter(|&child| Some(child) != kept)
-            .for_each(|child| self.remove(child));
+        let guesses = drafts.iter().take(GUESSES_LOGGED).map(|&child| self[child].calls.clone());
+        let guesses = guesses.collect();
+        for (place, child) in drafts.into_iter().enumerate() {
+            match Some(place) == rank {
+                false => self.remove(child, VoidCause::OtherCalls),
+                true if is_allowed => {}
+                true if rule.allows_reply(&reply.text, false) => {
+                    self.remove(child, VoidCause::Reasoning)
+                }
+                true => self.remove(child, VoidCause::Prose),
+            }
+        }
         self[at].children.extend(kept);
         if !reply.calls.is_empty() {
             let child = kept.unwrap_or_else(|| self.add_child(at, reply.calls.clone()));
@@ -196,7 +219,7 @@ impl Tree {
             }
         }
         let was_foreseen = kept.is_some();
-        let answer = Answer { id, is_early, reply, rank, promised, was_foreseen };
+        let answer = Answer { id, is_early, reply, rank, guesses, promised, was_foreseen };
         self[at].request = Request::Answered(answer.into());
     }
 
@@ -212,7 +235,7 @@ impl Tree {
                 *certainty = chance;
                 return;
             }
-            self.clear(id);
+            self.clear(id, VoidCause::OtherResult);
         }
         let node = &mut self[id];
         let actions = node
@@ -226,12 +249,14 @@ impl Tree {
     }
 
     /// Forgets all that was asked or guessed about what follows a node.
-    pub(crate) fn clear(&mut self, id: NodeId) {
-        std::mem::take(&mut self[id].children).into_iter().for_each(|child| self.remove(child));
+    pub(crate) fn clear(&mut self, id: NodeId, cause: VoidCause) {
+        for child in std::mem::take(&mut self[id].children) {
+            self.remove(child, cause);
+        }
         self[id].is_drafted = false;
         let drafts = std::mem::take(&mut self[id].drafts);
         self.cancelled.drafts.extend(drafts);
-        self.replace_request(id, Request::Unasked);
+        self.replace_request(id, Request::Unasked, cause);
     }
 
     /// Moves the root to its only child, or to a new node after a turn without calls.
@@ -252,8 +277,8 @@ impl Tree {
         id
     }
 
-    fn remove(&mut self, id: NodeId) {
-        self.clear(id);
+    fn remove(&mut self, id: NodeId, cause: VoidCause) {
+        self.clear(id, cause);
         let node = self.nodes.remove(&id).expect("the node is in the tree");
         self.cancelled.drafts.extend(node.guess);
         self.cancelled.answers.extend(node.is_answer.then_some(id));

@@ -116,8 +116,36 @@ fn hide_keys(keys: &[String], run: &mut Trajectory, events: &mut [Timed]) {
         }
     }
     for timed in events {
-        if let Event::Serve { call, .. } = &mut timed.event {
-            hide_in(call);
+        match &mut timed.event {
+            Event::Serve { call, .. } => hide_in(call),
+            Event::Confirm { guesses, .. } => guesses.iter_mut().flatten().for_each(hide_in),
+            _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use runahead_engine::RequestId;
+
+    use super::*;
+
+    #[test]
+    fn a_key_is_hidden_in_a_guess() {
+        let confirm = |command| {
+            let (request, guesses) = (RequestId(1), vec![vec![Call::bash(command)]]);
+            let event = Event::Confirm {
+                turn: 0,
+                request,
+                calls: 0,
+                rank: None,
+                guesses,
+                undrafted: false,
+            };
+            [Timed { at: 0.0, event }]
+        };
+        let mut events = confirm("echo sk-secret");
+        hide_keys(&["sk-secret".into()], &mut Trajectory::default(), &mut events);
+        assert_eq!(events, confirm("echo [hidden]"));
     }
 }

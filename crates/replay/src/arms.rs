@@ -12,6 +12,7 @@ use runahead_trajectory::{Speaker, Turn};
 use crate::arm::{Arm, ArmPlan, ArmRunner};
 use crate::latency::{self, Speed};
 use crate::reruns::Rerunner;
+use crate::writers::writers;
 
 pub(crate) struct Arms {
     /// The script is the recording with the latencies that both arms are charged. The serial arm's
@@ -44,6 +45,7 @@ impl Arms {
         let mut serial = serial.map_or_else(|| runner.run(&script, ArmPlan::default()), Ok)?;
         serial.turns.iter_mut().zip(&script).for_each(|(turn, timed)| turn.seconds = timed.seconds);
         if runner.provider.is_real() {
+            writers(&speculative).try_for_each(|note| log.log(Record::Note(note)))?;
             let (found, expected) = (&speculative.steps, &serial.steps);
             let mut reruns =
                 Rerunner { runner, script: &script, speculative: found, serial: expected };

@@ -3,6 +3,7 @@
 //! A [`Replay`] reads a [`Corpus`], splits it into `folds`, and does the `training` for each. Every
 //! run then goes through two `arms`, in which a [`RecordedActor`] stands for the model.
 
+mod accuracy;
 mod actor;
 mod arm;
 mod arms;
@@ -18,6 +19,7 @@ mod provider;
 mod replay;
 mod reruns;
 mod training;
+mod writers;
 
 pub use actor::{Decoys, RecordedActor};
 pub use corpus::{Corpus, Recording};

@@ -7,10 +7,11 @@ use runahead_drafters::{MacroSource, Memory};
 use runahead_environments::{Provider, can_speculate, without_secrets};
 use runahead_method::flags::spelling;
 use runahead_method::{Mode, PolicyFile, Resolved};
-use runahead_runlog::{Identity, PendingRun, Record, RunFolder, Setup, Summary};
+use runahead_runlog::{Identity, Note, PendingRun, Record, RunFolder, Setup, Summary};
 use runahead_runtime::{Failure, Interrupt};
 use runahead_trajectory::{Trajectory, Turn, Warn};
 
+use crate::accuracy::ranks;
 use crate::arm::{ArmPlan, ArmRunner};
 use crate::arms::Arms;
 use crate::folds::{Folds, Replayed, Split};
@@ -188,7 +189,7 @@ impl<'a> Replay<'a> {
         &mut self,
         recording: &Recording,
         trajectory: Trajectory,
-        Learned { drafter, macros, decoys, fold }: Learned<'_>,
+        Learned { drafter, scored, macros, decoys, fold }: Learned<'_>,
         speed: Option<Speed>,
         serial_first: bool,
         run: &mut PendingRun,
@@ -212,6 +213,10 @@ impl<'a> Replay<'a> {
         let (log, export) = (Some(&mut *run), workspace.as_deref());
         let plan = ArmPlan { settings: settings.clone(), drafter, start: None, log, export };
         let arms = Arms::run(&mut runner, plan, speed, serial_first)?;
+        if let Some(mut drafter) = scored {
+            let ranks = ranks(&mut *drafter, &arms.serial.turns);
+            run.log(Record::Note(Note::Ranks { ranks }))?;
+        }
         let identity =
             Identity { fold, ..Identity::of(&trajectory, recording.source.display().to_string()) };
         let measures = measure(&arms, &settings, self.provider.is_real());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use runahead_drafters::{MacroSource, Recipe, Trained};
+use runahead_drafters::{DrafterKind, MacroSource, Recipe, Trained};
 use runahead_macros::Library;
 use runahead_runtime::{Drafter, Failure, Interrupt};
 use runahead_trajectory::Trajectory;
@@ -17,6 +17,9 @@ use crate::options::Timing;
 /// The things that one run has learned from its training runs.
 pub(crate) struct Learned<'a> {
     pub(crate) drafter: Option<Box<dyn Drafter>>,
+    /// This second instance of the drafter is only scored, so that its accuracy does not depend on
+    /// the method.
+    pub(crate) scored: Option<Box<dyn Drafter>>,
     pub(crate) macros: Option<Arc<Library>>,
     pub(crate) decoys: &'a Decoys,
     pub(crate) fold: Option<usize>,
@@ -70,6 +73,13 @@ impl Trainer<'_> {
             Decoys::new(&Vec::from_iter(turns))
         });
         let drafter = trained.drafter_with(trajectory, macros.clone());
-        Ok(Learned { drafter, macros, decoys, fold })
+        let scored = match (&self.recipe.drafter, &self.recipe.macros) {
+            // A drafter from outside may be costly, and may remember a run that it has seen once.
+            (Some(DrafterKind::Command(_) | DrafterKind::Custom(_)), _) => None,
+            // These macros are mined for `--fidelity macro`, and are no part of the named drafter.
+            (Some(_), Some(MacroSource::Mined)) => trained.drafter_with(trajectory, None),
+            _ => trained.drafter_with(trajectory, macros.clone()),
+        };
+        Ok(Learned { drafter, scored, macros, decoys, fold })
     }
 }

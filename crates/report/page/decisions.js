@@ -1,33 +1,36 @@
-const COLUMNS = { decision: 1, reason: 2, verdict: 3 };
-const [CALL, EVIDENCE] = [4, 5];
+// Every value that each filtered column takes in any run.
+const valuesOf = Object.fromEntries(Object.entries(COLUMNS).map(([name, column]) => {
+  const seen = new Set();
+  for (const run of runs) for (const row of run.decisions) seen.add(row[column]);
+  return [name, [...seen].map((index) => texts[index]).filter(Boolean).sort()];
+}));
 
-// Every value that a column takes, with its count.
-function choices(column) {
-  const counts = new Map();
-  for (const run of runs) for (const row of run.decisions) counts.set(row[column], (counts.get(row[column]) ?? 0) + 1);
-  return [...counts].map(([index, count]) => [texts[index], count]).filter(([text]) => text).sort((a, b) => b[1] - a[1]);
-}
-
-// The first `limit` decisions that pass the filters, and the number of all that do.
-function matching(within, state, limit) {
-  const wanted = Object.entries(COLUMNS).filter(([name]) => state[name]).map(([name, column]) => [column, texts.indexOf(state[name])]);
-  const needle = state.text.toLowerCase();
+// Returns the first `limit` decisions that pass the filters, and the `count` of all that do. For each
+// filter, `choices` gives the count that each of its values would give, with the other filters as they are.
+function matching(within, filters, limit) {
+  const columns = Object.entries(COLUMNS);
+  const wanted = columns.filter(([name]) => filters[name]).map(([name, column]) => [column, texts.indexOf(filters[name])]);
+  const needle = filters.text.toLowerCase();
   const holds = needle ? texts.map((text) => text.toLowerCase().includes(needle)) : null;
+  const choices = Object.fromEntries(columns.map(([name]) => [name, new Map()]));
   const found = [];
   let count = 0;
   for (const run of within) {
     const isNamed = !needle || `${run.id} ${run.task}`.toLowerCase().includes(needle);
     for (const row of run.decisions) {
-      if (!wanted.every(([column, index]) => row[column] === index)) continue;
       if (!isNamed && !holds[row[CALL]] && !holds[row[EVIDENCE]]) continue;
-      if (count++ < limit) found.push([run, decisionOf(row)]);
+      const failed = wanted.filter(([column, index]) => row[column] !== index);
+      for (const [name, column] of columns) {
+        const value = texts[row[column]];
+        if (failed.every(([other]) => other === column)) choices[name].set(value, (choices[name].get(value) ?? 0) + 1);
+      }
+      if (failed.length === 0 && count++ < limit) found.push([run, decisionOf(row)]);
     }
   }
-  return [found, count];
+  return { found, count, choices };
 }
 
-function decisionRow([run, it]) {
-  const link = html("a", { href: `#run=${run.index}`, title: `${run.replay}: ${run.task}` }, run.id);
-  const cells = [link, `${it.at.toFixed(3)} s`, it.step ?? "", it.speculation ?? "", it.decision, it.reason, it.verdict];
-  return html("tr", { class: it.verdict }, [...cells, html("pre", {}, it.call), it.evidence].map((cell) => html("td", {}, cell)));
+function decisionRow([run, { at, step, speculation, decision, reason, verdict, call, evidence }]) {
+  const place = [runLink(run, run.id), `${at.toFixed(3)} s`, step ?? "", speculation ?? ""];
+  return tableRow({ class: verdict }, [...place, decision, reason, verdict, html("pre", {}, call), evidence]);
 }

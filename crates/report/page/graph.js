@@ -40,8 +40,9 @@ function graph(run, showsAll) {
     }
     const kind = isAccepted(node.speculation) ? "accepted" : "rejected";
     boxes.push(svg("rect", { x: to.x, y: to.y, width: boxWidth, height: 22, style: "fill:#fff;fill-opacity:1;stroke:none" }));
-    boxes.push(svg("rect", { x: to.x, y: to.y, width: boxWidth, height: 22, rx: 3, class: kind }, svg("title", {}, describe(node))));
+    const box = svg("rect", { x: to.x, y: to.y, width: boxWidth, height: 22, rx: 3, class: kind }, svg("title", {}, describe(node)));
+    boxes.push(labelled(box, describe(node)));
     boxes.push(svg("text", { x: to.x + 6, y: to.y + 15 }, short(`${node.speculation} ${node.call}`, 30)));
   }
-  return svg("svg", { width: columns * column, height: rows * row, role: "img", "aria-label": "dependency graph" }, edges, boxes);
+  return svg("svg", { width: columns * column, height: rows * row, role: "group", "aria-label": "dependency graph" }, edges, boxes);
 }

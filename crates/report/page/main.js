@@ -1,66 +1,109 @@
-// The controls are mirrored in the address after the #, so that a view can be linked to.
+// Draws the view that the address names, and writes each change of a control back to the address.
 const controls = Object.fromEntries([...document.querySelectorAll("[name]:is(select, input)")].map((it) => [it.name, it]));
-const PAGE = 100;
-let shown = PAGE;
+const FIRST_ROWS = { runs: 10, decisions: 100 };
+let rows = { ...FIRST_ROWS };
+let run;
+// This is the text field whose typing made the newest entry of the history, if one did.
+let typedIn = null;
 
 const state = () => Object.fromEntries(Object.values(controls).map((it) => [it.name, it.value]));
-const speedup = (run) => run.serial / run.speculative || 1;
+const timelineWidth = () => Math.max(byId("timeline").clientWidth, 320) * (controls.zoom.value || 1);
+
+function drawRuns() {
+  const found = runsFound(state());
+  const shown = found.slice(0, rows.runs);
+  byId("runs").tBodies[0].replaceChildren(...shown.map((it) => runRow(it, it === run)));
+  const order = controls.order.value ? "" : " False accepts come first, then diverged steps, then the lowest speedups.";
+  byId("run-count").textContent = `Showing ${shown.length} of ${found.length} runs.${order}`;
+  byId("more-runs").hidden = shown.length === found.length;
+}
+
+function drawTimeline() {
+  showDrawing(byId("timeline"), byId("detail"), timeline(run, timelineWidth()));
+}
 
 function drawRun() {
-  const { run: index, zoom, graph: graphScope } = state();
-  const run = runs[index];
-  byId("one-run").hidden = !run;
-  if (!run) return;
-  byId("run-figures").textContent =
-    `${short(run.task, 200)}: ${run.serial.toFixed(1)} s serial, ${run.speculative.toFixed(1)} s speculative, ${speedup(run).toFixed(3)}×`;
-  byId("timeline").replaceChildren(timeline(run, Math.max(byId("timeline").clientWidth, 480) * (zoom || 1)));
-  byId("graph").replaceChildren(graph(run, graphScope === "all"));
+  byId("run-parts").hidden = byId("section-graph").hidden = !run;
+  if (!run) {
+    const { folder, run: id } = address();
+    byId("run-figures").textContent = `This page has no run called ${[folder, id].filter(Boolean).join(": ")}. Choose one above.`;
+    return;
+  }
+  const times = `${run.serial.toFixed(1)} s serial, ${run.speculative.toFixed(1)} s speculative, ${speedup(run).toFixed(2)}×`;
+  byId("run-figures").replaceChildren(html("b", {}, short(run.task, 200)), ` (${run.replay}: ${run.id})`, html("br", {}), times);
+  drawTimeline();
+  byId("turns").tBodies[0].replaceChildren(...run.turns.map((turn) => turnRow(turnOf(turn, run))));
+  byId("turns").parentNode.scrollTo(0, 0);
+  showDrawing(byId("graph"), byId("graph-detail"), graph(run, controls.graph.value === "all"));
 }
 
 function drawDecisions() {
   const filters = state();
-  const [found, count] = matching(filters.scope ? runs : runs.filter((it) => it === runs[filters.run]), filters, shown);
+  const { found, count, choices } = matching(filters.scope ? worstFirst : run ? [run] : [], filters, rows.decisions);
   byId("decisions").tBodies[0].replaceChildren(...found.map(decisionRow));
-  byId("matches").textContent = `Showing ${found.length} of ${count} decisions.`;
+  for (const [name, counts] of Object.entries(choices)) {
+    for (const option of controls[name].options) {
+      if (option.value) option.text = `${option.value} (${counts.get(option.value) ?? 0})`;
+    }
+  }
+  byId("matches").textContent = `Showing ${found.length} of ${count} decisions of ${filters.scope ? "every" : "this"} run. `;
+  const elsewhere = filters.scope ? 0 : matching(runs, filters, 0).count - count;
+  if (elsewhere > 0) {
+    byId("matches").append(html("a", { href: addressWith({ scope: "all", section: "decisions" }) }, `Other runs have ${elsewhere} more.`));
+  }
   byId("more").hidden = found.length === count;
 }
 
 function followAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
+  const view = address();
   for (const [name, control] of Object.entries(controls)) {
-    control.value = address.get(name) ?? "";
+    control.value = view[name] ?? "";
     if (control.selectedIndex < 0) control.selectedIndex = 0;
   }
-  shown = PAGE;
+  [run, rows, typedIn] = [chosenRun(view), { ...FIRST_ROWS }, null];
+  drawRuns();
   drawRun();
   drawDecisions();
+  showSection(view);
 }
 
-for (const run of runs) {
-  controls.run.append(new Option(`${run.replay}: ${run.id}, ${speedup(run).toFixed(2)}×`, run.index));
-}
-for (const [name, column] of Object.entries(COLUMNS)) {
-  controls[name].append(new Option("any", ""), ...choices(column).map(([text, count]) => new Option(`${text} (${count} in all)`, text)));
-}
-byId("legend").append(...Object.entries(ACTIVITIES).map(([name, label]) => html("span", { class: name }, label)));
-
-addEventListener("input", ({ target }) => {
-  history.replaceState(null, "", "#" + new URLSearchParams(Object.entries(state()).filter(([, value]) => value)));
-  shown = PAGE;
-  if (target.closest("#one-run")) drawRun();
+function followControl(control) {
+  const section = control.closest("section").id.replace("section-", "");
+  const next = addressWith({ ...(run && nameOf(run)), [control.name]: control.value, section });
+  // The keystrokes of one search are one step for Back.
+  history[control === typedIn ? "replaceState" : "pushState"](null, "", next);
+  typedIn = control.matches("input") ? control : null;
+  rows[section] &&= FIRST_ROWS[section];
+  if (section === "run" || section === "graph") drawRun();
+  // The links of both tables carry the whole address.
+  drawRuns();
   drawDecisions();
-});
+}
+
+for (const [name, values] of Object.entries(valuesOf)) {
+  controls[name].append(new Option("any", ""), ...values.map((value) => new Option(value, value)));
+}
+byId("legend").append(...Object.entries(LEGEND).map(([name, label]) => html("span", { class: name }, label)));
+explainBoxes(byId("timeline"), byId("detail"));
+explainBoxes(byId("graph"), byId("graph-detail"));
+
+addEventListener("input", ({ target }) => followControl(target));
 addEventListener("submit", (event) => event.preventDefault());
-addEventListener("resize", drawRun);
-addEventListener("hashchange", () => {
-  followAddress();
-  byId("one-run").scrollIntoView();
+addEventListener("hashchange", followAddress);
+addEventListener("click", ({ target }) => {
+  // A link to the present view changes no address, but should still lead to its section.
+  if (target.hash === location.hash) showSection(address());
+});
+addEventListener("resize", () => {
+  // A phone's toolbar changes only the height, which must not cost the focus or the detail.
+  if (run && +byId("timeline").firstChild.getAttribute("width") !== timelineWidth()) drawTimeline();
+});
+byId("more-runs").addEventListener("click", () => {
+  rows.runs *= 4;
+  drawRuns();
 });
 byId("more").addEventListener("click", () => {
-  shown *= 4;
+  rows.decisions *= 4;
   drawDecisions();
-});
-byId("timeline").addEventListener("pointerover", ({ target }) => {
-  if (target.matches("rect")) byId("detail").textContent = target.getAttribute("aria-label");
 });
 followAddress();

@@ -1,13 +1,33 @@
 const ACTIVITIES = {
   model: "model",
-  lookahead: "lookahead that was used",
-  wasted: "request that was not",
+  lookahead: "lookahead",
+  wasted: "request that was not used",
   tool: "tool, run when asked",
   commit: "wait for a speculation",
   accepted: "accepted speculation",
   rejected: "rejected speculation",
   user: "user",
 };
+
+// The part of a lookahead or an accepted speculation that saved time has a colour of its own.
+const LEGEND = {
+  model: ACTIVITIES.model,
+  "model-saved": "model time saved by lookahead",
+  wasted: ACTIVITIES.wasted,
+  tool: ACTIVITIES.tool,
+  accepted: ACTIVITIES.accepted,
+  "tool-saved": "tool time saved by speculation",
+  commit: ACTIVITIES.commit,
+  rejected: ACTIVITIES.rejected,
+  user: ACTIVITIES.user,
+};
+
+function describeSpan({ activity, turn, start, end, saved, cause, decision }) {
+  const parts = [ACTIVITIES[activity], turn === null ? "" : `turn ${turn}`, `${start.toFixed(3)} s to ${end.toFixed(3)} s`];
+  if (activity === "lookahead" || activity === "accepted") parts.push(`saved ${saved.toFixed(3)} s`);
+  const why = decision ? describe(decision) : activity === "wasted" ? `Why: ${describeCause(cause)}.` : "";
+  return [parts.filter(Boolean).join(", "), why].filter(Boolean).join("\n");
+}
 
 // Both arms on one axis, serial above speculative.
 function timeline(run, width) {
@@ -27,11 +47,12 @@ function timeline(run, width) {
       parts.push(svg("text", { x: 0, y: y + 11, "font-weight": name === "serial" ? "bold" : "normal" }, name));
     }
     for (const span of spans.map((it) => spanOf(it, run))) {
-      const what = `${ACTIVITIES[span.activity]}${span.turn === null ? "" : `, turn ${span.turn}`}`;
-      const when = `${span.start.toFixed(3)} s to ${span.end.toFixed(3)} s`;
-      const label = `${what}, ${when}${span.decision ? "\n" + describe(span.decision) : ""}`;
       const box = { x: x(span.start), y, width: Math.max(x(span.end) - x(span.start) - 1, 2), height: row - 2 };
-      parts.push(svg("rect", { ...box, class: span.activity, "aria-label": label }));
+      parts.push(labelled(svg("rect", { ...box, class: span.activity }), describeSpan(span)));
+      if (span.saved > 0) {
+        const saved = { ...box, width: box.width * Math.min(span.saved / (span.end - span.start), 1) };
+        parts.push(svg("rect", { ...saved, class: span.activity === "lookahead" ? "model-saved" : "tool-saved" }));
+      }
     }
     [y, above] = [y + row, name];
   }
@@ -44,5 +65,5 @@ function timeline(run, width) {
     axis.push(svg("text", { x: at, y: 12, "text-anchor": "middle" }, `${+(tick * step).toPrecision(6)} s`));
   }
   const end = svg("line", { x1: x(run.speculative), x2: x(run.speculative), y1: 16, y2: y, class: "end" });
-  return svg("svg", { width, height: y + 4, role: "img", "aria-label": "timeline" }, axis, parts, end);
+  return svg("svg", { width, height: y + 4, role: "group", "aria-label": "timeline" }, axis, parts, end);
 }

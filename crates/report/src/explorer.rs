@@ -2,7 +2,8 @@
 //! which keeps thousands of runs quick to open. page/data.js names the columns.
 
 use indexmap::IndexSet;
-use runahead_runlog::{Decision, Lane, RunDetails, Span, call_text};
+use itertools::Itertools;
+use runahead_runlog::{Decision, Lane, RunDetails, Span, TurnDetails, call_text};
 use serde_json::{Value, json};
 
 /// A text is cut off after this many bytes. The audit log has all of it.
@@ -18,7 +19,7 @@ pub struct Explorer {
 
 impl Explorer {
     pub fn add(&mut self, replay: &str, details: &RunDetails) {
-        let RunDetails { id, identity, measures, decisions, lanes } = details;
+        let RunDetails { id, identity, measures, decisions, turns, lanes } = details;
         let run = json!([
             self.text(replay),
             id,
@@ -27,6 +28,7 @@ impl Explorer {
             rounded(measures.speculative_seconds),
             Vec::from_iter(decisions.iter().map(|decision| self.decision(decision))),
             Vec::from_iter(lanes.iter().map(|lane| self.lane(lane))),
+            Vec::from_iter(turns.iter().map(|turn| self.turn(turn))),
         ]);
         self.runs.push(run.to_string());
     }
@@ -55,10 +57,29 @@ impl Explorer {
 
     fn lane(&mut self, Lane { name, spans }: &Lane) -> Value {
         let name = self.text(name);
-        let span = |&Span { activity, start, end, turn, decision }: &Span| {
-            json!([self.text(activity.into()), rounded(start), rounded(end), turn, decision])
+        let span = |&Span { activity, start, end, turn, decision, saved, void }: &Span| {
+            let (activity, void) =
+                (self.text(activity.into()), self.text(void.map_or("", Into::into)));
+            json!([activity, rounded(start), rounded(end), turn, decision, rounded(saved), void])
         };
         json!([name, Vec::from_iter(spans.iter().map(span))])
+    }
+
+    fn turn(&mut self, turn: &TurnDetails) -> Value {
+        let guesses = turn.guesses.iter().map(|calls| calls.iter().map(call_text).join("\n"));
+        let causes = turn.unused_lookaheads.iter().map(|cause| cause.map_or("", Into::into));
+        json!([
+            turn.number,
+            turn.decisions,
+            Vec::from_iter(guesses.map(|guess| self.text(&guess))),
+            turn.rank,
+            turn.is_undrafted,
+            turn.diverged,
+            rounded(turn.head_start),
+            rounded(turn.serial_seconds),
+            rounded(turn.speculative_seconds),
+            Vec::from_iter(causes.map(|cause| self.text(cause))),
+        ])
     }
 
     fn text(&mut self, text: &str) -> usize {

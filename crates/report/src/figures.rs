@@ -1,7 +1,7 @@
 //! Builds the tables and charts that sum up whole replays.
 
 use itertools::Itertools;
-use runahead_runlog::{Row, Summary, Table};
+use runahead_runlog::{Measures, Row, Summary, Table};
 
 use crate::chart::{Chart, Point, Series};
 
@@ -25,6 +25,7 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
         "speedup",
         "95% interval",
         "requests per turn",
+        "tokens against serial",
         "calls reused",
         "false accepts",
     ]);
@@ -40,6 +41,7 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
             if summary.is_estimated() { format!("{speedup} (estimate)") } else { speedup },
             interval(summary).map_or("none".into(), |[low, high]| format!("{low:.3} to {high:.3}")),
             format!("{:.2}", summary.requests_per_turn.unwrap_or(0.0)),
+            token_ratio(summary).map_or("unknown".into(), |ratio| format!("{ratio:.2}×")),
             format!("{} of {}", counts.calls_reused, counts.calls),
             if is_audited { counts.false_accepts.to_string() } else { "not audited".into() },
         ]);
@@ -57,6 +59,38 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
         }
     }
     [totals, spread]
+}
+
+/// Says in two or three sentences what a replay gained, and what that cost.
+pub(crate) fn headline(summary: &Summary) -> String {
+    let Measures { serial_seconds, speculative_seconds, serial_tokens, speculative_tokens, .. } =
+        summary.measures;
+    let kind = if summary.is_estimated() { "estimated speedup" } else { "speedup" };
+    let speedup = summary.speedup.map_or("none".into(), |ratio| format!("{ratio:.2}×"));
+    let times = format!("{speculative_seconds:.1} s in place of {serial_seconds:.1} s");
+    let tokens = match token_ratio(summary) {
+        Some(ratio) => {
+            let [speculative, serial] = [speculative_tokens, serial_tokens].map(with_commas);
+            format!("It used {ratio:.2}× the tokens, {speculative} in place of {serial}.")
+        }
+        None => "Its tokens are unknown, since the logs do not count them.".into(),
+    };
+    let audit = match summary.counts.false_accepts {
+        0 => String::new(),
+        1 => " The audit found a false accept.".into(),
+        count => format!(" The audit found {count} false accepts."),
+    };
+    format!("The {kind} against a serial run is {speedup}, {times}. {tokens}{audit}")
+}
+
+fn with_commas(number: u64) -> String {
+    let digits = number.to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
+}
+
+fn token_ratio(Summary { measures, .. }: &Summary) -> Option<f64> {
+    (measures.serial_tokens > 0)
+        .then(|| measures.speculative_tokens as f64 / measures.serial_tokens as f64)
 }
 
 /// Returns a chart for each of the two tables of [`figures`].

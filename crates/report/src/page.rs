@@ -2,12 +2,16 @@
 
 use minijinja::{Environment, Value, context};
 
-use crate::figures::charts;
+use crate::figures::{charts, headline};
 use crate::{Explorer, Replayed, figures};
 
 const SCRIPT: &str = concat!(
     include_str!("../page/data.js"),
+    include_str!("../page/address.js"),
+    include_str!("../page/keyboard.js"),
+    include_str!("../page/runs.js"),
     include_str!("../page/timeline.js"),
+    include_str!("../page/turns.js"),
     include_str!("../page/graph.js"),
     include_str!("../page/decisions.js"),
     include_str!("../page/main.js"),
@@ -22,6 +26,8 @@ pub fn page(replays: &[Replayed], explorer: &Explorer) -> String {
     let markup = Value::from_safe_string;
     let values = context! {
         names => Vec::from_iter(replays.iter().map(|replay| &replay.name)),
+        headlines => Vec::from_iter(replays.iter().map(|replay| headline(&replay.summary))),
+        has_estimate => replays.iter().any(|replay| replay.summary.setup.estimate),
         tables => figures(replays),
         charts => charts(replays).map(|chart| markup(chart.to_svg())),
         caveats => Vec::from_iter(caveats),

@@ -26,15 +26,16 @@ pub fn replay_table<'a>(replays: impl IntoIterator<Item = &'a Replayed>) -> Tabl
 
 fn fields(Replayed { name, summary, rows, .. }: &Replayed) -> Value {
     let Summary { setup, counts, .. } = summary;
-    let share = |hits: u64| json!(hits as f64 / counts.turns_with_calls as f64);
+    let share = |hits: u64| json!(hits as f64 / counts.turns_scored as f64);
     let mut fields = json!(summary);
     fields["case"] = json!(name);
     fields["speedup_low"] = json!(interval(summary).map(|[low, _]| low));
     fields["speedup_high"] = json!(interval(summary).map(|[_, high]| high));
     fields["speedup_of_worst_run"] = json!(rows.iter().map(Row::speedup).reduce(f64::min));
     (fields["top_1"], fields["top_3"]) = (share(counts.top_1_hits), share(counts.top_3_hits));
-    // Where nothing is audited, a zero would claim too much.
+    // Where nothing runs and nothing is audited, a zero would claim too much.
     fields["false_accepts"] = json!((!setup.estimate).then_some(counts.false_accepts));
+    fields["wasted_tool_seconds"] = json!((!setup.estimate).then_some(counts.wasted_tool_seconds));
     fields
 }
 

@@ -3,12 +3,15 @@
 
 mod decisions;
 mod timeline;
+mod turns;
 
 use crate::{Identity, Line, Measures, Note, Record};
 use decisions::Decisions;
 pub use decisions::{Decision, DecisionKind};
 use timeline::Timeline;
 pub use timeline::{Activity, Lane, Span};
+pub use turns::TurnDetails;
+use turns::Turns;
 
 #[derive(Debug, Clone)]
 pub struct RunDetails {
@@ -16,6 +19,7 @@ pub struct RunDetails {
     pub identity: Identity,
     pub measures: Measures,
     pub decisions: Vec<Decision>,
+    pub turns: Vec<TurnDetails>,
     /// The lane of the serial arm comes first.
     pub lanes: Vec<Lane>,
 }
@@ -33,6 +37,7 @@ impl RunDetails {
 pub struct DetailsBuilder {
     decisions: Decisions,
     timeline: Timeline,
+    turns: Turns,
 }
 
 impl DetailsBuilder {
@@ -40,11 +45,13 @@ impl DetailsBuilder {
     pub fn add(&mut self, line: &Line) -> Option<RunDetails> {
         self.decisions.add(&line.record);
         self.timeline.add(&line.record);
+        self.turns.add(&line.record);
         let Record::Note(Note::End { identity, measures }) = &line.record else { return None };
-        let Self { decisions, timeline } = std::mem::take(self);
-        let decisions = decisions.made;
+        let Self { decisions, timeline, turns } = std::mem::take(self);
+        let decisions = decisions.finish();
+        let turns = turns.finish(&decisions);
         let (id, identity) = (line.run.clone(), Identity::clone(identity));
-        let lanes = timeline.finish(&decisions);
-        Some(RunDetails { id, identity, measures: *measures, decisions, lanes })
+        let lanes = timeline.finish(&decisions, &turns);
+        Some(RunDetails { id, identity, measures: *measures, decisions, turns, lanes })
     }
 }

@@ -22,7 +22,9 @@ mod tally;
 
 pub use ceiling::{TurnTiming, overlapped_seconds};
 pub use comparison::Comparison;
-pub use details::{Activity, Decision, DecisionKind, DetailsBuilder, Lane, RunDetails, Span};
+pub use details::{
+    Activity, Decision, DecisionKind, DetailsBuilder, Lane, RunDetails, Span, TurnDetails,
+};
 pub use folder::{PendingRun, RunFolder, create_empty};
 pub use location::live_folder;
 pub use merge::merge;

@@ -46,6 +46,16 @@ pub enum Note {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_user: bool,
     },
+    /// This step changed the path that made a speculation stale.
+    Writer {
+        speculation: SpeculationId,
+        step: usize,
+    },
+    /// The drafter was scored apart from the method. For each of the actor's turns with calls, this
+    /// gives their place among its guesses, from 0.
+    Ranks {
+        ranks: Vec<Option<usize>>,
+    },
     /// This line says how the serial arm spent its time.
     Serial {
         turns: Vec<SerialTurn>,

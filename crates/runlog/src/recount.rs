@@ -14,6 +14,9 @@ use crate::{Line, Row, Summary};
 
 pub(crate) const NO_SUMMARY: &str = "there is no summary.json: the replay did not finish";
 
+/// A summary without `tool_seconds_added` is from a release that computed these fields by other rules.
+const REDEFINED: [&str; 3] = ["tool_seconds_hidden", "tool_share_hidden", "wasted_tool_seconds"];
+
 pub struct Recount {
     /// The summary covers the runs whose lines are all in the log.
     pub summary: Summary,
@@ -67,6 +70,9 @@ fn mismatch(folder: &Path, recount: &Summary) -> Result<Option<String>, Failure>
     let mut stored = json!(stored);
     let fields = stored.as_object_mut().expect("a summary is an object");
     fields.retain(|name, _| written.contains_key(name));
+    if !written.contains_key("tool_seconds_added") {
+        fields.retain(|name, _| !REDEFINED.contains(&name.as_str()));
+    }
     let names = differences(&stored, &json!(recount));
     Ok(names.map(|names| format!("summary.json does not match audit.jsonl in {names}")))
 }

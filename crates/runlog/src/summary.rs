@@ -34,8 +34,12 @@ pub struct Summary {
     pub ceiling: Option<f64>,
     /// The speculative arm sent this many requests for each of the actor's turns.
     pub requests_per_turn: Option<f64>,
-    /// This is the serial arm's tool time less the speculative arm's waits for tools.
+    /// The speculative arm waited this much less for tools than the serial arm. It is never
+    /// negative, and never more than the reused calls took.
     pub tool_seconds_hidden: f64,
+    /// The speculative arm waited this much longer for tools than the serial arm, if it did.
+    #[serde(default)]
+    pub tool_seconds_added: f64,
     /// This share of the tool time was hidden, leaving out commands that sleep or that timed out.
     pub tool_share_hidden: Option<f64>,
     /// This is a one-sided 95% upper bound on the share of audited accepts that are false.
@@ -59,7 +63,11 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn new(setup: Setup, rows: &[Row], failures: u64) -> Self {
         // With the same key for every row, the only group holds the totals.
-        let (measures, counts) = grouped(rows, |_| Some(())).remove(&()).unwrap_or_default();
+        let (measures, mut counts) = grouped(rows, |_| Some(())).remove(&()).unwrap_or_default();
+        if setup.estimate {
+            // A guess only holds a slot there until it is rejected. Nothing runs.
+            counts.wasted_tool_seconds = 0.0;
+        }
         let tasks = grouped(rows, |row| Some((&row.identity.domain, &row.identity.task)));
         let seconds =
             |(sums, _): &(Measures, Counts)| (sums.serial_seconds, sums.speculative_seconds);
@@ -73,6 +81,8 @@ impl Summary {
         };
         let working_seconds = measures.tool_seconds - measures.waiting_seconds;
         let working_seconds_left = counts.tool_wait_seconds - measures.waiting_seconds_left;
+        let working_seconds_hidden =
+            counts.hidden_part(working_seconds - working_seconds_left.max(0.0));
         let charged_seconds = measures.speculative_seconds + measures.diverged_seconds;
         let Counts { false_accepts, accepts_audited, accepts_unaudited, .. } = counts;
         let accepts = accepts_audited + accepts_unaudited;
@@ -89,8 +99,10 @@ impl Summary {
             speedup_without_diverged: ratio(measures.serial_seconds, charged_seconds),
             ceiling: ratio(measures.serial_seconds, measures.ceiling_seconds),
             requests_per_turn: ratio(counts.actor_requests as f64, counts.turns as f64),
-            tool_seconds_hidden: measures.tool_seconds - counts.tool_wait_seconds,
-            tool_share_hidden: ratio(working_seconds - working_seconds_left, working_seconds),
+            tool_seconds_hidden: counts
+                .hidden_part(measures.tool_seconds - counts.tool_wait_seconds),
+            tool_seconds_added: (counts.tool_wait_seconds - measures.tool_seconds).max(0.0),
+            tool_share_hidden: ratio(working_seconds_hidden, working_seconds),
             false_accept_bound_per_accept: bound(false_accepts, accepts_audited),
             false_accept_bound_per_task: upper_bound_95(
                 tasks_where(|task| task.false_accepts > 0),

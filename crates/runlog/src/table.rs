@@ -65,7 +65,8 @@ impl Table {
             ("actor_requests", |row| row.counts.actor_requests.to_string()),
             ("tool_seconds", |row| format!("{:.6}", row.measures.tool_seconds)),
             ("tool_seconds_hidden", |row| {
-                format!("{:.6}", row.measures.tool_seconds - row.counts.tool_wait_seconds)
+                let saved = row.measures.tool_seconds - row.counts.tool_wait_seconds;
+                format!("{:.6}", row.counts.hidden_part(saved))
             }),
             ("results_recorded", |row| row.measures.results_recorded.to_string()),
             ("results_matching", |row| row.measures.results_matching.to_string()),

@@ -34,9 +34,12 @@ pub struct Counts {
     pub speculations: u64,
     /// This many of the actor's turns had at least one call.
     pub turns_with_calls: u64,
-    /// In this many turns, the actor's calls were the drafter's first guess.
+    /// The drafter was asked in time about this many of the turns with calls.
+    #[serde(default)]
+    pub turns_scored: u64,
+    /// In this many of the scored turns, the actor's calls were the drafter's first guess.
     pub top_1_hits: u64,
-    /// In this many turns, the actor's calls were among the first three guesses.
+    /// In this many of the scored turns, the actor's calls were among the first three guesses.
     pub top_3_hits: u64,
     /// This many steps of macros were committed without asking the actor.
     pub macro_steps: u64,
@@ -68,12 +71,30 @@ pub struct Counts {
     pub accepts_crossing_writes: u64,
     /// The speculative arm waited this long for tools, verification and commits.
     pub tool_wait_seconds: f64,
-    /// Speculations that were later rejected ran for this long in all.
+    /// The calls that were served from a speculation took this long in the serial arm.
+    #[serde(default)]
+    pub tool_seconds_reused: f64,
+    /// Speculations that were later rejected ran for this long in all. It is elapsed time and not
+    /// CPU time, and it is zero in an estimate, where nothing runs.
     pub wasted_tool_seconds: f64,
     /// This map counts the rejected speculations by reason.
     pub rejects: BTreeMap<String, u64>,
     /// This map counts, by reason, the calls that ran only when the actor asked for them.
     pub native_calls: BTreeMap<String, u64>,
+}
+
+impl Counts {
+    /// Returns the part of a fall in the wait for tools that is credited to speculation. Two arms
+    /// differ by chance too, so no more is credited than the reused calls took, and a rise hides nothing.
+    pub(crate) fn hidden_part(&self, seconds_saved: f64) -> f64 {
+        if seconds_saved > 0.0 { seconds_saved.min(self.tool_seconds_reused) } else { 0.0 }
+    }
+
+    fn score(&mut self, rank: Option<usize>) {
+        self.turns_scored += 1;
+        self.top_1_hits += u64::from(rank == Some(0));
+        self.top_3_hits += u64::from(rank.is_some_and(|rank| rank < TOP_K));
+    }
 }
 
 /// A row holds the figures of one finished run.
@@ -104,6 +125,7 @@ struct OpenRun {
     counts: Counts,
     /// This map gives the time at which each speculation started and, if it has finished, ended.
     spans: HashMap<SpeculationId, (f64, Option<f64>)>,
+    reused_steps: Vec<usize>,
 }
 
 impl Tally {
@@ -137,7 +159,19 @@ impl Tally {
                 counts.accepts_audited += u64::from(is_audited && speculation.is_some());
                 counts.accepts_crossing_writes += u64::from(is_audited && *crossed_write);
             }
-            Record::Note(Note::Settings(_) | Note::Serial { .. }) => {}
+            Record::Note(Note::Ranks { ranks }) => {
+                // These ranks replace those of the `confirm` lines, which depend on the method.
+                let counts = &mut self.run(line).counts;
+                (counts.turns_scored, counts.top_1_hits, counts.top_3_hits) = (0, 0, 0);
+                ranks.iter().for_each(|&rank| counts.score(rank));
+            }
+            Record::Note(Note::Serial { turns }) => {
+                let seconds = Vec::from_iter(turns.iter().flat_map(|turn| &turn.tool_seconds));
+                let OpenRun { counts, reused_steps, .. } = self.run(line);
+                let reused = reused_steps.iter().filter_map(|&step| seconds.get(step).copied());
+                counts.tool_seconds_reused = reused.fold(0.0, |sum, seconds| sum + seconds);
+            }
+            Record::Note(Note::Settings(_) | Note::Writer { .. }) => {}
             Record::Engine(event) => self.run(line).add(event),
         }
     }
@@ -159,11 +193,12 @@ impl OpenRun {
             Event::Ask { .. } => counts.actor_requests += 1,
             Event::DrafterRequest => counts.drafter_requests += 1,
             Event::DrafterFailure { .. } => counts.drafter_failures += 1,
-            Event::Confirm { calls, rank, .. } => {
+            Event::Confirm { calls, rank, undrafted, .. } => {
                 counts.turns += 1;
                 counts.turns_with_calls += u64::from(*calls > 0);
-                counts.top_1_hits += u64::from(*rank == Some(0));
-                counts.top_3_hits += u64::from(rank.is_some_and(|rank| rank < TOP_K));
+                if *calls > 0 && !undrafted {
+                    counts.score(*rank);
+                }
             }
             Event::MacroStep { diverged, .. } => {
                 counts.macro_steps += 1;
@@ -181,9 +216,12 @@ impl OpenRun {
                 counts.wasted_tool_seconds +=
                     self.spans.remove(id).map_or(0.0, |(start, end)| end.unwrap_or(*at) - start);
             }
-            Event::Serve { from, seconds, reason, .. } => {
+            Event::Serve { step, from, seconds, reason, .. } => {
                 counts.calls += 1;
-                counts.calls_reused += u64::from(*from == ServedFrom::Speculation);
+                if *from == ServedFrom::Speculation {
+                    counts.calls_reused += 1;
+                    self.reused_steps.push(*step);
+                }
                 counts.tool_wait_seconds += seconds;
                 if let Some(reason) = reason {
                     *counts.native_calls.entry(reason.clone()).or_default() += 1;
@@ -199,7 +237,7 @@ impl std::ops::AddAssign<&Self> for Counts {
         macro_rules! add {
             ($($field:ident)*) => { $(self.$field += other.$field;)* };
         }
-        add!(drafter_requests drafter_failures);
+        add!(drafter_requests drafter_failures turns_scored tool_seconds_reused);
         add!(turns calls calls_reused actor_requests speculations turns_with_calls top_1_hits top_3_hits);
         add!(differences accepts_unaudited accepts_differing);
         add!(macro_steps audited noise false_accepts unaudited diverged);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::support::{Exit, Site, finish, logs};
 
-fn mined() -> Site {
+pub(crate) fn mined() -> Site {
     let site = Site::new();
     site.write_logs("train", 6, |task, _| logs::routine(task, "open read mark close"));
     site.run("mine train --out macros.json").expect(0);
@@ -12,7 +12,7 @@ fn mined() -> Site {
 }
 
 /// Replays one run with a worker, since a macro's steps must really have run.
-fn replay(site: &Site, tools: &str, flags: &str) -> Exit {
+pub(crate) fn replay(site: &Site, tools: &str, flags: &str) -> Exit {
     site.write("counter.py", include_str!("counter.py"));
     site.write_log("log.json", &logs::routine("new", tools));
     let mut command = site.command(&format!(

@@ -1,70 +1,19 @@
-//! `runahead report` in a real browser, its exports, and the filters of `runahead audit`.
+//! The exports of `runahead report`, and the filters of `runahead audit`.
 
 use serde_json::Value;
 
-use crate::support::{Site, finish, lacks_sandbox, logs, skip};
+use crate::support::{Site, finish, lacks_sandbox, logs};
 
-const HOSTILE: &str = "=1+1 </script><!-- <script>document.title='run'</script> <b>| `x`";
+pub(crate) const HOSTILE: &str =
+    "=1+1 </script><!-- <script>document.title='run'</script> <b>| `x`";
 
 /// A replay in which steps 0 and 1 are a chain, and step 2 runs natively and makes one guess stale.
-fn replayed() -> Site {
+pub(crate) fn replayed() -> Site {
     let (site, steps) = (Site::new(), ["echo x > b", "cat b", "echo new > a", "cat a", HOSTILE]);
     site.write("start/a", "old");
     let chains = [vec![steps[0].to_owned(), steps[1].into()], vec![steps[3].into()]];
     finish(&mut site.shell_replay(&logs::shell("<i>task", &steps), 0, &chains, "")).expect(0);
     site
-}
-
-fn browser() -> Option<&'static str> {
-    let works = |name: &&str| std::process::Command::new(name).arg("--version").output().is_ok();
-    let found = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(works);
-    if found.is_none() {
-        skip("Chromium is not installed");
-    }
-    found
-}
-
-/// The page once its script has run, without the script.
-fn rendered(site: &Site, browser: &str, address: &str) -> String {
-    let mut command = site.program(browser);
-    command.env("PATH", std::env::var_os("PATH").unwrap());
-    command.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-quic", "--dump-dom"]);
-    command.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]);
-    command.arg("--host-resolver-rules=MAP * ~NOTFOUND");
-    // Chromium refuses to start its own sandbox as root.
-    command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    command.arg(format!("--user-data-dir={}", site.path("profile").display()));
-    command.arg(format!("file://{}#{address}", site.path("page.html").display()));
-    let page = finish(&mut command).expect(0).stdout;
-    page.split_once(r#"<script id="data""#).unwrap().0.into()
-}
-
-#[test]
-fn the_page_draws_the_run_and_keeps_text_as_text() {
-    let Some(browser) = browser().filter(|_| !lacks_sandbox()) else { return };
-    let site = replayed();
-    site.bash(".", "cp -r out '<u>other'");
-    site.run("report out <u>other --out page.html").expect(0);
-    let page = rendered(&site, browser, "");
-    let count = |text: &str| page.matches(text).count();
-    assert_eq!(count("<title>runahead: out, &lt;u&gt;other</title>"), 1);
-    assert_eq!(count("Showing 6 of 6 decisions"), 1);
-    assert_eq!(count("<pre>=1+1 &lt;/script&gt;&lt;!-- &lt;script&gt;"), 1);
-    assert_eq!(count(r#"class="model" aria-label"#), 10);
-    assert_eq!(count(r#"class="tool" aria-label"#), 5 + 3);
-    assert_eq!(count(r#"class="accepted" aria-label"#), 2);
-    assert_eq!(count(r#"class="read""#), 1);
-    assert_eq!(count("<u>") + count("<i>"), 0);
-
-    let page = rendered(&site, browser, "scope=all&decision=reject&text=CAT+A");
-    assert!(page.contains("Showing 2 of 2 decisions"), "{page}");
-    assert!(
-        page.contains("<td>stale_content</td><td></td><td><pre>cat a</pre></td><td>/workspace/a")
-    );
 }
 
 #[test]
@@ -112,9 +61,40 @@ fn audit_lists_the_decisions_asked_for() {
     assert_eq!(calls("--verdict accept --task <i>task"), ["echo x > b", "cat b"]);
     assert_eq!(calls("--reason stale_content"), ["cat a"; 2]);
     assert_eq!(calls("--reason stale_content --verdict same"), ["cat a"]);
+    let stale = site.run("audit out --reason stale_content").expect(0).stdout;
+    assert_eq!(
+        stale.matches("/workspace/a; written by step 2 (echo new > a)").count(),
+        2,
+        "{stale}"
+    );
     assert_eq!(calls("--verdict false_accept"), [""; 0]);
     assert_eq!(calls("").pop().unwrap(), format!("'{HOSTILE}"));
     let markdown = site.run("audit out --markdown").expect(0).stdout;
     assert!(markdown.contains(r"&lt;b>\| \`x\` |"), "{markdown}");
     site.run("audit out --task nobody").expect(2).complains("nobody");
+}
+
+#[test]
+fn a_stale_result_names_the_step_that_wrote_its_path() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.write("start/d/a", "old");
+    site.write("start/f", "old");
+    let mut log =
+        logs::shell("task", &["touch x", "touch d/b", "rm f", "touch y", "ls d", "cat f"]);
+    // No guess is checked between the calls of one turn, so both cross all four writes.
+    let later = Vec::from_iter(log.turns.drain(1..).flat_map(|turn| turn.actions));
+    log.turns[0].actions.extend(later);
+    let guesses = [["ls d".to_owned()], ["cat f".to_owned()]];
+    finish(&mut site.shell_replay(&log, 0, &guesses, "--tool-slots 2")).expect(0);
+    let listed = || site.run("audit out --verdict reject").expect(0).stdout;
+    let rejects = listed();
+    assert!(rejects.contains("/workspace/d; written by step 1 (touch d/b)"), "{rejects}");
+    assert!(rejects.contains("/workspace/f; written by step 2 (rm f)"), "{rejects}");
+
+    // A live run keeps no states, and so has no `writer` lines.
+    site.bash("out", r#"sed -i '/"event":"writer"/d' audit.jsonl"#);
+    assert!(listed().contains("/workspace/f; since its fork, steps 0, 1, 2, 3"), "{}", listed());
 }

@@ -79,6 +79,22 @@ fn is_serial(world: &World, outcome: &Outcome) {
         _ => None,
     });
     assert_eq!(Vec::from_iter(confirmed), serial, "the committed prompts differ");
+    each_lookahead_is_used_or_given_up(&outcome.events);
+}
+
+fn each_lookahead_is_used_or_given_up(events: &[Event]) {
+    let mut open = Vec::new();
+    for event in events {
+        match event {
+            Event::Ask { request, ahead: 1.., .. } => open.push(request),
+            Event::Confirm { request, .. } => open.retain(|other| *other != request),
+            Event::Void { request, .. } => {
+                open.remove(open.iter().position(|other| *other == request).expect("it is open"));
+            }
+            _ => {}
+        }
+    }
+    assert!(open.is_empty(), "the log does not say what became of {open:?}");
 }
 
 /// An engine that never guessed would equal the serial run too.

@@ -28,7 +28,7 @@ impl Driver for ProxyDriver {
     fn log(&mut self, Timed { at, event }: Timed) -> Result<(), Failure> {
         match event {
             Event::Ask { request, ahead: 1.., .. } => self.lookaheads.postpone(request, event),
-            Event::Answer { request } | Event::Cancel { request }
+            Event::Answer { request } | Event::Cancel { request } | Event::Void { request, .. }
                 if self.lookaheads.is_unsent(request) => {}
             _ => self.transcript.log(event, at),
         }

@@ -9,7 +9,10 @@ use runahead_trajectory::{Call, ServedFrom};
 use serde::Serialize;
 use strum::{IntoStaticStr, VariantNames};
 
-use crate::{Note, Record};
+use crate::{Note, Record, call_text};
+
+/// Evidence quotes this many characters of another step's call.
+const LONGEST_TITLE: usize = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, IntoStaticStr, VariantNames)]
 #[serde(rename_all = "snake_case")]
@@ -50,14 +53,27 @@ impl Decision {
     }
 }
 
+/// What is known of the step that made a speculation stale.
+enum Cause {
+    /// A replay saw the path change in this step.
+    Writer(usize),
+    /// These steps are all that may have written since the fork.
+    Crossed(Vec<usize>),
+}
+
 #[derive(Default)]
 pub(super) struct Decisions {
-    pub(super) made: Vec<Decision>,
+    made: Vec<Decision>,
     /// This map gives `forked_on` and `read_from` for each speculation.
     links: HashMap<SpeculationId, (Option<SpeculationId>, Vec<SpeculationId>)>,
     /// The values of this map and the next are indices into `made`.
     by_step: HashMap<usize, usize>,
     last_reject: HashMap<Call, usize>,
+    /// This map gives the reject that a native call's evidence quotes, both as indices into `made`.
+    quoted: HashMap<usize, usize>,
+    stale: HashMap<SpeculationId, Cause>,
+    /// The audit's evidence is added last, to the decision at this index.
+    audit_evidence: HashMap<usize, String>,
     now: f64,
 }
 
@@ -65,6 +81,9 @@ impl Decisions {
     pub(super) fn add(&mut self, record: &Record) {
         if let Record::Note(Note::Verdict { step, call, judgement, .. }) = record {
             self.judge(*step, call, judgement.verdict, &judgement.evidence);
+        }
+        if let Record::Note(Note::Writer { speculation, step }) = record {
+            self.stale.insert(*speculation, Cause::Writer(*step));
         }
         let Record::Engine(Timed { at, event }) = record else { return };
         self.now = *at;
@@ -85,7 +104,10 @@ impl Decisions {
                     _ => format!("the same call, and its inputs outlasted steps {steps}"),
                 };
             }
-            Event::Reject { id, call, reason, evidence } => {
+            Event::Reject { id, call, reason, evidence, crossed } => {
+                if reason.starts_with("stale_") {
+                    self.stale.insert(*id, Cause::Crossed(crossed.clone()));
+                }
                 // A commit can still fail after the accept. The reject then replaces the accept.
                 self.made.pop_if(|last| last.speculation == Some(*id));
                 self.last_reject.insert(call.clone(), self.made.len());
@@ -93,7 +115,9 @@ impl Decisions {
                 (decision.reason, decision.evidence) = (Some(reason.clone()), evidence.clone());
             }
             Event::Serve { from: ServedFrom::Native, step, call, reason, .. } => {
-                let last = self.last_reject.get(call).and_then(|&index| self.made.get(index));
+                let index = self.last_reject.get(call).copied();
+                self.quoted.extend(index.map(|index| (self.made.len(), index)));
+                let last = index.and_then(|index| self.made.get(index));
                 let evidence = last.map_or("no guess of it had started".into(), |last| {
                     let reason = last.reason.as_deref().unwrap_or_default();
                     format!("the last guess of it was rejected as {reason}: {}", last.evidence)
@@ -113,15 +137,43 @@ impl Decisions {
         }
     }
 
-    fn judge(&mut self, step: usize, call: &Call, verdict: Verdict, evidence: &str) {
-        let decision = match self.by_step.get(&step) {
-            Some(&index) if index < self.made.len() => &mut self.made[index],
-            _ => self.push(DecisionKind::User, None, Some(step), call),
+    /// Completes the evidence, now that the whole run is known.
+    pub(super) fn finish(mut self) -> Vec<Decision> {
+        for index in 0..self.made.len() {
+            let reject = self.made.get(self.quoted.get(&index).copied().unwrap_or(index));
+            let cause = reject.and_then(|reject| self.stale.get(&reject.speculation?));
+            let cause = cause.and_then(|cause| self.describe(cause));
+            let audit = self.audit_evidence.get(&index).map(|text| format!("audit: {text}"));
+            let evidence = &mut self.made[index].evidence;
+            let own = Some(std::mem::take(evidence)).filter(|text| !text.is_empty());
+            *evidence = [own, cause, audit].into_iter().flatten().join("; ");
+        }
+        self.made
+    }
+
+    fn describe(&self, cause: &Cause) -> Option<String> {
+        let named = |step: &usize| match self.by_step.get(step).and_then(|&at| self.made.get(at)) {
+            Some(decision) => format!("step {step} ({})", call_title(&decision.call)),
+            None => format!("step {step}"),
         };
-        decision.verdict = Some(verdict.into());
+        Some(match cause {
+            Cause::Writer(step) => format!("written by {}", named(step)),
+            Cause::Crossed(steps) => match &steps[..] {
+                [] => return None,
+                [step] => format!("since its fork, only {} could write", named(step)),
+                _ => format!("since its fork, steps {} could write", steps.iter().join(", ")),
+            },
+        })
+    }
+
+    fn judge(&mut self, step: usize, call: &Call, verdict: Verdict, evidence: &str) {
+        if self.by_step.get(&step).is_none_or(|&index| index >= self.made.len()) {
+            self.push(DecisionKind::User, None, Some(step), call);
+        }
+        let index = self.by_step[&step];
+        self.made[index].verdict = Some(verdict.into());
         if !evidence.is_empty() {
-            let separator = if decision.evidence.is_empty() { "" } else { "; " };
-            decision.evidence += &format!("{separator}audit: {evidence}");
+            self.audit_evidence.insert(index, evidence.into());
         }
     }
 
@@ -150,4 +202,10 @@ impl Decisions {
         });
         &mut self.made[index]
     }
+}
+
+fn call_title(call: &Call) -> String {
+    let text = call_text(call);
+    let title = format!("{:.LONGEST_TITLE$}", text.lines().next().unwrap_or_default());
+    if title.len() < text.len() { title + "…" } else { title }
 }

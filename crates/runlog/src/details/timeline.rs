@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use runahead_engine::{Event, RequestId, SpeculationId, Timed};
+use runahead_engine::{Event, RequestId, SpeculationId, Timed, VoidCause};
 use runahead_trajectory::{ServedFrom, Speaker};
 
-use super::{Decision, DecisionKind};
+use super::{Decision, DecisionKind, TurnDetails};
 use crate::{Note, Record, SerialTurn};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Activity {
-    /// The actor answered a request about the committed history.
+    /// The actor answered a request about the committed history, or a lookahead that saved no time.
     Model,
-    /// The actor answered a request about a guessed history that came true.
+    /// The actor answered a request about a guessed history that came true, which saved time.
     Lookahead,
     /// A request was in flight whose answer was not used.
     Wasted,
@@ -35,6 +35,10 @@ pub struct Span {
     pub turn: Option<usize>,
     /// This is an index into the run's decisions.
     pub decision: Option<usize>,
+    /// This many seconds of the span were taken off the actor's waits.
+    pub saved: f64,
+    /// A lookahead was given up for this cause.
+    pub void: Option<VoidCause>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,7 +50,6 @@ pub struct Lane {
 #[derive(Default)]
 pub(super) struct Timeline {
     serial: Vec<SerialTurn>,
-    /// Each span has the activity that applies if the request's answer is used.
     requests: BTreeMap<RequestId, Span>,
     used_requests: BTreeSet<RequestId>,
     speculations: BTreeMap<SpeculationId, Span>,
@@ -55,7 +58,7 @@ pub(super) struct Timeline {
 }
 
 fn span(activity: Activity, start: f64, end: f64) -> Span {
-    Span { activity, start, end, turn: None, decision: None }
+    Span { activity, start, end, turn: None, decision: None, saved: 0.0, void: None }
 }
 
 impl Timeline {
@@ -67,13 +70,15 @@ impl Timeline {
         };
         let end = |span: &mut Span| span.end = span.end.min(at);
         match *event {
-            Event::Ask { request, turn, ahead, .. } => {
-                let activity = if ahead == 0 { Activity::Model } else { Activity::Lookahead };
-                let span = Span { turn: Some(turn), ..span(activity, at, f64::INFINITY) };
+            Event::Ask { request, turn, .. } => {
+                let span = Span { turn: Some(turn), ..span(Activity::Model, at, f64::INFINITY) };
                 self.requests.insert(request, span);
             }
             Event::Answer { request } | Event::Cancel { request } => {
                 self.requests.entry(request).and_modify(end);
+            }
+            Event::Void { request, cause } => {
+                self.requests.entry(request).and_modify(|span| span.void = Some(cause));
             }
             Event::Confirm { request, .. } => _ = self.used_requests.insert(request),
             Event::Speculate { id, .. } => {
@@ -94,29 +99,39 @@ impl Timeline {
         }
     }
 
-    pub(super) fn finish(self, decisions: &[Decision]) -> Vec<Lane> {
+    pub(super) fn finish(self, decisions: &[Decision], turns: &[TurnDetails]) -> Vec<Lane> {
         let (mut of_step, mut of_speculation) = (HashMap::new(), HashMap::new());
         for (index, decision) in decisions.iter().enumerate() {
             of_step.extend(decision.step.map(|step| (step, index)));
             of_speculation.extend(decision.speculation.map(|id| (id, index)));
         }
+        let serial_seconds = Vec::from_iter(self.serial.iter().flat_map(|turn| &turn.tool_seconds));
+        let saved_in_step: HashMap<_, _> =
+            HashMap::from_iter(self.waits.iter().filter_map(|(wait, step)| {
+                Some(((*step)?, *serial_seconds.get((*step)?)? - (wait.end - wait.start)))
+            }));
+        let saved_in_turn: HashMap<_, _> = HashMap::from_iter(
+            turns.iter().filter_map(|turn| Some((turn.number?, turn.model_seconds_saved))),
+        );
         let waits = self.waits.into_iter().map(|(span, step)| Span {
             decision: step.and_then(|step| of_step.get(&step).copied()),
             ..span
         });
-        let requests = self.requests.into_iter().map(|(id, span)| Span {
-            activity: if self.used_requests.contains(&id) {
-                span.activity
-            } else {
-                Activity::Wasted
-            },
-            ..span
+        let requests = self.requests.into_iter().map(|(id, span)| {
+            if !self.used_requests.contains(&id) {
+                return Span { activity: Activity::Wasted, ..span };
+            }
+            let saved = span.turn.and_then(|turn| saved_in_turn.get(&turn).copied()).unwrap_or(0.0);
+            let activity = if saved > 0.0 { Activity::Lookahead } else { Activity::Model };
+            Span { activity, saved, void: None, ..span }
         });
         let speculations = self.speculations.into_iter().map(|(id, span)| {
             let decision = of_speculation.get(&id).copied();
             let is_accepted = decision.is_some_and(|at| decisions[at].kind == DecisionKind::Accept);
             let activity = if is_accepted { Activity::Accepted } else { Activity::Rejected };
-            Span { activity, decision, ..span }
+            let saved = decision.and_then(|at| saved_in_step.get(&decisions[at].step?));
+            let saved = saved.map_or(0.0, |saved| saved.min(span.end - span.start).max(0.0));
+            Span { activity, decision, saved, ..span }
         });
         let mut lanes = vec![Lane { name: "serial", spans: serial(&self.serial, &of_step) }];
         lanes.extend(stack("requests", requests));

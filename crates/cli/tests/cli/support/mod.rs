@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use runahead_trajectory::{Action, ServedFrom, Trajectory, read_file, to_atif};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub(crate) const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -68,6 +68,33 @@ impl Site {
         let _ = fs::remove_dir_all(self.path("out"));
         self.run(&format!("replay {arguments} --out out")).expect(0);
         self.summary()
+    }
+
+    /// Writes `out/` for one scripted run, whose times are therefore exact. Each turn of the serial
+    /// arm has a latency, and perhaps the duration of a call.
+    pub(crate) fn write_run_folder(
+        &self,
+        events: &[Value],
+        serial: &[(f64, Option<f64>)],
+        seconds: f64,
+    ) {
+        self.write_log("log.json", &logs::routine("task", "a"));
+        self.replay("log.json");
+        let turn = |&(seconds, tool): &(f64, Option<f64>)| json!({"speaker": "actor", "seconds": seconds, "tool_seconds": tool.as_slice()});
+        let mut end = self.events("end").remove(0);
+        let tools: f64 = serial.iter().flat_map(|&(_, tool)| tool).sum();
+        let latency: f64 = serial.iter().map(|&(latency, _)| latency).sum();
+        (end["tool_seconds"], end["serial_seconds"]) = (json!(tools), json!(latency + tools));
+        end["speculative_seconds"] = json!(seconds);
+        let (run, mut log) = (end["run"].clone(), self.events("settings")[0].to_string());
+        let serial = json!({"event": "serial", "turns": Vec::from_iter(serial.iter().map(turn))});
+        for mut line in events.iter().cloned().chain([serial, end]) {
+            line["run"] = run.clone();
+            log += &format!("\n{line}");
+        }
+        self.write("out/audit.jsonl", log + "\n");
+        // The replay has no run left to do, so this only counts the new log.
+        self.run("replay log.json --out out --resume").expect(0);
     }
 
     pub(crate) fn read(&self, name: &str) -> String {
