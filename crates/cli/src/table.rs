@@ -50,6 +50,12 @@ fn add_speedup(rows: &mut Rows, summary: &Summary) {
     let interval = interval.map(|[low, high]| format!(" (95% interval {low:.3} to {high:.3})"));
     let label = if summary.is_estimated() { "estimated speedup" } else { "speedup" };
     rows.push((label, times(summary.speedup) + &interval.unwrap_or_default()));
+    if let Some(speedup) = summary.speedup_with_early_tools {
+        rows.push((
+            "  if tools run early",
+            format!("{speedup:.3}×; the other figures are for guessed results"),
+        ));
+    }
     let (by_model, by_outcome) = (&summary.speedup_by_model, &summary.speedup_by_outcome);
     for (label, speedups) in [("  by model", by_model), ("  by outcome", by_outcome)] {
         let mut lines = speedups.iter().map(|(name, &ratio)| format!("{} {name}", times(ratio)));
@@ -61,7 +67,9 @@ fn add_speedup(rows: &mut Rows, summary: &Summary) {
         rows.push(("macro steps", format!("{steps}; {without} without credit for those")));
     } else {
         let ceiling = times(summary.ceiling);
-        rows.push(("ceiling", format!("{ceiling} with every guess right and every tool free")));
+        let tools =
+            if setup.estimate { "no call started before the last edit" } else { "every tool free" };
+        rows.push(("ceiling", format!("{ceiling} with every guess right and {tools}")));
     }
 }
 

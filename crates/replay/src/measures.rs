@@ -2,7 +2,7 @@
 
 use runahead_audit::TIMED_OUT;
 use runahead_engine::{Event, Settings};
-use runahead_runlog::Measures;
+use runahead_runlog::{Measures, ceiling_seconds_after_edits};
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
 use crate::arms::Arms;
@@ -22,6 +22,9 @@ pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Meas
         serial_tokens: recorded.iter().map(|turn| tokens(turn)).sum(),
         ..Measures::of_serial_turns(&serial.turns, settings)
     };
+    if !tools_ran {
+        measures.ceiling_seconds = ceiling_seconds_after_edits(&serial.turns, settings);
+    }
     for event in &speculative.events {
         match *event {
             Event::Ask { turn, .. } => {

@@ -70,9 +70,22 @@ pub struct Environment {
     /// In env recorded, the duration of a call for which the log has none [default: 0]
     #[arg(long, value_name = "SECONDS", value_parser = not_negative)]
     pub tool_seconds: Option<f64>,
+    /// In env recorded, where a lookahead gets the results of guessed calls [default: both]
+    #[arg(long, value_enum)]
+    pub estimate: Option<Estimate>,
     /// A TOML file that bars tools, programs or paths from speculation, and sets its limits
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Estimate {
+    /// The drafter must guess them, as behind the proxy
+    GuessedResults,
+    /// The tools run early and give them, as in a real environment
+    EarlyTools,
+    /// Replay with guessed results, and give the speedup with early tools too
+    Both,
 }
 
 #[derive(Default, clap::Args)]

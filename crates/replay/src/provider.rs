@@ -8,7 +8,7 @@ use runahead_method::flags::spelling;
 use runahead_runtime::{Failure, Interrupt};
 use runahead_sandbox::Validator;
 
-use crate::options::{Env, Environment};
+use crate::options::{Env, Environment, Estimate};
 
 /// A worker's tools are functions in its own process, so one that takes this long has hung.
 const DEFAULT_WORKER_SECONDS: f64 = 30.0;
@@ -23,6 +23,7 @@ impl Environment {
             ("--tool-env", !self.tool_env.is_empty(), Env::Shell),
             ("--keep-workspace", self.keep_workspace, Env::Shell),
             ("--worker", self.worker.is_some(), Env::Worker),
+            ("--estimate", self.estimate.is_some(), Env::Recorded),
         ];
         let unmet = needs.into_iter().find(|&(_, is_given, env)| is_given && env != self.env);
         if let Some((flag, _, env)) = unmet {
@@ -30,6 +31,16 @@ impl Environment {
         }
         let mut folders = [&self.workspace, &self.workspaces, &self.rootfs].into_iter().flatten();
         folders.try_for_each(|folder| folder.read_dir().map(drop).map_err(Failure::at(folder)))
+    }
+
+    /// Returns the environment of a second estimate, if one is wanted.
+    pub(crate) fn for_second_estimate(&self) -> Option<Recorded> {
+        let is_wanted = self.estimate.is_none_or(|estimate| estimate == Estimate::Both);
+        (self.env == Env::Recorded && is_wanted).then(|| self.recorded(true))
+    }
+
+    fn recorded(&self, runs_early: bool) -> Recorded {
+        Recorded { tool_seconds: self.tool_seconds.unwrap_or(0.0), runs_early }
     }
 
     pub(crate) fn provider(
@@ -43,7 +54,7 @@ impl Environment {
                 Duration::from_secs_f64(self.tool_timeout.unwrap_or(DEFAULT_WORKER_SECONDS));
             return Box::new(Worker::new(command, limit, interrupt.clone()));
         } else if self.env == Env::Recorded {
-            return Box::new(Recorded { tool_seconds: self.tool_seconds.unwrap_or(0.0) });
+            return Box::new(self.recorded(self.estimate == Some(Estimate::EarlyTools)));
         }
         let one = self.workspace.clone().map(Workspaces::One);
         let per_task = self.workspaces.clone().map(Workspaces::PerTask);

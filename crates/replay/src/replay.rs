@@ -2,9 +2,11 @@
 //! folder.
 
 use std::path::Path;
+use std::time::Duration;
 
 use runahead_drafters::{MacroSource, Memory};
-use runahead_environments::{Provider, can_speculate, without_secrets};
+use runahead_engine::Settings;
+use runahead_environments::{Provider, Recorded, can_speculate, without_secrets};
 use runahead_method::flags::spelling;
 use runahead_method::{Mode, PolicyFile, Resolved};
 use runahead_runlog::{Identity, Note, PendingRun, Record, RunFolder, Setup, Summary};
@@ -17,6 +19,7 @@ use crate::arms::Arms;
 use crate::folds::{Folds, Replayed, Split};
 use crate::latency::{Scatter, Speed};
 use crate::measures::measure;
+use crate::options::Estimate;
 use crate::training::{Learned, Trainer};
 use crate::{Corpus, Env, Options, Recording};
 
@@ -30,6 +33,9 @@ pub struct Replay<'a> {
     /// A caller may put a drafter or a policy of its own here.
     pub method: Resolved,
     provider: Box<dyn Provider>,
+    /// Where nothing runs, the speculative arm is repeated here, with tools that run early. It keeps
+    /// the method's own wait before a result is guessed.
+    second_estimate: Option<(Recorded, Option<Duration>)>,
     interrupt: &'a Interrupt,
     warn: Warn<'a>,
 }
@@ -61,8 +67,13 @@ impl<'a> Replay<'a> {
         let mut method = options.method.resolve(mode, can_fork, warn_once)?;
         let provider = environment.provider(method.validator, &policy, interrupt);
         policy.apply_to_engine(&mut method.settings);
+        // Only a lookahead needs a result before the actor has asked for its call.
+        let Settings { actor_slots, tool_slots, guess_after, .. } = method.settings;
+        let second =
+            environment.for_second_estimate().filter(|_| actor_slots > 1 && tool_slots > 0);
+        let second_estimate = second.map(|recorded| (recorded, guess_after));
         provider.adapt(&mut method.settings);
-        Ok(Self { options, method, provider, interrupt, warn })
+        Ok(Self { options, method, provider, second_estimate, interrupt, warn })
     }
 
     /// Reads the logs and replays them.
@@ -136,7 +147,7 @@ impl<'a> Replay<'a> {
                 interrupt.check()?;
                 report(Progress::Started(recording));
                 let trajectory = corpus.run(recording)?;
-                let learned = trainer.for_run(&trajectory)?;
+                let learned = trainer.for_run(&trajectory, self.second_estimate.is_some())?;
                 // The arms take turns at going first, so that neither always finds the caches warmer.
                 let serial_first = number % 2 == 0;
                 // A run that fails is noted and passed over. A folder that fails ends the replay.
@@ -171,6 +182,7 @@ impl<'a> Replay<'a> {
         let setup = Setup {
             clock: spelling(timing.clock),
             estimate: !self.provider.is_real(),
+            estimates_early_tools: environment.estimate == Some(Estimate::EarlyTools),
             model_seconds: timing.model_seconds(),
             assumed_tool_seconds: environment.tool_seconds.unwrap_or(0.0),
             contention: timing.contention,
@@ -189,7 +201,7 @@ impl<'a> Replay<'a> {
         &mut self,
         recording: &Recording,
         trajectory: Trajectory,
-        Learned { drafter, scored, macros, decoys, fold }: Learned<'_>,
+        Learned { drafter, scored, second, macros, decoys, fold }: Learned<'_>,
         speed: Option<Speed>,
         serial_first: bool,
         run: &mut PendingRun,
@@ -219,7 +231,15 @@ impl<'a> Replay<'a> {
         }
         let identity =
             Identity { fold, ..Identity::of(&trajectory, recording.source.display().to_string()) };
-        let measures = measure(&arms, &settings, self.provider.is_real());
+        let mut measures = measure(&arms, &settings, runner.provider.is_real());
+        if let (Some((provider, guess_after)), Some(drafter)) = (&mut self.second_estimate, second)
+        {
+            settings.guess_after = *guess_after;
+            let plan = ArmPlan { settings, drafter: Some(drafter), ..ArmPlan::default() };
+            let arm = ArmRunner { provider, ..runner }.run(&arms.script, plan)?;
+            measures.early_tools_serial_seconds = arms.serial.seconds;
+            measures.early_tools_seconds = arm.seconds;
+        }
         for record in Record::last_of_run(&arms.serial.turns, identity, measures) {
             run.log(record)?;
         }

@@ -17,10 +17,12 @@ use crate::options::Timing;
 /// The things that one run has learned from its training runs.
 pub(crate) struct Learned<'a> {
     pub(crate) drafter: Option<Box<dyn Drafter>>,
-    /// This second instance of the drafter is only scored, so that its accuracy does not depend on
+    /// This instance of the drafter is only scored, so that its accuracy does not depend on
     /// the method.
     pub(crate) scored: Option<Box<dyn Drafter>>,
     pub(crate) macros: Option<Arc<Library>>,
+    /// This instance of the drafter serves a second speculative arm, if there is one.
+    pub(crate) second: Option<Box<dyn Drafter>>,
     pub(crate) decoys: &'a Decoys,
     pub(crate) fold: Option<usize>,
 }
@@ -38,23 +40,34 @@ pub(crate) struct Trainer<'a> {
 pub(crate) struct Training<'a> {
     runs: Vec<&'a Trajectory>,
     trained: Trained,
+    /// A drafter program may remember a run that it has seen, so a second arm gets a process of its
+    /// own.
+    second_program: Option<Trained>,
     /// The key is the name of the model that the decoys stand in for.
     decoys: HashMap<Option<String>, Decoys>,
 }
 
 impl Trainer<'_> {
-    pub(crate) fn for_run(&mut self, trajectory: &Trajectory) -> Result<Learned<'_>, Failure> {
+    pub(crate) fn for_run(
+        &mut self,
+        trajectory: &Trajectory,
+        has_second_arm: bool,
+    ) -> Result<Learned<'_>, Failure> {
         let exclusion = self.folds.exclusion(trajectory);
         // What was trained without one group serves only that group's runs, and would pile up.
         self.cache.retain(|kept, _| kept.group.is_none() || *kept == exclusion);
         let fold = exclusion.fold;
-        let Training { runs, trained, decoys } = match self.cache.entry(exclusion) {
+        let Training { runs, trained, second_program, decoys } = match self.cache.entry(exclusion) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let runs = self.folds.training(new.key());
                 let trained = self.recipe.train(&runs, self.interrupt)?;
+                let is_program = matches!(self.recipe.drafter, Some(DrafterKind::Command(_)));
+                let second = (has_second_arm && is_program)
+                    .then(|| self.recipe.train(&runs, self.interrupt));
+                let second_program = second.transpose()?;
                 let runs = runs.iter().map(|run| run.trajectory).collect();
-                new.insert(Training { runs, trained, decoys: HashMap::new() })
+                new.insert(Training { runs, trained, second_program, decoys: HashMap::new() })
             }
         };
         let macros = match &self.recipe.macros {
@@ -80,6 +93,8 @@ impl Trainer<'_> {
             (Some(_), Some(MacroSource::Mined)) => trained.drafter_with(trajectory, None),
             _ => trained.drafter_with(trajectory, macros.clone()),
         };
-        Ok(Learned { drafter, scored, macros, decoys, fold })
+        let second = has_second_arm.then(|| second_program.as_ref().unwrap_or(trained));
+        let second = second.and_then(|trained| trained.drafter_with(trajectory, macros.clone()));
+        Ok(Learned { drafter, scored, second, macros, decoys, fold })
     }
 }

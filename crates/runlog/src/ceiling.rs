@@ -1,16 +1,18 @@
-//! Computes how long a run takes if its requests overlap and its tools take no time.
+//! Computes how long a run takes if every guess is right, so that its requests overlap.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use runahead_engine::{LookaheadRule, Settings};
-use runahead_trajectory::{Speaker, Turn};
+use runahead_trajectory::{Activity, EditClock, Speaker, Turn};
 
 /// A timing holds what decides how one turn can overlap with the next.
 #[derive(Debug, Clone, Copy)]
 pub struct TurnTiming {
     pub seconds: f64,
+    /// The actor waits this long for the turn's calls, although they were guessed.
+    pub tool_seconds: f64,
     pub is_actors: bool,
     /// The next request can be sent before this one is answered.
     pub is_foreseen: bool,
@@ -22,15 +24,32 @@ impl TurnTiming {
     pub fn of(turn: &Turn, rule: LookaheadRule) -> Self {
         Self {
             seconds: turn.seconds.unwrap_or(0.0),
+            tool_seconds: 0.0,
             is_actors: turn.speaker == Speaker::Actor,
             is_foreseen: !turn.actions.is_empty() && rule.allows(turn),
         }
     }
 }
 
-/// Returns the run's time if every guess is right. The turns must carry their latencies.
+/// Returns the run's time if every guess is right and tools take no time. The turns must carry their latencies.
 pub(crate) fn ceiling_seconds(turns: &[Turn], settings: &Settings) -> f64 {
     let timings = turns.iter().map(|turn| TurnTiming::of(turn, settings.lookahead_rule()));
+    overlapped_seconds(&Vec::from_iter(timings), settings.actor_slots)
+}
+
+/// Like the ceiling with free tools, but no call starts before the last edit ends, and none that
+/// sleeps or uses the network starts early at all.
+pub fn ceiling_seconds_after_edits(turns: &[Turn], settings: &Settings) -> f64 {
+    let mut clock = EditClock::default();
+    let timings = turns.iter().map(|turn| {
+        let mut timing = TurnTiming::of(turn, settings.lookahead_rule());
+        clock.wait(timing.seconds);
+        for action in turn.actions.iter().filter(|_| timing.is_actors) {
+            let seconds = action.tool_seconds.unwrap_or(0.0);
+            timing.tool_seconds += seconds - clock.call(&Activity::of(&action.call), seconds);
+        }
+        timing
+    });
     overlapped_seconds(&Vec::from_iter(timings), settings.actor_slots)
 }
 
@@ -51,9 +70,10 @@ pub fn overlapped_seconds(timings: &[TurnTiming], actor_slots: usize) -> f64 {
         }
         let answered = may_start + latency;
         busy_until.push(Reverse(answered));
-        all_done = all_done.max(answered);
+        let tools = Duration::from_secs_f64(timing.tool_seconds);
+        all_done = all_done.max(answered) + tools;
         if !timing.is_foreseen {
-            may_start = answered;
+            may_start = answered + tools;
         }
     }
     all_done.as_secs_f64()

@@ -20,7 +20,7 @@ mod summary;
 mod table;
 mod tally;
 
-pub use ceiling::{TurnTiming, overlapped_seconds};
+pub use ceiling::{TurnTiming, ceiling_seconds_after_edits, overlapped_seconds};
 pub use comparison::Comparison;
 pub use details::{
     Activity, Decision, DecisionKind, DetailsBuilder, Lane, RunDetails, Span, TurnDetails,

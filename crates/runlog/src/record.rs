@@ -150,8 +150,15 @@ pub struct Measures {
     pub serial_seconds: f64,
     /// The speculative arm took this long.
     pub speculative_seconds: f64,
-    /// The run would take this long if every guess were right and tools took no time.
+    /// The run would take this long if every guess were right. Tools that really ran are taken to
+    /// cost nothing then.
     pub ceiling_seconds: f64,
+    /// This is the serial time of the runs that were also estimated with tools that run early.
+    #[serde(default)]
+    pub early_tools_serial_seconds: f64,
+    /// Those runs took this long in that second estimate.
+    #[serde(default)]
+    pub early_tools_seconds: f64,
     /// This is the recorded latency of the turns at which a macro diverged.
     pub diverged_seconds: f64,
     /// The actor's calls took this long in the serial arm.

@@ -17,6 +17,9 @@ pub struct Setup {
     pub env: String,
     /// Nothing really ran, so the speedup is an estimate and nothing is audited.
     pub estimate: bool,
+    /// The estimate is of tools that run early, and not of results that are guessed.
+    #[serde(default)]
+    pub estimates_early_tools: bool,
     pub preset: Option<String>,
     pub drafter: String,
     pub validator: String,
@@ -69,6 +72,7 @@ impl Setup {
             clock: "real".into(),
             env: env.into(),
             estimate: false,
+            estimates_early_tools: false,
             preset: None,
             drafter,
             validator: "traced".into(),

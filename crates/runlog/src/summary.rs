@@ -30,7 +30,11 @@ pub struct Summary {
     pub speedup_ci95: Option<[f64; 2]>,
     /// This is the speedup if each macro step that diverged is charged its recorded latency.
     pub speedup_without_diverged: Option<f64>,
-    /// This would be the speedup if every guess were right and tools took no time.
+    /// This second estimate is of tools that run early, where `speedup` is of results that are
+    /// guessed.
+    #[serde(default)]
+    pub speedup_with_early_tools: Option<f64>,
+    /// This would be the speedup if every guess were right.
     pub ceiling: Option<f64>,
     /// The speculative arm sent this many requests for each of the actor's turns.
     pub requests_per_turn: Option<f64>,
@@ -97,6 +101,10 @@ impl Summary {
             speedup: speedup(measures),
             speedup_ci95: speedup(measures).map(|_| speedup_interval(&times)),
             speedup_without_diverged: ratio(measures.serial_seconds, charged_seconds),
+            speedup_with_early_tools: ratio(
+                measures.early_tools_serial_seconds,
+                measures.early_tools_seconds,
+            ),
             ceiling: ratio(measures.serial_seconds, measures.ceiling_seconds),
             requests_per_turn: ratio(counts.actor_requests as f64, counts.turns as f64),
             tool_seconds_hidden: counts
@@ -134,6 +142,7 @@ impl Summary {
         let mut caveats = Vec::new();
         if self.setup.estimate {
             caveats.push("No tool ran, so this is an estimate and nothing is audited. Use --env shell or --env worker to measure.".into());
+            caveats.extend((self.setup.actor_slots > 1).then(|| self.what_is_estimated()));
         }
         if self.setup.env == "proxy" {
             caveats.push("No serial arm ran. Its time is estimated as if each answer had taken as long without the early requests beside it.".into());
@@ -167,6 +176,18 @@ impl Summary {
             caveats.push(format!("{count} calls had no time of their own in the log, and were given --tool-seconds {seconds}."));
         }
         caveats
+    }
+
+    fn what_is_estimated(&self) -> String {
+        let early = "tools that run early, as in `run` and `--env worker`, where a lookahead has their real results";
+        let guessed = "results that are guessed, as behind `proxy`, where a lookahead needs the drafter to guess them too";
+        match self.speedup_with_early_tools {
+            _ if self.setup.estimates_early_tools => format!("The speedup is for {early}."),
+            Some(speedup) => {
+                format!("The speedup is for {guessed}. It is {speedup:.3}× for {early}.")
+            }
+            None => format!("The speedup is for {guessed}."),
+        }
     }
 
     fn fidelity_caveat(&self) -> Option<&'static str> {

@@ -40,9 +40,59 @@ fn time_is_split_and_people_are_kept_out_of_it() {
     assert_near(&found["ceiling"]["lookahead"], 1.0);
     assert_near(&found["ceiling"]["lookahead_without_prose"], 2.5);
     assert_near(&found["estimate"]["speculation"], 1.25);
-    let first = json!({"kind": "bash: make test", "calls": 10, "seconds": 100.0, "guessed": 1.0});
+    let first = json!({"kind": "bash: make test", "calls": 10, "seconds": 100.0, "hideable_seconds": 100.0, "guessed": 1.0});
     assert_eq!(found["worth_hiding"][0], first);
     assert_eq!(found["recommendation"]["verdict"], "speculation");
+}
+
+#[test]
+fn a_build_starts_no_earlier_than_the_last_edit_and_the_network_is_never_hidden() {
+    let site = Site::new();
+    let commands = ["make", "sed -i s/a/b/ c", "ls", "make", "git push", "sleep 9; make"];
+    let mut log = logs::shell("task", &commands);
+    for (turn, seconds) in log.turns.iter_mut().zip([30.0, 0.0, 0.0, 30.0, 40.0, 40.0]) {
+        turn.actions[0].tool_seconds = Some(seconds);
+    }
+    site.write_log("log.json", &log);
+    let found = headroom(&site, "log.json");
+    assert_eq!([&found["build_seconds"], &found["build_seconds_hideable"]], [60.0, 30.0]);
+    assert_near(&found["ceiling"]["speculation"], 200.0 / 170.0);
+    assert_eq!(found["build_seconds_hidden"], 20.0, "only the second build can be guessed");
+    let kinds = found["worth_hiding"].as_array().unwrap().iter().map(|row| &row["kind"]);
+    assert_eq!(Vec::from_iter(kinds), ["bash: make", "bash: ls", "bash: sed"]);
+}
+
+#[test]
+fn a_build_is_guessed_only_from_runs_that_began_earlier() {
+    let hidden = |began: fn(usize) -> f64| {
+        let site = Site::new();
+        site.write_logs("logs", 4, |task, index| {
+            let mut log = logs::shell(task, &[if index < 2 { "make" } else { "ninja" }]);
+            log.turns[0].actions[0].tool_seconds = Some(3.0 + index as f64);
+            Trajectory { began_at: Some(began(index)), ..log }
+        });
+        headroom(&site, "logs")["build_seconds_hidden"].clone()
+    };
+    assert_near(&hidden(|index| index as f64), 4.0 + 6.0);
+    assert_near(&hidden(|index| 9.0 - index as f64), 3.0 + 5.0);
+}
+
+#[test]
+fn with_no_path_the_agents_own_logs_are_offered() {
+    let site = Site::new();
+    let run = || {
+        let mut command = site.command("headroom");
+        command.env("HOME", site.path("home")).env("CODEX_HOME", site.path("moved"));
+        let output = command.env_remove("CLAUDE_CONFIG_DIR").output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(run().contains("neither ~/.claude/projects nor"));
+    site.write("home/.claude/projects/a/s.jsonl", "");
+    site.write("moved/sessions/s.jsonl", "");
+    let [claude, codex] = ["home/.claude/projects", "moved/sessions"].map(|name| site.path(name));
+    let offer = format!("runahead headroom '{}' '{}'", claude.display(), codex.display());
+    assert!(run().contains(&offer));
 }
 
 #[test]

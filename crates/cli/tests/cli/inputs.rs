@@ -83,7 +83,7 @@ fn a_file_that_goes_bad_gives_no_run_and_takes_no_id() {
     site.write_log("logs/b.json", &logs::shell("a", &["ls"]));
     site.replay("logs");
     let (ids, run) = (site.list("out/tasks"), site.read("logs/b.json"));
-    site.write("logs/a.jsonl", format!("{run}\noops\n{run}\n"));
+    site.write("logs/a.jsonl", format!("{run}\n{}\n{run}\n", run.replace("v1.7", "v9.0")));
     site.run("replay logs --out other").expect(1).complains("a.jsonl: line 2");
     assert_eq!(site.list("other/tasks"), ids);
 }

@@ -7,6 +7,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod drafting;
+mod estimates;
 mod experiment;
 mod figures;
 mod folder;

@@ -136,6 +136,26 @@ fn a_patch_applies_whole_or_not_at_all() {
 }
 
 #[test]
+fn whole_lines_that_were_typed_into_a_terminal_run_in_one_session() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.write("start/d/lid", "");
+    let typed = |keys| json!(["bash_command", {"keystrokes": keys, "duration": 1}]);
+    let calls = json!([
+        typed("cd d\nexport A=1\n"),
+        typed(""),
+        typed("ls; echo $A\n"),
+        ["mark_task_complete", {}]
+    ]);
+    assert_eq!(replay(&site, &log(&calls)), ["", "", "lid\n1\n", ""]);
+    site.write_log("keys.json", &log(&json!([typed("C-c")])));
+    let exit = site.run("replay keys.json --out keys --env shell --workspace start");
+    exit.complains("needs a persistent terminal");
+}
+
+#[test]
 fn a_shell_remembers_what_its_agents_did() {
     if lacks_sandbox() {
         return;

@@ -65,8 +65,9 @@ fn name(program: &str) -> &str {
 /// Returns whether a command sleeps or uses the network.
 pub(super) fn waits(words: &[String]) -> bool {
     let Some(program) = words.first().map(|program| name(program)) else { return false };
-    // The second verb is that of `uv pip install` or `go mod download`.
-    let mut verbs = verbs(words).skip_while(|verb| is_among(verb, "mod pip tool"));
+    // Some verbs come second, as in `uv pip install` and `rustup component add`.
+    let mut verbs =
+        verbs(words).skip_while(|verb| is_among(verb, "component mod pip target tool toolchain"));
     match program {
         "sleep" => true,
         "git" => verbs.next().is_some_and(|verb| is_among(verb, REMOTE_GIT_VERBS)),
