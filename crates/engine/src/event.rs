@@ -80,7 +80,15 @@ pub enum Event {
     },
     /// A model or a program that drafts is asked.
     DrafterRequest,
-    /// Such a request gave nothing.
+    /// A request to a model that drafts has cost this many tokens. `cached` is a part of `input`.
+    DrafterTokens {
+        input: u64,
+        cached: u64,
+        output: u64,
+        /// The request was given up before its answer, so only its input is known, as an estimate.
+        cancelled: bool,
+    },
+    /// A request to a model or a program that drafts gave nothing.
     DrafterFailure {
         cause: String,
     },
