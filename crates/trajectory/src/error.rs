@@ -40,10 +40,17 @@ pub(crate) enum Cause {
     #[error("line {0}: {1}")]
     InLine(usize, Box<Cause>),
     #[error(
-        "not a log of a known format (ATIF, Claude Code, Codex, mini-swe-agent, OpenHands, \
-         SWE-agent, τ-bench, τ²-bench, or OpenAI or Anthropic messages)"
+        "not a log of a known format (ATIF, Claude Code, Codex, Gemini CLI, Inspect AI, \
+         mini-swe-agent, OpenClaw, opencode, OpenHands, OTLP JSON, pi, SWE-agent, τ-bench, \
+         τ²-bench, or OpenAI or Anthropic messages)"
     )]
     Foreign,
+    #[error("a zip archive that is not a log of Inspect AI; unpack it first")]
+    ForeignArchive,
+    #[error("the archive unpacks to more than the limit of {} GiB", .0 >> 30)]
+    LargeArchive(u64),
+    #[error("{0}: {1}")]
+    InEntry(String, Box<Cause>),
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("the log holds no turn of the model")]

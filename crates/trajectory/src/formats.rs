@@ -1,14 +1,18 @@
 //! Lists the known formats, and passes a log's records to the reader that recognises them.
 
+use std::path::Path;
+
 use runahead_wire::json::{Invalid, Json};
 
 use crate::error::Cause;
+use crate::gemini_cli::events as gemini_events;
 use crate::outline::{Outline, RECORDS};
 use crate::stream::Stream;
 use crate::task::{RunSink, Totals};
 use crate::timing::timestamp;
 use crate::{
-    atif, claude_code, codex, messages, mini_swe_agent, openhands, swe_agent, tau_bench, tau2,
+    atif, claude_code, codex, gemini_cli, inspect, messages, mini_swe_agent, opencode, openhands,
+    otel, pi, swe_agent, tau_bench, tau2,
 };
 
 type Recognises = fn(&Json) -> bool;
@@ -24,16 +28,23 @@ enum Reader {
 type Format = (&'static str, Recognises, Reader);
 
 const TAU2: Format = ("tau2-bench", tau2::recognises, Reader::Whole(tau2::read));
+const INSPECT: Format = ("inspect", inspect::recognises, Reader::Whole(inspect::read));
 
 /// Plain messages come last, since most other formats hold some.
-const FORMATS: [Format; 9] = [
+const FORMATS: [Format; 15] = [
     ("atif", atif::recognises, Reader::Whole(atif::read)),
     TAU2,
+    INSPECT,
     ("mini-swe-agent", mini_swe_agent::recognises, Reader::Whole(mini_swe_agent::read)),
     ("tau-bench", tau_bench::recognises, Reader::Whole(tau_bench::read)),
     ("swe-agent", swe_agent::recognises, Reader::Whole(swe_agent::read)),
     ("claude-code", claude_code::recognises, Reader::Stream(start::<claude_code::Session>)),
     ("codex", codex::recognises, Reader::Stream(start::<codex::Session>)),
+    ("gemini-cli", gemini_cli::recognises, Reader::Stream(start::<gemini_cli::Session>)),
+    ("gemini-cli", gemini_events::recognises, Reader::Stream(start::<gemini_events::Events>)),
+    ("opencode", opencode::recognises, Reader::Stream(start::<opencode::Sessions>)),
+    ("pi", pi::recognises, Reader::Stream(start::<pi::Session>)),
+    ("otlp", otel::recognises, Reader::Stream(start::<otel::Spans>)),
     ("openhands", openhands::recognises, Reader::Stream(start::<openhands::Run>)),
     ("messages", messages::recognises, Reader::Stream(start::<messages::Chats>)),
 ];
@@ -60,9 +71,19 @@ impl<'a> LogReader<'a> {
         let Some(head) = &outline.head else {
             return outline.each(RECORDS, &mut |record| self.add(record));
         };
-        self.format = Some(TAU2);
-        let head = Json::parse(head)?;
-        tau2::read_lists(&head, |list, visit| outline.each(list, visit), &mut self.runs)
+        let (head, runs) = (Json::parse(head)?, &mut self.runs);
+        if tau2::recognises(&head) {
+            self.format = Some(TAU2);
+            tau2::read_lists(&head, |list, visit| outline.each(list, visit), runs)
+        } else {
+            self.format = Some(INSPECT);
+            outline.each(inspect::SAMPLES, &mut |sample| inspect::read_sample(&head, sample, runs))
+        }
+    }
+
+    pub(crate) fn add_archive(&mut self, path: &Path) -> Result<(), Cause> {
+        self.format = Some(INSPECT);
+        inspect::archive::read(path, &mut self.runs)
     }
 
     pub(crate) fn add(&mut self, record: &Json) -> Result<(), Invalid> {

@@ -3,20 +3,27 @@
 
 mod activity;
 mod atif;
+mod batch;
 mod claude_code;
 mod codex;
 mod conversation;
 mod error;
 mod find;
 mod formats;
+mod gemini_cli;
+mod inspect;
 mod load;
 mod logs;
 mod messages;
 mod mini_swe_agent;
+mod opencode;
 mod openhands;
+mod otel;
 mod outline;
+mod pi;
 mod read;
 mod records;
+mod requests;
 mod sessions;
 mod stream;
 mod swe_agent;

@@ -127,7 +127,10 @@ impl GroupReader<'_> {
         });
         self.repeats.iter_mut().for_each(|repeats| repeats.end_file(head, log.is_ok()));
         let log = log.inspect(|log| {
-            logs.hide_approvals.fetch_or(matches!(log.format, "claude-code" | "codex"), Relaxed);
+            logs.hide_approvals.fetch_or(
+                matches!(log.format, "claude-code" | "codex" | "gemini-cli" | "opencode"),
+                Relaxed,
+            );
             log.warnings.iter().for_each(|warning| (logs.warn)(format!("warning: {warning}")));
         });
         log.inspect_err(|error| logs.skip(path, error)).is_ok()

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::error::{Cause, MAX_BYTES};
 use crate::formats::LogReader;
+use crate::inspect::archive;
 use crate::load::Contents;
 use crate::outline::Outline;
 use crate::records::{Damage, visit_records};
@@ -36,6 +37,9 @@ pub(crate) fn read_named(
 ) -> Result<Log, ReadError> {
     let runs = RunSink::new(task, each);
     let log = match Outline::of(path) {
+        None if archive::is_zip(path) => {
+            parse(path, runs, None, |reader| reader.add_archive(path).map(|()| Damage::default()))
+        }
         Some(outline) => parse(path, runs, None, |reader| {
             reader.add_outline(&outline).map(|()| Damage::default())
         }),

@@ -66,9 +66,12 @@ fn parse_iso(text: &str) -> Option<f64> {
     Some(time.as_duration().as_secs_f64())
 }
 
-/// Reads an event's `timestamp`, which may be ISO 8601, or seconds or milliseconds since the epoch.
-pub(crate) fn timestamp(event: &Json) -> Option<f64> {
-    let stamp = &event["timestamp"];
+pub(crate) fn timestamp(event: &Json) -> Time {
+    time(&event["timestamp"])
+}
+
+/// Reads a time that may be ISO 8601, or seconds or milliseconds since the epoch.
+pub(crate) fn time(stamp: &Json) -> Time {
     match stamp.as_f64() {
         Some(number) => Some(if number < LEAST_MILLISECONDS { number } else { number / 1000.0 }),
         None => parse_iso(stamp.as_str()?),

@@ -175,3 +175,63 @@ fn written_atif_reads_back_equal() {
         assert_eq!(read(&to_atif(&run).to_string()), run);
     }
 }
+
+#[test]
+fn mini_reads_the_items_of_a_responses_model() {
+    let run = common::read_sample("mini-responses.json", "mini-swe-agent");
+    assert_eq!(run.turns[2].text, "Looking.");
+    assert_eq!(
+        common::results(&run),
+        [
+            ("the lid is open\n", Some(2)),
+            ("lid=open\n", Some(0)),
+            ("ok\n", Some(0)),
+            ("COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT\n", Some(0))
+        ]
+    );
+    assert_eq!(common::tokens(&run), [(100, 20), (200, 21), (300, 22)]);
+    assert_eq!(common::reasoned(&run), [true, false, false]);
+    assert_eq!(common::model_milliseconds(&run)[1..], [Some(521), Some(543)]);
+    assert_eq!(common::tool_milliseconds(&run), [Some(518), Some(518), Some(1034), None]);
+}
+
+#[test]
+fn a_role_is_read_in_any_case_and_an_unknown_one_is_named() {
+    let plain = r#"[{"role": "user", "content": "Go."}, {"role": "assistant", "content": "No."}]"#;
+    for log in [TAU2, MINI_1_1, plain] {
+        let changed =
+            log.replace(r#""assistant""#, r#""Assistant""#).replace(r#""tool""#, r#""TOOL""#);
+        assert_eq!(read(&changed), read(log));
+        let unknown = log.replacen(r#""assistant""#, r#""critic"}, {"role": "assistant""#, 1);
+        assert_eq!(common::warnings(unknown), [r#"not understood: the role "critic" (1)"#]);
+    }
+}
+
+#[test]
+fn tau2_without_info_or_tasks_has_the_same_turns() {
+    let (whole, results) = (read(TAU2), TAU2.parse::<Value>().unwrap());
+    let simulations = &results["simulations"];
+    for bare in [&json!({"info": null, "simulations": simulations}), simulations, &simulations[0]] {
+        let run = read(&bare.to_string());
+        assert_eq!(
+            (&run.turns, &run.labels, run.success),
+            (&whole.turns, &whole.labels, Some(true))
+        );
+        assert_eq!((run.domain, run.model, run.setup), (None, None, Value::Null));
+    }
+    let named = json!({"domain": "retail", "model": "scripted", "simulations": simulations});
+    assert_eq!(read(&named.to_string()), whole);
+}
+
+#[test]
+fn tau2_without_info_has_a_setup_only_if_the_starting_state_is_known() {
+    let mut results = TAU2.parse::<Value>().unwrap();
+    results["info"].take();
+    results["tasks"][0]["user_scenario"]["instructions"]["domain"] = "telecom".into();
+    let runs = read_str(&results.to_string(), "results.json").unwrap();
+    assert_eq!(runs[0].setup, json!({"domain": "telecom", "solo": false, "initial_state": null}));
+    // No user speaks in the second simulation, and its task has a ticket.
+    assert_eq!(runs[1].domain.as_deref(), Some("telecom-solo"));
+    let bare = json!({"domain": "telecom", "simulations": results["simulations"]});
+    assert_eq!(read(&bare.to_string()).setup, Value::Null);
+}

@@ -1,8 +1,11 @@
 //! What holds for every format: harmless changes change nothing, and damage causes no panic.
 
+mod common;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use common::text_logs;
 use rand::prelude::*;
 use runahead_trajectory::{Trajectory, find_files, read_log, read_str, to_atif};
 use serde_json::{Deserializer, Value, json};
@@ -12,12 +15,12 @@ fn fixtures() -> PathBuf {
 }
 
 /// Each log as its documents, and then the first run of the last one as ATIF.
-fn logs(folder: &Path) -> Vec<Vec<Value>> {
+fn logs(files: Vec<PathBuf>) -> Vec<Vec<Value>> {
     let documents = |path| {
         let text = fs::read_to_string(path).unwrap();
         Deserializer::from_str(&text).into_iter().map(Result::unwrap).collect()
     };
-    let mut logs: Vec<Vec<_>> = find_files(folder).unwrap().into_iter().map(documents).collect();
+    let mut logs: Vec<Vec<_>> = files.into_iter().map(documents).collect();
     logs.push(vec![to_atif(&read(&written(logs.last().unwrap()))[0])]);
     logs
 }
@@ -46,7 +49,7 @@ fn each_fixture_is_recognised_by_its_content() {
 
 #[test]
 fn a_byte_order_mark_crlf_and_blank_lines_change_nothing() {
-    for text in logs(&fixtures()).iter().map(|log| written(log)) {
+    for text in logs(text_logs()).iter().map(|log| written(log)) {
         assert_eq!(read(&format!("\u{feff}\r\n{}", text.replace('\n', "\r\n \r\n"))), read(&text));
     }
 }
@@ -69,8 +72,17 @@ fn add_novelties(value: &mut Value) {
             }
         }
         Value::Object(fields) => {
-            let is_data =
-                ["arguments", "input", "action", "tool_calls", "env", "initial_state", "setup"];
+            let is_data = [
+                "args",
+                "parameters",
+                "arguments",
+                "input",
+                "action",
+                "tool_calls",
+                "env",
+                "initial_state",
+                "setup",
+            ];
             let structure = fields.iter_mut().filter(|(key, _)| !is_data.contains(&key.as_str()));
             structure.for_each(|(_, value)| add_novelties(value));
             if TAGS.iter().any(|tag| fields.contains_key(*tag)) {
@@ -83,7 +95,7 @@ fn add_novelties(value: &mut Value) {
 
 #[test]
 fn unknown_fields_events_roles_and_parts_change_nothing() {
-    for log in logs(&fixtures()) {
+    for log in logs(text_logs()) {
         let mut changed = Value::from(log.clone());
         add_novelties(&mut changed);
         assert_ne!(changed, Value::from(log.clone()));
@@ -141,10 +153,11 @@ fn mutate(documents: &mut [Value], rng: &mut StdRng) {
 /// `MUTATION_LOGS` names another folder of logs, and `MUTATION_ROUNDS` sets the rounds for each.
 #[test]
 fn a_damaged_log_is_refused_or_gives_runs_that_atif_can_hold() {
-    let folder = env::var_os("MUTATION_LOGS").map_or_else(fixtures, PathBuf::from);
+    let in_folder = |folder| find_files(&PathBuf::from(folder)).unwrap();
+    let files = env::var_os("MUTATION_LOGS").map_or_else(text_logs, in_folder);
     let rounds = env::var("MUTATION_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
     let (mut rng, mut accepted) = (StdRng::seed_from_u64(1), 0);
-    let logs = logs(&folder);
+    let logs = logs(files);
     for log in logs.iter().cycle().take(rounds * logs.len()) {
         let mut log = log.clone();
         (0..rng.random_range(0..6)).for_each(|_| mutate(&mut log, &mut rng));

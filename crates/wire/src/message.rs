@@ -1,5 +1,5 @@
-//! Decodes logged messages: OpenAI's chat messages and Responses items, and Anthropic's content
-//! blocks. One log may mix them, so the decoder needs no [`Api`](crate::Api).
+//! Decodes logged messages: OpenAI's chat messages and Responses items, Anthropic's content
+//! blocks and pi's messages. One log may mix them, so the decoder needs no [`Api`](crate::Api).
 
 use std::borrow::Cow;
 
@@ -42,8 +42,18 @@ pub struct ToolResult<'a> {
     pub is_error: bool,
 }
 
-/// Returns the role of a message or an item, or `None` if its kind is unknown.
+/// Returns the role of a message or an item, or `None` if its kind is unknown. A role's case does
+/// not matter.
 pub fn role(message: &Json) -> Option<Role> {
+    const ROLES: [(&str, Role); 7] = [
+        ("assistant", Role::Assistant),
+        ("user", Role::User),
+        ("tool", Role::Tool),
+        ("system", Role::System),
+        ("developer", Role::System),
+        ("function", Role::Tool),
+        ("toolResult", Role::Tool),
+    ];
     match (message["type"].text(), message["role"].text()) {
         ("reasoning" | "function_call" | "custom_tool_call" | "local_shell_call", _) => {
             Some(Role::Assistant)
@@ -53,11 +63,9 @@ pub fn role(message: &Json) -> Option<Role> {
         ("function_call_output" | "custom_tool_call_output" | "local_shell_call_output", _) => {
             Some(Role::Tool)
         }
-        (_, "system" | "developer") => Some(Role::System),
-        (_, "user") => Some(Role::User),
-        (_, "assistant") => Some(Role::Assistant),
-        (_, "tool" | "function") => Some(Role::Tool),
-        _ => None,
+        (_, role) => {
+            ROLES.iter().find(|(name, _)| name.eq_ignore_ascii_case(role)).map(|(_, role)| *role)
+        }
     }
 }
 
@@ -101,7 +109,7 @@ impl<'a> Message<'a> {
         if content.is_list() {
             content.each("content", |part| {
                 match part["type"].text() {
-                    "tool_use" => self.calls.push(ToolCall::read(part)?),
+                    "tool_use" | "toolCall" => self.calls.push(ToolCall::read(part)?),
                     "tool_result" => self.results.push(ToolResult::read(part)),
                     _ => {}
                 }
@@ -131,7 +139,7 @@ impl<'a> ToolCall<'a> {
         };
         Ok(Self {
             id: id(call["call_id"].or(&call["id"])),
-            name: name.ok_or_else(|| Invalid::new("", "a tool call without a name"))?,
+            name: name.ok_or_else(nameless)?,
             arguments,
             is_freeform: call["type"].text().starts_with("custom"),
         })
@@ -141,11 +149,26 @@ impl<'a> ToolCall<'a> {
     pub fn to_call(&self) -> Call {
         match self.arguments {
             Json::Text(text) if self.is_freeform => Call::new(self.name, json!({ "input": text })),
-            Json::Text(text) => Call::parse(self.name, text),
-            Json::Null => Call::new(self.name, json!({})),
-            arguments => Call::new(self.name, arguments.to_value()),
+            arguments => canonical(self.name, arguments),
         }
     }
+}
+
+/// Makes a call from a logged name and arguments, which may be absent or given as JSON text.
+pub fn call(name: &Json, arguments: &Json) -> Result<Call, Invalid> {
+    Ok(canonical(name.as_str().ok_or_else(nameless)?, arguments))
+}
+
+fn canonical(name: &str, arguments: &Json) -> Call {
+    match arguments {
+        Json::Text(text) => Call::parse(name, text),
+        Json::Null => Call::new(name, json!({})),
+        arguments => Call::new(name, arguments.to_value()),
+    }
+}
+
+fn nameless() -> Invalid {
+    Invalid::new("", "a tool call without a name")
 }
 
 impl<'a> ToolResult<'a> {
@@ -159,9 +182,9 @@ impl<'a> ToolResult<'a> {
         };
         let ids = result["tool_use_id"].or(&result["tool_call_id"]).or(&result["call_id"]);
         Self {
-            id: id(ids),
+            id: id(ids.or(&result["toolCallId"])),
             text: if is_content { text_of(output) } else { output.to_value().to_string().into() },
-            is_error: result["is_error"].is_true(),
+            is_error: result["is_error"].or(&result["isError"]).is_true(),
         }
     }
 }

@@ -10,9 +10,10 @@ const EDITORS: &str = "file_editor str_replace_based_edit_tool str_replace_edito
 
 /// These tools read one file, or write to the agent's own list of tasks.
 const QUICK: &str = "list_directory ls read read_file taskcreate taskget tasklist taskupdate \
-    todoread todowrite update_plan view_image";
+    todoread todowrite update_plan view_image write_todos";
 
-const DELEGATING: &str = "agent delegate task wait_agent";
+const DELEGATING: &str =
+    "agent delegate delegate_to_agent invoke_agent sessions_spawn task wait_agent";
 
 /// These tools poll work that is under way. Codex's `exec` is left only where its script is opaque.
 const POLLING: &str = "bashoutput exec process taskoutput wait write_stdin";

@@ -35,7 +35,7 @@ pub(super) struct CallTimes {
     pub waited_for_user: bool,
 }
 
-pub(super) fn later(one: Time, other: Time) -> Time {
+pub(crate) fn later(one: Time, other: Time) -> Time {
     one.into_iter().chain(other).reduce(f64::max)
 }
 

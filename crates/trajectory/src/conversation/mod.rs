@@ -7,10 +7,14 @@ use std::collections::{HashMap, VecDeque};
 use runahead_wire::json::Json;
 use runahead_wire::message::Usage;
 
+pub(crate) use self::clock::later;
 use self::clock::{CallTimes, Entry};
 use crate::task::RunSink;
 use crate::timing::Time;
 use crate::{Action, Call, Observation, Remembers, Shell, Speaker, Trajectory, Turn};
+
+/// This is the status that `timeout` gives a command that it had to end.
+pub(crate) const TIMED_OUT: i32 = 124;
 
 /// How a call ended.
 #[derive(Default)]
@@ -116,7 +120,7 @@ impl Conversation {
     /// Adds prose to the latest reply, which was still arriving at `at`.
     pub(crate) fn say(&mut self, text: &str, at: Time) {
         let Some(entry) = self.reply_entry() else { return };
-        entry.at = clock::later(entry.at, at);
+        entry.at = later(entry.at, at);
         if !entry.turn.text.is_empty() && !text.is_empty() {
             entry.turn.text.push('\n');
         }
@@ -160,6 +164,13 @@ impl Conversation {
     pub(crate) fn state_latency(&mut self, seconds: Option<f64>) {
         if let Some(entry) = self.reply_entry() {
             entry.turn.seconds = seconds;
+        }
+    }
+
+    /// Notes that the latest reply was stamped only after its tools had run.
+    pub(crate) fn note_time_includes_tools(&mut self) {
+        if let Some(entry) = self.reply_entry() {
+            entry.turn.seconds_include_tools = true;
         }
     }
 

@@ -178,7 +178,9 @@ impl Run {
     }
 
     fn add(&mut self, json: &Json, message: &Message) {
-        self.chat.add(message, timestamp(json));
+        // pi stamps a reply when it is requested, so its time cannot be told from that of its tools.
+        let is_stamped_early = json.has("stopReason") && json.has("api");
+        self.chat.add(message, timestamp(json).filter(|_| !is_stamped_early));
         if message.role == Role::Assistant {
             self.chat.conversation.count(message::usage(&json["usage"]));
             self.chat.conversation.note_model(&json["model"]);

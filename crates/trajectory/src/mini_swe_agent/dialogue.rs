@@ -1,6 +1,6 @@
 //! Turns a mini-swe-agent message list into turns.
 
-use runahead_wire::message::{Text, Usage};
+use runahead_wire::message::Usage;
 
 use super::fence::Fence;
 use super::output;
@@ -23,19 +23,21 @@ impl Dialogue {
         Self { fence, turns: Vec::new(), clock: None, last_request: None }
     }
 
-    pub(super) fn add(&mut self, message: Message, has_reasoning: bool, is_last: bool) {
-        let (Text(text), extra) = (message.content, message.extra.unwrap_or_default());
-        let seconds = gap(self.clock, extra.timestamp);
-        self.clock = extra.timestamp;
-        match message.role {
-            Role::System => self.turns.push(system_turn(text)),
-            Role::Assistant => self.add_reply(text, has_reasoning, extra, seconds),
-            Role::Exit if extra.exit_status.as_deref() == Some("Submitted") => self.submit(&text),
+    pub(super) fn add(&mut self, message: Message, is_last: bool) {
+        let seconds = gap(self.clock, message.extra.timestamp);
+        self.clock = message.extra.timestamp;
+        let Message { role, text, extra, .. } = &message;
+        match role {
+            Role::System => self.turns.push(system_turn(message.text)),
+            Role::Assistant => self.add_reply(message, seconds),
+            Role::Exit if extra.exit_status.as_deref() == Some("Submitted") => self.submit(text),
             Role::Exit => {}
-            Role::User | Role::Tool => match output::result(&text, &extra) {
+            // This stands in for the result of a command that was declined or that ended the run.
+            Role::User if extra.exception_info.as_deref() == Some("action was not executed") => {}
+            Role::User => match output::result(text, extra) {
                 Some(result) if self.unanswered().is_some() => self.add_result(result, seconds),
-                _ if is_last => self.submit(&text),
-                _ => self.add_other(text, &extra, seconds),
+                _ if is_last => self.submit(text),
+                _ => self.add_other(message.text, &message.extra, seconds),
             },
         }
     }
@@ -45,13 +47,8 @@ impl Dialogue {
         self.turns
     }
 
-    fn add_reply(
-        &mut self,
-        reply: String,
-        has_reasoning: bool,
-        extra: Extra,
-        seconds: Option<f64>,
-    ) {
+    fn add_reply(&mut self, message: Message, seconds: Option<f64>) {
+        let Message { text: reply, has_reasoning, usage, extra, .. } = message;
         let listed: Option<Vec<_>> =
             extra.actions.map(|actions| actions.iter().map(|a| Call::bash(&a.command)).collect());
         let fenced = self.fence.split(&reply).map(|(prose, text)| (prose, vec![Call::bash(text)]));
@@ -59,14 +56,16 @@ impl Dialogue {
         let (text, calls) = fenced
             .filter(|(_, calls)| listed.as_ref().is_none_or(|listed| listed == calls))
             .unwrap_or((reply, listed.unwrap_or_default()));
-        let response = extra.response.unwrap_or_default();
-        let requested = response.created.filter(|_| extra.timestamp.is_none());
+        let requested = extra
+            .response
+            .and_then(|response| response.created)
+            .filter(|_| extra.timestamp.is_none());
         if let Some((index, previous)) = self.last_request {
             self.turns[index].seconds = gap(Some(previous), requested);
         }
         self.last_request = requested.map(|time| (self.turns.len(), time));
 
-        let Usage { prompt_tokens, completion_tokens, .. } = response.usage.unwrap_or_default();
+        let Usage { prompt_tokens, completion_tokens, .. } = usage;
         self.turns.push(Turn {
             speaker: Speaker::Actor,
             text,

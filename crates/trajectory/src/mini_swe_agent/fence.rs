@@ -33,7 +33,7 @@ pub(super) enum Fence {
 
 impl Fence {
     /// Returns the configured pattern, or else the stock one that the run's messages use.
-    pub(super) fn of_run(config: &Config, messages: &[(usize, Message)]) -> Result<Self, Invalid> {
+    pub(super) fn of_run(config: &Config, messages: &[Message]) -> Result<Self, Invalid> {
         let configured =
             [("agent", &config.agent.action_regex), ("model", &config.model.action_regex)];
         if let Some((section, Some(pattern))) = configured.iter().find(|(_, set)| set.is_some()) {
@@ -42,7 +42,7 @@ impl Fence {
                 .map(Self::Configured)
                 .map_err(|error| Invalid::new(path, error));
         }
-        let is_mswea = messages.iter().any(|(_, message)| MSWEA.is_match(&message.content.0));
+        let is_mswea = messages.iter().any(|message| MSWEA.is_match(&message.text));
         Ok(Self::Stock(if is_mswea { &MSWEA } else { &BASH }))
     }
 

@@ -5,14 +5,14 @@ mod fence;
 mod output;
 mod schema;
 
-use runahead_wire::json::{Invalid, Json, decode, decode_known};
+use runahead_wire::json::{Invalid, Json, decode};
 use runahead_wire::message::text_of;
-use runahead_wire::reasoning;
 use serde_json::Value;
 
 use self::dialogue::Dialogue;
 use self::fence::Fence;
-use self::schema::{EnvironmentConfig, Log, Message, ROLES};
+use self::schema::{EnvironmentConfig, Log, Message};
+use crate::messages::count_unknown;
 use crate::task::{RunSink, repository_label};
 use crate::{Shell, Trajectory};
 
@@ -26,7 +26,10 @@ pub(crate) fn recognises(document: &Json) -> bool {
             && (text.starts_with("<returncode>") || output::submit_marker(&text).is_some())
     };
     // Without `extra`, native calls are read only as those of plain messages.
-    let is_plain = |message: &Json| !message["tool_calls"][0].is_null() && !message.has("extra");
+    let is_plain = |message: &Json| {
+        let has_calls = !message["tool_calls"][0].is_null() || message.has("call_id");
+        has_calls && !message.has("extra")
+    };
     match document {
         Json::List(messages) => messages.iter().any(is_telltale) && !messages.iter().any(is_plain),
         _ => format(document).is_some_and(|format| format.starts_with("mini-swe-agent")),
@@ -44,12 +47,19 @@ pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
             return Err(Invalid::new("trajectory_format", problem));
         }
     };
-    let messages: Vec<(usize, Message)> = decode_known(list, path, "role", &ROLES)?;
+    let mut messages = Vec::new();
+    list.each(path, |json| {
+        match Message::read(json)? {
+            Some(message) => messages.push(message),
+            None => count_unknown(json, runs),
+        }
+        Ok(())
+    })?;
 
     let mut dialogue = Dialogue::new(Fence::of_run(&info.config, &messages)?);
     let count = messages.len();
-    for (number, (index, message)) in (1..).zip(messages) {
-        dialogue.add(message, reasoning::is_in(&list[index]), number == count);
+    for (number, message) in (1..).zip(messages) {
+        dialogue.add(message, number == count);
     }
 
     let trajectory = Trajectory {

@@ -1,10 +1,8 @@
 //! Recovers a command's own output from the message that reported it.
 
 use super::schema::Extra;
+use crate::conversation::TIMED_OUT;
 use crate::{Call, Observation};
-
-/// The status that `timeout` gives a command that it had to end.
-const TIMED_OUT: i32 = 124;
 
 const SUBMIT_MARKERS: [&str; 2] =
     ["COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_SWE_AGENT_FINAL_OUTPUT"];

@@ -1,8 +1,10 @@
-//! Declares the fields of a mini-swe-agent log that are read.
+//! Decodes the fields of a mini-swe-agent log that are read.
 
 use std::collections::BTreeMap;
 
-use runahead_wire::message::{Text, Usage};
+use runahead_wire::json::{Invalid, Json, decode};
+use runahead_wire::message::{self, Text, Usage};
+use runahead_wire::reasoning;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -51,24 +53,53 @@ pub(super) struct EnvironmentConfig {
     pub timeout: Option<Seconds>,
 }
 
-#[derive(Deserialize)]
 pub(super) struct Message {
     pub role: Role,
-    #[serde(default)]
-    pub content: Text,
-    pub extra: Option<Extra>,
+    pub text: String,
+    pub has_reasoning: bool,
+    pub usage: Usage,
+    pub extra: Extra,
 }
 
-pub(super) const ROLES: [&str; 5] = ["system", "user", "assistant", "tool", "exit"];
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     System,
     User,
     Assistant,
-    Tool,
     Exit,
+}
+
+impl Message {
+    /// Decodes a chat message, a whole response of the Responses API, or a result for that API.
+    /// Returns `None` for anything else.
+    pub(super) fn read(json: &Json) -> Result<Option<Self>, Invalid> {
+        let is_response = json["output"].is_list() && !json.has("role") && !json.has("call_id");
+        let role = match message::role(json) {
+            _ if is_response => Role::Assistant,
+            Some(message::Role::System) => Role::System,
+            Some(message::Role::Assistant) => Role::Assistant,
+            Some(message::Role::User | message::Role::Tool) => Role::User,
+            None if json["role"].text().eq_ignore_ascii_case("exit") => Role::Exit,
+            None if json["role"].as_str().is_some() || json.has("type") => return Ok(None),
+            None => return Err(Invalid::new("role", "expected the message's role")),
+        };
+        let text = if is_response {
+            let prose =
+                json["output"].items().iter().filter(|item| item["type"].text() == "message");
+            Vec::from_iter(prose.map(|item| message::text_of(&item["content"]))).join("\n")
+        } else {
+            let key = if json.has("call_id") { "output" } else { "content" };
+            decode::<Text>(&json[key]).map_err(|error| error.within(key))?.0
+        };
+        let extra: Option<Extra> = decode(&json["extra"]).map_err(|error| error.within("extra"))?;
+        Ok(Some(Self {
+            role,
+            text,
+            has_reasoning: role == Role::Assistant && reasoning::is_in(json),
+            usage: message::usage(json["extra"]["response"]["usage"].or(&json["usage"])),
+            extra: extra.unwrap_or_default(),
+        }))
+    }
 }
 
 /// Format 1 has only `response`.
@@ -84,10 +115,9 @@ pub(super) struct Extra {
     pub exit_status: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Response {
     pub created: Option<f64>,
-    pub usage: Option<Usage>,
 }
 
 #[derive(Deserialize)]

@@ -14,14 +14,17 @@ use runahead_wire::json::Json;
 use self::scanner::{Scanner, irregular};
 use crate::error::Cause;
 use crate::tau2::Visit;
-use crate::{load, tau2};
+use crate::{inspect, load, tau2};
 
 /// This name stands for the top-level list of a log, in JSON or in JSONL.
 pub(crate) const RECORDS: &str = "";
 
+/// These lists of a document grow with the number of runs.
+const LISTS: [&str; 3] = [tau2::TASKS, tau2::SIMULATIONS, inspect::SAMPLES];
+
 pub(crate) struct Outline<'a> {
     path: &'a Path,
-    /// For τ²-bench results, this is the document with its lists emptied.
+    /// For τ²-bench results and Inspect's logs, this is the document with its lists emptied.
     pub(crate) head: Option<String>,
     pieces: Vec<Piece>,
 }
@@ -95,15 +98,15 @@ impl<'a> Outline<'a> {
         Ok(!has_messages)
     }
 
-    /// Scans an object's fields, and returns whether they are those of τ²-bench results.
+    /// Scans an object's fields, and returns whether its runs are in one of the [`LISTS`].
     fn scan_fields(&mut self, scanner: &mut Scanner) -> io::Result<bool> {
-        let (mut fields, mut has_runs) = (Vec::new(), false);
+        let mut fields = Vec::new();
         scanner.members(b'{', b'}', |scanner| {
             let key = scanner.value()?.0.to_owned();
             let name: String = serde_json::from_str(&key)?;
             scanner.expect(b':')?;
             let is_list = scanner.peek()? == Some(b'[');
-            let value = match tau2::LISTS.into_iter().find(|list| is_list && *list == name) {
+            let value = match LISTS.into_iter().find(|list| is_list && *list == name) {
                 Some(list) => self.scan_list(scanner, list).map(|_| "[]")?,
                 // Another list, such as one long run's steps, is skipped item by item so that it
                 // need not be in memory.
@@ -113,10 +116,12 @@ impl<'a> Outline<'a> {
                 None => scanner.value()?.0,
             };
             fields.push(format!("{key}:{value}"));
-            has_runs |= name == tau2::SIMULATIONS;
             Ok(())
         })?;
-        self.head = has_runs.then(|| format!("{{{}}}", fields.join(",")));
+        let head = format!("{{{}}}", fields.join(","));
+        let has_runs = Json::parse(&head)
+            .is_ok_and(|head| head.has(tau2::SIMULATIONS) || inspect::recognises(&head));
+        self.head = has_runs.then_some(head);
         Ok(has_runs)
     }
 

@@ -3,7 +3,9 @@
 // Each test file is a crate of its own, and uses only some of these.
 #![allow(dead_code)]
 
-use runahead_trajectory::{Action, Speaker, Trajectory, read_log};
+use std::path::{Path, PathBuf};
+
+use runahead_trajectory::{Action, Speaker, Trajectory, find_files, read_log};
 
 /// Returns a log's warnings, without the file's name.
 pub(crate) fn warnings(log: impl AsRef<[u8]>) -> Vec<String> {
@@ -35,4 +37,50 @@ pub(crate) fn tokens(run: &Trajectory) -> Vec<(u64, u64)> {
 
 fn actions(run: &Trajectory) -> impl Iterator<Item = &Action> {
     run.turns.iter().flat_map(|turn| &turn.actions)
+}
+
+/// Returns the path of a log that a real program wrote. samples.md says how each was made.
+pub(crate) fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(name)
+}
+
+pub(crate) fn sample_text(name: &str) -> String {
+    std::fs::read_to_string(sample(name)).unwrap()
+}
+
+/// Returns the first run of a sample, which must be of `format` and give no warning.
+#[track_caller]
+pub(crate) fn read_sample(name: &str, format: &str) -> Trajectory {
+    let mut runs = Vec::new();
+    let log = read_log(&sample(name), |run| runs.push(run)).unwrap();
+    assert_eq!((log.format, log.warnings, runs.len()), (format, Vec::new(), 1));
+    runs.remove(0)
+}
+
+/// Lists the logs that are JSON text: the fixtures, and then the samples.
+pub(crate) fn text_logs() -> Vec<PathBuf> {
+    let folders = [sample("../fixtures"), sample("")];
+    let files = folders.iter().flat_map(|folder| find_files(folder).unwrap());
+    files.filter(|file| !file.ends_with("inspect.eval")).collect()
+}
+
+/// Returns the model's time in each of its turns, in whole milliseconds.
+pub(crate) fn model_milliseconds(run: &Trajectory) -> Vec<Option<u64>> {
+    run.actor_turns().map(|turn| turn.seconds.map(milliseconds)).collect()
+}
+
+pub(crate) fn tool_milliseconds(run: &Trajectory) -> Vec<Option<u64>> {
+    actions(run).map(|action| action.tool_seconds.map(milliseconds)).collect()
+}
+
+fn milliseconds(seconds: f64) -> u64 {
+    (seconds * 1000.0).round() as u64
+}
+
+pub(crate) fn reasoned(run: &Trajectory) -> Vec<bool> {
+    run.actor_turns().map(|turn| turn.reasoning.is_some()).collect()
+}
+
+pub(crate) fn jsonl(rows: &[serde_json::Value]) -> String {
+    rows.iter().map(|row| format!("{row}\n")).collect()
 }
