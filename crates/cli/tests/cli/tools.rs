@@ -1,9 +1,9 @@
 //! Other agents' shell and file tools, in the sandbox.
 
-use runahead_trajectory::{Call, Remembers, Trajectory};
+use runahead_trajectory::{Call, Remembers, Trajectory, read_file};
 use serde_json::{Value, json};
 
-use crate::support::{Site, lacks_sandbox, logs};
+use crate::support::{REPOSITORY, Site, lacks_sandbox, logs};
 
 fn log(calls: &Value) -> Trajectory {
     let call = |it: &Value| Call::new(it[0].as_str().unwrap(), it[1].clone());
@@ -53,6 +53,48 @@ fn files_are_read_written_and_edited_exactly() {
     assert_eq!(kept(&site, "-a b"), format!("one\ntwo {odd}\n\n"));
     assert_eq!(kept(&site, "new/deep/c"), "z z\nend\nmore\n");
     assert_eq!(site.reused(), Vec::from_iter(1..=10));
+}
+
+#[test]
+fn the_logs_of_gemini_cli_opencode_pi_and_openclaw_replay_their_edits() {
+    if lacks_sandbox() {
+        return;
+    }
+    for name in ["gemini-cli.jsonl", "opencode.json", "pi.jsonl", "openclaw.jsonl"] {
+        let site = Site::new();
+        site.write("start/kettle.conf", "lid=open\n");
+        site.write("start/check.sh", "grep -q shut kettle.conf && echo ok");
+        let sample = format!("{REPOSITORY}/crates/trajectory/tests/samples/{name}");
+        let outputs = replay(&site, &read_file(sample.as_ref()).unwrap()[0]);
+        assert_eq!(
+            [&outputs[0], &outputs[1], &outputs[5]],
+            ["", "     1\tlid=open\n", "ok\n"],
+            "{name}"
+        );
+        assert_eq!(kept(&site, "note.txt"), "shut\n", "{name}");
+    }
+}
+
+#[test]
+fn an_argument_is_known_by_each_agents_name_for_it() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    site.write("start/s/a.c", "x\nx\nY(\n");
+    let outputs = replay(
+        &site,
+        &log(&json!([
+            ["edit", {"filePath": "s/a.c", "oldString": "x", "newString": "y", "replaceAll": true}],
+            ["replace", {"file_path": "s/a.c", "old_string": "y", "new_string": "z", "allow_multiple": true}],
+            ["read_file", {"file_path": "s/a.c", "start_line": 2, "end_line": 2}],
+            ["run_shell_command", {"command": "ls", "dir_path": "s"}],
+            ["exec", {"command": "echo $LID", "env": {"LID": "it's shut"}}],
+            ["find", {"pattern": "*.c"}],
+            ["grep", {"pattern": "y(", "literal": true, "ignoreCase": true}],
+        ])),
+    );
+    assert_eq!(outputs[2..], ["     2\tz\n", "a.c\n", "it's shut\n", "./s/a.c\n", "./s/a.c\n"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ const EDITING: &str = "apply_patch create edit edit_file file_change insert mult
 const EDITORS: &str = "file_editor str_replace_based_edit_tool str_replace_editor text_editor";
 
 /// These tools read one file, or write to the agent's own list of tasks.
-const QUICK: &str = "list_directory ls read read_file taskcreate taskget tasklist taskupdate \
+const QUICK: &str = "list list_directory ls read read_file taskcreate taskget tasklist taskupdate \
     todoread todowrite update_plan view_image write_todos";
 
 const DELEGATING: &str =

@@ -12,19 +12,23 @@ use serde_json::Value;
 const LONGEST_SCRIPT: usize = 1 << 20;
 
 /// These tools talk to the harness or the user, and leave the workspace as it is.
-const INERT: &str = "askuserquestion enterplanmode exit_plan_mode exitplanmode finish give_up \
-    mark_task_complete request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
-    todoread todowrite toolsearch update_plan";
+const INERT: &str = "activate_skill ask_user askuserquestion enter_plan_mode enterplanmode \
+    exit_plan_mode exitplanmode finish give_up mark_task_complete plan_enter plan_exit question \
+    request_user_input skill submit task_tracker taskcreate taskget tasklist taskupdate think \
+    todo_write todoread todowrite toolsearch update_plan update_topic write_todos";
 
 pub(super) const TERMINAL: &str = "a persistent terminal";
 
 /// Each entry names something that the sandbox lacks, and the prefixes of the tools that need it.
 const NEEDS: [(&str, &str); 6] = [
     ("a browser", "browse"),
-    ("the network", "web fetch"),
-    (TERMINAL, "write_stdin bashoutput killshell killbash taskoutput taskstop"),
+    ("the network", "web fetch google_web"),
+    (
+        TERMINAL,
+        "write_stdin bashoutput killshell killbash taskoutput taskstop process read_background",
+    ),
     ("a Python kernel", "execute_ipython notebook"),
-    ("a subagent", "task agent delegate spawn_agent"),
+    ("a subagent", "task agent delegate spawn_agent invoke_agent sessions_"),
     ("an MCP server", "mcp"),
 ];
 
@@ -42,9 +46,15 @@ pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault>
     let (name, arguments) = (call.name().to_lowercase(), Arguments { json: call.arguments() });
     let script = match &name[..] {
         "bash" | "execute_bash" | "terminal" | "shell" | "shell_command" | "exec_command"
-        | "local_shell" | "container.exec" | "command_execution" => shell(arguments, remembers)?,
+        | "local_shell" | "container.exec" | "command_execution" | "run_shell_command" => {
+            shell(arguments, remembers)?
+        }
+        // Codex has a tool of this name too, which takes JavaScript.
+        "exec" if arguments.get(&["command"]).is_some() => shell(arguments, remembers)?,
         "bash_command" => typed(arguments.text(&["keystrokes"])?)?,
-        "apply_patch" => files::script(&patch::steps(arguments.text(&["input", "patch"])?)?),
+        "apply_patch" => {
+            files::script(&patch::steps(arguments.text(&["input", "patch", "patchText"])?)?)
+        }
         _ if INERT.split_whitespace().any(|inert| inert == name) => ":".into(),
         _ => files::script(&files::steps(&name, arguments)?.ok_or_else(|| lacking(&name))?),
     };
@@ -62,7 +72,8 @@ fn lacking(name: &str) -> Fault {
 }
 
 fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault> {
-    if ["is_input", "run_in_background", "reset"].iter().any(|flag| arguments.is_set(flag)) {
+    let lasting = ["is_input", "run_in_background", "is_background", "background", "reset"];
+    if lasting.iter().any(|flag| arguments.is_set(flag)) {
         return Err(Fault::Needs(TERMINAL));
     }
     let words = arguments.get(&["command"]).and_then(Value::as_array);
@@ -76,7 +87,13 @@ fn shell(arguments: Arguments<'_>, remembers: Remembers) -> Result<String, Fault
     let patch = words.as_deref().and_then(patch::in_words).or_else(|| patch::in_command(&command));
     let patch_steps = patch.map(patch::steps).transpose()?;
     let mut command = patch_steps.map_or(command, |steps| files::script(&steps));
-    if let Some(directory) = arguments.optional_text(&["workdir"]).map(quoted) {
+    let variables = arguments.get(&["env"]).and_then(Value::as_object).into_iter().flatten();
+    for (name, value) in variables.filter_map(|(name, value)| Some((name, value.as_str()?))) {
+        command = line(&["export", &format!("{name}={value}")]) + &command;
+    }
+    if let Some(directory) =
+        arguments.optional_text(&["workdir", "dir_path", "directory"]).map(quoted)
+    {
         command = format!("[[ $PWD == {directory} ]] || cd -- {directory} || exit; {command}");
     }
     Ok(remembering(command, remembers))
