@@ -176,3 +176,11 @@ fn a_tool_that_runs_an_agent_takes_no_time_of_its_own() {
     events.push(json!({"event": "span_begin", "type": "agent", "id": "a", "parent_id": tool}));
     assert_eq!(tool_milliseconds(&read(&log)[0])[0], Some(0));
 }
+
+#[test]
+fn the_tasks_first_scorer_gives_the_outcome() {
+    let mut log = log();
+    log["eval"]["scorers"].as_array_mut().unwrap().reverse();
+    log["samples"][0]["scores"]["model_graded_qa"]["value"] = "I".into();
+    assert_eq!(read(&log)[0].success, Some(false));
+}

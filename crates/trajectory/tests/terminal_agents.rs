@@ -7,7 +7,7 @@ use common::{
     tokens, tool_milliseconds, tool_seconds, warnings,
 };
 use runahead_trajectory::Speaker::{Actor, System, User};
-use runahead_trajectory::{Trajectory, read_str};
+use runahead_trajectory::{Logs, Trajectory, read_str};
 use serde_json::{Value, json};
 
 const TOKENS: [(u64, u64); 4] = [(100, 20), (200, 21), (300, 22), (400, 23)];
@@ -137,7 +137,7 @@ fn gemini_cli_gives_the_time_of_a_declined_call_to_the_user() {
 fn opencode_ends_a_reply_where_its_last_part_arrives() {
     let run = read_sample("opencode.json", "opencode");
     assert_eq!(model_milliseconds(&run), [2782, 636, 645, 657].map(Some));
-    assert_eq!(tool_milliseconds(&run), [1105, 130, 61, 0, 0, 1008, 51].map(Some));
+    assert_eq!(tool_milliseconds(&run), [1105, 130, 16, 17, 28, 1008, 51].map(Some));
     let events = read_sample("opencode-events.jsonl", "opencode");
     assert_eq!(tool_milliseconds(&events), tool_milliseconds(&run));
 }
@@ -249,4 +249,27 @@ fn pis_bare_messages_keep_their_calls_but_have_no_times() {
     assert_eq!(calls(&run), calls(&read_sample("pi.jsonl", "pi")));
     assert_eq!(results(&run)[1], ("lid=open\n", None));
     assert_eq!((model_milliseconds(&run), tool_seconds(&run)), (vec![None; 4], vec![None; 7]));
+}
+
+#[test]
+fn pi_names_a_message_in_a_row_that_it_does_not_know() {
+    let log = sample_text("pi.jsonl").replacen(r#""type":"message""#, r#""type":"note""#, 1);
+    assert_eq!(warnings(log), [r#"not understood: a message in a row of type "note" (1)"#]);
+}
+
+#[test]
+fn a_session_is_preferred_to_the_longer_events_that_were_printed_of_it() {
+    for (session, events) in [
+        ("gemini-cli.jsonl", "gemini-cli-events.jsonl"),
+        ("opencode.json", "opencode-events.jsonl"),
+        ("pi.jsonl", "pi-events.jsonl"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let padded = sample_text(events) + &"\n".repeat(20_000);
+        std::fs::write(folder.path().join(events), padded).unwrap();
+        std::fs::write(folder.path().join(session), sample_text(session)).unwrap();
+        let runs = Logs::find(&[folder.path().into()], &drop).read_all().unwrap();
+        let turns = Vec::from_iter(runs.into_iter().map(|run| run.turns));
+        assert_eq!(turns, [read(&sample_text(session)).turns], "{session}");
+    }
 }

@@ -33,7 +33,7 @@ pub(crate) fn read_sample(head: &Json, sample: &Json, runs: &mut RunSink) -> Res
             model: trajectory.model.clone().or_else(|| head["eval"]["model"].name()),
             domain: head["eval"]["task"].name(),
             labels: repository_label(Some(&id)),
-            success: success(&sample["scores"]).filter(|_| is_main),
+            success: success(head, &sample["scores"]).filter(|_| is_main),
             ended_at_limit: is_main && !sample["limit"].is_null(),
             ..trajectory
         };
@@ -43,8 +43,10 @@ pub(crate) fn read_sample(head: &Json, sample: &Json, runs: &mut RunSink) -> Res
 }
 
 /// Returns the verdict of the first scorer, if it is plainly right or wrong.
-fn success(scores: &Json) -> Option<bool> {
-    let (_, score) = scores.fields().first()?;
+fn success(head: &Json, scores: &Json) -> Option<bool> {
+    let named =
+        head["eval"]["scorers"].items().iter().find_map(|scorer| scores.get(scorer["name"].text()));
+    let score = named.or(scores.fields().first().map(|(_, score)| score))?;
     let value = &score["value"];
     match (value.text(), value.as_integer::<u8>()) {
         ("C", _) | (_, Some(1)) => Some(true),

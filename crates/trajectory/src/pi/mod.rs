@@ -56,6 +56,11 @@ impl Stream for Session {
                 let text = text_of(row["summary"].or(&row["content"]));
                 self.conversation.context(&text, timestamp(row));
             }
+            // These events repeat a message that `message_end` has.
+            "message_start" | "message_update" | "turn_end" => {}
+            kind if row["message"].has("role") => {
+                runs.not_understood(&format!("a message in a row of type {kind:?}"), 1);
+            }
             _ => {}
         }
         Ok(())

@@ -74,7 +74,10 @@ impl Head {
         head.first_row = first(&["uuid"]).map(String::from);
         head.is_subagent = first(&["isSidechain"]) == Some("true");
         head.first_timestamp = first(&["timestamp"]).map(String::from);
-        let is_session_file = has_header || first(&["sessionId"]).is_some();
+        // pi prints its header before its events too, and opencode's export begins with the id.
+        let is_session_file = (has_header && !fields.contains(&("type", "agent_start")))
+            || first(&["sessionId"]).is_some()
+            || (named.is_some() && named == first(&["id"]));
         if first(&["schema_version"]).is_some_and(|version| version.starts_with("ATIF")) {
             head.rendering = Rendering::Atif;
         } else if is_session_file || path.to_string_lossy().ends_with(".trajectory.json") {
