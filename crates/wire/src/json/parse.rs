@@ -4,23 +4,21 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Number;
 
 use super::Json;
 
-/// Matches an escaped backslash, a surrogate pair or a lone surrogate. The group captures only the
-/// lone one.
+/// Matches an escaped backslash, a surrogate pair or a lone surrogate.
 static SURROGATE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+    Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\ud[89a-f][0-9a-f]{2}")
         .expect("a valid pattern")
 });
 
-/// Matches a string, or a number that Python writes and JSON lacks. The group captures only the
-/// number.
+/// Matches a string, or a number that Python writes and JSON lacks.
 static NOT_FINITE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("a valid pattern"));
 
 impl<'a> Json<'a> {
     /// Parses JSON, and also what agents write by mistake. One in JavaScript that shortens an
@@ -33,20 +31,36 @@ impl<'a> Json<'a> {
             if error.is_eof() || !may_be_mended() {
                 return Err(error);
             }
-            let mended = replace_group(&SURROGATE, text, r"\ufffd");
-            let mended = replace_group(&NOT_FINITE, &mended, "null");
-            let mut parser = serde_json::Deserializer::from_reader(mended.as_bytes());
-            let document = Self::deserialize(&mut parser)?;
-            parser.end().map(|()| document)
+            let mended =
+                replace(&SURROGATE, text, |found| found.len() == r"\ud800".len(), r"\ufffd");
+            let mended = replace(&NOT_FINITE, &mended, |found| !found.starts_with('"'), "null");
+            serde_json::from_str(&mended).map(Json::into_owned)
         })
+    }
+
+    fn into_owned(self) -> Json<'static> {
+        let own = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(value) => Json::Bool(value),
+            Self::Number(number) => Json::Number(number),
+            Self::Text(text) => Json::Text(own(text)),
+            Self::List(items) => Json::List(items.into_iter().map(Self::into_owned).collect()),
+            Self::Object(fields) => Json::Object(
+                fields.into_iter().map(|(key, value)| (own(key), value.into_owned())).collect(),
+            ),
+        }
     }
 }
 
-/// Replaces those matches in which the pattern's group took part.
-fn replace_group<'a>(pattern: &Regex, text: &'a str, replacement: &str) -> Cow<'a, str> {
-    pattern.replace_all(text, |found: &Captures| {
-        found.get(1).map_or(&found[0], |_| replacement).to_owned()
-    })
+/// Replaces the matches that are wrong. Capturing them in a group would take several times as long.
+fn replace(pattern: &Regex, text: &str, is_wrong: fn(&str) -> bool, replacement: &str) -> String {
+    let (mut mended, mut copied) = (String::with_capacity(text.len()), 0);
+    for found in pattern.find_iter(text).filter(|found| is_wrong(found.as_str())) {
+        mended.extend([&text[copied..found.start()], replacement]);
+        copied = found.end();
+    }
+    mended + &text[copied..]
 }
 
 impl<'de> Deserialize<'de> for Json<'de> {
