@@ -8,6 +8,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod exit;
+mod export;
 mod headroom;
 mod mine;
 mod proxy;
@@ -75,6 +76,8 @@ enum Command {
     Mine(mine::Arguments),
     /// Write logs of any known format as ATIF
     Convert(convert::Arguments),
+    /// Write pairs of prompts and calls, for fine-tuning a model to draft
+    Export(runahead_replay::Export),
     /// Drive a live model on a task, with speculation
     #[command(args_override_self = true)]
     Run(Box<runahead_live::Options>),
@@ -107,6 +110,7 @@ fn main() -> ExitCode {
 fn run_command(command: Command) -> Result<Status> {
     match command {
         Command::Demo(arguments) => demo::run(&arguments),
+        Command::Export(export) => export::run(&export),
         Command::Headroom(arguments) => headroom::run(&arguments),
         Command::Replay(options) => replay::run(&options),
         Command::Merge { dirs, out } => {

@@ -4,13 +4,17 @@
 mod chains;
 mod learned;
 mod memory;
+mod model;
 mod oracle;
 mod outside;
 mod recipe;
 mod scripted;
+mod simulated;
 
 pub use learned::{Source, TrainingRun};
 pub use memory::Memory;
+pub use model::{Cost, DraftingModel, infer_tools, training_pairs};
 pub use oracle::Oracle;
 pub use recipe::{DrafterKind, MacroSource, MakeDrafter, Recipe, Train, Trained};
 pub use scripted::Script;
+pub use simulated::Simulation;

@@ -3,36 +3,87 @@
 use std::sync::Arc;
 
 use runahead_macros::Library;
-use runahead_runtime::{Drafter, Failure, Interrupt};
+use runahead_runtime::{Background, Drafter, Failure, Interrupt};
 use runahead_trajectory::Trajectory;
 
 use crate::chains::Chains;
 use crate::learned::{Learned, Model};
+use crate::model::ModelDrafter;
 use crate::outside::{Outside, Program};
-use crate::{Oracle, Script, Source, TrainingRun};
+use crate::simulated::Simulated;
+use crate::{DraftingModel, Oracle, Script, Simulation, Source, TrainingRun, infer_tools};
 
-/// Makes the drafter for one run. Only the oracle may read that run's turns.
+/// Makes the drafter for one run. Only the oracle and the simulated drafter may read that run's turns.
 pub type MakeDrafter = Box<dyn Fn(&Trajectory) -> Box<dyn Drafter> + Send + Sync>;
 
 /// Learns from training runs.
 pub type Train = dyn Fn(&[TrainingRun<'_>]) -> MakeDrafter + Send + Sync;
 
-/// A drafter that has yet to be trained, and the macros that it proposes too.
+/// Drafters that have yet to be trained, and the macros that they propose too.
 #[derive(Clone)]
 pub struct Recipe {
-    pub drafter: Option<DrafterKind>,
+    /// The guesses of all these drafters count.
+    pub drafters: Vec<DrafterKind>,
     pub macros: Option<MacroSource>,
 }
 
 #[derive(Clone)]
 pub enum DrafterKind {
     Oracle,
+    Simulated(Simulation),
     Scripted(Script),
     /// The drafter ranks the proposals of these sources together.
     Learned(Vec<Source>),
     /// This shell command starts a program that speaks the drafter protocol.
     Command(String),
+    /// With `shows_memories`, the model's prompt says what followed similar moments in training.
+    Model {
+        model: Arc<DraftingModel>,
+        shows_memories: bool,
+    },
     Custom(Arc<Train>),
+}
+
+impl DrafterKind {
+    /// Returns whether the drafter costs nothing to ask, and keeps nothing from run to run.
+    pub fn is_built_in(&self) -> bool {
+        match self {
+            Self::Oracle | Self::Scripted(_) | Self::Learned(_) | Self::Simulated(_) => true,
+            Self::Command(_) | Self::Model { .. } | Self::Custom(_) => false,
+        }
+    }
+
+    fn train(
+        self,
+        runs: &[TrainingRun<'_>],
+        interrupt: &Interrupt,
+    ) -> Result<MakeDrafter, Failure> {
+        Ok(match self {
+            Self::Oracle => Box::new(|run| Box::new(Oracle::new(run))),
+            Self::Simulated(simulation) => {
+                Box::new(move |run| Box::new(Simulated::new(simulation, run)))
+            }
+            Self::Scripted(script) => Box::new(move |_| Box::new(script.clone())),
+            Self::Learned(sources) => {
+                let model = Arc::new(Model::train(runs, &sources));
+                Box::new(move |run| Box::new(Learned::new(model.clone(), run.model.as_deref())))
+            }
+            Self::Command(command) => {
+                let program = Arc::new(Program::train(&command, runs, interrupt)?);
+                Box::new(move |run| Box::new(Outside::new(program.clone(), run.model.as_deref())))
+            }
+            Self::Model { model, shows_memories } => {
+                let memories = shows_memories.then(|| Self::Learned(Source::MEMORY.into()));
+                let memories = memories.map(|kind| kind.train(runs, interrupt)).transpose()?;
+                let tools = infer_tools(runs.iter().flat_map(|run| &run.trajectory.turns)).into();
+                Box::new(move |run| {
+                    let memories = memories.as_ref().map(|make| make(run));
+                    Box::new(ModelDrafter::new(&model, run, &tools, memories))
+                })
+            }
+            Self::Custom(train) => train(runs),
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -44,7 +95,7 @@ pub enum MacroSource {
 
 /// A recipe that has learned from its training runs.
 pub struct Trained {
-    make: Option<MakeDrafter>,
+    makers: Vec<MakeDrafter>,
     pub macros: Option<Arc<Library>>,
 }
 
@@ -56,12 +107,12 @@ impl Source {
 impl Recipe {
     /// Returns the recipe of a learned drafter without macros.
     pub fn learned(sources: &[Source]) -> Self {
-        Self { drafter: Some(DrafterKind::Learned(sources.into())), macros: None }
+        Self { drafters: vec![DrafterKind::Learned(sources.into())], macros: None }
     }
 
     /// Returns whether nothing is guessed at all.
     pub fn is_empty(&self) -> bool {
-        self.drafter.is_none() && self.macros.is_none()
+        self.drafters.is_empty() && self.macros.is_none()
     }
 
     /// Trains on runs, and treats each task as a group of its own.
@@ -81,28 +132,12 @@ impl Recipe {
         runs: &[TrainingRun<'_>],
         interrupt: &Interrupt,
     ) -> Result<Trained, Failure> {
-        let make = self.drafter.clone().map(|kind| -> Result<MakeDrafter, Failure> {
-            Ok(match kind {
-                DrafterKind::Oracle => Box::new(|run| Box::new(Oracle::new(run))),
-                DrafterKind::Scripted(script) => Box::new(move |_| Box::new(script.clone())),
-                DrafterKind::Learned(sources) => {
-                    let model = Arc::new(Model::train(runs, &sources));
-                    Box::new(move |run| Box::new(Learned::new(model.clone(), run.model.as_deref())))
-                }
-                DrafterKind::Command(command) => {
-                    let program = Arc::new(Program::train(&command, runs, interrupt)?);
-                    Box::new(move |run| {
-                        Box::new(Outside::new(program.clone(), run.model.as_deref()))
-                    })
-                }
-                DrafterKind::Custom(train) => train(runs),
-            })
-        });
+        let makers = self.drafters.iter().map(|kind| kind.clone().train(runs, interrupt));
         let macros = self.macros.clone().map(|source| match source {
             MacroSource::Mined => Library::mine(runs.iter().map(|run| run.trajectory)).into(),
             MacroSource::Given(library) => library,
         });
-        Ok(Trained { make: make.transpose()?, macros })
+        Ok(Trained { makers: makers.collect::<Result<_, _>>()?, macros })
     }
 }
 
@@ -118,7 +153,12 @@ impl Trained {
         run: &Trajectory,
         macros: Option<Arc<Library>>,
     ) -> Option<Box<dyn Drafter>> {
-        let drafter = self.make.as_ref().map(|make| make(run));
+        let mut drafters = self.makers.iter().map(|make| make(run));
+        let drafter = drafters.next().map(|first| {
+            // Each further drafter has a thread of its own, so that none waits for another.
+            let others = drafters.map(|drafter| Box::new(Background::new(drafter)) as _);
+            Box::new(Vec::from_iter(others.chain([first]))) as Box<dyn Drafter>
+        });
         let Some(library) = macros else { return drafter };
         Some(Box::new(Chains::new(library, Vec::from_iter(drafter))))
     }

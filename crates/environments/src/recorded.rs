@@ -17,6 +17,8 @@ use crate::{Instance, Provider};
 pub struct Recorded {
     /// A call takes this long if the log has no duration for it.
     pub tool_seconds: f64,
+    /// Every call takes this much longer.
+    pub added_seconds: f64,
     /// A guess returns its result as soon as it would have run, as in a real environment. Otherwise
     /// it reports nothing until the actor asks for its call, so a lookahead needs a guessed result.
     pub runs_early: bool,
@@ -27,11 +29,22 @@ impl Provider for Recorded {
         let steps = run.turns.iter().flat_map(|turn| &turn.actions).map(|action| Step {
             call: action.call.clone(),
             result: action.result.clone().unwrap_or_default(),
-            duration: Duration::from_secs_f64(action.tool_seconds.unwrap_or(self.tool_seconds)),
+            duration: Duration::from_secs_f64(
+                action.tool_seconds.unwrap_or(self.tool_seconds) + self.added_seconds,
+            ),
         });
         let (steps, runs_early) = (steps.collect(), self.runs_early);
+        let unknown_duration = Duration::from_secs_f64(self.tool_seconds + self.added_seconds);
         let (next, guesses, activities) = Default::default();
-        Ok(Box::new(Playback { steps, next, guesses, activities, runs_early, mailbox }))
+        Ok(Box::new(Playback {
+            steps,
+            next,
+            guesses,
+            activities,
+            runs_early,
+            unknown_duration,
+            mailbox,
+        }))
     }
 
     fn adapt(&self, settings: &mut Settings) {
@@ -65,6 +78,8 @@ struct Playback {
     /// The same calls are guessed again and again, and parsing them is on the clock.
     activities: HashMap<Call, Activity>,
     runs_early: bool,
+    /// A guess whose call is nowhere in the recording takes this long.
+    unknown_duration: Duration,
     mailbox: Mailbox,
 }
 
@@ -76,8 +91,8 @@ impl Playback {
         step: Option<&Step>,
         parents: &[SpeculationId],
     ) {
-        let (result, duration) =
-            step.map(|step| (step.result.clone(), step.duration)).unwrap_or_default();
+        let result = step.map(|step| step.result.clone()).unwrap_or_default();
+        let duration = step.map_or(self.unknown_duration, |step| step.duration);
         let finished = Finished { result, read_from: parents.into(), wrote: true };
         self.mailbox.send_at(at + duration, Input::Speculated(id, Ok(finished)));
     }

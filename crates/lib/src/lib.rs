@@ -32,7 +32,7 @@ pub use runahead_engine::{
     Accuracy, Candidate, Draft, DraftTurn, Greedy, Guess, Plan, Policy, View,
 };
 pub use runahead_method::{
-    DrafterName, Fidelity, History, LookAheadOn, Method, Preset, RankBy, Source, Validator,
+    ApiName, DrafterName, Fidelity, History, LookAheadOn, Method, Preset, RankBy, Source, Validator,
 };
 pub use runahead_runlog::{Counts, Measures, Summary};
 pub use runahead_runtime::{DraftRequest, Drafter, DrafterReport, Failure, Interrupt};

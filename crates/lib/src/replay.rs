@@ -104,7 +104,8 @@ impl Replay {
         let mut replay = runahead_replay::Replay::new(&self.options, &self.interrupt, &self.warn)?;
         let method = &mut replay.method;
         if self.drafter.is_some() {
-            (method.recipe.drafter, method.setup.drafter) = (self.drafter, "custom".into());
+            method.recipe.drafters = Vec::from_iter(self.drafter);
+            method.setup.drafter = "custom".into();
         }
         if let Some(policy) = self.policy {
             method.settings.policy = policy;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use runahead_drafters::{Memory, Recipe, Source};
+use runahead_drafters::Memory;
 use runahead_engine::{Fidelity, Origin};
 use runahead_environments::can_speculate;
 use runahead_method::{Mode, PolicyFile, Resolved};
@@ -21,15 +21,16 @@ use tokio::runtime::Handle;
 use crate::actor::{LiveActor, Requests, Typed, User};
 use crate::conversation::{Conversation, Wording};
 use crate::driver::LiveDriver;
+use crate::feed::ActorFeed;
 use crate::gate::Gate;
 use crate::journal::{self, Entry, Journal};
-use crate::model_drafters::{ActorFeed, DraftingModel, Probe, SmallModel};
+use crate::probe::Probe;
 use crate::prompter::Prompter;
 use crate::status::Status;
 use crate::tasks::wait;
 use crate::toolbox::{Rerun, Servers, SpotChecks, Toolbox, give_up};
 use crate::workplace::{Description, Workplace};
-use crate::{Options, endpoints};
+use crate::{Options, endpoint};
 
 const SYSTEM: &str = "You carry out the user's task with the tools that you are given. When it is done, \
     answer without calling a tool. If it cannot be done, call give_up.";
@@ -42,7 +43,6 @@ pub struct Agent {
     method: Resolved,
     policy: PolicyFile,
     client: Client,
-    drafter_model: Option<Client>,
     workplace: Workplace,
     time_limit: Duration,
     /// Earlier runs of the same task are fair to learn from: nothing is measured against them.
@@ -72,17 +72,17 @@ impl Agent {
         let policy = PolicyFile::read(options.tools.policy.as_deref())?;
         let seconds = *options.limits.tool_timeout.get_or_insert(policy.limits.seconds);
         let time_limit = Duration::try_from_secs_f64(seconds).map_err(Failure::new)?;
-        let (client, drafter_model) = endpoints::clients(&options)?;
+        let actor = endpoint::of_actor(&options)?;
+        let client = Client::new(actor.clone()).map_err(Failure::new)?;
         let workplace = Workplace::new(&options.tools, &policy, time_limit, &interrupt)?;
         let out = live_folder(options.out.as_deref(), workplace.workspace())?;
-        let mut method = match workplace.workspace() {
-            Some(_) => options.method.resolve(Mode::RunShell, can_speculate(warn)?, warn)?,
-            None => options.method.resolve(Mode::RunWorker, true, warn)?,
+        let (mode, can_fork) = match workplace.workspace() {
+            Some(_) => (Mode::RunShell, can_speculate(warn)?),
+            None => (Mode::RunWorker, true),
         };
+        let mut method = options.method.resolve_beside(Some(&actor), mode, can_fork, warn)?;
         policy.apply_to_engine(&mut method.settings);
-        let drafter_model = drafter_model.filter(|_| !method.recipe.is_empty());
         options.drafting.self_probe &= !method.recipe.is_empty();
-        method.setup.drafter.extend(drafter_model.as_ref().map(|_| " with a model"));
         method.setup.drafter.extend(options.drafting.self_probe.then_some(" with a probe"));
         let mut training =
             Logs::find(&options.drafting.train, warn).read_all().map_err(Failure::new)?;
@@ -93,7 +93,6 @@ impl Agent {
             method,
             policy,
             client,
-            drafter_model,
             workplace,
             time_limit,
             training,
@@ -158,6 +157,7 @@ impl Agent {
         };
         run.model.clone_from(&self.options.model.model);
         let (mut toolbox, prompter) = self.open_tools(run, runtime, &mailbox)?;
+        (run.system, run.tools) = (prompter.system.clone(), prompter.tools.clone());
         let (recorder, conversation) = self.open_folder(run, earlier)?;
         let steps = conversation.turns.iter().map(|turn| turn.actions.len()).sum();
         let turns = conversation.actor_turns().count();
@@ -190,7 +190,7 @@ impl Agent {
             mailbox,
             progress: Default::default(),
         };
-        Ok(LiveDriver { actor, toolbox, drafters, recorder, verdicts })
+        Ok(LiveDriver { actor, toolbox, drafters, recorder, verdicts, has_drafter_failed: false })
     }
 
     /// Returns the tools, and the maker of the prompts that offer them.
@@ -264,18 +264,10 @@ impl Agent {
         feed: &ActorFeed,
         runtime: &Handle,
     ) -> Result<Vec<Box<dyn Drafter>>, Failure> {
-        let train = |recipe: &Recipe| recipe.train_by_task(&self.training, &self.interrupt);
-        let model =
-            |role, prompter| DraftingModel::new(role, prompter, feed.clone(), runtime.clone());
-        let mut drafters = Vec::from_iter(train(&self.method.recipe)?.drafter(run));
-        if let Some(client) = self.drafter_model.clone()
-            && let Some(memories) = train(&Recipe::learned(&Source::MEMORY))?.drafter(run)
-        {
-            let model = model(SmallModel::ROLE, Prompter { client, ..prompter.clone() });
-            drafters.push(Box::new(SmallModel { model, memories }));
-        }
+        let trained = self.method.recipe.train_by_task(&self.training, &self.interrupt)?;
+        let mut drafters = Vec::from_iter(trained.drafter(run));
         if self.options.drafting.self_probe {
-            drafters.push(Box::new(Probe { model: model(Probe::ROLE, prompter.clone()) }));
+            drafters.push(Box::new(Probe::new(prompter.clone(), feed.clone(), runtime.clone())));
         }
         Ok(drafters.into_iter().map(|drafter| Box::new(Background::new(drafter)) as _).collect())
     }

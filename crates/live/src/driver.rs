@@ -18,6 +18,8 @@ pub(crate) struct LiveDriver {
     pub(crate) recorder: Recorder,
     /// The spot checks send their verdicts here.
     pub(crate) verdicts: Receiver<Note>,
+    /// Every failure of a drafter is logged, and only the first is told to the user.
+    pub(crate) has_drafter_failed: bool,
 }
 
 impl LiveDriver {
@@ -46,6 +48,13 @@ impl Driver for LiveDriver {
             Event::Serve { call, from, seconds, .. } => {
                 let how = if *from == ServedFrom::Native { "ran" } else { "ran early" };
                 tracing::info!("  {how}, waited {seconds:.2} s: {:.200}", call.to_string());
+            }
+            Event::DrafterTokens { input, output, .. } => {
+                self.actor.feed.add_tokens(input + output)
+            }
+            Event::DrafterFailure { cause } if !self.has_drafter_failed => {
+                self.has_drafter_failed = true;
+                tracing::info!("a drafter gave no guess: {cause}");
             }
             _ => {}
         }

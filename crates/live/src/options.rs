@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
-use runahead_method::Method;
 use runahead_method::flags::{assignment, between, positive, share};
+use runahead_method::{ApiName, Method};
 use serde_json::{Map, Value};
 
 #[derive(clap::Parser)]
@@ -105,12 +104,6 @@ pub(crate) struct Drafting {
     /// Learn from the runs in this file too, and add this run to it
     #[arg(long, value_name = "FILE")]
     pub(crate) memory: Option<PathBuf>,
-    /// A small model that drafts chains of calls
-    #[arg(long, value_name = "NAME")]
-    pub(crate) drafter_model: Option<String>,
-    /// Its Chat Completions API, with the key RUNAHEAD_DRAFTER_API_KEY [default: the actor's API and key]
-    #[arg(long, value_name = "URL", requires = "drafter_model")]
-    pub(crate) drafter_base_url: Option<String>,
     /// While the model writes, ask it for its call and run that if it is confident
     #[arg(long)]
     pub(crate) self_probe: bool,
@@ -145,16 +138,6 @@ pub(crate) struct Limits {
     /// The model sees the start and the end of a longer result
     #[arg(long, value_name = "N", default_value_t = 30_000, value_parser = between(100, 64 << 20))]
     pub(crate) max_output_bytes: usize,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum ApiName {
-    /// OpenAI Chat Completions
-    Chat,
-    /// OpenAI Responses
-    Responses,
-    /// Anthropic Messages
-    Messages,
 }
 
 fn object(text: &str) -> serde_json::Result<Map<String, Value>> {

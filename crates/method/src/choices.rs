@@ -31,6 +31,8 @@ choices! {
         None,
         /// Reads the recording, to give the ceiling
         Oracle,
+        /// Reads the recording, and is right as often as --drafter-accuracy says
+        Simulated,
         /// The chains of --drafts
         Scripted,
         /// What followed the same calls and results in training
@@ -47,6 +49,16 @@ choices! {
         Memory,
         /// The chains of a macro library alone
         Macros,
+    }
+
+    /// A model's protocol.
+    pub enum ApiName {
+        /// OpenAI Chat Completions
+        Chat,
+        /// OpenAI Responses
+        Responses,
+        /// Anthropic Messages
+        Messages,
     }
 
     /// One way in which the default drafter proposes turns. docs/drafters.md describes each.

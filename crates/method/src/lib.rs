@@ -4,13 +4,16 @@
 //! it into the engine's settings with [`Method::resolve`]. A preset is such a file in `presets/`.
 
 mod choices;
+mod drafters;
 pub mod flags;
 mod method;
 mod mode;
 mod policy_file;
 mod resolve;
 
-pub use choices::{DrafterName, Fidelity, History, LookAheadOn, Preset, RankBy, Source, Validator};
+pub use choices::{
+    ApiName, DrafterName, Fidelity, History, LookAheadOn, Preset, RankBy, Source, Validator,
+};
 pub use method::Method;
 pub use mode::Mode;
 pub use policy_file::{GateRules, PolicyFile};

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use runahead_runtime::{Failure, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{DrafterName, Fidelity, History, LookAheadOn, Preset, RankBy, Source, Validator};
+use crate::{
+    ApiName, DrafterName, Fidelity, History, LookAheadOn, Preset, RankBy, Source, Validator,
+};
 
 /// How an agent is sped up.
 ///
@@ -26,9 +28,30 @@ pub struct Method {
     /// What guesses the next calls (default: `default`)
     #[arg(long, value_name = "NAME")]
     pub drafter: Option<DrafterName>,
-    /// A drafter of your own, over the line protocol of docs/drafters.md
+    /// A drafter of your own, over the line protocol of docs/drafters.md; alone unless --drafter is given
     #[arg(long, value_name = "COMMAND")]
     pub drafter_command: Option<String>,
+    /// A language model that drafts too
+    #[arg(long, value_name = "NAME")]
+    pub drafter_model: Option<String>,
+    /// Where its API is; the key comes from RUNAHEAD_DRAFTER_API_KEY (default in `run`: the actor's API and key)
+    #[arg(long, value_name = "URL")]
+    pub drafter_base_url: Option<String>,
+    /// The protocol at that URL (default: chat)
+    #[arg(long, value_name = "NAME")]
+    pub drafter_api: Option<ApiName>,
+    /// Where there is a drafter model, use no built-in drafter beside it
+    #[arg(long)]
+    pub drafter_model_alone: bool,
+    /// Store the drafter model's answers in this file, and replay those that it holds without asking
+    #[arg(long, value_name = "FILE")]
+    pub drafter_answers: Option<PathBuf>,
+    /// The chance that a guess of the simulated drafter is right
+    #[arg(long, value_name = "P")]
+    pub drafter_accuracy: Option<f64>,
+    /// The simulated drafter's latency (default: 0)
+    #[arg(long, value_name = "SECONDS")]
+    pub drafter_seconds: Option<f64>,
     /// Leave a source out of the default drafter, to see what it adds (repeatable)
     #[arg(long, value_name = "SOURCE")]
     pub without: Vec<Source>,
@@ -92,7 +115,10 @@ impl Method {
     /// Reads a method file. The files that it names lie relative to it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Failure> {
         let mut method = files::read(path.as_ref(), Self::parse)?;
-        for named in [&mut method.macros, &mut method.drafts].into_iter().flatten() {
+        for named in [&mut method.macros, &mut method.drafts, &mut method.drafter_answers]
+            .into_iter()
+            .flatten()
+        {
             *named = path.as_ref().with_file_name("").join(&*named);
         }
         Ok(method)
@@ -121,6 +147,8 @@ impl Method {
             ("width", count(self.width), 1.0, 64.0),
             ("depth", count(self.depth), 1.0, 64.0),
             ("max-extra-requests", self.max_extra_requests, 0.0, 1e6),
+            ("drafter-accuracy", self.drafter_accuracy, 0.0, 1.0),
+            ("drafter-seconds", self.drafter_seconds, 0.0, 1e6),
             ("max-age", self.max_age, 0.0, 1e6),
             ("min-request-chance", self.min_request_chance, 0.0, 1.0),
             ("min-tool-chance", self.min_tool_chance, 0.0, 1.0),
@@ -132,12 +160,14 @@ impl Method {
             }
         }
         let changes_sources = !self.with.is_empty() || !self.without.is_empty();
-        let is_default = self.drafter.is_none_or(|name| name == DrafterName::Default);
+        let is_default = self
+            .drafter
+            .map_or(self.drafter_command.is_none(), |name| name == DrafterName::Default);
         Err(Failure::new(match self {
-            Self { drafter: Some(_), drafter_command: Some(_), .. } => {
-                "--drafter cannot be used with --drafter-command"
+            Self { drafter: Some(DrafterName::None), drafter_command: Some(_), .. } => {
+                "--drafter none cannot be used with --drafter-command"
             }
-            _ if changes_sources && !(is_default && self.drafter_command.is_none()) => {
+            _ if changes_sources && !is_default => {
                 "--with and --without cannot be used with another drafter than the default"
             }
             _ => return Ok(()),
@@ -151,8 +181,10 @@ impl Method {
             ($($field:ident)*) => { $(if self.$field == blank.$field { self.$field = lower.$field; })* };
         }
         if self.drafter.is_none() && self.drafter_command.is_none() {
-            inherit!(drafter drafter_command with without drafts);
+            inherit!(drafter drafter_command with without drafts drafter_model_alone);
         }
+        inherit!(drafter_model drafter_base_url drafter_api drafter_answers);
+        inherit!(drafter_accuracy drafter_seconds);
         inherit!(preset macros actor_slots tool_slots max_extra_requests fidelity history);
         inherit!(drop_reasoning validator max_age width depth min_request_chance min_tool_chance);
         inherit!(guess_after look_ahead_on rank_by);

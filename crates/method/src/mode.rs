@@ -2,6 +2,7 @@
 
 use runahead_trajectory::Warn;
 
+use crate::flags::spelling;
 use crate::{DrafterName, Fidelity, Method, Validator};
 
 /// A command that speculates, with the name of its environment where it has a choice of them.
@@ -59,9 +60,23 @@ impl Mode {
             if method.fidelity == Some(Fidelity::Macro) {
                 dropped!("as `macro` outside a replay, so `exact` is used", fidelity);
             }
-            if method.drafter == Some(DrafterName::Oracle) {
-                dropped!("as `oracle` without a recording, so the default is used", drafter);
+            if let Some(name @ (DrafterName::Oracle | DrafterName::Simulated)) = method.drafter {
+                let why =
+                    format!("as `{}` without a recording, so the default is used", spelling(name));
+                dropped!(&why, drafter);
             }
+            dropped!("outside a replay", drafter_answers);
+        }
+        if method.drafter != Some(DrafterName::Simulated) {
+            dropped!("without --drafter simulated", drafter_accuracy drafter_seconds);
+        }
+        if matches!(self, Self::Proxy | Self::Serve) {
+            dropped!("outside `replay` and `run`", drafter_model drafter_base_url drafter_api);
+        } else if method.drafter == Some(DrafterName::None) {
+            dropped!(
+                "with --drafter none, which is serial; see --drafter-model-alone",
+                drafter_model
+            );
         }
         match self {
             Self::ReplayRecorded => {

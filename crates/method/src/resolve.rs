@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_drafters::{self as drafters, DrafterKind, MacroSource, Recipe};
+use runahead_drafters::Recipe;
 use runahead_engine::{self as engine, Greedy, Settings};
-use runahead_macros::Library;
+use runahead_models::Endpoint;
 use runahead_runlog::Setup;
-use runahead_runtime::{Failure, files};
+use runahead_runtime::Failure;
 use runahead_sandbox as sandbox;
 use runahead_trajectory::Warn;
 
 use crate::flags::spelling;
-use crate::{DrafterName, Fidelity, History, LookAheadOn, Method, Mode, RankBy, Source, Validator};
+use crate::{DrafterName, Fidelity, History, LookAheadOn, Method, Mode, RankBy, Validator};
 
 /// A method that is ready for one mode.
 pub struct Resolved {
@@ -30,6 +30,18 @@ impl Method {
     /// Where the machine cannot fork, no call runs early.
     #[doc(hidden)]
     pub fn resolve(&self, mode: Mode, can_fork: bool, warn: Warn<'_>) -> Result<Resolved, Failure> {
+        self.resolve_beside(None, mode, can_fork, warn)
+    }
+
+    /// Like [`Self::resolve`]. A drafter model without a URL of its own is served where `actor` is.
+    #[doc(hidden)]
+    pub fn resolve_beside(
+        &self,
+        actor: Option<&Endpoint>,
+        mode: Mode,
+        can_fork: bool,
+        warn: Warn<'_>,
+    ) -> Result<Resolved, Failure> {
         let given = self.clone().over(self.checked_file()?.unwrap_or_default());
         let preset = given.preset.map(|preset| Self::parse(preset.text())).transpose()?;
         let mut method = given.clone().over(preset.unwrap_or_default());
@@ -44,7 +56,7 @@ impl Method {
         if settings.tool_slots == 0 && matches!(mode, Mode::RunShell | Mode::RunWorker) {
             // A live run without tool slots is serial, so that it costs no extra request.
             method = Self { drafter: Some(DrafterName::None), ..Self::default() }.over(method);
-            settings.actor_slots = 1;
+            (settings.actor_slots, method.drafter_model) = (1, None);
         }
         let validator = method.validator.unwrap_or(Validator::Traced);
         let setup = Setup {
@@ -60,7 +72,7 @@ impl Method {
             Validator::RootHash => sandbox::Validator::RootHash,
             Validator::PathOverlap => sandbox::Validator::PathOverlap,
         };
-        let recipe = Recipe { drafter: method.drafter_kind()?, macros: method.macro_source()? };
+        let recipe = method.recipe(actor)?;
         Ok(Resolved { method, settings, recipe, validator, setup })
     }
 
@@ -96,59 +108,6 @@ impl Method {
         settings
     }
 
-    fn drafter_kind(&self) -> Result<Option<DrafterKind>, Failure> {
-        use drafters::Source::{Context, Dataflow, Episodes, Repeats, Transitions};
-        let sources = match (self.drafter.unwrap_or(DrafterName::Default), &self.drafts) {
-            (DrafterName::Scripted, Some(path)) => {
-                let script = files::read(path, |text| serde_json::from_str(text))?;
-                return Ok(Some(DrafterKind::Scripted(script)));
-            }
-            (DrafterName::Scripted, None) => {
-                return Err(Failure::new("--drafter scripted needs --drafts"));
-            }
-            (_, Some(_)) => return Err(Failure::new("--drafts needs --drafter scripted")),
-            _ if self.drafter_command.is_some() => {
-                return Ok(self.drafter_command.clone().map(DrafterKind::Command));
-            }
-            (DrafterName::None | DrafterName::Macros, _) => return Ok(None),
-            (DrafterName::Oracle, _) => return Ok(Some(DrafterKind::Oracle)),
-            (DrafterName::Transitions, _) => vec![Transitions],
-            (DrafterName::Episodes, _) => vec![Episodes],
-            (DrafterName::Context, _) => vec![Context],
-            (DrafterName::Dataflow, _) => vec![Dataflow],
-            (DrafterName::Repeats, _) => vec![Repeats],
-            (DrafterName::Memory, _) => drafters::Source::MEMORY.into(),
-            (DrafterName::Default, _) => {
-                let mut sources = Vec::from(drafters::Source::DEFAULT);
-                sources.retain(|&kept| self.without.iter().map(source).all(|other| other != kept));
-                sources.into_iter().chain(self.with.iter().map(source)).collect()
-            }
-        };
-        Ok(Some(DrafterKind::Learned(sources)))
-    }
-
-    fn macro_source(&self) -> Result<Option<MacroSource>, Failure> {
-        let given =
-            self.macros.as_ref().map(|path| files::read(path, Library::from_json)).transpose()?;
-        let are_needed =
-            self.fidelity == Some(Fidelity::Macro) || self.drafter == Some(DrafterName::Macros);
-        let source = given.map(|library| MacroSource::Given(library.into()));
-        let source = source.or(are_needed.then_some(MacroSource::Mined));
-        Ok(source.filter(|_| self.drafter != Some(DrafterName::None)))
-    }
-
-    /// An outside drafter's command is left out, since it may hold a key.
-    fn drafter_label(&self) -> String {
-        let name = match self.drafter_command {
-            Some(_) => "command".into(),
-            None => spelling(self.drafter.unwrap_or(DrafterName::Default)),
-        };
-        let macros = self.macros.iter().map(|_| " with macros".into());
-        let with = self.with.iter().map(|&source| format!(" with {}", spelling(source)));
-        let without = self.without.iter().map(|&source| format!(" without {}", spelling(source)));
-        [name].into_iter().chain(macros).chain(with).chain(without).collect()
-    }
-
     /// Describes the settings that a run folder has no field of their own for.
     fn tuning(&self) -> String {
         let settings = [
@@ -161,16 +120,5 @@ impl Method {
             self.rank_by.map(|choice| format!("rank by {}", spelling(choice))),
         ];
         Vec::from_iter(settings.into_iter().flatten()).join(", ")
-    }
-}
-
-fn source(name: &Source) -> drafters::Source {
-    match name {
-        Source::Transitions => drafters::Source::Transitions,
-        Source::Episodes => drafters::Source::Episodes,
-        Source::Context => drafters::Source::Context,
-        Source::Dataflow => drafters::Source::Dataflow,
-        Source::Repeats => drafters::Source::Repeats,
-        Source::Suppression => drafters::Source::Suppression,
     }
 }

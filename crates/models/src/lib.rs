@@ -14,5 +14,5 @@ pub use endpoint::{Endpoint, EndpointError};
 pub use receive::explain;
 pub use retry::retry_after;
 pub use runahead_wire::{
-    Answer, Api, Error, Message, Mode, Progress, Prompt, Stop, Tool, ToolResult, Usage,
+    Answer, Api, Error, Message, Mode, Model, Progress, Prompt, Stop, Tool, ToolResult, Usage,
 };

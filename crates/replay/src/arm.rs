@@ -29,6 +29,7 @@ pub(crate) struct ArmRunner<'a> {
     pub(crate) provider: &'a mut dyn Provider,
     pub(crate) timing: &'a Timing,
     pub(crate) decoys: &'a Decoys,
+    pub(crate) seed: u64,
     pub(crate) interrupt: &'a Interrupt,
     /// This folder keeps the contents of the files that the audit compares, if anything is audited.
     pub(crate) copies: Option<&'a Path>,
@@ -59,7 +60,11 @@ impl ArmRunner<'_> {
     /// `script` holds the turns for the actor to make, each with its latency.
     pub(crate) fn run(&mut self, script: &[Turn], plan: ArmPlan<'_>) -> Result<Arm, Failure> {
         let ArmPlan { settings, drafter, start, log, export } = plan;
-        let (inbox, is_real) = (Inbox::default(), self.provider.is_real());
+        let (mut inbox, is_real) = (Inbox::default(), self.provider.is_real());
+        // The recorded environment adds this time to its own durations.
+        if is_real {
+            inbox.added_tool_time = Duration::from_secs_f64(self.timing.add_tool_seconds);
+        }
         let mut environment = self.provider.open(self.trajectory, inbox.mailbox())?;
         if let Some(copies) = self.copies {
             // Later states are described against this one. Reading it also warms the caches.
@@ -74,6 +79,7 @@ impl ArmRunner<'_> {
         (actor.rule, actor.results_matter) = (settings.lookahead_rule(), !is_real);
         let digest = blake3::hash(self.trajectory.task.as_bytes());
         actor.seed = digest.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes);
+        actor.seed ^= self.seed.rotate_left(u32::BITS);
         actor.contention = self.timing.contention;
         let mut driver = ArmDriver {
             actor,

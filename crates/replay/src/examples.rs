@@ -75,10 +75,10 @@ pub fn replay(
         examples.iter().map(|example| (example.task.clone(), example.script())).collect();
     let mut replay = Replay::new(&options, interrupt, warn)?;
     replay.method.setup.drafter = "scripted".into();
-    replay.method.recipe.drafter = Some(DrafterKind::Custom(Arc::new(move |_| {
+    replay.method.recipe.drafters = vec![DrafterKind::Custom(Arc::new(move |_| {
         let scripts = scripts.clone();
         Box::new(move |run| Box::new(scripts[&run.task].clone()))
-    })));
+    }))];
     let mut corpus = Corpus::default();
     corpus.add("scripted".as_ref(), |each| {
         examples.iter().map(Example::trajectory).for_each(each);

@@ -12,6 +12,7 @@ pub(crate) struct Split {
     /// These runs are learned from, besides those of the other folds.
     pub(crate) training: Vec<Trajectory>,
     pub(crate) folds: Option<usize>,
+    pub(crate) seed: u64,
     /// Tasks form a group if they share the value of this label, or else of the argument with this
     /// name.
     pub(crate) group_by: Option<String>,
@@ -83,7 +84,7 @@ impl<'a> Folds<'a> {
         if let Some(count) = split.folds {
             // Groups are dealt out in the order of their hashes, so that the order of the files does
             // not matter.
-            let with_hash = |group: String| (*blake3::hash(group.as_bytes()).as_bytes(), group);
+            let with_hash = |group: String| (shuffled(&group, split.seed), group);
             let groups = recordings.iter().map(|recording| folds.group(&recording.task));
             let groups =
                 BTreeSet::from_iter(groups.map(with_hash)).into_iter().map(|(_, group)| group);
@@ -125,6 +126,12 @@ impl<'a> Folds<'a> {
             self.leaders.insert(follower, leader);
         }
     }
+}
+
+/// Returns a key that sorts names in a random order, which depends on the seed alone.
+pub(crate) fn shuffled(name: &str, seed: u64) -> [u8; 32] {
+    let salt = if seed == 0 { &[][..] } else { &seed.to_le_bytes() };
+    blake3::Hasher::new().update(salt).update(name.as_bytes()).finalize().into()
 }
 
 /// Pairs a run's task with each of its values of `key`. A value starts with a NUL, which keeps it

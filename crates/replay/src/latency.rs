@@ -28,6 +28,7 @@ pub(crate) fn timed_turns(
         let mut seconds = turn.seconds.unwrap_or(timing.model_seconds());
         if let Some(ran) = serial.get(number).filter(|_| turn.seconds_include_tools) {
             let tools: f64 = ran.actions.iter().filter_map(|action| action.tool_seconds).sum();
+            let tools = (tools - timing.add_tool_seconds * ran.actions.len() as f64).max(0.0);
             seconds = (seconds - tools).max(seconds.min(FLOOR_SECONDS));
         }
         turn.seconds =

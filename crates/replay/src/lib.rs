@@ -9,6 +9,7 @@ mod arm;
 mod arms;
 mod corpus;
 pub mod examples;
+mod export;
 mod folds;
 mod jobs;
 mod latency;
@@ -23,6 +24,7 @@ mod writers;
 
 pub use actor::{Decoys, RecordedActor};
 pub use corpus::{Corpus, Recording};
+pub use export::{Export, Exported};
 pub use jobs::run_jobs;
 pub use options::{Env, Options};
 pub use replay::{Progress, Replay};

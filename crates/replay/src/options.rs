@@ -70,7 +70,8 @@ pub struct Environment {
     /// In env recorded, the duration of a call for which the log has none [default: 0]
     #[arg(long, value_name = "SECONDS", value_parser = not_negative)]
     pub tool_seconds: Option<f64>,
-    /// In env recorded, where a lookahead gets the results of guessed calls [default: both]
+    /// In env recorded, where a lookahead gets the results of guessed calls [default: both; with
+    /// a drafter model or the simulated drafter, early-tools]
     #[arg(long, value_enum)]
     pub estimate: Option<Estimate>,
     /// A TOML file that bars tools, programs or paths from speculation, and sets its limits
@@ -102,6 +103,9 @@ pub struct Training {
     /// Keep tasks together that share this label (customer, repository, domain, model) or argument
     #[arg(long, value_name = "NAME")]
     pub group_by: Option<String>,
+    /// The seed of the folds, the decoys and the simulated drafter
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
 }
 
 #[derive(Default, clap::Args)]
@@ -115,6 +119,9 @@ pub struct Timing {
     /// Replay at this many milliseconds an output token
     #[arg(long, value_name = "MS", value_parser = positive)]
     pub token_ms: Option<f64>,
+    /// Make every call take this much longer on the replay's clock, in any environment
+    #[arg(long, value_name = "SECONDS", default_value_t = 0.0, value_parser = not_negative)]
+    pub add_tool_seconds: f64,
     /// The latency of a turn for which the log has none [default: 5]
     #[arg(long, value_name = "SECONDS", value_parser = not_negative)]
     pub model_seconds: Option<f64>,

@@ -8,7 +8,7 @@ use runahead_method::flags::spelling;
 use runahead_runtime::{Failure, Interrupt};
 use runahead_sandbox::Validator;
 
-use crate::options::{Env, Environment, Estimate};
+use crate::options::{Env, Environment, Timing};
 
 /// A worker's tools are functions in its own process, so one that takes this long has hung.
 const DEFAULT_WORKER_SECONDS: f64 = 30.0;
@@ -33,17 +33,14 @@ impl Environment {
         folders.try_for_each(|folder| folder.read_dir().map(drop).map_err(Failure::at(folder)))
     }
 
-    /// Returns the environment of a second estimate, if one is wanted.
-    pub(crate) fn for_second_estimate(&self) -> Option<Recorded> {
-        let is_wanted = self.estimate.is_none_or(|estimate| estimate == Estimate::Both);
-        (self.env == Env::Recorded && is_wanted).then(|| self.recorded(true))
+    pub(crate) fn recorded(&self, timing: &Timing, runs_early: bool) -> Recorded {
+        let (tool_seconds, added_seconds) =
+            (self.tool_seconds.unwrap_or(0.0), timing.add_tool_seconds);
+        Recorded { tool_seconds, added_seconds, runs_early }
     }
 
-    fn recorded(&self, runs_early: bool) -> Recorded {
-        Recorded { tool_seconds: self.tool_seconds.unwrap_or(0.0), runs_early }
-    }
-
-    pub(crate) fn provider(
+    /// Returns the worker or the shell.
+    pub(crate) fn real_provider(
         &self,
         validator: Validator,
         policy: &PolicyFile,
@@ -53,8 +50,6 @@ impl Environment {
             let limit =
                 Duration::from_secs_f64(self.tool_timeout.unwrap_or(DEFAULT_WORKER_SECONDS));
             return Box::new(Worker::new(command, limit, interrupt.clone()));
-        } else if self.env == Env::Recorded {
-            return Box::new(self.recorded(self.estimate == Some(Estimate::EarlyTools)));
         }
         let one = self.workspace.clone().map(Workspaces::One);
         let per_task = self.workspaces.clone().map(Workspaces::PerTask);

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use runahead_drafters::{MacroSource, Memory};
+use runahead_drafters::{DrafterKind, MacroSource, Memory};
 use runahead_engine::Settings;
 use runahead_environments::{Provider, Recorded, can_speculate, without_secrets};
 use runahead_method::flags::spelling;
@@ -54,7 +54,7 @@ impl<'a> Replay<'a> {
         interrupt: &'a Interrupt,
         warn: Warn<'a>,
     ) -> Result<Self, Failure> {
-        let Options { environment, shard, .. } = options;
+        let Options { environment, shard, training, timing, .. } = options;
         let policy = PolicyFile::read(environment.policy.as_deref())?;
         environment.check()?;
         let (mode, can_fork) = match environment.env {
@@ -65,13 +65,28 @@ impl<'a> Replay<'a> {
         // Every shard has the same method, so only the first one warns about it.
         let warn_once: Warn<'_> = if shard.index == 0 { warn } else { &drop };
         let mut method = options.method.resolve(mode, can_fork, warn_once)?;
-        let provider = environment.provider(method.validator, &policy, interrupt);
         policy.apply_to_engine(&mut method.settings);
+        // A simulated drafter guesses no results, and a model would be paid for twice.
+        let mut usual_estimate = Estimate::Both;
+        for kind in &mut method.recipe.drafters {
+            if let DrafterKind::Simulated(simulation) = kind {
+                simulation.seed = training.seed;
+            }
+            if matches!(kind, DrafterKind::Simulated(_) | DrafterKind::Model { .. }) {
+                usual_estimate = Estimate::EarlyTools;
+            }
+        }
+        let estimate = (environment.env == Env::Recorded)
+            .then(|| environment.estimate.unwrap_or(usual_estimate));
+        method.setup.estimates_early_tools = estimate == Some(Estimate::EarlyTools);
+        let provider = match estimate {
+            Some(_) => Box::new(environment.recorded(timing, method.setup.estimates_early_tools)),
+            None => environment.real_provider(method.validator, &policy, interrupt),
+        };
         // Only a lookahead needs a result before the actor has asked for its call.
         let Settings { actor_slots, tool_slots, guess_after, .. } = method.settings;
-        let second =
-            environment.for_second_estimate().filter(|_| actor_slots > 1 && tool_slots > 0);
-        let second_estimate = second.map(|recorded| (recorded, guess_after));
+        let has_second = estimate == Some(Estimate::Both) && actor_slots > 1 && tool_slots > 0;
+        let second_estimate = has_second.then(|| (environment.recorded(timing, true), guess_after));
         provider.adapt(&mut method.settings);
         Ok(Self { options, method, provider, second_estimate, interrupt, warn })
     }
@@ -122,7 +137,12 @@ impl<'a> Replay<'a> {
         let (Options { training: learning, timing, shard, .. }, interrupt) =
             (self.options, self.interrupt);
         let mut memory = learning.memory.as_deref().map(Memory::open).transpose()?;
-        let split = Split { training, folds: learning.folds, group_by: learning.group_by.clone() };
+        let split = Split {
+            training,
+            folds: learning.folds,
+            seed: learning.seed,
+            group_by: learning.group_by.clone(),
+        };
         let recipe = &self.method.recipe.clone();
         let replayed = Replayed::new(corpus, &split, !recipe.is_empty())?;
         let speed = timing.token_ms.map(|token_ms| fit_speed(corpus, token_ms)).transpose()?;
@@ -182,7 +202,8 @@ impl<'a> Replay<'a> {
         let setup = Setup {
             clock: spelling(timing.clock),
             estimate: !self.provider.is_real(),
-            estimates_early_tools: environment.estimate == Some(Estimate::EarlyTools),
+            added_tool_seconds: timing.add_tool_seconds,
+            seed: training.seed,
             model_seconds: timing.model_seconds(),
             assumed_tool_seconds: environment.tool_seconds.unwrap_or(0.0),
             contention: timing.contention,
@@ -219,6 +240,7 @@ impl<'a> Replay<'a> {
             provider: &mut *self.provider,
             timing: &self.options.timing,
             decoys,
+            seed: self.options.training.seed,
             interrupt: self.interrupt,
             copies: copies.as_ref().map(|folder| folder.path()),
         };

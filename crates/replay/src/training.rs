@@ -62,7 +62,8 @@ impl Trainer<'_> {
             Entry::Vacant(new) => {
                 let runs = self.folds.training(new.key());
                 let trained = self.recipe.train(&runs, self.interrupt)?;
-                let is_program = matches!(self.recipe.drafter, Some(DrafterKind::Command(_)));
+                let is_program =
+                    self.recipe.drafters.iter().any(|kind| matches!(kind, DrafterKind::Command(_)));
                 let second = (has_second_arm && is_program)
                     .then(|| self.recipe.train(&runs, self.interrupt));
                 let second_program = second.transpose()?;
@@ -86,11 +87,11 @@ impl Trainer<'_> {
             Decoys::new(&Vec::from_iter(turns))
         });
         let drafter = trained.drafter_with(trajectory, macros.clone());
-        let scored = match (&self.recipe.drafter, &self.recipe.macros) {
+        let scored = match (&self.recipe.drafters[..], &self.recipe.macros) {
             // A drafter from outside may be costly, and may remember a run that it has seen once.
-            (Some(DrafterKind::Command(_) | DrafterKind::Custom(_)), _) => None,
+            (kinds, _) if !kinds.iter().all(DrafterKind::is_built_in) => None,
             // These macros are mined for `--fidelity macro`, and are no part of the named drafter.
-            (Some(_), Some(MacroSource::Mined)) => trained.drafter_with(trajectory, None),
+            ([_], Some(MacroSource::Mined)) => trained.drafter_with(trajectory, None),
             _ => trained.drafter_with(trajectory, macros.clone()),
         };
         let second = has_second_arm.then(|| second_program.as_ref().unwrap_or(trained));

@@ -36,6 +36,11 @@ pub struct Setup {
     pub tuning: String,
     pub model_seconds: f64,
     pub assumed_tool_seconds: f64,
+    /// Every call was made to take this much longer.
+    #[serde(default)]
+    pub added_tool_seconds: f64,
+    #[serde(default)]
+    pub seed: u64,
     pub contention: f64,
     pub token_ms: Option<f64>,
     /// This text describes the line fitted to the recorded latencies, whose slope `token_ms`
@@ -85,6 +90,8 @@ impl Setup {
             tuning: String::new(),
             model_seconds: 0.0,
             assumed_tool_seconds: 0.0,
+            added_tool_seconds: 0.0,
+            seed: 0,
             contention: 0.0,
             token_ms: None,
             latency_fit: None,
@@ -110,6 +117,9 @@ impl Setup {
             self.max_extra_requests.map(|most| format!(", at most {most} extra requests a turn")),
             (!self.tuning.is_empty()).then(|| format!(", {}", self.tuning)),
             (self.contention > 0.0).then(|| format!(", contention {}", self.contention)),
+            (self.added_tool_seconds > 0.0)
+                .then(|| format!(", {} s added to each call", self.added_tool_seconds)),
+            (self.seed > 0).then(|| format!(", seed {}", self.seed)),
             self.token_ms.map(|ms| format!(", {ms} ms a token")),
         ];
         let unusual = String::from_iter(unusual.into_iter().flatten());

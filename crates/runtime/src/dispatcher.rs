@@ -184,7 +184,10 @@ impl Dispatcher {
         while let Some(mail) = self.inbox.receive(std::mem::take(&mut wait)) {
             match mail {
                 Mail::Input { input, delay, earliest } => {
-                    let due = (self.now() + delay).max(earliest) + self.time_owed(&input);
+                    let mut due = (self.now() + delay).max(earliest) + self.time_owed(&input);
+                    if matches!(input, Input::Ran(_) | Input::Speculated(_, Ok(_))) {
+                        due += self.inbox.added_tool_time;
+                    }
                     self.inbox.schedule(due, input);
                 }
                 Mail::Log(event) => self.log(event, driver)?,

@@ -1,6 +1,7 @@
 //! The interface of the things that guess.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use runahead_engine::{Draft, DraftId, Event, Guess, Input};
 use runahead_trajectory::{Call, Turn};
@@ -59,6 +60,10 @@ pub enum DrafterReport {
     Asked,
     /// It gave nothing, for this cause.
     Failed(String),
+    /// A request to the model has cost these tokens. `cached` is a part of `input`.
+    Used { input: u64, cached: u64, output: u64 },
+    /// A request of about this many tokens was given up before its answer.
+    Cancelled { input: u64 },
 }
 
 /// One question to a drafter, and the way to answer it later from any thread.
@@ -97,16 +102,33 @@ impl DraftRequest {
         &self.0.ahead
     }
 
+    /// Returns whether a run waits for the answer. If none does, as when a drafter is only scored,
+    /// what is offered later is lost.
+    pub fn is_on_a_clock(&self) -> bool {
+        self.0.run.is_some()
+    }
+
     /// Adds guesses of the next turns. It may be called any number of times.
     pub fn offer(&self, drafts: Vec<Draft>) {
+        self.offer_after(Duration::ZERO, drafts);
+    }
+
+    /// Adds guesses that arrive after `delay` on the run's clock. A replay can skip that wait, so
+    /// this is how a drafter is charged a latency that it does not really take.
+    pub fn offer_after(&self, delay: Duration, drafts: Vec<Draft>) {
         if !drafts.is_empty() {
-            self.0.send(|id| Mail::from(Input::Drafted(id, drafts)));
+            self.0.send(|id| Mail::after(delay, Input::Drafted(id, drafts)));
         }
     }
 
     /// Answers a question that [`Drafter::guess`] was asked.
     pub fn offer_results(&self, guess: Guess) {
-        self.0.send(|id| Mail::from(Input::Guessed(id, guess)));
+        self.offer_results_after(Duration::ZERO, guess);
+    }
+
+    /// Like [`Self::offer_results`], with a delay as in [`Self::offer_after`].
+    pub fn offer_results_after(&self, delay: Duration, guess: Guess) {
+        self.0.send(|id| Mail::after(delay, Input::Guessed(id, guess)));
     }
 
     /// Adds a line about the drafter to the run's log.
@@ -114,6 +136,12 @@ impl DraftRequest {
         self.0.send(|_| match report {
             DrafterReport::Asked => Mail::Log(Event::DrafterRequest),
             DrafterReport::Failed(cause) => Mail::Log(Event::DrafterFailure { cause }),
+            DrafterReport::Used { input, cached, output } => {
+                Mail::Log(Event::DrafterTokens { input, cached, output, cancelled: false })
+            }
+            DrafterReport::Cancelled { input } => {
+                Mail::Log(Event::DrafterTokens { input, cached: 0, output: 0, cancelled: true })
+            }
         });
     }
 

@@ -21,9 +21,9 @@ pub(crate) enum Mail {
     Failure(Failure),
 }
 
-impl From<Input> for Mail {
-    fn from(input: Input) -> Self {
-        Self::Input { input, delay: Duration::ZERO, earliest: Duration::ZERO }
+impl Mail {
+    pub(crate) fn after(delay: Duration, input: Input) -> Self {
+        Self::Input { input, delay, earliest: Duration::ZERO }
     }
 }
 
@@ -33,11 +33,11 @@ pub struct Mailbox(Sender<Mail>);
 
 impl Mailbox {
     pub fn send(&self, input: Input) {
-        self.post(input.into());
+        self.send_after(Duration::ZERO, input);
     }
 
     pub fn send_after(&self, delay: Duration, input: Input) {
-        self.post(Mail::Input { input, delay, earliest: Duration::ZERO });
+        self.post(Mail::after(delay, input));
     }
 
     pub fn send_at(&self, earliest: Duration, input: Input) {
@@ -62,12 +62,16 @@ pub struct Inbox {
     /// The key is the due time, and then the order of arrival.
     queue: BTreeMap<(Duration, u64), Input>,
     queued: u64,
+    /// The result of every call comes this much later on the run's clock, to ask what slower tools
+    /// would change.
+    pub added_tool_time: Duration,
 }
 
 impl Default for Inbox {
     fn default() -> Self {
         let (sender, arrivals) = mpsc::channel();
-        Self { mailbox: Mailbox(sender), arrivals, queue: BTreeMap::new(), queued: 0 }
+        let (queue, queued, added_tool_time) = Default::default();
+        Self { mailbox: Mailbox(sender), arrivals, queue, queued, added_tool_time }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Times the calls of an agent that stamps all of a turn's results once the last one is there.
 
 use crate::Call;
-use crate::activity::Tool;
+use crate::activity::ToolKind;
 use crate::timing::Time;
 
 /// The calls of one reply. Their time goes to the first call that may be slow, and not to a read or
@@ -18,8 +18,8 @@ impl Batch {
     /// Adds a call of a reply that was complete at `replied`.
     pub(crate) fn add(&mut self, id: Option<&str>, call: &Call, replied: Time) {
         self.replied = replied;
-        match Tool::of(call) {
-            Tool::Edit | Tool::Quick => self.quick_calls.extend(id.map(str::to_owned)),
+        match ToolKind::of(call) {
+            ToolKind::Edit | ToolKind::Quick => self.quick_calls.extend(id.map(str::to_owned)),
             _ => self.has_slow_call = true,
         }
     }

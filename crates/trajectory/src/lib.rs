@@ -31,6 +31,7 @@ mod task;
 mod tau2;
 mod tau_bench;
 mod timing;
+mod tool_schemas;
 mod trajectory;
 
 pub use activity::{Activity, EditClock};
@@ -39,7 +40,7 @@ pub use error::ReadError;
 pub use find::find_files;
 pub use logs::{GroupReader, Logs, NoUsableRun, Warn};
 pub use read::{Log, read_file, read_log, read_str};
-pub use runahead_wire::Call;
+pub use runahead_wire::{Call, Tool};
 pub use sessions::LogFile;
 pub use trajectory::{
     Action, Observation, Remembers, ServedFrom, Shell, Speaker, Trajectory, Turn,

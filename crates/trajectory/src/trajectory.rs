@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Call;
+use crate::{Call, Tool};
 
 /// One run of an agent on one task. Its serde form is for one process's own use; the stored form is
 /// ATIF.
@@ -27,6 +27,10 @@ pub struct Trajectory {
     /// The data that a worker needs to build the task's starting state. Drafters never see it.
     pub setup: Value,
     pub shell: Shell,
+    /// This is the actor's system prompt, where the log keeps that apart from the turns.
+    pub system: Arc<str>,
+    /// The actor was offered these tools, as far as the log says.
+    pub tools: Arc<[Tool]>,
     /// The run began this many seconds after 1970, if its log says when.
     pub began_at: Option<f64>,
     pub turns: Vec<Turn>,

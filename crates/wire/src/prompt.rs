@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::Call;
 use crate::value::list;
 
-#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Tool {
     pub name: String,
     #[serde(default)]

@@ -19,9 +19,9 @@ use tokio::runtime::Handle;
 use tracing::span::EnteredSpan;
 
 use crate::conversation::Conversation;
+use crate::feed::ActorFeed;
 use crate::gate::{Gate, Ruling};
 use crate::journal::{self, Entry};
-use crate::model_drafters::ActorFeed;
 use crate::options::Limits;
 use crate::prompter::Prompter;
 use crate::status::{End, Status};

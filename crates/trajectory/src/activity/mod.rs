@@ -6,7 +6,7 @@
 mod programs;
 mod tools;
 
-pub(crate) use self::tools::Tool;
+pub(crate) use self::tools::ToolKind;
 use crate::Call;
 
 /// Says what a call does, as far as that limits how early it could run.
@@ -24,12 +24,12 @@ pub struct Activity {
 
 impl Activity {
     pub fn of(call: &Call) -> Self {
-        match Tool::of(call) {
-            Tool::Shell(line) => Self::of_command(line),
-            Tool::Edit => Self { edits: true, ..Self::default() },
-            Tool::Waiting => Self { waits: true, ..Self::default() },
-            Tool::Subagent => Self { waits: true, edits: true, ..Self::default() },
-            Tool::Quick | Tool::Other => Self::default(),
+        match ToolKind::of(call) {
+            ToolKind::Shell(line) => Self::of_command(line),
+            ToolKind::Edit => Self { edits: true, ..Self::default() },
+            ToolKind::Waiting => Self { waits: true, ..Self::default() },
+            ToolKind::Subagent => Self { waits: true, edits: true, ..Self::default() },
+            ToolKind::Quick | ToolKind::Other => Self::default(),
         }
     }
 

@@ -102,6 +102,7 @@ pub(super) fn is_scratch(path: &str) -> bool {
 /// commonly take a value.
 fn verbs(words: &[String]) -> impl Iterator<Item = &str> {
     let pairs = words.iter().zip(words.iter().skip(1));
-    let verbs = pairs.filter(|(before, word)| !is_among(before, "-C -c") && !word.starts_with(['-', '+']));
+    let verbs =
+        pairs.filter(|(before, word)| !is_among(before, "-C -c") && !word.starts_with(['-', '+']));
     verbs.map(|(_, word)| word.as_str())
 }

@@ -22,7 +22,7 @@ const POLLING: &str = "bashoutput exec process taskoutput wait write_stdin";
 const REMOTE: [&str; 5] = ["browse", "mcp_", "web_", "webfetch", "websearch"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Tool<'a> {
+pub(crate) enum ToolKind<'a> {
     /// The tool runs this command line.
     Shell(&'a str),
     Edit,
@@ -33,7 +33,7 @@ pub(crate) enum Tool<'a> {
     Other,
 }
 
-impl<'a> Tool<'a> {
+impl<'a> ToolKind<'a> {
     pub(crate) fn of(call: &'a Call) -> Self {
         let (name, arguments) = (call.name().to_lowercase(), call.arguments());
         let is_among = |names| super::is_among(&name, names);

@@ -14,7 +14,7 @@ use crate::timing::{
     IsoTime, SHORTEST_LATENCY, Seconds, estimate_missing, gap, median_latency, timestamp,
 };
 use crate::trajectory::{harness_turn, system_turn};
-use crate::{Action, Call, Observation, Remembers, Speaker, Trajectory, Turn};
+use crate::{Action, Call, Observation, Remembers, Speaker, Trajectory, Turn, tool_schemas};
 
 const SOURCES: [&str; 3] = ["system", "user", "agent"];
 
@@ -52,6 +52,8 @@ pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         ended_at_limit: run.ended_at_limit,
         setup: run.setup,
         shell: run.shell,
+        system: run.system,
+        tools: tool_schemas::read(&document["agent"]["tool_definitions"]),
         began_at: run.began_at.or_else(|| document["steps"].items().iter().find_map(timestamp)),
         turns: turns(steps, &document["steps"])?,
     };

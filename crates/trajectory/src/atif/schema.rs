@@ -1,6 +1,7 @@
 //! Declares the fields of ATIF that are read and written, and runahead's own under `extra`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use runahead_wire::message::{Text, Usage};
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub(super) struct Agent {
     pub version: String,
     #[serde(skip_serializing_if = "is_default")]
     pub model_name: Option<String>,
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub tool_definitions: Vec<Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub(super) struct Run {
     pub ended_at_limit: bool,
     pub setup: Value,
     pub shell: Shell,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub system: Arc<str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub began_at: Option<f64>,
 }

@@ -33,6 +33,7 @@ fn document(trajectory: &Trajectory) -> Root<Steps<'_>> {
         ended_at_limit: trajectory.ended_at_limit,
         setup: trajectory.setup.clone(),
         shell: trajectory.shell.clone(),
+        system: trajectory.system.clone(),
         began_at: trajectory.began_at,
     };
     Root {
@@ -41,6 +42,11 @@ fn document(trajectory: &Trajectory) -> Root<Steps<'_>> {
             name: OWN_NAME.into(),
             version: env!("CARGO_PKG_VERSION").into(),
             model_name: trajectory.model.clone(),
+            tool_definitions: trajectory
+                .tools
+                .iter()
+                .map(|tool| json!({"type": "function", "function": tool}))
+                .collect(),
         },
         steps: Steps(&trajectory.turns),
         extra: Some(RootExtra { runahead: Some(run) }),

@@ -49,6 +49,7 @@ pub(crate) struct Session {
     last_count: [Usage; 2],
     /// These tokens were counted before their reply was written down.
     early_usage: Usage,
+    system: Option<String>,
     /// This holds what each call has reported, by the call's position in the run.
     progress: HashMap<usize, Progress>,
 }
@@ -84,6 +85,7 @@ impl Stream for Session {
 
     fn finish(self: Box<Self>, runs: &mut RunSink) {
         let mut run = self.conversation.finish(Remembers::Nothing, runs);
+        run.system = self.system.unwrap_or_default().into();
         commands::recover(&mut run.turns, self.progress, runs);
         runs.add(None, run);
     }
@@ -91,6 +93,8 @@ impl Stream for Session {
 
 impl Session {
     fn add_settings(&mut self, settings: &Json) {
+        let instructions = &settings["base_instructions"];
+        self.system = self.system.take().or_else(|| instructions["text"].or(instructions).name());
         self.conversation.note_model(&settings["model"]);
         self.conversation.note_directory(|| settings["cwd"].name());
     }

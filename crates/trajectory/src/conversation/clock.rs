@@ -1,6 +1,6 @@
 //! Divides a run's wall time among the model, the tools and the user, so that none counts twice.
 
-use crate::activity::Tool;
+use crate::activity::ToolKind;
 use crate::timing::{SHORTEST_LATENCY, Time, duration, gap};
 use crate::{Call, Speaker, Turn};
 
@@ -92,7 +92,8 @@ fn time_reply(entry: &mut Entry, now: Time) -> Option<f64> {
     let wait =
         replied.filter(|_| is_consistent && !is_copy).and_then(|at| time_tools(turn, calls, at));
     // A subagent's time is in its own turns and calls, which make a run of their own.
-    for action in turn.actions.iter_mut().filter(|action| Tool::of(&action.call) == Tool::Subagent)
+    for action in
+        turn.actions.iter_mut().filter(|action| ToolKind::of(&action.call) == ToolKind::Subagent)
     {
         action.tool_seconds = action.tool_seconds.map(|_| 0.0);
     }
@@ -103,9 +104,9 @@ fn time_reply(entry: &mut Entry, now: Time) -> Option<f64> {
 /// slow to answer.
 fn is_too_long(call: &Call, seconds: f64) -> bool {
     seconds > LONGEST_FILE_TOOL
-        && match Tool::of(call) {
-            Tool::Edit | Tool::Quick => true,
-            Tool::Shell(_) if call.name() == "Bash" => {
+        && match ToolKind::of(call) {
+            ToolKind::Edit | ToolKind::Quick => true,
+            ToolKind::Shell(_) if call.name() == "Bash" => {
                 let allowed = call.arguments()["timeout"].as_f64().unwrap_or(0.0) / 1000.0;
                 seconds > allowed.max(LONGEST_BASH) + LONGEST_FILE_TOOL
             }

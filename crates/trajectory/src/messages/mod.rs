@@ -8,6 +8,7 @@ mod unknown;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use runahead_wire::json::{Invalid, Json};
 use runahead_wire::message::{self, Message, Role};
@@ -15,10 +16,10 @@ use runahead_wire::message::{self, Message, Role};
 pub(crate) use self::chat::Chat;
 pub(crate) use self::text_calls::without_template;
 pub(crate) use self::unknown::count_unknown;
-use crate::Remembers;
 use crate::stream::Stream;
 use crate::task::{RunSink, repository_label};
 use crate::timing::{duration, timestamp};
+use crate::{Remembers, Tool, tool_schemas};
 
 /// Requests and data sets keep a conversation under one of these keys.
 const MESSAGE_LISTS: [&str; 5] = ["messages", "input", "conversation", "history", "trajectory"];
@@ -62,6 +63,7 @@ struct Run {
     chat: Chat,
     task: Option<String>,
     success: Option<bool>,
+    tools: Arc<[Tool]>,
 }
 
 impl Stream for Chats {
@@ -169,7 +171,8 @@ fn identify(message: &Message, digest: &mut impl Hasher) {
 
 impl Run {
     fn start(request: &Json, task: Option<String>) -> Self {
-        let mut run = Self { task, ..Self::default() };
+        let tools = tool_schemas::read(&request["tools"].or(&request["functions"]).unquoted());
+        let mut run = Self { task, tools, ..Self::default() };
         let system = message::text_of(request["system"].or(&request["instructions"]));
         if !system.is_empty() {
             run.chat.conversation.context(&system, None);
@@ -191,7 +194,7 @@ impl Run {
         let mut trajectory = self.chat.conversation.finish(Remembers::Nothing, runs);
         trajectory.shell.remembers = Remembers::implied_by(&trajectory.turns);
         trajectory.labels = repository_label(self.task.as_deref());
-        trajectory.success = self.success;
+        (trajectory.success, trajectory.tools) = (self.success, self.tools);
         runs.add(self.task, trajectory);
     }
 }

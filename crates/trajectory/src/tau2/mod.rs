@@ -4,16 +4,17 @@ mod customer;
 mod dialogue;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use runahead_wire::json::{Invalid, Json, decode};
 use runahead_wire::message::{self, Role};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Trajectory;
 use crate::messages::count_unknown;
 use crate::task::RunSink;
 use crate::timing::IsoTime;
+use crate::{Tool, Trajectory, tool_schemas};
 
 /// τ²-bench's own threshold for a success.
 pub(crate) const FULL_REWARD: f64 = 1.0 - 1e-6;
@@ -26,6 +27,8 @@ const ONE_STATE: [&str; 2] = ["airline", "retail"];
 
 /// What the file says of all its runs. Harnesses other than τ²-bench's own leave much of it out.
 struct Info {
+    policy: Arc<str>,
+    tools: Arc<[Tool]>,
     domain: Option<String>,
     model: Option<String>,
     is_solo: Option<bool>,
@@ -36,6 +39,8 @@ impl Info {
     fn of(head: &Json) -> Self {
         let (agent, environment) = (&head["info"]["agent_info"], &head["info"]["environment_info"]);
         Self {
+            policy: environment["policy"].text().into(),
+            tools: tool_schemas::read(&environment["tool_defs"]),
             domain: environment["domain_name"].or(&head["domain"]).name(),
             model: agent["llm"].or(&head["model"]).name(),
             is_solo: agent["implementation"].as_str().map(|name| name.contains("solo")),
@@ -176,6 +181,8 @@ fn read_simulation(
         success: simulation.reward_info.and_then(|info| info.reward).map(|r| r >= FULL_REWARD),
         ended_at_limit: matches!(reason, Some("max_steps" | "too_many_errors")),
         setup: domain.filter(knows_state).map_or(Value::Null, setup),
+        system: info.policy.clone(),
+        tools: info.tools.clone(),
         turns,
         ..Trajectory::default()
     })

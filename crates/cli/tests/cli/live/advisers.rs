@@ -18,7 +18,10 @@ fn a_small_model_drafts_a_chain_with_the_memories_in_its_prompt() {
         log.wait_until_it_has_run("cat a");
         it.follow(&["echo 1 > a", "cat a"]);
     });
-    let flags = format!("--train train --drafter-model small --drafter-base-url {}", small.url);
+    let flags = format!(
+        "--train train --drafter memory --drafter-model small --drafter-base-url {}",
+        small.url
+    );
     finish(command(&site, &model, &flags).env("OPENAI_API_KEY", "the-actors")).expect(0);
     assert_eq!(site.reused(), [1, 2]);
     let (head, first) = small.received.lock().unwrap()[0].clone();

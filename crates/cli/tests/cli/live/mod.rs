@@ -4,7 +4,7 @@
 mod advisers;
 mod conversation;
 mod mcp;
-mod server;
+pub(crate) mod server;
 mod speculation;
 mod statuses;
 

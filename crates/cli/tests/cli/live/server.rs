@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 /// A request's head and body.
 type Received = (String, Vec<u8>);
 
-pub(super) struct Model {
-    pub(super) url: String,
-    pub(super) received: Arc<Mutex<Vec<Received>>>,
+pub(crate) struct Model {
+    pub(crate) url: String,
+    pub(crate) received: Arc<Mutex<Vec<Received>>>,
 }
 
 /// One request, and the connection to answer it on.
-pub(super) struct Exchange {
-    pub(super) body: Value,
+pub(crate) struct Exchange {
+    pub(crate) body: Value,
     connection: TcpStream,
     has_begun: bool,
     calls: usize,
@@ -25,7 +25,7 @@ pub(super) struct Exchange {
 
 impl Model {
     /// Each request gets a thread of its own.
-    pub(super) fn start(answer: impl Fn(&mut Exchange) + Send + Sync + 'static) -> Self {
+    pub(crate) fn start(answer: impl Fn(&mut Exchange) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let model = Self { url, received: Arc::default() };
@@ -46,18 +46,18 @@ impl Model {
     }
 
     /// Runs one command a turn, and then says that it is done.
-    pub(super) fn running(commands: &[&str]) -> Self {
+    pub(crate) fn running(commands: &[&str]) -> Self {
         let commands = Vec::from_iter(commands.iter().map(|it| it.to_string()));
         Self::start(move |it| it.follow(&commands))
     }
 
-    pub(super) fn bodies(&self) -> Vec<Value> {
+    pub(crate) fn bodies(&self) -> Vec<Value> {
         let received = self.received.lock().unwrap();
         received.iter().map(|(_, body)| serde_json::from_slice(body).unwrap()).collect()
     }
 
     /// The content of the last request's messages in this role.
-    pub(super) fn last_saw(&self, role: &str) -> Vec<String> {
+    pub(crate) fn last_saw(&self, role: &str) -> Vec<String> {
         contents(&self.bodies().pop().unwrap(), role)
     }
 }
@@ -79,61 +79,61 @@ fn read_request(connection: &TcpStream) -> Option<Received> {
 }
 
 impl Exchange {
-    pub(super) fn saw(&self, role: &str) -> Vec<String> {
+    pub(crate) fn saw(&self, role: &str) -> Vec<String> {
         contents(&self.body, role)
     }
 
-    pub(super) fn turn(&self) -> usize {
+    pub(crate) fn turn(&self) -> usize {
         self.saw("assistant").len()
     }
 
-    pub(super) fn follow(&mut self, commands: &[impl AsRef<str>]) {
+    pub(crate) fn follow(&mut self, commands: &[impl AsRef<str>]) {
         match commands.get(self.turn()) {
             Some(command) => self.bash(command.as_ref()).end(),
             None => self.text("Done.").end(),
         }
     }
 
-    pub(super) fn text(&mut self, text: &str) -> &mut Self {
+    pub(crate) fn text(&mut self, text: &str) -> &mut Self {
         self.delta(json!({"content": text}))
     }
 
-    pub(super) fn bash(&mut self, command: &str) -> &mut Self {
+    pub(crate) fn bash(&mut self, command: &str) -> &mut Self {
         self.call("bash", json!({"command": command}))
     }
 
-    pub(super) fn call(&mut self, name: &str, arguments: Value) -> &mut Self {
+    pub(crate) fn call(&mut self, name: &str, arguments: Value) -> &mut Self {
         self.calls += 1;
         let function = json!({"name": name, "arguments": arguments.to_string()});
         self.delta(json!({"tool_calls": [{"index": self.calls - 1, "function": function}]}))
     }
 
-    pub(super) fn delta(&mut self, delta: Value) -> &mut Self {
+    pub(crate) fn delta(&mut self, delta: Value) -> &mut Self {
         self.send(json!({"choices": [{"index": 0, "delta": delta}]}))
     }
 
-    pub(super) fn end(&mut self) {
+    pub(crate) fn end(&mut self) {
         self.end_as("stop");
     }
 
     /// Every answer uses 110 tokens.
-    pub(super) fn end_as(&mut self, reason: &str) {
+    pub(crate) fn end_as(&mut self, reason: &str) {
         let usage = json!({"prompt_tokens": 100, "completion_tokens": 10});
         self.send(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}));
         self.send("[DONE]");
     }
 
-    pub(super) fn refuse(&mut self, status: u16, message: &str) {
+    pub(crate) fn refuse(&mut self, status: u16, message: &str) {
         self.whole(status, &json!({"error": {"message": message}}));
     }
 
-    pub(super) fn whole(&mut self, status: u16, body: &Value) {
+    pub(crate) fn whole(&mut self, status: u16, body: &Value) {
         let fields = "content-type: application/json\r\nretry-after: 0\r\nconnection: close";
         let _ = write!(self.connection, "HTTP/1.1 {status} X\r\n{fields}\r\n\r\n{body}");
     }
 
     /// Returns once the client has closed the connection.
-    pub(super) fn hang(&mut self) {
+    pub(crate) fn hang(&mut self) {
         let _ = self.connection.read(&mut [0]);
     }
 

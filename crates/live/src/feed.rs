@@ -1,4 +1,4 @@
-//! Shares the actor's current request with the model drafters.
+//! Shares the actor's current request with the probe, and the drafters' costs with the actor.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -8,13 +8,12 @@ use runahead_runtime::lock;
 use tokio::sync::watch;
 
 /// The actor's request about the committed history: its messages, and its answer's text so far.
-pub(super) type OwnRequest = (Arc<[Message]>, watch::Receiver<String>);
+pub(crate) type OwnRequest = (Arc<[Message]>, watch::Receiver<String>);
 
-/// Carries the actor's latest request to the model drafters, and their costs back.
 #[derive(Clone)]
 pub(crate) struct ActorFeed {
     latest: Arc<Mutex<Option<OwnRequest>>>,
-    pub(super) tokens: Arc<AtomicU64>,
+    tokens: Arc<AtomicU64>,
 }
 
 impl ActorFeed {
@@ -30,11 +29,15 @@ impl ActorFeed {
         sender
     }
 
-    pub(super) fn latest(&self) -> OwnRequest {
+    pub(crate) fn latest(&self) -> OwnRequest {
         lock(&self.latest).clone().expect("the actor has been asked")
     }
 
-    /// Returns the tokens that the model drafters have spent in the whole run.
+    pub(crate) fn add_tokens(&self, tokens: u64) {
+        self.tokens.fetch_add(tokens, Relaxed);
+    }
+
+    /// Returns the tokens that drafters have spent in the whole run.
     pub(crate) fn tokens(&self) -> u64 {
         self.tokens.load(Relaxed)
     }
