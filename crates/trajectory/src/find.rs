@@ -23,6 +23,7 @@ pub fn find_files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
     let mut entries = WalkDir::new(path).follow_links(true).into_iter().filter_entry(is_visible);
     while let Some(entry) = entries.next() {
         match entry {
+            Ok(entry) if entry.file_type().is_file() && is_beside_sessions(entry.path()) => {}
             Ok(entry) if !entry.file_type().is_dir() => files.push(entry.into_path()),
             Ok(entry) if is_run_folder(entry.path()) => {
                 files.extend(trajectories_of_run(entry.path()));
@@ -43,6 +44,17 @@ fn is_visible(entry: &DirEntry) -> bool {
 
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Claude Code names a project's folder for its path, as in `projects/-srv-app`. Beside the
+/// sessions, it keeps notes, indexes and long outputs there.
+fn is_beside_sessions(file: &Path) -> bool {
+    let is_projects = |folder: &Path| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"-"))
+            && folder.parent().is_some_and(|parent| parent.ends_with("projects"))
+    };
+    let is_session = file.file_name().is_some_and(|name| name.to_string_lossy().contains(".jsonl"));
+    !is_session && file.ancestors().skip(1).any(is_projects)
 }
 
 fn is_run_folder(folder: &Path) -> bool {

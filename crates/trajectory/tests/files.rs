@@ -193,8 +193,20 @@ fn half_a_surrogate_pair_becomes_a_replacement_character() {
 fn a_folder_lists_its_visible_files_and_a_run_its_trajectories() {
     let folder = tempdir().unwrap();
     let path = |name| folder.path().join(name);
-    let listed = ["a/deep/x.json", "b.txt", "dangling", "out/tasks/t/trajectory.json"];
-    let left_out = [".git/x", "a/.x", "out/summary.json", "out/tasks/t/workspace/trajectory.json"];
+    let listed = [
+        "a/deep/x.json",
+        "b.txt",
+        "dangling",
+        "out/tasks/t/trajectory.json",
+        "projects/-a/s.jsonl",
+    ];
+    let left_out = [
+        ".git/x",
+        "projects/-a/memory/x.md",
+        "a/.x",
+        "out/summary.json",
+        "out/tasks/t/workspace/trajectory.json",
+    ];
     for name in listed.into_iter().chain(left_out).filter(|name| *name != "dangling") {
         fs::create_dir_all(path(name).parent().unwrap()).unwrap();
         fs::write(path(name), "").unwrap();
