@@ -20,7 +20,7 @@ AT_ONCE = 4
 KINDS = ("silent", "prose", "reasoning")
 
 
-def live(runahead: str, folder: Path, server: Server, arm: str, path: Path) -> Json:
+def live(runahead: str, folder: Path, server: Server, arm: str, path: Path, *flags: str) -> Json:
     log, out = read(path), folder / arm / path.stem
     setup = folder / f"{arm}-{path.stem}.setup"
     setup.write_text(json.dumps(about(log)["setup"]), encoding="utf-8")
@@ -37,6 +37,7 @@ def live(runahead: str, folder: Path, server: Server, arm: str, path: Path) -> J
         "--out",
         str(out),
         *method,
+        *flags,
     ]
     command += ["--base-url", server.url(arm, path.stem), "--model", log["agent"]["model_name"]]
     command += ["--quiet", "--", log["steps"][0]["message"]]

@@ -3,6 +3,8 @@
 Each run has a base URL of its own. A history with the run's calls, prose and reasoning gets the
 next recorded turn after its recorded latency. Any other history gets a decoy, which is a turn
 drawn from the same training runs as in a replay.
+
+The arm "drafter" is a drafter model instead, of a known accuracy and latency.
 """
 
 import hashlib
@@ -17,6 +19,10 @@ from threading import Thread
 from typing import Any
 
 from recordings import Json, agent_steps
+
+
+DRAFTER_ACCURACY = 0.7
+DRAFTER_SECONDS = 0.3
 
 
 def recorded(step: Json) -> tuple[Any, ...]:
@@ -48,6 +54,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.runs = {name: agent_steps(log) for name, log in runs.items()}
         self.decoys = {name: decoys_for(log, training) for name, log in runs.items()}
+        self.requests = 0
         self.received: defaultdict[tuple[str, str], set[bytes]] = defaultdict(set)
 
     def url(self, arm: str, run: str) -> str:
@@ -60,6 +67,16 @@ class Server(ThreadingHTTPServer):
             return steps[len(history)]
         return Random(body).choice(self.decoys[run])
 
+    def draft(self, run: str, body: bytes) -> Json:
+        """Guesses a fixed share of a run's turns, and gives another of its turns for the rest."""
+        steps = self.runs[run]
+        turn = sum(message["role"] == "assistant" for message in json.loads(body)["messages"])
+        right = Random(run).sample(range(len(steps)), round(DRAFTER_ACCURACY * len(steps)))
+        actual = steps[min(turn, len(steps) - 1)]
+        others = [step for step in steps if calls_of(step) not in ([], calls_of(actual))]
+        guess = actual if turn in right else Random(f"{run} {turn}").choice(others)
+        return {**guess, "extra": {"model_seconds": DRAFTER_SECONDS}}
+
 
 class Handler(BaseHTTPRequestHandler):
     server: Server
@@ -68,8 +85,9 @@ class Handler(BaseHTTPRequestHandler):
         began = time.monotonic()
         body = self.rfile.read(int(self.headers["content-length"]))
         _, arm, run, *_ = self.path.split("/")
+        self.server.requests += 1
         self.server.received[arm, run].add(hashlib.sha256(body).digest())
-        step = self.server.answer(run, body)
+        step = (self.server.draft if arm == "drafter" else self.server.answer)(run, body)
         calls: list[Json] = [
             {
                 "id": f"call-{time.monotonic_ns()}",
