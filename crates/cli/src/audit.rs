@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use itertools::Itertools;
+use runahead_report::FlatRows;
 use runahead_runlog::{
     Decision, DetailsBuilder, ListedDecision, RunDetails, Table, call_text, recount,
 };
@@ -21,6 +22,9 @@ pub(crate) struct Arguments {
     /// Print JSON: the fields of summary.json, `false_accept_list`, and with a filter `decisions`
     #[arg(long, group = "form")]
     json: bool,
+    /// Add `rows` to the JSON: every run, turn and decision, as the Python package reads them
+    #[arg(long, requires = "json", conflicts_with_all = ["csv", "markdown", "Filter"])]
+    rows: bool,
     /// Print the decisions alone, as CSV
     #[arg(long, group = "form")]
     csv: bool,
@@ -66,8 +70,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let is_listing = arguments.csv || arguments.markdown || !filter.is_empty();
     let mut builder = DetailsBuilder::default();
     let (mut false_accepts, mut listed) = (Vec::new(), Vec::new());
+    let mut rows = arguments.rows.then(FlatRows::default);
     let recount = recount(dir, |line| {
         let Some(details) = builder.add(line) else { return };
+        rows.iter_mut().for_each(|rows| rows.add(&details));
         for decision in &details.decisions {
             let entry = || {
                 let (run, task) = (details.id.clone(), details.identity.task.clone());
@@ -87,6 +93,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
         document["false_accept_list"] = json!(false_accepts);
         if is_listing {
             document["decisions"] = json!(listed);
+        }
+        if let Some(rows) = rows {
+            document["rows"] = rows.into_json(&recount.rows);
         }
         say(format_args!("{document:#}"));
     } else if arguments.csv || arguments.markdown {

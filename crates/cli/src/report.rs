@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use runahead_report::{Explorer, Replayed, Trace, figures, page, replay_table};
+use runahead_report::{Explorer, Replayed, Trace, figures, page, replay_table, to_latex};
 use runahead_runlog::{DetailsBuilder, Recount, RunDetails, Table, recount};
 use runahead_runtime::files::{self, Readers};
 
@@ -24,6 +24,9 @@ pub(crate) struct Arguments {
     /// Also write the tables of figures; `runahead audit --markdown` gives the decisions
     #[arg(long, value_name = "FILE.md")]
     markdown: Option<PathBuf>,
+    /// Also write the tables of figures as LaTeX, for the package booktabs
+    #[arg(long, value_name = "FILE.tex")]
+    latex: Option<PathBuf>,
     /// Also write a row of settings and figures for each folder
     #[arg(long, value_name = "FILE.csv")]
     csv: Option<PathBuf>,
@@ -33,8 +36,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { dirs, out, perfetto, markdown, csv, task } = arguments;
-    for path in [out].into_iter().chain(perfetto).chain(markdown).chain(csv) {
+    let Arguments { dirs, out, perfetto, markdown, latex, csv, task } = arguments;
+    for path in [out].into_iter().chain(perfetto).chain(markdown).chain(latex).chain(csv) {
         let names = ["audit.jsonl", "summary.json", "tasks.csv", "trajectory.json"];
         let is_stored = names.iter().any(|name| path.ends_with(name) && path.exists());
         ensure!(!is_stored, "{}: it belongs to a run folder; name another file", path.display());
@@ -61,8 +64,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     };
     write(out, page(&replays, &explorer), Readers::Owner)?;
     perfetto.iter().try_for_each(|path| write(path, trace.to_json(), Readers::Owner))?;
-    let tables = || figures(&replays).each_ref().map(Table::to_markdown).join("\n");
-    markdown.iter().try_for_each(|path| write(path, tables(), Readers::Anyone))?;
+    let tables = |form: fn(&Table) -> String| figures(&replays).each_ref().map(form).join("\n");
+    markdown
+        .iter()
+        .try_for_each(|path| write(path, tables(Table::to_markdown), Readers::Anyone))?;
+    latex.iter().try_for_each(|path| write(path, tables(to_latex), Readers::Anyone))?;
     let rows = || replay_table(&replays).to_csv();
     csv.iter().try_for_each(|path| write(path, rows(), Readers::Anyone))?;
     Ok(Status::flawed_if(is_flawed))

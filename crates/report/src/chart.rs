@@ -5,6 +5,8 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use crate::axis::Axis;
+
 /// These are Okabe and Ito's colours, which most colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
@@ -35,7 +37,8 @@ pub struct Chart {
     pub(crate) series: Vec<Series>,
     /// If there are categories, each point is a bar, and its `x` is an index into them.
     categories: IndexSet<String>,
-    /// The notes are printed in small type under the legend.
+    /// The notes say how the figures were measured. They are the SVG's description, and are not
+    /// drawn, so that the chart can go into a paper as it is.
     notes: Vec<String>,
 }
 
@@ -60,6 +63,11 @@ impl Chart {
     pub fn to_svg(&self) -> String {
         let mut svg = String::new();
         self.draw(&mut svg).expect("memory takes any write");
+        if let Some(end_of_root_tag) = svg.find('>').filter(|_| !self.notes.is_empty()) {
+            let notes = self.notes.join("\n").replace('&', "&amp;");
+            let notes = notes.replace('<', "&lt;").replace('>', "&gt;");
+            svg.insert_str(end_of_root_tag + 1, &format!("\n<desc>{notes}</desc>"));
+        }
         svg
     }
 
@@ -83,28 +91,26 @@ impl Chart {
         let bar_rows = (self.categories.len() * (self.series.len() + 1)) as u32;
         let plot_height = if bar_rows == 0 { SIZE.1 } else { BAR_ROW * bar_rows + 68 };
         let named = Vec::from_iter(self.coloured().filter(|(series, _)| !series.name.is_empty()));
-        let height = plot_height + LEGEND_ROW * (named.len() + self.notes.len()) as u32;
+        let height = plot_height + LEGEND_ROW * named.len() as u32;
         let canvas = SVGBackend::with_string(svg, (SIZE.0, height)).into_drawing_area();
         canvas.fill(&WHITE)?;
         let (plot, legend) = canvas.split_vertically(plot_height);
         if bar_rows == 0 { self.draw_lines(&plot) } else { self.draw_bars(&plot) }?;
-        let mut tops = (0..).step_by(LEGEND_ROW as usize);
-        for ((series, colour), top) in named.into_iter().zip(&mut tops) {
+        let tops = (0..).step_by(LEGEND_ROW as usize);
+        for ((series, colour), top) in named.into_iter().zip(tops) {
             legend.draw(&Circle::new((72, top + 6), 4, colour.filled()))?;
             legend.draw(&Text::new(&series.name[..], (84, top), FONT))?;
-        }
-        for (note, top) in self.notes.iter().zip(tops) {
-            legend.draw(&Text::new(&note[..], (12, top + 2), SMALL_FONT))?;
         }
         canvas.present()
     }
 
     fn draw_lines(&self, plot: &Area) -> Drawn {
+        let x_axis = Axis::for_lines(self.points().map(|point| point.x));
         let mut chart = ChartBuilder::on(plot)
             .margin(12)
             .x_label_area_size(44)
             .y_label_area_size(60)
-            .build_cartesian_2d(range(self.points().map(|point| point.x)), range(self.heights()))?;
+            .build_cartesian_2d(x_axis, Axis::for_lines(self.heights()))?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.x_label).y_desc(&self.y_label).x_labels(8).y_labels(6);
         mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).label_style(FONT).draw()?;
@@ -123,13 +129,13 @@ impl Chart {
     /// Draws horizontal bars, which leave room for long names. Each bar is labelled with its value.
     fn draw_bars(&self, plot: &Area) -> Drawn {
         let widest = self.categories.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let longest = self.heights().fold(1e-3, f64::max);
-        let shortest = self.heights().fold(0.0, f64::min);
+        let lengths = Axis::for_bars(self.heights());
+        let shortest = lengths.range().start;
         let mut chart = ChartBuilder::on(plot)
             .margin(12)
             .margin_left(24 + 7 * widest.min(40) as u32)
             .x_label_area_size(44)
-            .build_cartesian_2d(shortest..longest * 1.15, -(self.categories.len() as f64)..0.0)?;
+            .build_cartesian_2d(lengths, -(self.categories.len() as f64)..0.0)?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.y_label).x_labels(6).disable_y_mesh();
         mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).label_style(FONT).draw()?;
@@ -170,10 +176,37 @@ impl Chart {
     }
 }
 
-/// Returns the range of an axis. It always includes 1, which is a serial run's speedup and cost.
-fn range(values: impl Iterator<Item = f64>) -> std::ops::Range<f64> {
-    let finite = values.filter(|value| value.is_finite());
-    let (low, high) = finite.fold((1.0f64, 1.0f64), |(low, high), x| (low.min(x), high.max(x)));
-    let margin = ((high - low) * 0.06).max(0.01);
-    low - margin..high + margin
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns the texts that are drawn, in order.
+    fn texts(chart: &Chart) -> Vec<String> {
+        let svg = chart.to_svg();
+        let ends = svg.split("</text>").filter_map(|part| part.rsplit_once('>'));
+        ends.map(|(_, text)| text.trim().to_owned()).filter(|text| !text.is_empty()).collect()
+    }
+
+    #[test]
+    fn an_axis_that_counts_has_whole_ticks() {
+        let mut lines = Chart::new("slots", "speedup", Vec::new());
+        for (x, y) in [(1.0, 1.0), (3.0, 1.45)] {
+            lines.add("", Point { x, y, interval: None });
+        }
+        let ticks = ["1", "2", "3", "1.0", "1.1", "1.2", "1.3", "1.4"];
+        assert_eq!(Vec::from_iter(texts(&lines).into_iter().skip(2)), ticks);
+
+        let mut bars = Chart::new("", "false accepts", Vec::new());
+        let x = bars.category("ours");
+        bars.add("", Point { x, y: 0.0, interval: None });
+        assert_eq!(texts(&bars), ["false accepts", "0", "1", "ours", "0"]);
+    }
+
+    #[test]
+    fn notes_are_in_the_file_but_are_not_drawn() {
+        let mut chart = Chart::new("x", "y", vec!["commit <a&b>".into(), "today".into()]);
+        chart.add("", Point { x: 1.0, y: 1.0, interval: None });
+        assert!(chart.to_svg().contains("<desc>commit &lt;a&amp;b&gt;\ntoday</desc>"));
+        assert!(!texts(&chart).concat().contains("today"));
+    }
 }

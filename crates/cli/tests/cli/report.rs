@@ -23,7 +23,8 @@ fn the_trace_and_the_tables_agree_with_the_summary() {
     }
     let site = replayed();
     site.run(
-        "report out --out page.html --perfetto trace.json --markdown table.md --csv table.csv",
+        "report out --out page.html --perfetto trace.json --markdown table.md --csv table.csv \
+         --latex table.tex",
     )
     .expect(0);
     let (summary, trace) = (site.summary(), site.read("trace.json"));
@@ -43,6 +44,8 @@ fn the_trace_and_the_tables_agree_with_the_summary() {
     assert!(
         site.read("table.csv").contains(&format!(",{},", speedup.trim_matches(['|', ' ', '×'])))
     );
+    let cell = format!(r"& {:.3}$\times$ &", summary["speedup"].as_f64().unwrap());
+    assert!(site.read("table.tex").contains(&cell) && site.read("table.tex").contains(r"95\% "));
     site.run("report out --out out/summary.json").expect(2).complains("run folder");
     assert_eq!(site.summary(), summary);
 }
