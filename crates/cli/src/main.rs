@@ -64,7 +64,7 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
-    /// Replay every case of a grid, here or on Slurm, and write the figures as CSV and SVG
+    /// Replay every case of a grid, here or on Slurm, and write the figures as CSV, LaTeX and SVG
     Experiment(runahead_experiment::Options),
     /// Recount a run folder from its audit log, and list each false accept or the decisions asked for
     Audit(audit::Arguments),

@@ -19,7 +19,7 @@ pub struct Options {
     /// Keep a run folder for each case in DIR/<experiment>/; finished ones are not run again
     #[arg(long, value_name = "DIR", default_value = "target/experiments")]
     pub(crate) runs: PathBuf,
-    /// Write the CSV and SVG files here
+    /// Write the CSV, LaTeX and SVG files here
     #[arg(long, value_name = "DIR", default_value = "results")]
     pub(crate) results: PathBuf,
     /// Replay each case in this many processes, each on cores of its own

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use crate::results;
+use crate::table::table;
 
 const MOST_CASES: usize = 10_000;
 const LONGEST_NAME: usize = 200;
@@ -22,8 +22,12 @@ pub(crate) enum PlanError {
     Format,
     #[error("it needs a [[grid]], and each grid an axis, and each axis a value")]
     Empty,
-    #[error("it has more than {MOST_CASES} cases")]
+    #[error("it has more than {MOST_CASES} cases, counting each repeat")]
     TooLarge,
+    #[error("`repeats` must be at least 1")]
+    NoRepeats,
+    #[error("`repeats` counts up from `seed`, which must then be a whole number and no axis")]
+    Seed,
     #[error("a table or a list among the values of `{0}` needs the form {{ name = \"…\", … }}")]
     Nameless(String),
     #[error(
@@ -43,6 +47,7 @@ pub(crate) enum PlanError {
 struct File {
     #[serde(default, rename = "format")]
     _format: u32,
+    repeats: Option<usize>,
     #[serde(default)]
     settings: Table,
     #[serde(default)]
@@ -68,6 +73,7 @@ impl Default for Charts {
 }
 
 pub(crate) struct Plan {
+    /// A case is listed once for each of its repeats, and those follow each other.
     pub(crate) cases: Vec<Case>,
     /// These are the axes of all grids, in the order of the file.
     pub(crate) axes: Vec<String>,
@@ -75,12 +81,14 @@ pub(crate) struct Plan {
 }
 
 /// A case is one point of a grid, and is run as one replay.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Case {
     /// Each pair is an axis of the case's grid, and the name of the case's value on it.
     pub(crate) coordinates: Vec<(String, String)>,
     /// The settings are `logs` and the flags of `runahead replay`.
     pub(crate) settings: Table,
+    /// Every repeat but the first has a seed of its own, which is among its settings too.
+    later_seed: Option<i64>,
 }
 
 impl Plan {
@@ -88,20 +96,27 @@ impl Plan {
         if text.parse::<Table>()?.get("format").is_some_and(|format| *format != 1.into()) {
             return Err(PlanError::Format);
         }
-        let File { settings, grid: grids, chart: charts, .. } = toml::from_str(text)?;
+        let File { settings, grid: grids, chart: charts, repeats, .. } = toml::from_str(text)?;
+        let repeats = repeats.unwrap_or(1);
+        let count = grids.iter().map(size).fold(0, usize::saturating_add);
         if grids.is_empty() || grids.iter().any(|grid| grid.is_empty() || size(grid) == 0) {
             return Err(PlanError::Empty);
-        } else if grids.iter().map(size).fold(0, usize::saturating_add) > MOST_CASES {
+        } else if repeats == 0 {
+            return Err(PlanError::NoRepeats);
+        } else if count.saturating_mul(repeats) > MOST_CASES {
             return Err(PlanError::TooLarge);
         }
         let mut plan = Self { cases: Vec::new(), axes: Vec::new(), charts };
         grids.iter().try_for_each(|grid| plan.add(grid, &settings))?;
-        plan.check().map(|()| plan)
+        plan.check()?;
+        let repeated = plan.cases.iter().cartesian_product(0..repeats as i64);
+        plan.cases = repeated.map(|(case, index)| case.repeat(index)).try_collect()?;
+        Ok(plan)
     }
 
     fn add(&mut self, grid: &Grid, settings: &Table) -> Result<(), PlanError> {
         let axes = grid.iter().sorted_by_key(|(_, values)| values.span().start);
-        let mut cases = vec![Case { coordinates: Vec::new(), settings: settings.clone() }];
+        let mut cases = vec![Case { settings: settings.clone(), ..Case::default() }];
         for (axis, values) in axes {
             let pairs = cases.iter().cartesian_product(values.get_ref());
             cases = pairs.map(|(case, value)| case.at(axis, value)).collect::<Result<_, _>>()?;
@@ -127,7 +142,7 @@ impl Plan {
                 return Err(PlanError::Doubled(name));
             }
         }
-        let (Charts { x, y }, figures) = (&self.charts, results::table(&[], &[]).header);
+        let (Charts { x, y }, figures) = (&self.charts, table(&[], &[]).header);
         let x = [x].into_iter().filter(|x| !self.axes.contains(x));
         match x.chain(y).find(|column| !figures.contains(column)) {
             Some(column) => Err(PlanError::NoColumn(column.clone())),
@@ -145,8 +160,27 @@ impl Case {
         self.coordinates.iter().map(|(_, value)| value).join("-")
     }
 
+    /// The first repeat has the case's own name, so that it is kept when `repeats` is raised. No
+    /// case's name has an `@`.
+    pub(crate) fn folder_name(&self) -> String {
+        self.name() + &self.later_seed.map(|seed| format!("@seed-{seed}")).unwrap_or_default()
+    }
+
     pub(crate) fn value_on(&self, axis: &str) -> Option<&str> {
         self.coordinates.iter().find(|(name, _)| name == axis).map(|(_, value)| &value[..])
+    }
+
+    /// Returns this case with its seed raised by `index`.
+    fn repeat(&self, index: i64) -> Result<Self, PlanError> {
+        let mut case = self.clone();
+        if index > 0 {
+            let first = self.settings.get("seed").map_or(Some(0), Value::as_integer);
+            let first = first.filter(|_| self.value_on("seed").is_none());
+            let seed = first.and_then(|first| first.checked_add(index)).ok_or(PlanError::Seed)?;
+            case.settings.insert("seed".into(), seed.into());
+            case.later_seed = Some(seed);
+        }
+        Ok(case)
     }
 
     /// Returns this case with a value on one more axis. A plain value sets the flag that the axis

@@ -4,9 +4,9 @@ use runahead_runtime::files::{self, Readers};
 use runahead_runtime::{Failure, Interrupt};
 use runahead_trajectory::Warn;
 
-use crate::results::{Finished, Results};
 use crate::runner::Runner;
-use crate::{Options, Plan, slurm};
+use crate::table::Finished;
+use crate::{Options, Plan, results, slurm};
 
 /// Runs an experiment, and returns whether no run has failed. A false accept is no failure here,
 /// but a figure like any other. `say` takes the lines about progress.
@@ -30,10 +30,11 @@ pub fn run(
     });
     let runners = runners.collect::<Result<Vec<_>, _>>()?;
     let (matcher, mut due) = (only.compile_matcher(), Vec::new());
+    let is_chosen = |runner: &Runner| matcher.is_match(runner.case.name());
     for runner in &runners {
-        due.extend((!runner.is_finished()? && matcher.is_match(&runner.name)).then_some(runner));
+        due.extend((!runner.is_finished()? && is_chosen(runner)).then_some(runner));
     }
-    if !runners.iter().any(|runner| matcher.is_match(&runner.name)) {
+    if !runners.iter().any(is_chosen) {
         return Err(Failure::at(file)(format!("no case matches {only}")));
     } else if let Some(shards) = options.slurm {
         return slurm::submit(options, shards, say).map(|()| true);
@@ -47,7 +48,7 @@ pub fn run(
         return Ok(true);
     }
     let finished = read_finished(&runners, warn)?;
-    for (name, contents) in Results::new(&plan, &finished).files(&options.name()) {
+    for (name, contents) in results::files(&options.name(), &plan, &finished) {
         let path = options.results.join(name);
         files::write(&path, &contents, Readers::Anyone)?;
         say(format!("Wrote {}", path.display()));

@@ -15,7 +15,7 @@ use runahead_trajectory::Warn;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::results::Finished;
+use crate::table::Finished;
 use crate::verification::Verifications;
 use crate::{Case, Options, Origin};
 
@@ -34,8 +34,9 @@ struct Provenance {
 }
 
 pub(crate) struct Runner<'a> {
-    case: &'a Case,
+    pub(crate) case: &'a Case,
     options: &'a Options,
+    /// This is the name of the run folder, which tells the repeats of a case apart.
     pub(crate) name: String,
     pub(crate) folder: PathBuf,
     /// These are the arguments of `replay`, with the variables filled in.
@@ -47,7 +48,7 @@ pub(crate) struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub(crate) fn new(case: &'a Case, options: &'a Options) -> Result<Self> {
         let words = words(case)?.into_iter().map(|word| filled(&word, &options.set));
-        let (name, words) = (case.name(), words.collect::<Result<_>>()?);
+        let (name, words) = (case.folder_name(), words.collect::<Result<_>>()?);
         let folder = options.folder().join(&name);
         let mut runner = Self { case, options, folder, name, words, method_file: None };
         let shard = options.slurm.map(|count| format!("--shard=0/{count}"));
@@ -120,7 +121,7 @@ impl<'a> Runner<'a> {
         let words = words(self.case)?;
         let flags = shlex::try_join(words.iter().map(String::as_str)).map_err(Failure::new)?;
         let verify_ms = waits.median_ms().filter(|_| !summary.setup.estimate);
-        let replayed = Replayed { name: self.name.clone(), summary, rows, fault };
+        let replayed = Replayed { name: self.case.name(), summary, rows, fault };
         let origins = provenance.origins;
         Ok(Some(Finished { case: self.case, replayed, verify_ms, origins, flags }))
     }

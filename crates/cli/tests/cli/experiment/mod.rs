@@ -56,7 +56,7 @@ fn a_grid_gives_a_row_for_each_case_with_its_figures_and_origin() {
     assert_eq!(flags, ["--actor-slots=3", "--folds=3", "--preset=serial", "--", "${corpus}"]);
     assert_eq!(
         site.list("results"),
-        ["grid-requests-per-turn.svg", "grid-speedup.svg", "grid.csv"]
+        ["grid-requests-per-turn.svg", "grid-speedup.svg", "grid.csv", "grid.tex"]
     );
     let chart = site.read("results/grid-speedup.svg");
     for words in ["actor slots", "speedup (estimate", "serial", site.read("commit").trim()] {
@@ -105,6 +105,46 @@ fn merged_shards_keep_the_latency_fit_and_a_missing_one_is_named() {
 }
 
 #[test]
+fn repeats_give_the_spread_over_splits_beside_the_interval_over_tasks() {
+    let file = "settings = { logs = 'logs', folds = 2, seed = 4, actor_slots = 3, estimate = 'early-tools' }
+        grid = [{ case_name = [{ name = 'a_b' }, { name = 'left-out' }] }]";
+    let site = Site::new();
+    // A routine can be learned only if a split parts the tasks that have it.
+    site.write_logs("logs", 6, |task, _| {
+        let routine = task.bytes().last().unwrap() % 3;
+        logs::routine(task, ["a b c d", "e f g h", "i j k l"][usize::from(routine)])
+    });
+    site.write("grid.toml", file);
+    site.run("experiment grid.toml --only a_b").expect(0);
+    site.write("grid.toml", format!("repeats = 4\n{file}"));
+    let output = site.run("experiment grid.toml --only a_b").expect(0).stdout;
+    assert!(output.contains("Case 1 of 3: a_b@seed-5"), "the first repeat is kept: {output}");
+
+    assert_eq!(column(&site, "case"), ["a_b"; 4]);
+    assert_eq!(column(&site, "seed"), ["4", "5", "6", "7"]);
+    assert_eq!(column(&site, "repeats"), ["4"; 4]);
+    let numbers = |name| Vec::from_iter(column(&site, name).iter().map(|it| it.parse().unwrap()));
+    let mean = |values: Vec<f64>| values.iter().sum::<f64>() / 4.0;
+    let [speedup, low, high] =
+        ["speedup", "speedup_low", "speedup_high"].map(|it| mean(numbers(it)));
+    let squares = numbers("speedup").iter().map(|it| (it - speedup).powi(2)).sum::<f64>();
+    let least = numbers("speedup").into_iter().fold(f64::MAX, f64::min);
+    let most = numbers("speedup").into_iter().fold(0.0, f64::max);
+    assert!(most - least > 0.05, "the splits differ: {:?}", numbers("speedup"));
+    for (name, value) in
+        [("mean", speedup), ("sd", (squares / 3.0).sqrt()), ("min", least), ("max", most)]
+    {
+        assert_eq!(column(&site, &format!("speedup_{name}")), vec![format!("{value:.3}"); 4]);
+    }
+    let table = site.read("results/grid.tex");
+    let header = r"case name & seeds & speedup & 95\% over tasks & range over seeds \\";
+    let row = format!(
+        r"a\_b & 4 & {speedup:.3} (estimate) & {low:.3} to {high:.3} & {least:.3} to {most:.3} \\"
+    );
+    assert!(table.contains(header) && table.contains(&row), "{table}");
+}
+
+#[test]
 fn a_skipped_input_is_counted_and_gives_status_1() {
     let site = site("settings.logs = ['logs', 'absent']\ngrid = [{ drafter = ['none'] }]");
     site.run(RUN).expect(1).complains("1 runs failed");
@@ -129,6 +169,9 @@ fn a_mistake_anywhere_in_the_file_is_named_before_anything_runs() {
     let site = site("");
     for (right, wrong, complaint) in [
         ("format = 1", "format = 2\nnew = 1", "only format 1"),
+        ("format = 1", "repeats = 0", "`repeats` must be at least 1"),
+        ("format = 1", "repeats = 2501", "more than 10000 cases, counting each repeat"),
+        ("settings = {", "repeats = 2\nsettings = { seed = '1',", "must then be a whole number"),
         ("settings", "setings", "unknown field `setings`"),
         ("folds", "foldz", "'--foldz'"),
         ("folds", "out", "`out` is not a setting"),
