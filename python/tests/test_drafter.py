@@ -84,6 +84,7 @@ def test_chains_and_guessed_results_are_used(library_logs: Path) -> None:
     runs = result.runs.set_index("task")
     assert list(runs.top_1_hits.sort_index()) == [2, 1, 1, 1]
     assert list(runs.index[runs.speedup > 1.15]) == ["reader-1"]
+    assert runs.wasted_tool_seconds.sum() == result.summary["wasted_tool_seconds"] == 0
 
 
 def test_a_rare_exception_costs_one_draft(

@@ -95,7 +95,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
             document["decisions"] = json!(listed);
         }
         if let Some(rows) = rows {
-            document["rows"] = rows.into_json(&recount.rows);
+            document["rows"] = rows.into_json(&recount);
         }
         say(format_args!("{document:#}"));
     } else if arguments.csv || arguments.markdown {

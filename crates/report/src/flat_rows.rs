@@ -1,6 +1,6 @@
 //! Lists a folder's runs, turns and decisions as flat JSON objects, from which data frames are made.
 
-use runahead_runlog::{Decision, Row, RunDetails, TurnDetails};
+use runahead_runlog::{Decision, Recount, Row, RunDetails, TurnDetails};
 use serde_json::{Map, Value, json};
 
 #[derive(Default)]
@@ -25,12 +25,17 @@ impl FlatRows {
         self.decisions.extend(run.decisions.iter().zip(turn_of_decision).map(row));
     }
 
-    pub fn into_json(self, runs: &[Row]) -> Value {
+    pub fn into_json(self, Recount { summary, rows, .. }: &Recount) -> Value {
         let row = |run: &Row| {
             let (name, speedup) = (json!({"run": run.id}), json!({"speedup": run.speedup()}));
-            merged([name, json!(run.identity), speedup, json!(run.measures), json!(run.counts)])
+            let mut counts = run.counts.clone();
+            if summary.setup.estimate {
+                // Nothing ran, and the summary counts no waste either.
+                counts.wasted_tool_seconds = 0.0;
+            }
+            merged([name, json!(run.identity), speedup, json!(run.measures), json!(counts)])
         };
-        let runs = runs.iter().map(row).collect();
+        let runs = rows.iter().map(row).collect();
         let lists = [("runs", runs), ("turns", self.turns), ("decisions", self.decisions)];
         lists.into_iter().collect()
     }
