@@ -8,6 +8,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod exit;
+mod explain;
 mod export;
 mod headroom;
 mod mine;
@@ -68,7 +69,9 @@ enum Command {
     Experiment(runahead_experiment::Options),
     /// Recount a run folder from its audit log, and list each false accept or the decisions asked for
     Audit(audit::Arguments),
-    /// Explain run folders in one HTML page, with timelines and every decision
+    /// Say why a run folder's speedup falls short of its ceiling, by cause and by tool
+    Explain(explain::Arguments),
+    /// Show run folders in one HTML page, with timelines and every decision
     Report(report::Arguments),
     /// Compare two replays of the same runs and folds, pair by pair
     Compare(compare::Arguments),
@@ -123,6 +126,7 @@ fn run_command(command: Command) -> Result<Status> {
             Ok(Status::flawed_if(!is_sound))
         }
         Command::Audit(arguments) => audit::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Mine(arguments) => mine::run(&arguments),

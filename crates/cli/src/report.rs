@@ -3,8 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use runahead_report::{Explorer, Replayed, Trace, figures, page, replay_table, to_latex};
-use runahead_runlog::{DetailsBuilder, Recount, RunDetails, Table, recount};
+use itertools::Itertools;
+use runahead_report::{
+    Explorer, Replayed, Trace, cost_tables, figures, gap_tables, page, replay_table, to_latex,
+};
+use runahead_runlog::{DetailsBuilder, Explainer, Prices, Recount, RunDetails, Table, recount};
 use runahead_runtime::files::{self, Readers};
 
 use crate::exit::Status;
@@ -30,29 +33,39 @@ pub(crate) struct Arguments {
     /// Also write a row of settings and figures for each folder
     #[arg(long, value_name = "FILE.csv")]
     csv: Option<PathBuf>,
+    /// Compute the cost from this price file, in place of any that the folders were given
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
     /// Keep the timelines and decisions of this task or run alone (repeatable)
     #[arg(long, value_name = "NAME")]
     task: Vec<String>,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
-    let Arguments { dirs, out, perfetto, markdown, latex, csv, task } = arguments;
+    let Arguments { dirs, out, perfetto, markdown, latex, csv, prices, task } = arguments;
     for path in [out].into_iter().chain(perfetto).chain(markdown).chain(latex).chain(csv) {
         let names = ["audit.jsonl", "summary.json", "tasks.csv", "trajectory.json"];
         let is_stored = names.iter().any(|name| path.ends_with(name) && path.exists());
         ensure!(!is_stored, "{}: it belongs to a run folder; name another file", path.display());
     }
+    let prices = prices.as_deref().map(Prices::read).transpose()?;
+    let mut explanations = Vec::new();
     let (mut explorer, mut trace) = (Explorer::default(), Trace::default());
     let (mut replays, mut is_flawed, mut shown) = (Vec::new(), false, 0);
     let is_wanted = |run: &RunDetails| task.is_empty() || task.iter().any(|name| run.is_of(name));
     for dir in dirs {
         let (name, mut builder) = (short_name(dir, dirs), DetailsBuilder::default());
-        let Recount { summary, rows, fault } = recount(dir, |line| {
+        let mut explainer = Explainer::open(dir)?;
+        let mut found = recount(dir, |line| {
+            explainer.add(line);
             let Some(details) = builder.add(line).filter(is_wanted) else { return };
             shown += 1;
             explorer.add(&name, &details);
             perfetto.iter().for_each(|_| trace.add(&name, &details));
         })?;
+        prices.iter().for_each(|prices| found.reprice(prices.clone()));
+        let Recount { summary, rows, fault } = found;
+        explanations.push((name.clone(), explainer.finish()));
         ensure!(!rows.is_empty(), "{}: it holds no finished run", dir.display());
         fault.iter().for_each(warn);
         is_flawed |= fault.is_some() || summary.counts.false_accepts > 0;
@@ -62,9 +75,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Status> {
     let write = |path: &PathBuf, text: String, readers| {
         files::write(path, &text, readers).map(|()| say(format_args!("Wrote {}", path.display())))
     };
-    write(out, page(&replays, &explorer), Readers::Owner)?;
+    write(out, page(&replays, &explanations, &explorer), Readers::Owner)?;
     perfetto.iter().try_for_each(|path| write(path, trace.to_json(), Readers::Owner))?;
-    let tables = |form: fn(&Table) -> String| figures(&replays).each_ref().map(form).join("\n");
+    let tables = |form: fn(&Table) -> String| {
+        let tables = [figures(&replays), cost_tables(&replays), gap_tables(&explanations)];
+        tables.as_flattened().iter().filter(|table| !table.rows.is_empty()).map(form).join("\n")
+    };
     markdown
         .iter()
         .try_for_each(|path| write(path, tables(Table::to_markdown), Readers::Anyone))?;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use comfy_table::{Table, presets};
 use itertools::Itertools;
 use runahead_engine::Fidelity;
-use runahead_runlog::{Counts, Ending, Summary, Tokens};
+use runahead_runlog::{Counts, Ending, Summary, TokenCounts, Tokens};
 
 /// Each row has a label and a value.
 type Rows = Vec<(&'static str, String)>;
@@ -26,6 +26,7 @@ pub(crate) fn closing(summary: &Summary) -> String {
     }
     add_speedup(&mut rows, summary);
     add_speculation(&mut rows, summary);
+    add_cost(&mut rows, summary);
     add_audit(&mut rows, summary);
     if summary.failures > 0 {
         rows.push(("failed or skipped", summary.failures.to_string()));
@@ -115,6 +116,33 @@ fn tool_time(summary: &Summary) -> String {
         text += &format!("; {:.1} s spent on rejected guesses", summary.counts.wasted_tool_seconds);
     }
     text
+}
+
+fn add_cost(rows: &mut Rows, Summary { setup, counts, cost, .. }: &Summary) {
+    let usage = counts.usage;
+    let kinds = [
+        ("serial tokens", usage.serial, ""),
+        ("actor tokens", usage.actor, ""),
+        ("  cancelled", usage.actor_cancelled, " had they run to their ends"),
+        ("drafter tokens", usage.drafter, ""),
+        ("  cancelled drafts", usage.drafter_cancelled, " had they run to their ends"),
+    ];
+    for (label, TokenCounts { input, cached, output }, remark) in kinds {
+        let text = format!("{input} input, of which {cached} cached; {output} output{remark}");
+        rows.extend((input > 0).then_some((label, text)));
+    }
+    let (Some(cost), Some(prices)) = (cost, &setup.prices) else { return };
+    let (currency, ratio) = (prices.currency(), times(cost.ratio()));
+    let arms = format!("{:.4} {currency} serial, {:.4} speculative", cost.serial, cost.speculative);
+    rows.push(("cost", format!("{arms} ({ratio})")));
+    if cost.drafter > 0.0 {
+        rows.push(("  of the drafter", format!("{:.4}", cost.drafter)));
+    }
+    let (low, high) = (cost.speculative_low, cost.speculative_high);
+    if low < high {
+        let bounds = format!("{low:.4} if they are free, {high:.4} if charged in full");
+        rows.push(("  bounds", format!("cancelled requests pay for their prompts; {bounds}")));
+    }
 }
 
 fn add_audit(rows: &mut Rows, summary: &Summary) {

@@ -71,12 +71,12 @@ impl Candidates {
             if depth == 0 || !matches!(request, Request::Failed) {
                 self.prompts.push((id, Candidate { chance, depth, is_running, ..<_>::default() }));
             }
-            if !state.tree[id].is_drafted
+            if state.tree[id].drafter_asked_at.is_none()
                 && depth < state.settings.depth
                 && is_worth_following(state, path)
             {
                 let question = DraftId(state.next_number());
-                state.tree[id].is_drafted = true;
+                state.tree[id].drafter_asked_at = Some(state.now);
                 state.tree[id].drafts.push(question);
                 state.out.push(Command::Draft { id: question, ahead: state.tree.ahead(id) });
             }

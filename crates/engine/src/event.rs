@@ -41,6 +41,12 @@ pub enum Event {
         /// nothing of its accuracy.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         undrafted: bool,
+        /// The drafter was asked about this turn at this time, if that was before the answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        drafter_asked_at: Option<f64>,
+        /// The right guess arrived at this time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        guessed_at: Option<f64>,
     },
     /// A turn is taken from a macro. It `diverged` if the actor is known to have done otherwise.
     MacroStep {

@@ -136,6 +136,8 @@ impl Engine {
             rank: answer.rank,
             guesses: answer.guesses.clone(),
             undrafted: state.has_drafter && !state.tree[state.tree.root].was_drafted_in_time,
+            drafter_asked_at: answer.drafter_asked_at.map(|at| at.as_secs_f64()),
+            guessed_at: answer.guessed_at.map(|at| at.as_secs_f64()),
         });
         let accuracy = &mut state.accuracy;
         accuracy.turns += 1;
@@ -184,11 +186,11 @@ impl Engine {
     fn drafted(&mut self, id: DraftId, drafts: &[Draft]) {
         // A pinned chain runs even if the actor has moved on meanwhile.
         self.pinned.extend(drafts.iter().filter(|draft| draft.is_pinned).map(PinnedChain::new));
-        let State { tree, settings, accuracy, .. } = &mut self.state;
+        let State { tree, settings, accuracy, now, .. } = &mut self.state;
         let Some(node) = tree.find(|node| node.drafts.contains(&id)) else { return };
         let (rule, so_far) = (settings.lookahead_rule(), accuracy.share_without_reasoning());
         for draft in drafts {
-            tree.graft(node, draft, |turn| {
+            tree.graft(node, draft, *now, |turn| {
                 rule.chance_of_allowing(turn.silence, turn.no_reasoning.unwrap_or(so_far))
             });
         }

@@ -29,6 +29,8 @@ pub(crate) struct Node {
     pub(crate) silence: f64,
     /// How long its calls are expected to take.
     pub(crate) seconds: Option<f64>,
+    /// When a draft first held its calls.
+    guessed_at: Option<Duration>,
     pub(crate) is_answer: bool,
     /// It is the start of an answer. Its calls may run, but nothing is built on it.
     pub(crate) is_streamed: bool,
@@ -42,8 +44,8 @@ pub(crate) struct Node {
     pub(crate) guess: Option<DraftId>,
     /// The questions to the drafter about what follows the node.
     pub(crate) drafts: Vec<DraftId>,
-    /// One of those was a [`Command::Draft`](crate::Command::Draft).
-    pub(crate) is_drafted: bool,
+    /// When one of those was a [`Command::Draft`](crate::Command::Draft).
+    pub(crate) drafter_asked_at: Option<Duration>,
     pub(crate) request: Request,
     /// When the request was sent, the drafter had been asked too, or had guessed the turn in a chain.
     pub(crate) was_drafted_in_time: bool,
@@ -71,6 +73,9 @@ pub(crate) struct Answer {
     pub(crate) rank: Option<usize>,
     /// The calls of the likeliest drafts.
     pub(crate) guesses: Vec<Vec<Call>>,
+    /// When the drafter was asked about the turn, and when its right guess arrived.
+    pub(crate) drafter_asked_at: Option<Duration>,
+    pub(crate) guessed_at: Option<Duration>,
     /// The chance that the drafts gave to a lookahead on one of them being usable, and whether it was.
     pub(crate) promised: f64,
     pub(crate) was_foreseen: bool,
@@ -161,6 +166,7 @@ impl Tree {
         &mut self,
         mut at: NodeId,
         draft: &Draft,
+        now: Duration,
         silence: impl Fn(&DraftTurn) -> f64,
     ) {
         for turn in draft.turns.iter().take_while(|turn| !turn.calls.is_empty()) {
@@ -176,6 +182,7 @@ impl Tree {
             if chance > self[child].chance {
                 (self[child].chance, self[child].silence) = (chance, silence(turn));
             }
+            self[child].guessed_at.get_or_insert(now);
             self[child].seconds = self[child].seconds.or(turn.seconds);
             let mut children = std::mem::take(&mut self[at].children);
             children.sort_by(|&a, &b| self[b].chance.total_cmp(&self[a].chance));
@@ -190,6 +197,7 @@ impl Tree {
         self.drop_streamed(at);
         let drafts = std::mem::take(&mut self[at].children);
         let rank = drafts.iter().position(|&child| self[child].calls == reply.calls);
+        let guessed_at = rank.and_then(|rank| self[drafts[rank]].guessed_at);
         let is_allowed = rule.allows_reply(&reply.text, reply.reasoning.is_some());
         let kept = rank.map(|rank| drafts[rank]).filter(|_| is_allowed);
         let usable = |node: &Node| node.chance * node.silence;
@@ -219,7 +227,17 @@ impl Tree {
             }
         }
         let was_foreseen = kept.is_some();
-        let answer = Answer { id, is_early, reply, rank, guesses, promised, was_foreseen };
+        let answer = Answer {
+            id,
+            is_early,
+            reply,
+            rank,
+            guesses,
+            drafter_asked_at: self[at].drafter_asked_at,
+            guessed_at,
+            promised,
+            was_foreseen,
+        };
         self[at].request = Request::Answered(answer.into());
     }
 
@@ -253,7 +271,7 @@ impl Tree {
         for child in std::mem::take(&mut self[id].children) {
             self.remove(child, cause);
         }
-        self[id].is_drafted = false;
+        self[id].drafter_asked_at = None;
         let drafts = std::mem::take(&mut self[id].drafts);
         self.cancelled.drafts.extend(drafts);
         self.replace_request(id, Request::Unasked, cause);

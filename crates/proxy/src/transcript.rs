@@ -141,6 +141,8 @@ mod tests {
                 rank: None,
                 guesses,
                 undrafted: false,
+                drafter_asked_at: None,
+                guessed_at: None,
             };
             [Timed { at: 0.0, event }]
         };

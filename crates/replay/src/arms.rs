@@ -16,7 +16,7 @@ use crate::writers::writers;
 
 pub(crate) struct Arms {
     /// The script is the recording with the latencies that both arms are charged. The serial arm's
-    /// turns have those latencies too.
+    /// turns have those latencies too, and the recording's token counts.
     pub(crate) script: Vec<Turn>,
     pub(crate) serial: Arm,
     pub(crate) speculative: Arm,
@@ -43,7 +43,11 @@ impl Arms {
         let log = plan.log.take().expect("the speculative arm is logged");
         let speculative = runner.run(&script, ArmPlan { log: Some(&mut *log), ..plan })?;
         let mut serial = serial.map_or_else(|| runner.run(&script, ArmPlan::default()), Ok)?;
-        serial.turns.iter_mut().zip(&script).for_each(|(turn, timed)| turn.seconds = timed.seconds);
+        for (turn, timed) in serial.turns.iter_mut().zip(&script) {
+            turn.seconds = timed.seconds;
+            turn.prompt_tokens = timed.prompt_tokens;
+            turn.completion_tokens = timed.completion_tokens;
+        }
         if runner.provider.is_real() {
             writers(&speculative).try_for_each(|note| log.log(Record::Note(note)))?;
             let (found, expected) = (&speculative.steps, &serial.steps);

@@ -2,12 +2,17 @@
 
 use runahead_audit::TIMED_OUT;
 use runahead_engine::{Event, Settings};
-use runahead_runlog::{Measures, ceiling_seconds_after_edits};
+use runahead_runlog::{Measures, SerialTurn, overlapped_seconds};
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
 
 use crate::arms::Arms;
 
-pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Measures {
+/// Returns the run's measures, and the serial arm's turns as the log holds them.
+pub(crate) fn measure(
+    arms: &Arms,
+    settings: &Settings,
+    tools_ran: bool,
+) -> (Measures, Vec<SerialTurn>) {
     let Arms { script, serial, speculative } = arms;
     let recorded: Vec<&Turn> =
         script.iter().filter(|turn| turn.speaker == Speaker::Actor).collect();
@@ -15,16 +20,16 @@ pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Meas
         let prompt = turn.prompt_tokens.unwrap_or(0);
         prompt.saturating_add(turn.completion_tokens.unwrap_or(0)).min(u32::MAX.into())
     };
+    let serial_turns = SerialTurn::all(&serial.turns, settings, tools_ran);
+    let timings = Vec::from_iter(serial_turns.iter().map(SerialTurn::timing));
     let mut measures = Measures {
+        ceiling_seconds: overlapped_seconds(&timings, settings.actor_slots),
         serial_seconds: serial.seconds,
         speculative_seconds: speculative.seconds,
         turns_estimated: recorded.iter().filter(|turn| turn.seconds_estimated).count() as u64,
         serial_tokens: recorded.iter().map(|turn| tokens(turn)).sum(),
         ..Measures::of_serial_turns(&serial.turns, settings)
     };
-    if !tools_ran {
-        measures.ceiling_seconds = ceiling_seconds_after_edits(&serial.turns, settings);
-    }
     for event in &speculative.events {
         match *event {
             Event::Ask { turn, .. } => {
@@ -49,7 +54,7 @@ pub(crate) fn measure(arms: &Arms, settings: &Settings, tools_ran: bool) -> Meas
             measures.results_matching += u64::from(matches_recording(result, recorded));
         }
     }
-    measures
+    (measures, serial_turns)
 }
 
 fn actions(turns: &[Turn]) -> impl Iterator<Item = &Action> {

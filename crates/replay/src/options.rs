@@ -22,6 +22,9 @@ pub struct Options {
     /// Leave out the runs that their harness stopped at a step, cost or error limit
     #[arg(long)]
     pub skip_cut_off: bool,
+    /// A TOML file with the prices of tokens, from which the cost of both arms is computed
+    #[arg(long, value_name = "FILE")]
+    pub prices: Option<PathBuf>,
     /// Replay only every Nth run, from the Ith; I counts from 0
     #[arg(long, value_name = "I/N", default_value = "0/1", value_parser = shard, conflicts_with = "memory")]
     pub shard: Shard,

@@ -9,7 +9,7 @@ use runahead_engine::Settings;
 use runahead_environments::{Provider, Recorded, can_speculate, without_secrets};
 use runahead_method::flags::spelling;
 use runahead_method::{Mode, PolicyFile, Resolved};
-use runahead_runlog::{Identity, Note, PendingRun, Record, RunFolder, Setup, Summary};
+use runahead_runlog::{Identity, Note, PendingRun, Prices, Record, RunFolder, Setup, Summary};
 use runahead_runtime::{Failure, Interrupt};
 use runahead_trajectory::{Trajectory, Turn, Warn};
 
@@ -65,6 +65,7 @@ impl<'a> Replay<'a> {
         // Every shard has the same method, so only the first one warns about it.
         let warn_once: Warn<'_> = if shard.index == 0 { warn } else { &drop };
         let mut method = options.method.resolve(mode, can_fork, warn_once)?;
+        method.setup.prices = options.prices.as_deref().map(Prices::read).transpose()?;
         policy.apply_to_engine(&mut method.settings);
         // A simulated drafter guesses no results, and a model would be paid for twice.
         let mut usual_estimate = Estimate::Both;
@@ -253,7 +254,7 @@ impl<'a> Replay<'a> {
         }
         let identity =
             Identity { fold, ..Identity::of(&trajectory, recording.source.display().to_string()) };
-        let mut measures = measure(&arms, &settings, runner.provider.is_real());
+        let (mut measures, serial_turns) = measure(&arms, &settings, runner.provider.is_real());
         if let (Some((provider, guess_after)), Some(drafter)) = (&mut self.second_estimate, second)
         {
             settings.guess_after = *guess_after;
@@ -262,7 +263,7 @@ impl<'a> Replay<'a> {
             measures.early_tools_serial_seconds = arms.serial.seconds;
             measures.early_tools_seconds = arm.seconds;
         }
-        for record in Record::last_of_run(&arms.serial.turns, identity, measures) {
+        for record in Record::last_of_run(serial_turns, identity, measures) {
             run.log(record)?;
         }
         let turns = arms.script.into_iter().zip(arms.speculative.turns);

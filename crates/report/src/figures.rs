@@ -61,7 +61,7 @@ pub fn figures(replays: &[Replayed]) -> [Table; 2] {
     [totals, spread]
 }
 
-/// Says in two or three sentences what a replay gained, and what that cost.
+/// Says in a few sentences what a replay gained, and what that cost.
 pub(crate) fn headline(summary: &Summary) -> String {
     let Measures { serial_seconds, speculative_seconds, serial_tokens, speculative_tokens, .. } =
         summary.measures;
@@ -75,15 +75,20 @@ pub(crate) fn headline(summary: &Summary) -> String {
         }
         None => "Its tokens are unknown, since the logs do not count them.".into(),
     };
+    let cost =
+        summary.cost.zip(summary.setup.prices.as_ref()).map_or(String::new(), |(cost, prices)| {
+            let (speculative, currency) = (cost.speculative, prices.currency());
+            format!(" It cost {speculative:.4} {currency} in place of {:.4}.", cost.serial)
+        });
     let audit = match summary.counts.false_accepts {
         0 => String::new(),
         1 => " The audit found a false accept.".into(),
         count => format!(" The audit found {count} false accepts."),
     };
-    format!("The {kind} against a serial run is {speedup}, {times}. {tokens}{audit}")
+    format!("The {kind} against a serial run is {speedup}, {times}. {tokens}{cost}{audit}")
 }
 
-fn with_commas(number: u64) -> String {
+pub(crate) fn with_commas(number: u64) -> String {
     let digits = number.to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
 }

@@ -3,19 +3,23 @@
 
 mod axis;
 mod chart;
+mod cost;
 mod explorer;
 mod figures;
 mod flat_rows;
 mod latex;
+mod gap;
 mod page;
 mod perfetto;
 mod summaries;
 
 pub use chart::{Chart, Point};
+pub use cost::cost_tables;
 pub use explorer::Explorer;
 pub use figures::{Replayed, figures};
 pub use flat_rows::FlatRows;
 pub use latex::to_latex;
+pub use gap::gap_tables;
 pub use page::page;
 pub use perfetto::Trace;
 pub use summaries::replay_table;

@@ -1,9 +1,10 @@
 //! Renders the report as one HTML file, which includes its own script, style and data.
 
 use minijinja::{Environment, Value, context};
+use runahead_runlog::Explanation;
 
 use crate::figures::{charts, headline};
-use crate::{Explorer, Replayed, figures};
+use crate::{Explorer, Replayed, cost_tables, figures, gap_tables};
 
 const SCRIPT: &str = concat!(
     include_str!("../page/data.js"),
@@ -17,7 +18,15 @@ const SCRIPT: &str = concat!(
     include_str!("../page/main.js"),
 );
 
-pub fn page(replays: &[Replayed], explorer: &Explorer) -> String {
+/// Each explanation comes with the name of its folder.
+pub fn page(
+    replays: &[Replayed],
+    explanations: &[(String, Explanation)],
+    explorer: &Explorer,
+) -> String {
+    let gap_notes = explanations.iter().flat_map(|(name, explanation)| {
+        explanation.notes().into_iter().map(move |note| format!("{name}: {note}"))
+    });
     let caveats = replays.iter().flat_map(|Replayed { name, summary, fault, .. }| {
         let caveats = summary.caveats().into_iter().map(move |caveat| format!("{name}: {caveat}"));
         fault.clone().into_iter().chain(caveats)
@@ -29,6 +38,9 @@ pub fn page(replays: &[Replayed], explorer: &Explorer) -> String {
         headlines => Vec::from_iter(replays.iter().map(|replay| headline(&replay.summary))),
         has_estimate => replays.iter().any(|replay| replay.summary.setup.estimate),
         tables => figures(replays),
+        cost_tables => cost_tables(replays),
+        gap_tables => gap_tables(explanations),
+        gap_notes => Vec::from_iter(gap_notes),
         charts => charts(replays).map(|chart| markup(chart.to_svg())),
         caveats => Vec::from_iter(caveats),
         style => markup(include_str!("../page/style.css").into()),

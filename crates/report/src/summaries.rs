@@ -14,7 +14,12 @@ const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_s
     calls_reused serial_seconds speculative_seconds tool_seconds tool_seconds_hidden \
     tool_share_hidden wasted_tool_seconds macro_steps diverged speedup_without_diverged \
     false_accepts unaudited differences results_matching results_recorded speedup_by_model \
-    speedup_by_outcome native_calls status tokens";
+    speedup_by_outcome native_calls status tokens \
+    serial_input serial_cached serial_output actor_input actor_cached actor_output \
+    actor_cancelled_input actor_cancelled_cached actor_cancelled_output drafter_input \
+    drafter_cached drafter_output drafter_cancelled_input drafter_cancelled_cached \
+    drafter_cancelled_output currency serial_cost speculative_cost speculative_cost_low \
+    speculative_cost_high drafter_cost cost_ratio";
 
 pub fn replay_table<'a>(replays: impl IntoIterator<Item = &'a Replayed>) -> Table {
     let mut table = Table::new(&Vec::from_iter(COLUMNS.split(' ')));
@@ -36,7 +41,33 @@ fn fields(Replayed { name, summary, rows, .. }: &Replayed) -> Value {
     // Where nothing runs and nothing is audited, a zero would claim too much.
     fields["false_accepts"] = json!((!setup.estimate).then_some(counts.false_accepts));
     fields["wasted_tool_seconds"] = json!((!setup.estimate).then_some(counts.wasted_tool_seconds));
+    add_cost(&mut fields, summary);
     fields
+}
+
+/// Adds the tokens and the money. Those that are unknown stay blank.
+fn add_cost(fields: &mut Value, Summary { setup, counts, cost, .. }: &Summary) {
+    let usage = counts.usage;
+    for (kind, tokens) in [("serial", usage.serial)].into_iter().chain(usage.speculative()) {
+        if usage.serial.input > 0 || kind.starts_with("drafter") {
+            fields[format!("{kind}_input")] = json!(tokens.input);
+            fields[format!("{kind}_cached")] = json!(tokens.cached);
+            fields[format!("{kind}_output")] = json!(tokens.output);
+        }
+    }
+    let (Some(cost), Some(prices)) = (cost, &setup.prices) else { return };
+    (fields["currency"], fields["cost_ratio"]) = (json!(prices.currency()), json!(cost.ratio()));
+    let amounts = [
+        ("serial_cost", cost.serial),
+        ("speculative_cost", cost.speculative),
+        ("speculative_cost_low", cost.speculative_low),
+        ("speculative_cost_high", cost.speculative_high),
+        ("drafter_cost", cost.drafter),
+    ];
+    for (name, amount) in amounts {
+        // A small replay costs less than the three decimals of the other columns can show.
+        fields[name] = json!(format!("{amount:.6}"));
+    }
 }
 
 fn cell(value: &Value) -> String {

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use runahead_engine::{LookaheadRule, Settings};
-use runahead_trajectory::{Activity, EditClock, Speaker, Turn};
+use runahead_trajectory::{Speaker, Turn};
 
 /// A timing holds what decides how one turn can overlap with the next.
 #[derive(Debug, Clone, Copy)]
@@ -37,46 +37,75 @@ pub(crate) fn ceiling_seconds(turns: &[Turn], settings: &Settings) -> f64 {
     overlapped_seconds(&Vec::from_iter(timings), settings.actor_slots)
 }
 
-/// Like the ceiling with free tools, but no call starts before the last edit ends, and none that
-/// sleeps or uses the network starts early at all.
-pub fn ceiling_seconds_after_edits(turns: &[Turn], settings: &Settings) -> f64 {
-    let mut clock = EditClock::default();
-    let timings = turns.iter().map(|turn| {
-        let mut timing = TurnTiming::of(turn, settings.lookahead_rule());
-        clock.wait(timing.seconds);
-        for action in turn.actions.iter().filter(|_| timing.is_actors) {
-            let seconds = action.tool_seconds.unwrap_or(0.0);
-            timing.tool_seconds += seconds - clock.call(&Activity::of(&action.call), seconds);
-        }
-        timing
-    });
-    overlapped_seconds(&Vec::from_iter(timings), settings.actor_slots)
-}
-
 /// Returns the time that these turns take with at most `actor_slots` requests in flight.
 pub fn overlapped_seconds(timings: &[TurnTiming], actor_slots: usize) -> f64 {
-    let mut busy_until: BinaryHeap<Reverse<Duration>> = BinaryHeap::new();
-    let (mut may_start, mut all_done) = (Duration::ZERO, Duration::ZERO);
-    for timing in timings {
-        let latency = Duration::from_secs_f64(timing.seconds);
-        if !timing.is_actors {
-            all_done += latency;
-            may_start = all_done;
-            continue;
-        }
-        if busy_until.len() >= actor_slots {
-            let Reverse(free_at) = busy_until.pop().unwrap_or_default();
-            may_start = may_start.max(free_at);
-        }
-        let answered = may_start + latency;
-        busy_until.push(Reverse(answered));
-        let tools = Duration::from_secs_f64(timing.tool_seconds);
-        all_done = all_done.max(answered) + tools;
-        if !timing.is_foreseen {
-            may_start = answered + tools;
+    let mut schedule = Schedule::new(actor_slots);
+    timings.iter().for_each(|timing| schedule.add(timing));
+    schedule.end()
+}
+
+/// A schedule sends each request as early as the slots and the turns before it allow.
+#[derive(Clone, Default)]
+pub(crate) struct Schedule {
+    actor_slots: usize,
+    busy_until: BinaryHeap<Reverse<Duration>>,
+    may_start: Duration,
+    all_done: Duration,
+}
+
+impl Schedule {
+    pub(crate) fn new(actor_slots: usize) -> Self {
+        Self { actor_slots, ..Self::default() }
+    }
+
+    pub(crate) fn add(&mut self, timing: &TurnTiming) {
+        if timing.is_actors {
+            self.take_slot();
+            self.send_now(timing);
+        } else {
+            self.all_done = self.all_done.saturating_add(duration(timing.seconds));
+            self.may_start = self.all_done;
         }
     }
-    all_done.as_secs_f64()
+
+    /// Waits for a slot, and returns the time at which the next request can be sent.
+    pub(crate) fn take_slot(&mut self) -> f64 {
+        if self.busy_until.len() >= self.actor_slots {
+            let Reverse(free_at) = self.busy_until.pop().unwrap_or_default();
+            self.may_start = self.may_start.max(free_at);
+        }
+        self.may_start.as_secs_f64()
+    }
+
+    /// Sends a request at a given time, in the slot that has just been taken.
+    pub(crate) fn send(&mut self, at: f64, timing: &TurnTiming) {
+        self.may_start = duration(at);
+        self.send_now(timing);
+    }
+
+    fn send_now(&mut self, timing: &TurnTiming) {
+        let answered = self.may_start.saturating_add(duration(timing.seconds));
+        self.busy_until.push(Reverse(answered));
+        let tools = duration(timing.tool_seconds);
+        self.all_done = self.all_done.max(answered).saturating_add(tools);
+        if !timing.is_foreseen {
+            self.may_start = answered.saturating_add(tools);
+        }
+    }
+
+    /// Returns the time at which the turns so far have ended.
+    pub(crate) fn end(&self) -> f64 {
+        self.all_done.as_secs_f64()
+    }
+
+    pub(crate) fn set_end(&mut self, at: f64) {
+        self.all_done = duration(at);
+    }
+}
+
+/// A time that cannot be one, as in a damaged log, counts as zero.
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
 #[cfg(test)]

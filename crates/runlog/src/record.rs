@@ -6,8 +6,8 @@ use runahead_engine::{Settings, SpeculationId, Timed};
 use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 use serde::{Deserialize, Serialize};
 
-use crate::Setup;
 use crate::ceiling::ceiling_seconds;
+use crate::{SerialTurn, Setup};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Line {
@@ -74,24 +74,14 @@ pub enum Note {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct SerialTurn {
-    pub speaker: Speaker,
-    pub seconds: f64,
-    pub tool_seconds: Vec<f64>,
-}
-
 impl Record {
-    /// Returns the two lines that end a run. `serial` holds its turns, timed as in a serial run.
-    pub fn last_of_run(serial: &[Turn], identity: Identity, measures: Measures) -> [Self; 2] {
-        let rounded = |seconds: Option<f64>| (seconds.unwrap_or(0.0) * 1e6).round() / 1e6;
-        let turns = serial.iter().map(|turn| SerialTurn {
-            speaker: turn.speaker,
-            seconds: rounded(turn.seconds),
-            tool_seconds: turn.actions.iter().map(|action| rounded(action.tool_seconds)).collect(),
-        });
-        let end = Note::End { identity: identity.into(), measures };
-        [Note::Serial { turns: turns.collect() }, end].map(Self::Note)
+    /// Returns the two lines that end a run.
+    pub fn last_of_run(
+        turns: Vec<SerialTurn>,
+        identity: Identity,
+        measures: Measures,
+    ) -> [Self; 2] {
+        [Note::Serial { turns }, Note::End { identity: identity.into(), measures }].map(Self::Note)
     }
 }
 

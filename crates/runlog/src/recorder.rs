@@ -8,7 +8,9 @@ use runahead_engine::{Event, Settings, SpeculationId, Timed};
 use runahead_runtime::Failure;
 use runahead_trajectory::{ServedFrom, Trajectory};
 
-use crate::{Ending, Identity, Measures, Note, Record, RunFolder, Setup, Summary, run_name};
+use crate::{
+    Ending, Identity, Measures, Note, Record, RunFolder, SerialTurn, Setup, Summary, run_name,
+};
 
 /// A driver reports with this how a run of a real agent ended.
 pub struct LiveEnd {
@@ -36,7 +38,8 @@ impl RunFolder {
         measures.speculative_tokens = ending.tokens.total();
         let identity = Identity { ending: Some(ending), ..Identity::of(run, source.into()) };
         self.store(id, run)?;
-        self.append(id, Record::last_of_run(&run.turns, identity, measures))
+        let serial = SerialTurn::all(&run.turns, settings, true);
+        self.append(id, Record::last_of_run(serial, identity, measures))
     }
 }
 

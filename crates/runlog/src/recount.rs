@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::folder::Lines;
 use crate::setup::differences;
 use crate::tally::Tally;
-use crate::{Line, Row, Summary};
+use crate::{Line, Prices, Row, Setup, Summary};
 
 pub(crate) const NO_SUMMARY: &str = "there is no summary.json: the replay did not finish";
 
@@ -23,6 +23,14 @@ pub struct Recount {
     pub rows: Vec<Row>,
     /// The fault says how the folder differs from what a finished replay leaves, if it does.
     pub fault: Option<String>,
+}
+
+impl Recount {
+    /// Computes the cost from other prices than the folder's own, if it has any.
+    pub fn reprice(&mut self, prices: Prices) {
+        let setup = Setup { prices: Some(prices), ..self.summary.setup.clone() };
+        self.summary = Summary::new(setup, &self.rows, self.summary.failures);
+    }
 }
 
 /// Recounts a folder, and passes each line after the settings to `inspect`.

@@ -5,6 +5,8 @@ use runahead_engine::{Fidelity, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::Prices;
+
 /// This version number covers summary.json, tasks.csv and audit.jsonl together.
 pub(crate) const FORMAT: u32 = 1;
 
@@ -53,6 +55,9 @@ pub struct Setup {
     pub shard: Shard,
     /// This many parts of the replay ran at once on one machine.
     pub jobs: usize,
+    /// The cost is computed from these prices.
+    #[serde(default)]
+    pub prices: Option<Prices>,
 }
 
 /// A shard holds every `count`th run, starting from the one at `index`.
@@ -100,6 +105,7 @@ impl Setup {
             inputs: String::new(),
             shard: Shard::default(),
             jobs: 1,
+            prices: None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use runahead_engine::Fidelity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Ending, Measures, Row, Setup, Shard, speedup_interval, upper_bound_95};
+use crate::{Cost, Counts, Ending, Measures, Row, Setup, Shard, speedup_interval, upper_bound_95};
 
 /// The settings and figures of a run folder, as in its summary.json. A ratio is `None` if its
 /// denominator is zero.
@@ -56,6 +56,12 @@ pub struct Summary {
     pub speedup_by_model: BTreeMap<String, Option<f64>>,
     /// This map gives the speedup over the runs of each outcome, `success` and `failure`.
     pub speedup_by_outcome: BTreeMap<String, Option<f64>>,
+    /// This is what both arms cost, if there are prices for all of their tokens.
+    #[serde(default)]
+    pub cost: Option<Cost>,
+    /// This says why there is no cost, although prices were given.
+    #[serde(default)]
+    pub cost_unknown: Option<String>,
     /// The measures are summed over the finished runs.
     #[serde(flatten)]
     pub measures: Measures,
@@ -92,8 +98,12 @@ impl Summary {
         let accepts = accepts_audited + accepts_unaudited;
         let doubtful = counts.accepts_differing.max(false_accepts) + accepts_unaudited;
         let bound = |events: u64, trials| upper_bound_95(events.min(trials), trials);
+        let runs = rows.iter().map(|row| (row.identity.model.as_deref(), row.counts.usage));
+        let cost = setup.prices.as_ref().map(|prices| prices.cost(&Vec::from_iter(runs)));
         Self {
             setup,
+            cost: cost.clone().and_then(Result::ok),
+            cost_unknown: cost.and_then(Result::err),
             ending: ending(rows),
             trajectories: rows.len() as u64,
             tasks: tasks.len() as u64,
@@ -175,6 +185,11 @@ impl Summary {
             let (count, seconds) = (self.measures.calls_estimated, self.setup.assumed_tool_seconds);
             caveats.push(format!("{count} calls had no time of their own in the log, and were given --tool-seconds {seconds}."));
         }
+        if self.counts.usage.serial.input > 0 && self.counts.usage.turns_uncounted > 0 {
+            let count = self.counts.usage.turns_uncounted;
+            caveats.push(format!("{count} turns have no token counts in their log, so the tokens and the cost leave them out."));
+        }
+        caveats.extend(self.cost_unknown.iter().map(|why| format!("The cost is unknown: {why}.")));
         caveats
     }
 

@@ -7,10 +7,11 @@ use runahead_engine::{Event, SpeculationId, Timed};
 use runahead_trajectory::ServedFrom;
 use serde::{Deserialize, Serialize};
 
-use crate::{Identity, Line, Measures, Note, Record};
+use crate::usage::Meter;
+use crate::{Identity, Line, Measures, Note, Record, Usage};
 
 /// A guess counts towards top-k accuracy if it is among this many.
-const TOP_K: usize = 3;
+pub(crate) const TOP_K: usize = 3;
 
 /// The counts of the events in the speculative arm, and of the audit's verdicts on it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +82,9 @@ pub struct Counts {
     pub rejects: BTreeMap<String, u64>,
     /// This map counts, by reason, the calls that ran only when the actor asked for them.
     pub native_calls: BTreeMap<String, u64>,
+    /// These are the tokens of both arms, by kind.
+    #[serde(default)]
+    pub usage: Usage,
 }
 
 impl Counts {
@@ -126,6 +130,7 @@ struct OpenRun {
     /// This map gives the time at which each speculation started and, if it has finished, ended.
     spans: HashMap<SpeculationId, (f64, Option<f64>)>,
     reused_steps: Vec<usize>,
+    meter: Meter,
 }
 
 impl Tally {
@@ -167,7 +172,8 @@ impl Tally {
             }
             Record::Note(Note::Serial { turns }) => {
                 let seconds = Vec::from_iter(turns.iter().flat_map(|turn| &turn.tool_seconds));
-                let OpenRun { counts, reused_steps, .. } = self.run(line);
+                let OpenRun { counts, reused_steps, meter, .. } = self.run(line);
+                counts.usage = meter.usage(turns);
                 let reused = reused_steps.iter().filter_map(|&step| seconds.get(step).copied());
                 counts.tool_seconds_reused = reused.fold(0.0, |sum, seconds| sum + seconds);
             }
@@ -188,6 +194,7 @@ impl Tally {
 
 impl OpenRun {
     fn add(&mut self, Timed { at, event }: &Timed) {
+        self.meter.add(event);
         let counts = &mut self.counts;
         match event {
             Event::Ask { .. } => counts.actor_requests += 1,
@@ -237,7 +244,7 @@ impl std::ops::AddAssign<&Self> for Counts {
         macro_rules! add {
             ($($field:ident)*) => { $(self.$field += other.$field;)* };
         }
-        add!(drafter_requests drafter_failures turns_scored tool_seconds_reused);
+        add!(drafter_requests drafter_failures turns_scored tool_seconds_reused usage);
         add!(turns calls calls_reused actor_requests speculations turns_with_calls top_1_hits top_3_hits);
         add!(differences accepts_unaudited accepts_differing);
         add!(macro_steps audited noise false_accepts unaudited diverged);

@@ -147,7 +147,7 @@ fn serial(turns: &[SerialTurn], of_step: &HashMap<usize, usize>) -> Vec<Span> {
         now += seconds;
         span(activity, now - seconds, now)
     };
-    for SerialTurn { speaker, seconds, tool_seconds } in turns {
+    for SerialTurn { speaker, seconds, tool_seconds, .. } in turns {
         match speaker {
             Speaker::Actor => {
                 spans.push(Span { turn: actor_turns.next(), ..next(Activity::Model, *seconds) })

@@ -123,7 +123,7 @@ impl Turns {
         let steps = decisions.iter().enumerate().filter_map(|(index, it)| Some((it.step?, index)));
         let of_step: HashMap<_, _> = steps.collect();
         let (mut turns, mut next_number, mut next_step) = (Vec::new(), 0, 0);
-        for SerialTurn { speaker, seconds, tool_seconds } in &self.serial {
+        for SerialTurn { speaker, seconds, tool_seconds, .. } in &self.serial {
             let steps = next_step..next_step + tool_seconds.len();
             next_step = steps.end;
             let serial_seconds = seconds + tool_seconds.iter().sum::<f64>();
