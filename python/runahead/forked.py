@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import random
 import weakref
 from collections.abc import Callable, Mapping
 from multiprocessing import Pipe
@@ -10,13 +11,25 @@ from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any, NoReturn, Protocol
 
 from runahead import _lifetime
-from runahead.worker import Barrier, Call, Environment, Result, WorkerError, describe, description
+from runahead.worker import (
+    Barrier,
+    Call,
+    Environment,
+    Finished,
+    Result,
+    WorkerError,
+    describe,
+    description,
+)
 
 __all__ = ["InMemory", "forked"]
 
 
 class InMemory(Protocol):
-    """An environment whose whole state is in its process's memory, and that has no threads."""
+    """An environment whose whole state is in its process's memory, and that has no threads.
+
+    Its optional methods `describe` and `score` are passed on.
+    """
 
     def run(self, call: Call) -> Result: ...
 
@@ -47,6 +60,7 @@ class _Process:
 
     def __init__(self, connection: Connection, lifeline: int):
         self._connection = connection
+        self._can_score = False
         self._cut_lifeline = weakref.finalize(self, os.close, lifeline)
         _handles.add(self)
 
@@ -60,7 +74,7 @@ class _Process:
     def started(self) -> "_Process":
         _lifetime.watch(self._receive())
         try:
-            self._receive()
+            self._can_score = self._receive()
         except Exception:
             self.close()
             raise
@@ -80,6 +94,18 @@ class _Process:
         self._connection.send("describe")
         described: Mapping[str, Any] = self._receive()
         return described
+
+    @property
+    def score(self) -> Callable[[Finished], float | None]:
+        """The handle has this method only if the environment has it."""
+        if not self._can_score:
+            raise AttributeError("score")
+        return self._score
+
+    def _score(self, finished: Finished) -> float | None:
+        self._connection.send(finished)
+        reward: float | None = self._receive()
+        return reward
 
     def fork(self) -> "_Process":
         fork, connection, lifeline = _Process.prepare()
@@ -126,17 +152,21 @@ def _live(build: Callable[[], InMemory], connection: Connection, lifeline: int) 
     try:
         _announce(connection, lifeline)
         environment = build()
-        connection.send(None)
+        score = getattr(environment, "score", None)
+        connection.send(score is not None)
         while True:
             request = connection.recv()
             reply: object = None
             try:
                 if request == "fork":
                     connection, lifeline = _fork(connection, lifeline)
+                    reply = score is not None
                 elif request == "describe":
                     reply = dict(description(environment))
                 elif request == "digest":
                     reply = dict(environment.digest())
+                elif isinstance(request, Finished) and score is not None:
+                    reply = score(request)
                 else:
                     reply = environment.run(request)
             except Exception as error:
@@ -152,7 +182,10 @@ def _fork(connection: Connection, lifeline: int) -> tuple[Connection, int]:
     """Returns in both processes, with the ends that each is to use."""
     new_connection, new_lifeline = Connection(recv_handle(connection)), recv_handle(connection)
     os.set_inheritable(new_connection.fileno(), False)
+    generator = random.getstate()
     if (child := os.fork()) == 0:
+        # Python seeds its global generator anew in a child, but a fork must draw the same numbers.
+        random.setstate(generator)
         connection.close()
         os.close(lifeline)
         _announce(new_connection, new_lifeline)

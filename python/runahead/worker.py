@@ -1,15 +1,16 @@
 """Serves a forkable environment to the harness, over the protocol in docs/worker.md."""
 
 import json
+import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO, Literal, Protocol
 
-__all__ = ["Barrier", "Call", "Environment", "Result", "WorkerError", "serve"]
+__all__ = ["Barrier", "Call", "Environment", "Finished", "Result", "Turn", "WorkerError", "serve"]
 
 PROTOCOL = 1
 
@@ -31,6 +32,22 @@ class Result:
     is_error: bool = False
 
 
+@dataclass(frozen=True)
+class Turn:
+    speaker: Literal["actor", "user", "system"]
+    text: str
+    calls: Sequence[Call]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What the optional method `score` is told about the run that led to its state."""
+
+    criteria: Any
+    """What the log says about how to score the task, or None."""
+    turns: Sequence[Turn]
+
+
 class Barrier(Exception):
     """Raised in place of running a speculative call that has effects outside its state."""
 
@@ -40,7 +57,11 @@ class WorkerError(Exception):
 
 
 class Environment(Protocol):
-    """One state of the world. Different states are run on different threads at once."""
+    """One state of the world. Different states are run on different threads at once.
+
+    A state may also have `score(finished: Finished) -> float | None`, which gives the reward of a
+    run that ended in it. Only `close` is called after that.
+    """
 
     def run(self, call: Call) -> Result:
         """Runs a call. A tool's own error is a result; an exception fails the request."""
@@ -118,7 +139,9 @@ class _Server:
     def _answer(self, request: Message) -> Message:
         match request["op"]:
             case "reset":
-                self._reset(request)
+                return self._reset(request)
+            case "score":
+                return {"reward": self._score(request)}
             case "digest":
                 return {"parts": dict(self._state(_field(request, "state")).digest())}
             case "describe":
@@ -130,12 +153,23 @@ class _Server:
                 raise WorkerError(f"unknown op {unknown!r}")
         return {}
 
-    def _reset(self, request: Message) -> None:
+    def _reset(self, request: Message) -> Message:
         if (asked := _field(request, "protocol")) != PROTOCOL:
             raise WorkerError(f"this worker speaks protocol {PROTOCOL}, not {asked!r}")
         number, task = _field(request, "state"), _field(request, "task")
         self.drop_all()
         self._states[number] = self._make_environment(task, request.get("setup"))
+        return {"can_score": True} if hasattr(self._states[number], "score") else {}
+
+    def _score(self, request: Message) -> float | None:
+        if (score := getattr(self._state(_field(request, "state")), "score", None)) is None:
+            raise WorkerError("the environment has no method `score`")
+        turns = [_turn(turn) for turn in _field(request, "turns")]
+        if (reward := score(Finished(request.get("criteria"), turns))) is None:
+            return None
+        if not math.isfinite(reward):
+            raise WorkerError(f"the reward is {reward}, but must be finite")
+        return float(reward)
 
     def _state_to_run(self, request: Message) -> Environment:
         number = _field(request, "state")
@@ -174,6 +208,12 @@ def _call(request: Message) -> Call:
         raise WorkerError(f"unknown caller {caller!r}")
     speculative = request.get("fork_of") is not None
     return Call(_field(call, "function_name"), _field(call, "arguments"), caller, speculative)
+
+
+def _turn(turn: Message) -> Turn:
+    speaker = _field(turn, "speaker")
+    calls = [_call({"call": call, "caller": speaker}) for call in _field(turn, "calls")]
+    return Turn(speaker, _field(turn, "text"), calls)
 
 
 def _field(message: Any, name: str) -> Any:

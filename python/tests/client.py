@@ -43,6 +43,9 @@ class Client:
     def run(self, state: int, call: Message, **fields: Any) -> Message:
         return self.ask("run", state=state, call=call, **fields)
 
+    def score(self, state: int, criteria: Any = None, *turns: Message) -> Message:
+        return self.ask("score", state=state, criteria=criteria, turns=turns)
+
     def changed_parts(self, one: int, other: int) -> set[str]:
         first, second = (self.ask("digest", state=state)["parts"] for state in (one, other))
         return {name for name in first if first[name] != second[name]}
@@ -52,6 +55,10 @@ class Client:
         status = self.process.wait(timeout=10)
         self._replies.close()
         return status
+
+
+def turn(*calls: Message, speaker: str = "actor", text: str = "") -> Message:
+    return {"speaker": speaker, "text": text, "calls": calls}
 
 
 def call(name: str, **arguments: Any) -> Message:

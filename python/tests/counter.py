@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runahead.forked import forked
-from runahead.worker import Barrier, Call, Environment, Result, serve
+from runahead.worker import Barrier, Call, Environment, Finished, Result, serve
 
 
 class Counter:
@@ -37,7 +37,7 @@ class Counter:
         return Result(str(self.value))
 
     def fork(self) -> "Counter":
-        return Counter(self.value)
+        return type(self)(self.value)
 
     def digest(self) -> dict[str, str]:
         return {"value": str(self.value)}
@@ -46,10 +46,20 @@ class Counter:
         pass
 
 
+class ScoredCounter(Counter):
+    def score(self, finished: Finished) -> float | None:
+        """The value, less the criteria's price for each of the user's calls."""
+        if finished.criteria is None:
+            return None
+        callers = [call.caller for turn in finished.turns for call in turn.calls]
+        return self.value - float(finished.criteria["price"]) * callers.count("user")
+
+
 def make_environment(_task: str, setup: Any) -> Environment:
+    kind = ScoredCounter if setup.get("scored") else Counter
     if sys.argv[1] == "forked":
-        return forked(lambda: Counter(setup["start"]))
-    return Counter(setup["start"])
+        return forked(lambda: kind(setup["start"]))
+    return kind(setup["start"])
 
 
 if __name__ == "__main__":

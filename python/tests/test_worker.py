@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import counter
-from client import Client, call
+from client import Client, call, turn
 
 
 @pytest.fixture(params=["copied", "forked"])
@@ -42,6 +42,17 @@ def test_reset_drops_all_states(worker: Client) -> None:
     assert worker.reset(start=3) == {}
     assert worker.ask("digest", state=0) == {"parts": {"value": "3"}}
     assert worker.ask("digest", state=1) == {"error": "there is no state 1"}
+
+
+def test_only_a_state_with_the_method_offers_to_score(worker: Client) -> None:
+    assert worker.score(0) == {"error": "the environment has no method `score`"}
+    assert worker.reset(start=10, scored=True) == {"can_score": True}
+    for state in (1, 2, 3):
+        worker.run(state, call("add", amount=state), fork_of=0)
+    turns = [turn(call("add")), turn(call("add"), speaker="user"), turn(speaker="system")]
+    assert worker.score(1, {"price": 0.5}, *turns) == {"reward": 10.5}
+    assert worker.score(2) == {"reward": None}
+    assert "must be finite" in worker.score(3, {"price": "inf"}, *turns)["error"]
 
 
 def test_failures_are_replies_and_the_worker_goes_on(worker: Client) -> None:
