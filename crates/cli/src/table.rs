@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use comfy_table::{Table, presets};
 use itertools::Itertools;
 use runahead_engine::Fidelity;
-use runahead_runlog::{Counts, Ending, Summary, TokenCounts, Tokens};
+use runahead_runlog::{Counts, Ending, Rewards, Summary, TokenCounts, Tokens};
 
 /// Each row has a label and a value.
 type Rows = Vec<(&'static str, String)>;
@@ -25,6 +25,7 @@ pub(crate) fn closing(summary: &Summary) -> String {
         rows.extend([("tokens", spent), ("  of lookahead", early)]);
     }
     add_speedup(&mut rows, summary);
+    rows.extend(reward(&summary.rewards).map(|text| ("reward", text)));
     add_speculation(&mut rows, summary);
     add_cost(&mut rows, summary);
     add_audit(&mut rows, summary);
@@ -72,6 +73,13 @@ fn add_speedup(rows: &mut Rows, summary: &Summary) {
             if setup.estimate { "no call started before the last edit" } else { "every tool free" };
         rows.push(("ceiling", format!("{ceiling} with every guess right and {tools}")));
     }
+}
+
+fn reward(rewards: &Rewards) -> Option<String> {
+    let (serial, speculative) = rewards.serial_reward.zip(rewards.speculative_reward)?;
+    let Rewards { runs_scored, runs_scored_lower: lower, runs_scored_higher: higher, .. } = rewards;
+    let runs = format!("lower in {lower} and higher in {higher} of {runs_scored} scored runs");
+    Some(format!("{serial:.3} serial, {speculative:.3} speculative; {runs}"))
 }
 
 fn add_speculation(rows: &mut Rows, summary: &Summary) {

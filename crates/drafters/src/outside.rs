@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use runahead_engine::{Draft, DraftTurn, Guess};
 use runahead_runtime::{DraftRequest, Drafter, DrafterReport, Failure, Interrupt, lock};
-use runahead_trajectory::{Call, Turn, to_atif};
+use runahead_trajectory::{Call, Trajectory, Turn, to_atif};
 use serde_json::{Value, json};
 
 use crate::TrainingRun;
@@ -56,7 +56,11 @@ impl Program {
         runs: &[TrainingRun<'_>],
         interrupt: &Interrupt,
     ) -> Result<Self, Failure> {
-        let runs: Vec<_> = runs.iter().map(|run| to_atif(run.trajectory)).collect();
+        // A task's criteria may hold its solution, which no recorded actor saw.
+        let without_criteria =
+            |run: &Trajectory| Trajectory { criteria: Value::Null, ..run.clone() };
+        let runs: Vec<_> =
+            runs.iter().map(|run| to_atif(&without_criteria(run.trajectory))).collect();
         let program = Self {
             command: command.into(),
             training: json!({"op": "train", "protocol": PROTOCOL, "runs": runs}).to_string().into(),

@@ -53,6 +53,9 @@ pub enum Event {
         turn: usize,
         calls: Vec<Call>,
         diverged: bool,
+        /// These later steps of the macro were not committed, because this one diverged.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        dropped: Vec<Call>,
     },
     Speculate {
         id: SpeculationId,

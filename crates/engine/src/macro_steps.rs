@@ -37,10 +37,8 @@ impl MacroSteps {
         let (_, call) = self.current.as_ref().filter(|(request, _)| *request == id)?;
         let calls = vec![call.clone()];
         let diverged = reply.calls != calls;
-        if diverged {
-            self.queue.clear();
-        }
-        Some(Event::MacroStep { turn, calls, diverged })
+        let dropped = if diverged { self.queue.drain(..).collect() } else { Vec::new() };
+        Some(Event::MacroStep { turn, calls, diverged, dropped })
     }
 
     /// Moves on through the macro, or starts one, now that a turn with these calls is confirmed.

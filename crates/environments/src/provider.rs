@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use runahead_engine::Settings;
 use runahead_runtime::{Environment, Failure, Inspect, Mailbox};
-use runahead_trajectory::Trajectory;
+use runahead_trajectory::{Trajectory, Turn};
+use serde_json::Value;
 
 /// Makes a fresh environment for each arm of each trajectory.
 pub trait Provider {
@@ -29,5 +30,11 @@ pub trait Instance: Environment + Inspect {
     /// Returns how much real time the next step should wait, where a model's latency would give it.
     fn rest_needed(&self) -> Duration {
         Duration::ZERO
+    }
+
+    /// Returns the reward of the final state, which `turns` have led to, if the environment can
+    /// score this task. Nothing may run afterwards.
+    fn score(&mut self, _criteria: &Value, _turns: &[Turn]) -> Result<Option<f64>, Failure> {
+        Ok(None)
     }
 }

@@ -34,7 +34,7 @@ pub use runahead_engine::{
 pub use runahead_method::{
     ApiName, DrafterName, Fidelity, History, LookAheadOn, Method, Preset, RankBy, Source, Validator,
 };
-pub use runahead_runlog::{Cost, Counts, Measures, Summary, TokenCounts, Usage};
+pub use runahead_runlog::{Cost, Counts, Measures, Rewards, Summary, TokenCounts, Usage};
 pub use runahead_runtime::{DraftRequest, Drafter, DrafterReport, Failure, Interrupt};
 pub use runahead_sandbox::supervise_if_asked;
 pub use runahead_trajectory::{Action, Call, Observation, Speaker, Turn};

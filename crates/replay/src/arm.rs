@@ -45,6 +45,15 @@ pub(crate) struct ArmPlan<'a> {
     pub(crate) log: Option<&'a mut PendingRun>,
     /// The arm's final workspace is copied to this path.
     pub(crate) export: Option<&'a Path>,
+    /// The environment is asked for the reward of the arm's final state.
+    pub(crate) is_scored: bool,
+}
+
+impl ArmPlan<'_> {
+    /// Returns the plan of a serial arm that is scored.
+    pub(crate) fn scored() -> Self {
+        Self { is_scored: true, ..Self::default() }
+    }
 }
 
 /// The record of what one arm did.
@@ -54,12 +63,13 @@ pub(crate) struct Arm {
     pub(crate) seconds: f64,
     pub(crate) events: Vec<Event>,
     pub(crate) steps: Vec<Step>,
+    pub(crate) reward: Option<Result<f64, Failure>>,
 }
 
 impl ArmRunner<'_> {
     /// `script` holds the turns for the actor to make, each with its latency.
     pub(crate) fn run(&mut self, script: &[Turn], plan: ArmPlan<'_>) -> Result<Arm, Failure> {
-        let ArmPlan { settings, drafter, start, log, export } = plan;
+        let ArmPlan { settings, drafter, start, log, export, is_scored } = plan;
         let (mut inbox, is_real) = (Inbox::default(), self.provider.is_real());
         // The recorded environment adds this time to its own durations.
         if is_real {
@@ -97,6 +107,11 @@ impl ArmRunner<'_> {
             run_session(&mut driver, settings, Clock::default(), inbox, self.interrupt);
         let turns = Vec::from_iter(turns?.into_iter().map(Arc::unwrap_or_clone));
         export.map_or(Ok(()), |to| driver.environment.export(to))?;
+        if is_scored {
+            // The script has the same calls as `turns`, and has the prose under any `--history`.
+            driver.arm.reward =
+                driver.environment.score(&self.trajectory.criteria, script).transpose();
+        }
         let calls = turns.iter().zip(script).flat_map(|(turn, recorded)| {
             let is_slow = recorded.seconds.is_some_and(|seconds| seconds >= LONG_PAUSE);
             let numbered = turn.actions.iter().enumerate();

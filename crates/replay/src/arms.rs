@@ -12,6 +12,7 @@ use runahead_trajectory::{Speaker, Turn};
 use crate::arm::{Arm, ArmPlan, ArmRunner};
 use crate::latency::{self, Speed};
 use crate::reruns::Rerunner;
+use crate::reward::reward_note;
 use crate::writers::writers;
 
 pub(crate) struct Arms {
@@ -35,14 +36,14 @@ impl Arms {
         let mut serial = None;
         // Where a log merges model and tool time, the latencies are known only after the serial arm.
         if serial_first || latency::merges_tool_time(trajectory) {
-            let mut arm = runner.run(&script, ArmPlan::default())?;
+            let mut arm = runner.run(&script, ArmPlan::scored())?;
             let corrected = latency::timed_turns(trajectory, &arm.turns, timing, speed);
             arm.seconds += total_seconds(&corrected) - total_seconds(&script);
             (script, serial) = (corrected, Some(arm));
         }
         let log = plan.log.take().expect("the speculative arm is logged");
         let speculative = runner.run(&script, ArmPlan { log: Some(&mut *log), ..plan })?;
-        let mut serial = serial.map_or_else(|| runner.run(&script, ArmPlan::default()), Ok)?;
+        let mut serial = serial.map_or_else(|| runner.run(&script, ArmPlan::scored()), Ok)?;
         for (turn, timed) in serial.turns.iter_mut().zip(&script) {
             turn.seconds = timed.seconds;
             turn.prompt_tokens = timed.prompt_tokens;
@@ -55,6 +56,9 @@ impl Arms {
                 Rerunner { runner, script: &script, speculative: found, serial: expected };
             let judgements = audit(found, expected.clone(), began, &mut reruns)?;
             verdicts(&speculative, judgements).try_for_each(|note| log.log(Record::Note(note)))?;
+        }
+        if let Some(note) = reward_note(runner, &script, &serial, &speculative)? {
+            log.log(Record::Note(note))?;
         }
         Ok(Self { script, serial, speculative })
     }

@@ -19,6 +19,7 @@ mod options;
 mod provider;
 mod replay;
 mod reruns;
+mod reward;
 mod training;
 mod writers;
 

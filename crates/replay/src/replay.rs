@@ -246,7 +246,8 @@ impl<'a> Replay<'a> {
             copies: copies.as_ref().map(|folder| folder.path()),
         };
         let (log, export) = (Some(&mut *run), workspace.as_deref());
-        let plan = ArmPlan { settings: settings.clone(), drafter, start: None, log, export };
+        let plan =
+            ArmPlan { settings: settings.clone(), drafter, log, export, ..ArmPlan::scored() };
         let arms = Arms::run(&mut runner, plan, speed, serial_first)?;
         if let Some(mut drafter) = scored {
             let ranks = ranks(&mut *drafter, &arms.serial.turns);

@@ -14,7 +14,7 @@ const COLUMNS: &str = "case preset drafter fidelity validator actor_slots tool_s
     calls_reused serial_seconds speculative_seconds tool_seconds tool_seconds_hidden \
     tool_share_hidden wasted_tool_seconds macro_steps diverged speedup_without_diverged \
     false_accepts unaudited differences results_matching results_recorded speedup_by_model \
-    speedup_by_outcome native_calls status tokens \
+    speedup_by_outcome native_calls status tokens serial_reward speculative_reward \
     serial_input serial_cached serial_output actor_input actor_cached actor_output \
     actor_cancelled_input actor_cancelled_cached actor_cancelled_output drafter_input \
     drafter_cached drafter_output drafter_cancelled_input drafter_cancelled_cached \

@@ -7,7 +7,7 @@ use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
 use serde::{Deserialize, Serialize};
 
 use crate::ceiling::ceiling_seconds;
-use crate::{SerialTurn, Setup};
+use crate::{Reward, SerialTurn, Setup};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Line {
@@ -55,6 +55,12 @@ pub enum Note {
     /// gives their place among its guesses, from 0.
     Ranks {
         ranks: Vec<Option<usize>>,
+    },
+    /// The environment scored the final states of both arms.
+    Reward(Reward),
+    /// The environment failed to score an arm, so the run has no reward.
+    ScoringFailure {
+        cause: String,
     },
     /// This line says how the serial arm spent its time.
     Serial {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use runahead_engine::Fidelity;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, Counts, Ending, Measures, Row, Setup, Shard, speedup_interval, upper_bound_95};
+use crate::{
+    Cost, Counts, Ending, Measures, Rewards, Row, Setup, Shard, speedup_interval, upper_bound_95,
+};
 
 /// The settings and figures of a run folder, as in its summary.json. A ratio is `None` if its
 /// denominator is zero.
@@ -62,6 +64,9 @@ pub struct Summary {
     /// This says why there is no cost, although prices were given.
     #[serde(default)]
     pub cost_unknown: Option<String>,
+    /// The rewards are averaged over the runs that the environment scored.
+    #[serde(flatten)]
+    pub rewards: Rewards,
     /// The measures are summed over the finished runs.
     #[serde(flatten)]
     pub measures: Measures,
@@ -131,6 +136,7 @@ impl Summary {
             speedup_by_outcome: speedups(|row| {
                 Some(if row.identity.success? { "success" } else { "failure" }.into())
             }),
+            rewards: Rewards::of(rows.iter().filter_map(|row| row.reward)),
             measures,
             counts,
         }
@@ -168,6 +174,10 @@ impl Summary {
             caveats.push("Reasoning returns to the prompt, so no lookahead runs ahead of a turn that has it. If the agent drops reasoning from its context, pass --drop-reasoning.".into());
         }
         caveats.extend(self.fidelity_caveat().map(String::from));
+        caveats.extend(self.rewards.caveat(self.setup.fidelity).map(String::from));
+        if let failures @ 1.. = self.counts.scoring_failures {
+            caveats.push(format!("Warning: scoring failed in {failures} runs, which the rewards leave out. The scoring_failure lines of audit.jsonl give the causes."));
+        }
         if let Shard { index, count: count @ 2.. } = self.setup.shard {
             caveats.push(format!("This is shard {index} of {count}; `runahead merge` joins them."));
         }

@@ -75,6 +75,12 @@ impl Table {
             ("false_accepts", |row| row.counts.false_accepts.to_string()),
             ("unaudited", |row| row.counts.unaudited.to_string()),
             ("diverged", |row| row.counts.diverged.to_string()),
+            ("serial_reward", |row| {
+                or_blank(row.reward.map(|reward| format!("{:.6}", reward.serial)))
+            }),
+            ("speculative_reward", |row| {
+                or_blank(row.reward.map(|reward| format!("{:.6}", reward.speculative)))
+            }),
         ];
         Self::of(rows, columns)
     }

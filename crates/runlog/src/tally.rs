@@ -8,7 +8,7 @@ use runahead_trajectory::ServedFrom;
 use serde::{Deserialize, Serialize};
 
 use crate::usage::Meter;
-use crate::{Identity, Line, Measures, Note, Record, Usage};
+use crate::{Identity, Line, Measures, Note, Record, Reward, Usage};
 
 /// A guess counts towards top-k accuracy if it is among this many.
 pub(crate) const TOP_K: usize = 3;
@@ -60,6 +60,9 @@ pub struct Counts {
     pub unaudited: u64,
     /// This many macro steps differed from what the recorded actor did.
     pub diverged: u64,
+    /// The environment failed to score this many runs.
+    #[serde(default)]
+    pub scoring_failures: u64,
     /// The audit could judge this many accepted speculations.
     pub accepts_audited: u64,
     /// The audit could not judge this many accepted speculations.
@@ -108,6 +111,7 @@ pub struct Row {
     pub identity: Identity,
     pub measures: Measures,
     pub counts: Counts,
+    pub reward: Option<Reward>,
 }
 
 impl Row {
@@ -131,6 +135,7 @@ struct OpenRun {
     spans: HashMap<SpeculationId, (f64, Option<f64>)>,
     reused_steps: Vec<usize>,
     meter: Meter,
+    reward: Option<Reward>,
 }
 
 impl Tally {
@@ -141,9 +146,10 @@ impl Tally {
                 self.failures += 1;
             }
             Record::Note(Note::End { identity, measures }) => {
-                let counts = self.open.remove(&line.run).unwrap_or_default().counts;
+                let OpenRun { counts, reward, .. } =
+                    self.open.remove(&line.run).unwrap_or_default();
                 let (id, identity) = (line.run.clone(), Identity::clone(identity));
-                self.rows.push(Row { id, identity, measures: *measures, counts });
+                self.rows.push(Row { id, identity, measures: *measures, counts, reward });
             }
             Record::Note(Note::Verdict {
                 judgement, speculation, crossed_write, by_user, ..
@@ -169,6 +175,10 @@ impl Tally {
                 let counts = &mut self.run(line).counts;
                 (counts.turns_scored, counts.top_1_hits, counts.top_3_hits) = (0, 0, 0);
                 ranks.iter().for_each(|&rank| counts.score(rank));
+            }
+            Record::Note(Note::Reward(reward)) => self.run(line).reward = Some(*reward),
+            Record::Note(Note::ScoringFailure { .. }) => {
+                self.run(line).counts.scoring_failures += 1
             }
             Record::Note(Note::Serial { turns }) => {
                 let seconds = Vec::from_iter(turns.iter().flat_map(|turn| &turn.tool_seconds));
@@ -247,7 +257,7 @@ impl std::ops::AddAssign<&Self> for Counts {
         add!(drafter_requests drafter_failures turns_scored tool_seconds_reused usage);
         add!(turns calls calls_reused actor_requests speculations turns_with_calls top_1_hits top_3_hits);
         add!(differences accepts_unaudited accepts_differing);
-        add!(macro_steps audited noise false_accepts unaudited diverged);
+        add!(macro_steps audited noise false_accepts unaudited diverged scoring_failures);
         add!(accepts_audited accepts_crossing_writes tool_wait_seconds wasted_tool_seconds);
         for (sums, more) in [
             (&mut self.rejects, &other.rejects),

@@ -24,8 +24,11 @@ pub struct Trajectory {
     pub success: Option<bool>,
     /// The harness stopped the run at a step, cost or error limit.
     pub ended_at_limit: bool,
-    /// The data that a worker needs to build the task's starting state. Drafters never see it.
+    /// The data that a worker needs to build the task's starting state.
     pub setup: Value,
+    /// The data that a worker needs to score a finished run. It may hold the task's solution, so
+    /// no drafter may see it.
+    pub criteria: Value,
     pub shell: Shell,
     /// This is the actor's system prompt, where the log keeps that apart from the turns.
     pub system: Arc<str>,

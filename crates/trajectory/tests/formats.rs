@@ -50,6 +50,19 @@ fn tau2_runs_of_one_task_share_a_customer_but_not_an_outcome() {
 }
 
 #[test]
+fn tau2_criteria_are_kept_apart_from_the_setup() {
+    let plain = read(TAU2);
+    let mut log: Value = serde_json::from_str(TAU2).unwrap();
+    let criteria = json!({"communicate_info": ["Friday"]});
+    log["tasks"][0]["evaluation_criteria"] = criteria.clone();
+    log["simulations"][0]["termination_reason"] = "user_stop".into();
+    let run = read(&log.to_string());
+    let expected = json!({"evaluation_criteria": criteria, "termination_reason": "user_stop"});
+    assert_eq!(run.criteria, expected);
+    assert_eq!(Trajectory { criteria: Value::Null, ..run }, plain);
+}
+
+#[test]
 fn tau2_solo_opens_with_the_ticket_and_has_no_greeting() {
     let run = read(&TAU2.replace("llm_agent", "llm_agent_solo").replace("retail", "telecom"));
     assert_eq!(timeline(&run)[..2], [(User, Some(0.0)), (Actor, Some(0.5))]);

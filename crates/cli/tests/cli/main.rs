@@ -29,6 +29,7 @@ mod page;
 mod policy;
 mod reasoning;
 mod report;
+mod reward;
 mod rootfs;
 mod service;
 mod shards;

@@ -12,7 +12,7 @@ use runahead_engine::{Finished, Fork, Input, Miss, Reason, SpeculationId, Verifi
 use runahead_runtime::{
     Environment, Failure, Inspect, Interrupt, Item, Mailbox, Outcome, Purpose, State,
 };
-use runahead_trajectory::{Call, Observation, Speaker, Trajectory};
+use runahead_trajectory::{Call, Observation, Speaker, Trajectory, Turn};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -53,8 +53,8 @@ impl Provider for Worker {
         let Trajectory { task, setup, .. } = run;
         let reset =
             json!({"op": "reset", "protocol": PROTOCOL, "state": 0, "task": task, "setup": setup});
-        process.ask(reset)?;
-        Ok(Box::new(States { process, mailbox, current: 0, forks: HashMap::new() }))
+        let can_score = process.ask(reset)?["can_score"] == true;
+        Ok(Box::new(States { process, mailbox, can_score, current: 0, forks: HashMap::new() }))
     }
 }
 
@@ -62,6 +62,8 @@ impl Provider for Worker {
 struct States {
     process: Arc<Process>,
     mailbox: Mailbox,
+    /// A worker that has not offered to score is never asked to, since it may not know the request.
+    can_score: bool,
     current: u64,
     /// Each fork maps to the state that it was made from, or to `None` once a native call has
     /// changed that state.
@@ -71,6 +73,13 @@ struct States {
 #[derive(Deserialize)]
 struct Digest {
     parts: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Score {
+    /// The field may be null, but a reply that lacks it is malformed.
+    #[serde(deserialize_with = "Option::deserialize")]
+    reward: Option<f64>,
 }
 
 impl Environment for States {
@@ -130,6 +139,19 @@ impl Environment for States {
 impl Instance for States {
     fn has_background_work(&mut self) -> Result<bool, Failure> {
         Ok(self.process.is_busy())
+    }
+
+    fn score(&mut self, criteria: &Value, turns: &[Turn]) -> Result<Option<f64>, Failure> {
+        if !self.can_score {
+            return Ok(None);
+        }
+        let turns = Vec::from_iter(turns.iter().map(|turn| {
+            json!({"speaker": turn.speaker, "text": turn.text, "calls": Vec::from_iter(turn.calls())})
+        }));
+        let request =
+            json!({"op": "score", "state": self.current, "criteria": criteria, "turns": turns});
+        let Score { reward } = process::parse(self.process.ask(request)?)?;
+        Ok(reward)
     }
 }
 

@@ -51,6 +51,7 @@ pub(crate) fn read(document: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
         success: run.success,
         ended_at_limit: run.ended_at_limit,
         setup: run.setup,
+        criteria: run.criteria,
         shell: run.shell,
         system: run.system,
         tools: tool_schemas::read(&document["agent"]["tool_definitions"]),

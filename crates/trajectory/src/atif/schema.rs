@@ -46,6 +46,8 @@ pub(super) struct Run {
     pub success: Option<bool>,
     pub ended_at_limit: bool,
     pub setup: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub criteria: Value,
     pub shell: Shell,
     #[serde(skip_serializing_if = "str::is_empty")]
     pub system: Arc<str>,

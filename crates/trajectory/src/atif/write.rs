@@ -32,6 +32,7 @@ fn document(trajectory: &Trajectory) -> Root<Steps<'_>> {
         success: trajectory.success,
         ended_at_limit: trajectory.ended_at_limit,
         setup: trajectory.setup.clone(),
+        criteria: trajectory.criteria.clone(),
         shell: trajectory.shell.clone(),
         system: trajectory.system.clone(),
         began_at: trajectory.began_at,

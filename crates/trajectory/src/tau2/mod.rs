@@ -68,6 +68,8 @@ struct TaskSummary {
     ticket: Option<String>,
     /// The state is kept as JSON text, which takes a tenth of the memory.
     initial_state: String,
+    /// The criteria are kept as JSON text too.
+    evaluation_criteria: String,
     customer: Option<String>,
 }
 
@@ -118,6 +120,7 @@ pub(crate) fn read_lists<E: From<Invalid>>(
             domain: task.user_scenario["instructions"]["domain"].as_str().map(str::to_owned),
             customer: customer::named_by_task(&task),
             initial_state: task.initial_state.to_string(),
+            evaluation_criteria: task.evaluation_criteria.to_string(),
             ticket: task.ticket,
         };
         tasks.insert(task.id, summary);
@@ -183,7 +186,18 @@ fn read_simulation(
         setup: domain.filter(knows_state).map_or(Value::Null, setup),
         system: info.policy.clone(),
         tools: info.tools.clone(),
+        criteria: criteria(task, reason),
         turns,
         ..Trajectory::default()
     })
+}
+
+/// Returns what τ²-bench's evaluator needs besides the run's turns, or null if the task has no criteria.
+fn criteria(task: &TaskSummary, termination_reason: Option<&str>) -> Value {
+    match serde_json::from_str(&task.evaluation_criteria).unwrap_or_default() {
+        Value::Null => Value::Null,
+        criteria => {
+            json!({"evaluation_criteria": criteria, "termination_reason": termination_reason})
+        }
+    }
 }
