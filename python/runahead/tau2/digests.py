@@ -28,6 +28,11 @@ class Table(MutableMapping[str, Any]):
         # Row order is state too: searches return rows in it.
         return hashlib.sha256(b"".join(self._digests.values())).digest()
 
+    def rows_that_may_differ(self, other: "Table") -> dict[str, Any]:
+        """The rows that `other`, which started as the same table, may lack or have changed."""
+        touched = self._handed_out | other._handed_out
+        return {key: row for key, row in self._rows.items() if key in touched or key not in other}
+
     def __getitem__(self, key: str) -> Any:
         row = self._rows[key]
         self._handed_out.add(key)
