@@ -50,7 +50,7 @@ impl Rewards {
             _ if self.runs_scored == 0 => None,
             Fidelity::Exact => None,
             Fidelity::Actions => Some(
-                "Both arms made the recorded calls, so their rewards cannot show a harm from that.",
+                "Both arms made the recorded calls, so equal rewards do not show that this fidelity is harmless.",
             ),
             Fidelity::Macro => Some(
                 "The speculative reward keeps the effects of the steps that diverged, followed by the recorded turns. A live actor would see those steps, and might repair them, build on them or be misled, so its reward could be higher or lower.",
