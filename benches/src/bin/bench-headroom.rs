@@ -1,16 +1,17 @@
 //! Measures how fast `headroom` reads, and how its time and memory grow with the number of files.
 //!
-//! Each argument is a folder of logs.
+//! Each argument is a folder of logs that are not compressed.
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use regex::bytes::Regex;
 use runahead_benches::{
     CHILD, HEADER, milliseconds, name_of, report_to_parent, row, small_and_large,
 };
 use runahead_headroom::{Assumptions, headroom};
-use runahead_trajectory::{find_files, read_file};
+use runahead_trajectory::{Logs, find_files};
 
 /// The smaller case reads about this much.
 const BYTES: u64 = 200_000_000;
@@ -26,7 +27,9 @@ fn main() -> Result<()> {
     for folder in &arguments {
         let (name, scratch) = (name_of(folder), tempfile::tempdir()?);
         let (small, large) = (scratch.path().join("small"), scratch.path().join("large"));
-        let megabytes = multiply(folder.as_ref(), &small, &large)? as f64 / 1e6;
+        let bytes = multiply(folder.as_ref(), &small, BYTES)?;
+        multiply(folder.as_ref(), &large, 10 * bytes)?;
+        let megabytes = bytes as f64 / 1e6;
         let [time, memory, tenfold_time, tenfold_memory] = small_and_large(3, &[small], &[large])?;
         row(name, "read", megabytes, "MB");
         row(name, "rate", megabytes / time * 1e3, "MB/s");
@@ -38,19 +41,18 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Fills `small` with copies of the logs, and `large` with ten links to each. Returns the
-/// number of bytes in `small`.
-fn multiply(logs: &Path, small: &Path, large: &Path) -> Result<u64> {
-    fs::create_dir(small)?;
-    fs::create_dir(large)?;
+/// Fills `folder` with copies of the logs until it holds `wanted` bytes, and returns how many it
+/// holds. Each round of copies gets new UUIDs, or it would be left out as a repeat of the first.
+fn multiply(logs: &Path, folder: &Path, wanted: u64) -> Result<u64> {
+    fs::create_dir(folder)?;
+    let start_of_uuid = Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}-[0-9a-f]{4}-)")?;
     let (files, mut bytes) = (find_files(logs)?, 0);
     for (number, file) in files.iter().cycle().enumerate() {
-        let copy = small.join(number.to_string());
-        bytes += fs::copy(file, &copy)?;
-        for link in 0..10 {
-            fs::hard_link(&copy, large.join(format!("{number}-{link}")))?;
-        }
-        if bytes >= BYTES {
+        let (text, start) = (fs::read(file)?, format!("{:08x}$1", number / files.len()));
+        let copy = start_of_uuid.replace_all(&text, start.as_bytes());
+        fs::write(folder.join(number.to_string()), copy)?;
+        bytes += text.len() as u64;
+        if bytes >= wanted {
             break;
         }
     }
@@ -64,8 +66,11 @@ fn child(folder: &Path) -> Result<()> {
         actor_slots: 4,
         drop_reasoning: false,
     };
-    let read = |file: &Path| read_file(file).expect("every log is sound");
+    let paths = [folder.to_owned()];
     report_to_parent(milliseconds(|| {
-        headroom(&find_files(folder)?, read, assumptions).context("no run")
+        let logs = Logs::find(&paths, &|_| {});
+        let found = headroom(&logs, assumptions).context("no run")?;
+        ensure!(logs.skipped().is_empty(), "a log was skipped");
+        Ok(found)
     })?)
 }
