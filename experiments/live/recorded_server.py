@@ -20,7 +20,6 @@ from typing import Any
 
 from recordings import Json, agent_steps
 
-
 DRAFTER_ACCURACY = 0.7
 DRAFTER_SECONDS = 0.3
 

@@ -1,4 +1,7 @@
-"""Download SmolLM2-360M-Instruct, and write it as the GGUF file named by the argument."""
+"""Download a SmolLM2 model, and write it as a GGUF file.
+
+Usage: to_gguf.py MODEL OUT [WEIGHTS]. WEIGHTS is a safetensors file to use in place of its own.
+"""
 
 import json
 import sys
@@ -11,15 +14,12 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+def settings(model: str, name: str) -> Any:
+    return json.loads(Path(hf_hub_download(model, name)).read_text(encoding="utf-8"))
 
 
-def settings(name: str) -> Any:
-    return json.loads(Path(hf_hub_download(MODEL, name)).read_text(encoding="utf-8"))
-
-
-def add_vocabulary(writer: gguf.GGUFWriter, config: Any) -> None:
-    tokenizer = settings("tokenizer.json")
+def add_vocabulary(writer: gguf.GGUFWriter, tokenizer: Any, config: Any) -> None:
     vocabulary = tokenizer["model"]["vocab"]
     tokens = sorted(vocabulary, key=vocabulary.get)
     special = {it["content"] for it in tokenizer["added_tokens"]}
@@ -35,8 +35,8 @@ def add_vocabulary(writer: gguf.GGUFWriter, config: Any) -> None:
     writer.add_add_bos_token(False)
 
 
-def main(path: str) -> None:
-    config, writer = settings("config.json"), gguf.GGUFWriter(path, "llama")
+def main(model: str, path: str, weights_file: str = "") -> None:
+    config, writer = settings(model, "config.json"), gguf.GGUFWriter(path, "llama")
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -46,9 +46,10 @@ def main(path: str) -> None:
     writer.add_head_count_kv(heads["k_proj"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
-    add_vocabulary(writer, config)
+    add_vocabulary(writer, settings(model, "tokenizer.json"), config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, stored in load_file(hf_hub_download(MODEL, "model.safetensors")).items():
+    tensors = load_file(weights_file or hf_hub_download(model, "model.safetensors"))
+    for name, stored in tensors.items():
         weights = stored.astype(np.float32)
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring rows of a head, and transformers its two halves.
@@ -66,4 +67,4 @@ def main(path: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
