@@ -16,7 +16,7 @@ pub struct Options {
     /// Run only the cases whose names match
     #[arg(long, value_name = "GLOB", default_value = "*")]
     pub(crate) only: Glob,
-    /// Keep a run folder for each case in DIR/<experiment>/; finished ones are not run again
+    /// Keep a run folder for each case in DIR/NAME/, where NAME is the experiment; finished ones are not run again
     #[arg(long, value_name = "DIR", default_value = "target/experiments")]
     pub(crate) runs: PathBuf,
     /// Write the CSV, LaTeX and SVG files here

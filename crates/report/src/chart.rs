@@ -193,7 +193,7 @@ mod tests {
         for (x, y) in [(1.0, 1.0), (3.0, 1.45)] {
             lines.add("", Point { x, y, interval: None });
         }
-        let ticks = ["1", "2", "3", "1.0", "1.1", "1.2", "1.3", "1.4"];
+        let ticks = ["1.0", "1.1", "1.2", "1.3", "1.4", "1", "2", "3"];
         assert_eq!(Vec::from_iter(texts(&lines).into_iter().skip(2)), ticks);
 
         let mut bars = Chart::new("", "false accepts", Vec::new());

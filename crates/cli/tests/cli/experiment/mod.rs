@@ -200,7 +200,8 @@ fn the_files_of_this_repository_are_valid() {
     let files = Vec::from_iter(files.filter(|it| it.path().extension() == Some("toml".as_ref())));
     assert!(!files.is_empty());
     for file in files {
-        let flags = "experiment --set corpus=c --set inputs=i --set workspaces=w --only none";
+        let flags = "experiment --set corpus=c --set inputs=i --set workspaces=w \
+                     --set held_out=h --set url=http://127.0.0.1:1 --only none";
         finish(site.command(flags).arg(file.path())).expect(2).complains("no case matches none");
     }
 }
