@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import SFTConfig, SFTTrainer
 
-EPOCHS = 3
-LEARNING_RATE = 3e-4
+EPOCHS = 2
+LEARNING_RATE = 5e-4
 
 
 def conversations(pairs: Path) -> list[Any]:
@@ -40,6 +40,15 @@ def encoded(messages: list[Any], tokenizer: Any) -> dict[str, list[int]]:
     return {name: tokens[name] for name in ("input_ids", "assistant_masks")}
 
 
+def with_lower_half_frozen(name: str) -> Any:
+    """Load the model. Training only its upper layers saves a third of the time."""
+    model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    layers = model.model.layers
+    for part in (model.model.embed_tokens, layers[: len(layers) // 2]):
+        part.requires_grad_(False)
+    return model
+
+
 def main(model: str, pairs: Path, folder: Path) -> None:
     tokenizer = AutoTokenizer.from_pretrained(model)
     tokenizer.chat_template = Path(__file__).with_name("template.jinja").read_text(encoding="utf-8")
@@ -55,13 +64,14 @@ def main(model: str, pairs: Path, folder: Path) -> None:
         use_cpu=True,
         bf16=False,
         gradient_checkpointing=False,
-        model_init_kwargs={"dtype": "float32"},
         logging_steps=5,
         save_steps=20,
         save_total_limit=1,
         report_to="none",
     )
-    trainer = SFTTrainer(model, config, train_dataset=Dataset.from_list(rows))
+    trainer = SFTTrainer(
+        with_lower_half_frozen(model), config, train_dataset=Dataset.from_list(rows)
+    )
     trainer.train(resume_from_checkpoint=any(folder.glob("checkpoint-*")))
     trainer.save_model(str(folder))
 
