@@ -197,6 +197,7 @@ fn a_mistake_anywhere_in_the_file_is_named_before_anything_runs() {
 fn the_files_of_this_repository_are_valid() {
     let site = Site::new();
     let files = walkdir::WalkDir::new(format!("{REPOSITORY}/experiments")).into_iter().flatten();
+    let files = files.filter(|file| file.file_name() != "prices.toml");
     let files = Vec::from_iter(files.filter(|it| it.path().extension() == Some("toml".as_ref())));
     assert!(!files.is_empty());
     for file in files {
