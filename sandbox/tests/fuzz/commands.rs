@@ -73,7 +73,9 @@ const WRITES: &[&str] = &[
     "cat %F >> %G",
     "cp %F %P",
     "cp -p %F %N",
-    "[ -e %S ] || cp -aT %P %S",
+    // Which files are copied before the disk is full depends on their inode numbers, which the
+    // promise leaves open. So a copy that fails is removed.
+    "[ -e %S ] || cp -aT %P %S 2> /dev/null || rm -rf %S",
     "sed -i s/1/2/ %F 2> /dev/null",
     "truncate -s 5 %F",
     "mkdir %N",
