@@ -3,7 +3,7 @@
 use runahead_wire::json::{Invalid, Json};
 use runahead_wire::message::Message;
 
-use crate::messages::Chat;
+use crate::messages::{Chat, count_unknown};
 use crate::task::RunSink;
 use crate::tau2::FULL_REWARD;
 use crate::{Remembers, Trajectory};
@@ -15,6 +15,7 @@ pub(crate) fn recognises(record: &Json) -> bool {
 pub(crate) fn read(record: &Json, runs: &mut RunSink) -> Result<(), Invalid> {
     let mut chat = Chat::default();
     record["traj"].each("traj", |message| {
+        count_unknown(message, runs);
         if let Some(message) = Message::read(message)? {
             chat.add(&message, None);
         }

@@ -104,3 +104,14 @@ fn what_is_not_understood_is_counted_and_named() {
     let expected = r#"not understood: a step from the source "tool" (1), an agent step with a result and no call (1)"#;
     assert_eq!(warnings(atif(steps).to_string()), [expected]);
 }
+
+#[test]
+fn an_unknown_role_is_named_in_a_request_and_in_a_benchmarks_run() {
+    let [known, unknown] =
+        ["assistant", "critic"].map(|role| json!({"role": role, "content": "Hm."}));
+    let requests = [&known, &unknown].map(|message| json!({"messages": [message]}).to_string());
+    let run = json!([{"task_id": 1, "traj": [known, unknown]}]);
+    for log in [requests.join("\n"), run.to_string()] {
+        assert_eq!(warnings(log), [r#"not understood: the role "critic" (1)"#]);
+    }
+}

@@ -76,7 +76,9 @@ impl Stream for Chats {
             list.items().iter().for_each(|message| count_unknown(message, runs));
             return self.add_exchange(record, &list, key);
         }
-        count_unknown(record, runs);
+        // A request is not recognised if all of its messages are of unknown roles.
+        let listed = MESSAGE_LISTS.iter().flat_map(|key| request(record)[*key].items());
+        listed.chain([record]).for_each(|message| count_unknown(message, runs));
         if let Some(message) = Message::read(record)? {
             self.bare.add(record, &message);
         }
