@@ -36,6 +36,8 @@ pub(crate) enum Departure {
     /// The content lacks a line that every serial run prints word for word.
     MissingConstant,
     Extra,
+    /// An extra line has a word that no serial run prints.
+    NewWord,
     Order,
     Value,
 }

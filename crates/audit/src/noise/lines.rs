@@ -37,7 +37,13 @@ pub(crate) fn compare_text(found: &str, serial: &[Sample<'_, str>], rules: &Rule
             None => strays.push(number),
         }
     }
-    departures.extend(strays.first().map(|_| Departure::Extra));
+    if !strays.is_empty() {
+        departures.insert(Departure::Extra);
+        let known = Vec::from_iter(texts.iter().flat_map(|text| tokens::lines(text, rules)));
+        let has_new_word =
+            !words(strays.iter().map(|&stray| &own[stray])).is_subset(&words(&known));
+        departures.extend(has_new_word.then_some(Departure::NewWord));
+    }
     let (counts, mut lacking) = (count(&sequence), None);
     let constant: FxHashSet<&usize> =
         templates.constant.iter().filter_map(|line| templates.numbers.get(line)).collect();
@@ -132,12 +138,11 @@ impl<'a> Templates<'a> {
             counts[0].iter().filter(is_constant).map(|(line, _)| (*line).clone()).collect();
         let varies = |line: &&Line<'a>| !templates.constant.contains(*line);
         let varying = Vec::from_iter(runs.iter().map(|run| run.iter().filter(varies).collect()));
-        let words = |run: &Vec<&Line<'a>>| -> FxHashSet<&'a str> {
-            let words = run.iter().copied().flatten().filter(|token| token.kind == Kind::Word);
-            words.map(|token| token.text).collect()
-        };
-        templates.stable_words =
-            varying.iter().map(words).reduce(|all, run| &all & &run).unwrap_or_default();
+        templates.stable_words = varying
+            .iter()
+            .map(|run: &Vec<_>| words(run.iter().copied()))
+            .reduce(|all, run| &all & &run)
+            .unwrap_or_default();
         templates.learn_wildcards(&varying);
         for run in &runs {
             let mut number = |line: &Line<'a>| {
@@ -270,6 +275,11 @@ fn shuffled_lines<'a>(runs: &[Vec<Line<'a>>]) -> FxHashSet<Line<'a>> {
         runs.iter().all(|run| !run.is_empty()) && runs.iter().any(|run| *run != runs[0])
     });
     orders.into_keys().collect()
+}
+
+fn words<'a: 'l, 'l>(lines: impl IntoIterator<Item = &'l Line<'a>>) -> FxHashSet<&'a str> {
+    let words = lines.into_iter().flatten().filter(|token| token.kind == Kind::Word);
+    words.map(|token| token.text).collect()
 }
 
 fn sorted<'a>(line: &Line<'a>) -> Line<'a> {

@@ -214,6 +214,13 @@ fn torn_lines_are_unaudited_only_where_serial_runs_tear_them_anew_each_time() {
 }
 
 #[test]
+fn a_serial_runs_stray_number_does_not_hide_a_line_of_new_words() {
+    let [usual, longer] = ["sizes\n7\nend\n", "sizes\n7\n9\nend\n"];
+    let serial = [usual, longer, usual, usual, usual, usual];
+    assert_real(&serial, "sizes\n7\nlid missing\nend\n");
+}
+
+#[test]
 fn an_erratic_output_does_not_hide_a_line_that_every_serial_run_prints() {
     let torn = |at: usize, count: &str| {
         format!("{}warn!\n{}\n{count} passed\n", &"a first line"[..at], &"a first line"[at..])
