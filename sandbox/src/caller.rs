@@ -13,6 +13,8 @@ use crate::linux::RESOURCES;
 pub struct Caller {
     /// The shell's path, or a name to look for in `PATH`.
     pub shell: String,
+    /// The shell's options that come before `-c`, such as `-l`.
+    pub options: Vec<String>,
     pub directory: PathBuf,
     pub variables: Vec<(String, String)>,
     /// With `None`, the command inherits the supervisor's umask.
@@ -22,6 +24,8 @@ pub struct Caller {
     pub limits: Vec<(Option<u64>, Option<u64>)>,
     /// The signals that are ignored. Bit N - 1 stands for signal N.
     pub ignored_signals: u64,
+    /// Whether /dev/tty can be opened. A speculation has no controlling terminal.
+    pub has_terminal: bool,
     pub input: Input,
     /// Whether stdout and stderr are pipes, as they are in a speculation. /dev/null counts as a
     /// pipe.
@@ -52,11 +56,13 @@ impl Caller {
         variables.retain(|(name, _)| !matches!(&name[..], "PWD" | "OLDPWD"));
         Self {
             shell: "bash".into(),
+            options: Vec::new(),
             directory: config.mount_point.clone(),
             variables,
             umask: None,
             limits: Vec::new(),
             ignored_signals: 0,
+            has_terminal: false,
             input: Input::Null,
             writes_to_pipes: true,
             merges_errors: true,

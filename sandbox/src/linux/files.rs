@@ -69,6 +69,17 @@ impl Stat {
         [self.changed, self.modified].iter().any(|&stamp| stamp > moment && stamp <= clock::now())
     }
 
+    /// Whether this is the `earlier` status, apart from what adding or removing a name changes.
+    pub(crate) fn is_relinked(&self, earlier: &Self) -> bool {
+        *earlier == Self { links: earlier.links, changed: earlier.changed, ..*self }
+    }
+
+    /// Whether this is the status that a commit planned with. The commit's own steps may have
+    /// added or removed other names of a file that has several.
+    pub(crate) fn is_as_planned(&self, planned: &Self) -> bool {
+        self == planned || (!planned.is_dir() && planned.links > 1 && self.is_relinked(planned))
+    }
+
     pub(crate) fn is_dir(&self) -> bool {
         self.kind() == FileType::Directory
     }

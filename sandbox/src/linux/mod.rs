@@ -24,6 +24,7 @@ mod limits;
 mod listing_order;
 mod main_loop;
 mod native;
+mod network;
 mod record;
 mod speculation;
 mod storage;

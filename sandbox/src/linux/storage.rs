@@ -6,7 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{
-    AtFlags, CWD, FileType, IFlags, Mode, OFlags, SeekFrom, StatxAttributes, StatxFlags,
+    AtFlags, CWD, FallocateFlags, FileType, IFlags, Mode, OFlags, SeekFrom, StatxAttributes,
+    StatxFlags,
 };
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -95,6 +96,23 @@ pub(crate) fn copy_bytes(from: &Path, to: &Path) -> io::Result<()> {
         io::copy(&mut (&original).take(length), &mut copy)?;
     }
     copy.set_len(metadata.size())
+}
+
+/// Gives a copy of a file the holes that the original has, and keeps the copy's mode and mtime.
+pub(crate) fn copy_holes(original: &Path, copy: &Path) -> io::Result<()> {
+    let (original, before) = (open(original)?, copy.symlink_metadata()?);
+    let file = File::options().write(true).open(copy)?;
+    let last_block_end = before.size().next_multiple_of(before.blksize());
+    let mut start = 0;
+    for (data, length) in data_ranges(&original)?.into_iter().chain([(last_block_end, 0)]) {
+        if start < data.min(before.size()) {
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            rustix::fs::fallocate(&file, hole, start, data - start)?;
+        }
+        start = data + length;
+    }
+    file.set_permissions(before.permissions())?;
+    file.set_modified(before.modified()?)
 }
 
 /// Returns the start and the length of each range that is not a hole.

@@ -16,10 +16,11 @@ use crate::linux::contain::{Containment, processes};
 use crate::linux::dependency::Dependency;
 use crate::linux::last_write::{LastWrite, WriteWatch};
 use crate::linux::limits::ActorWait;
+use crate::linux::network::Networks;
 use crate::linux::record::Record;
 use crate::linux::speculation::{Control, Shared, Speculation};
 use crate::linux::surveyor::{self, Surveyor, snapshot};
-use crate::linux::trace::{Filter, Policy};
+use crate::linux::trace::{Filter, NOTABLE_SLEEP, Policy};
 use crate::linux::verify::{self, Baselines};
 use crate::linux::{clock, native, tree};
 use crate::miss::miss_if;
@@ -61,6 +62,7 @@ impl Supervisor {
                 false => containment.init.pid,
             },
             actor_wait: ActorWait::default(),
+            networks: Networks::start(),
             config,
         });
         let speculations =
@@ -100,6 +102,7 @@ impl Supervisor {
                 return Ok(None);
             }
             Request::NoteOutsideStep => {
+                layout.public_folders.note_step();
                 self.note_write(LastWrite::now("a real command"));
                 return Ok(None);
             }
@@ -193,6 +196,7 @@ impl Supervisor {
 
     fn verify(&mut self, id: u64) -> Result<(), Miss> {
         self.verified = None;
+        self.sleep_as_the_command_did(id)?;
         let record = self.speculations.finished.get(&id).ok_or_else(unfinished)?;
         // The sandbox cannot know what a live process has open, or would do during the command.
         miss_if(self.is_running_natively, Reason::BackgroundProcess, "a real command")?;
@@ -202,6 +206,18 @@ impl Supervisor {
         let commit = Commit::verify(record, &self.shared.baselines)?;
         self.plan_stamps(record, true)?;
         self.verified = Some((id, commit));
+        Ok(())
+    }
+
+    /// A sleep may be meant to give another program time, so it passes again once the actor has
+    /// asked for the command. Verification then finds whatever that program has changed.
+    fn sleep_as_the_command_did(&mut self, id: u64) -> Result<(), Miss> {
+        let record = self.speculations.finished.get(&id).ok_or_else(unfinished)?;
+        if record.trace.slept >= NOTABLE_SLEEP {
+            self.check(id)?;
+            clock::wait_until(record.promoted_at.unwrap_or_else(clock::now) + record.trace.slept);
+            self.watch.take().into_iter().for_each(|write| self.note_write(write));
+        }
         Ok(())
     }
 
@@ -217,6 +233,7 @@ impl Supervisor {
             Err(miss) => return Ok(Err(miss)),
         };
         let outcome = commit.apply(&record, shift, self.speculations.is_mounted(id))?;
+        self.containment.layout.public_folders.note_step();
         self.watch.take_after_commit().into_iter().for_each(|write| self.note_write(write));
         Ok(outcome.map(|()| {
             let at = record.layer.stamps.as_ref().map_or(0, |stamps| stamps.end() + shift);

@@ -27,7 +27,7 @@ pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<(), Mis
     for dependency in checked(record) {
         check(record, dependency, Stat::of(&dependency.real)?, ignored)?;
     }
-    Ok(())
+    record.trace.network.check()
 }
 
 /// Returns the dependencies that need a check. A path with no parent is covered by an ancestor's.
@@ -36,12 +36,19 @@ fn checked(record: &Record) -> impl Iterator<Item = &Dependency> {
 }
 
 /// Checks the writable paths that the speculation relied on a second time, just before the commit.
-/// It allows for the `folders` that the commit has made by then.
-pub(crate) fn check_workspace(record: &Record, folders: &[PathBuf]) -> Result<(), Miss> {
+/// It allows for the `folders` that the commit has made by then, and for its new names of the files
+/// whose earlier status is in `linked`.
+pub(crate) fn check_workspace(
+    record: &Record,
+    folders: &[PathBuf],
+    linked: &[Stat],
+) -> Result<(), Miss> {
     let layout = &record.base.layout;
     let is_writable = |dependency: &&Dependency| layout.volume_of(&dependency.path).is_some();
     for dependency in checked(record).filter(is_writable) {
-        let mut now = Stat::of(&dependency.real)?;
+        let before_staging =
+            |now: Stat| *linked.iter().find(|old| now.is_relinked(old)).unwrap_or(&now);
+        let mut now = Stat::of(&dependency.real)?.map(before_staging);
         if folders.iter().any(|folder| folder.parent() == Some(&dependency.real))
             && let (Some(now), Some(seen)) = (&mut now, dependency.found.stat)
         {
@@ -55,10 +62,16 @@ pub(crate) fn check_workspace(record: &Record, folders: &[PathBuf]) -> Result<()
 fn check(
     record: &Record,
     dependency: &Dependency,
-    now: Option<Stat>,
+    mut now: Option<Stat>,
     ignored: Option<Aspect>,
 ) -> Result<(), Miss> {
     let Dependency { path, real, found, writes, .. } = dependency;
+    if let (Some(now), Some(seen), None) = (&mut now, found.stat, found.layer)
+        && seen.is_dir()
+        && record.base.layout.public_folders.is_as_steps_left_it(path, seen)
+    {
+        (now.modified, now.links, now.size) = (seen.modified, seen.links, seen.size);
+    }
     if let Some(aspect) = broken_aspect(record, dependency, now, ignored)? {
         return Err(Miss::at(Reason::Stale(aspect), path));
     }

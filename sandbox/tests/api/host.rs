@@ -1,11 +1,11 @@
 //! Speculations whose real commands would run outside the sandbox.
 
-use runahead_sandbox::{Reason, Workspace};
+use runahead_sandbox::{Aspect, Reason, Workspace};
 
 use crate::fixture::{Site, require};
 use crate::support::{Driver, config};
 
-fn on_host(site: &Site) -> Driver {
+pub(crate) fn on_host(site: &Site) -> Driver {
     let mut config = config(Workspace::OnHost(site.path("workspace")), &site.path("scratch"));
     config.mount_point = site.path("workspace");
     Driver::start(config).unwrap()
@@ -48,4 +48,16 @@ fn owners_are_named_rightly_or_not_at_all() {
             Err(miss) => assert_eq!(miss.reason, Reason::UnlikeHost),
         }
     }
+}
+
+#[test]
+fn the_temporary_folders_mtime_counts_only_where_a_step_may_have_changed_it() {
+    require!();
+    let site = Site::new(":");
+    let mut driver = on_host(&site);
+    let [first, second] = [(); 2].map(|()| driver.guess("stat -c %F /var/tmp", &[]));
+    drop(tempfile::NamedTempFile::new_in("/var/tmp").unwrap());
+    assert_eq!(driver.check(first).unwrap(), Ok(()));
+    driver.note_outside_step().unwrap();
+    assert_eq!(driver.serve(second).unwrap_err().reason, Reason::Stale(Aspect::Metadata));
 }

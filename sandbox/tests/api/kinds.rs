@@ -52,7 +52,6 @@ fn every_change(configure: impl Fn(&Site) -> Config) {
         for (number, (new, make_new)) in KINDS.into_iter().enumerate() {
             let command = format!("rm -rf cases/{number}; {}", make(number, "new", make_new));
             let expected = match (old, new) {
-                ("hard link", _) => Err(Reason::HardLink),
                 ("fifo", _) | (_, "fifo") => Err(Reason::SpecialFile),
                 _ => Ok(String::new()),
             };

@@ -9,6 +9,8 @@ mod full_disks;
 mod host;
 mod kinds;
 mod limits;
+mod links;
+mod network;
 mod ordering;
 mod outsiders;
 mod reasons;

@@ -120,7 +120,26 @@ fn a_wait_for_another_program() {
     require!();
     let mut fixture = Fixture::in_place(SETUP);
     assert_missed(fixture.attempt("sleep 1000; cat file"), Reason::Waits, "sleeps");
+    assert_missed(fixture.attempt("echo new > input; sleep 0.5; cat file"), Reason::Waits, "input");
     assert_missed(fixture.attempt("until [ -e new ]; do sleep 0.2; done"), Reason::Waits, "");
+}
+
+#[test]
+fn a_sleep_still_gives_another_program_its_time() {
+    require!();
+    let mut fixture = Fixture::in_place(SETUP);
+    let busy = "end=$((SECONDS + 2)); while ((SECONDS < end)); do :; done";
+    let [first, second] =
+        [(); 2].map(|()| fixture.launch(&format!("{busy}; sleep 1; cat file"), &[]));
+    assert!(fixture.wait(second).is_ok());
+    assert_eq!(fixture.serve(first).unwrap().text, "old\n");
+    let file = fixture.site.path("workspace/file");
+    let writer = thread::spawn(move || {
+        thread::sleep(std::time::Duration::from_millis(100));
+        fs::write(file, "new").unwrap();
+    });
+    assert_missed(fixture.serve(second), Reason::Stale(Aspect::Content), "/workspace/file");
+    writer.join().unwrap();
 }
 
 #[test]

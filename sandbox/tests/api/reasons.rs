@@ -1,7 +1,5 @@
 //! What a speculation may not do, and the reason that it is given.
 
-use std::net::TcpListener;
-
 use runahead_sandbox::{Reason, Validator};
 
 use crate::fixture::{DESCRIBE, Fixture, Site, assert_missed, has_containers, require, works};
@@ -47,16 +45,6 @@ fn system_calls_that_cannot_be_followed() {
 }
 
 #[test]
-fn network() {
-    require!();
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = server.local_addr().unwrap().port();
-    is_refused(&format!("echo > /dev/tcp/127.0.0.1/{port}"), Reason::Network, "connect");
-    server.set_nonblocking(true).unwrap();
-    assert!(server.accept().is_err());
-}
-
-#[test]
 fn a_command_that_cannot_start() {
     require!();
     is_refused("echo \0", Reason::SandboxFailure, "nul");
@@ -81,11 +69,12 @@ fn what_a_copy_up_would_lose() {
         ("touch -h flagged-folder/link", Reason::InodeFlags, "flagged-folder/link"),
         ("echo >> reserved", Reason::FileBlocks, "reserved"),
         ("chmod +x past-end", Reason::FileBlocks, "past-end"),
-        ("mv sparse moved", Reason::FileBlocks, "sparse"),
     ] {
         assert_missed(fixture.attempt(command), reason, path);
     }
-    fixture.attempt("echo > reserved; rm sparse").unwrap();
+    let before = fixture.site.edit("stat -c '%b %.9Y' sparse; cksum < sparse");
+    fixture.attempt("echo > reserved; mv sparse moved").unwrap();
+    assert_eq!(fixture.site.edit("stat -c '%b %.9Y' moved; cksum < moved"), before);
     let id = fixture.guess("echo > plain", &[]);
     fixture.site.edit("chattr +d plain");
     assert_missed(fixture.serve(id), Reason::InodeFlags, "plain");

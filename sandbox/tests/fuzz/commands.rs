@@ -96,6 +96,15 @@ const WRITES: &[&str] = &[
     "ln -sfT %S %L",
     "ln -T %F %N",
     "ln -fT %P %G",
+    "ln -T %F %N; ln -T %N %M",
+    "ln -T %F %N; rm -f %G; stat -c %h %F %N 2> /dev/null; [ %N -ef %P ]; echo $?",
+    "ln -T %F %N && echo echo %K >> %N",
+    "mv -T %F %N; find . -type f -printf '%p %n\\n' | sort",
+    "mv -fT %D %N",
+    "mv -T %D %N && find %N -printf '%p %y %m %l\\n' | sort && rm -rf %N 2> /dev/null",
+    // It copies a line through a server of its own.
+    "perl -e 'socket S, 2, 1, 0; listen S, 1; socket C, 2, 1, 0; connect C, getsockname S; \
+     accept A, S; syswrite C, scalar <STDIN>; close C; print <A>' < %F >> %G 2> /dev/null",
     "chmod +x %F",
     "chmod g+w,o-r %P",
     "chmod u-w %P",

@@ -9,7 +9,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::folders;
@@ -148,7 +148,9 @@ impl Journal {
                 (Action::Put { status, .. }, Some(true)) => {
                     changed_by_commit.insert(step.path());
                     // Renaming a file moves its ctime.
-                    now.is_some_and(|now| now == Stat { changed: now.changed, ..*status })
+                    now.is_some_and(|now| {
+                        now.is_as_planned(&Stat { changed: now.changed, ..*status })
+                    })
                 }
                 (Action::Put { expected: Some(expected), .. }, _) => is_same_inode(now, expected),
                 (Action::SetAttributes { .. } | Action::SetModified { .. }, _) => {
@@ -162,7 +164,13 @@ impl Journal {
             }
             changed_by_commit.extend(step.path().ancestors().skip(1));
         }
-        changed_since(workspace, written, |path, _| changed_by_commit.contains(path))
+        // Removing one name of a file moves the ctime of the name that is left.
+        let files = self.steps.iter().flat_map(Step::files).flatten();
+        let planned = FxHashMap::from_iter(files.map(|stat| (stat.inode, stat)));
+        changed_since(workspace, written, |path, now| {
+            changed_by_commit.contains(path)
+                || planned.get(&now.inode).is_some_and(|planned| now.is_as_planned(planned))
+        })
     }
 }
 

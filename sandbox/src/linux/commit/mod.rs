@@ -24,7 +24,7 @@ use crate::linux::verify::{self, Baselines};
 use crate::{Aspect, Miss, Reason};
 use folders::Folders;
 use staging::Staging;
-use steps::{Action, Steps};
+use steps::Steps;
 use targets::Targets;
 
 pub(crate) use folders::is_commit_folder;
@@ -73,7 +73,9 @@ impl Commit {
             }
         }
         let mut placed = FxHashMap::default();
-        for (path, change) in &layer.changes {
+        // A child has seen the layer's copy of a linked file, whose link count is not the real one.
+        let is_link = |change| record.trace.linked_source(change).is_some();
+        for (path, change) in layer.changes.iter().filter(|(_, change)| !is_link(change)) {
             // An outside edit just after the commit must not be recorded as this step's version.
             let is_ours = |now: &Stat| {
                 change.stamp().is_none_or(|stamp| layer.shifted(stamp, shift) == now.modified)
@@ -91,6 +93,10 @@ impl Commit {
         let layout = &record.base.layout;
         let mut folders =
             Folders::new(layout, self.journal_folder(record)?).map_err(Miss::of_commit)?;
+        let mut linked = Vec::new();
+        for source in record.trace.linked_sources.values() {
+            linked.extend(Stat::of(&layout.real(source))?);
+        }
         let steps = staging.stage(&mut folders)?;
         if let Some(folder) = &folders.journal {
             journal::write(folder, layout, &record.command, &steps).map_err(Miss::of_commit)?;
@@ -98,7 +104,7 @@ impl Commit {
         // Other programs may have changed the workspace since the verification.
         if layout.in_place {
             verify::check_other_programs(record)?;
-            verify::check_workspace(record, &folders.made)?;
+            verify::check_workspace(record, &folders.made, &linked)?;
             check_unedited(&steps)?;
         }
         Ok((folders, steps))
@@ -131,10 +137,9 @@ impl Commit {
 /// Checks once more that nobody has edited the files that are about to be replaced or removed.
 fn check_unedited(steps: &Steps) -> Result<(), Miss> {
     for step in steps.iter() {
-        if let Action::Remove { expected } | Action::Put { expected: Some(expected), .. } =
-            step.action
+        if let [Some(expected), _] = step.files()
             && !expected.is_dir()
-            && Stat::of(step.path())? != Some(expected)
+            && !Stat::of(step.path())?.is_some_and(|now| now.is_as_planned(&expected))
         {
             return Err(Miss::at(Reason::Stale(Aspect::Content), step.path()));
         }

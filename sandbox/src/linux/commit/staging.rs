@@ -1,7 +1,7 @@
 //! Stages a speculation's files beside their destination, and lists the steps that move them in.
 //!
-//! Staging takes all the disk space that the files need, and changes nothing that a command can
-//! see.
+//! Staging takes all the disk space that the files need. It changes nothing that a command can see,
+//! except the link count of a real file that gets a new name.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -67,6 +67,10 @@ impl Staging<'_> {
                     root
                 }
             };
+            if let Some(source) = self.record.trace.linked_source(change) {
+                fs::hard_link(base.layout.real(source), &staged).map_err(Miss::of_commit)?;
+                continue;
+            }
             match change {
                 Change::File(stat) => match first_names.get(&stat.inode) {
                     Some(first) => self.link(first, &upper, &staged).map_err(Miss::of_commit)?,
@@ -113,6 +117,10 @@ impl Staging<'_> {
             })
         };
         let new = match change.stamp() {
+            // Another program may have written there later.
+            Some(stamp) if base.layout.public_folders.contains(path) => {
+                layer.shifted(stamp, self.shift).max(old.modified)
+            }
             Some(stamp) => layer.shifted(stamp, self.shift),
             None => is_renamed_into().then_some(old.modified)?,
         };

@@ -82,13 +82,27 @@ impl Step {
         self.path.as_ref()
     }
 
+    /// Returns the status that the step expects at its path, and that of the file it puts there.
+    pub(super) fn files(&self) -> [Option<Stat>; 2] {
+        match self.action {
+            Action::Put { status, expected, .. } => [expected, Some(status)],
+            Action::Remove { expected } => [Some(expected), None],
+            Action::SetAttributes { .. } | Action::SetModified { .. } => [None, None],
+        }
+    }
+
     /// Returns false if the path is not as the step expects, and is left alone.
     pub(super) fn apply(&self) -> io::Result<bool> {
         let (path, now) = (self.path(), Stat::of(self.path())?);
         let is_directory = now.is_some_and(|now| now.is_dir());
+        let holds = |expected: &Stat| now.is_some_and(|now| now.is_as_planned(expected));
         let done = match &self.action {
-            Action::Put { staged, expected, .. } if now == *expected => fs::rename(staged, path),
-            Action::Remove { expected } if !is_directory && now == Some(*expected) => {
+            Action::Put { staged, expected, .. }
+                if expected.as_ref().map_or(now.is_none(), holds) =>
+            {
+                fs::rename(staged, path)
+            }
+            Action::Remove { expected } if !is_directory && holds(expected) => {
                 fs::remove_file(path)
             }
             Action::Remove { expected } if is_directory && is_same_inode(now, expected) => {

@@ -101,7 +101,7 @@ impl Launcher {
         let strings =
             |texts: Vec<String>| texts.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>();
         let variables = caller.variables.iter().map(|(name, value)| format!("{name}={value}"));
-        let words = shell_words(&caller.shell, command)?;
+        let words = shell_words(caller, command)?;
         let (variables, shells) = (strings(variables.collect())?, strings(caller.shells())?);
         let pointers = |words: &[CString]| -> Vec<*const c_char> {
             words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect()
@@ -200,15 +200,17 @@ pub(super) fn fix_addresses() {
 
 /// Returns the shell's arguments. The kernel takes no argument of 128 KiB, so a longer command is
 /// passed in pieces that bash joins.
-fn shell_words(shell: &str, command: &str) -> io::Result<Vec<CString>> {
+fn shell_words(caller: &Caller, command: &str) -> io::Result<Vec<CString>> {
     const JOIN: &str = r#"IFS=; set -- "$*"; IFS=$' \t\n'; eval "set --; $1""#;
     let pieces = command.as_bytes().chunks((128 << 10) - 1);
-    let start: &[&str] = match pieces.len() {
-        0 => &[shell, "-c", ""],
-        1 => &[shell, "-c"],
-        _ => &[shell, "-c", JOIN, shell],
+    let shell = caller.shell.as_str();
+    let script: &[&str] = match pieces.len() {
+        0 => &["-c", ""],
+        1 => &["-c"],
+        _ => &["-c", JOIN, shell],
     };
-    let words = start.iter().map(|word| word.as_bytes()).chain(pieces);
+    let start = [shell].into_iter().chain(caller.options.iter().map(String::as_str));
+    let words = start.chain(script.iter().copied()).map(str::as_bytes).chain(pieces);
     Ok(words.map(CString::new).collect::<Result<_, _>>()?)
 }
 

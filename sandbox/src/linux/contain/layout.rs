@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::public_folders::PublicFolders;
 use crate::linux::files::Shape;
 
 pub(crate) struct Layout {
@@ -26,6 +27,9 @@ pub(crate) struct Layout {
     pub(crate) on_host: bool,
     /// There is no user namespace, so every owner is mapped.
     pub(crate) privileged: bool,
+    /// Real commands see owners that speculations see as nobody.
+    pub(crate) hides_owners: bool,
+    pub(crate) public_folders: PublicFolders,
 }
 
 /// A host folder that commands see at another place than through the read-only root.

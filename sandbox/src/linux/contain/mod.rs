@@ -8,6 +8,7 @@ mod layout;
 mod mounts;
 mod namespaces;
 mod processes;
+mod public_folders;
 mod root;
 mod scratch;
 mod streams;
@@ -22,8 +23,8 @@ pub(crate) use namespaces::{fork_mounts, leave_network};
 pub(crate) use processes::{Process, processes};
 pub(crate) use scratch::is_scratch_folder;
 
-use crate::Config;
 use crate::linux::commit;
+use crate::{Config, Workspace};
 use scratch::Scratch;
 
 /// Fields drop in order, so the processes end before their folders are removed.
@@ -37,12 +38,12 @@ pub(crate) struct Containment {
 impl Containment {
     /// Moves this process into new namespaces. The process must have only one thread.
     pub(crate) fn enter(config: &Config) -> io::Result<Self> {
-        let privileged = namespaces::enter()?;
-        if !config.has_network {
+        let owners = namespaces::enter()?;
+        if !config.has_network && !matches!(config.workspace, Workspace::OnHost(_)) {
             leave_network()?;
         }
         let scratch = Scratch::create(&config.scratch)?;
-        let layout = root::build(config, &scratch, privileged)?;
+        let layout = root::build(config, &scratch, owners)?;
         let shared = layout.in_place.then_some(layout.workspace.real.as_path());
         let mut reports = scratch::clear_stale(&scratch, shared)?;
         reports.extend(shared.map(|_| commit::recover(&layout)).transpose()?.flatten());

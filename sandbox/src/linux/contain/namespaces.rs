@@ -11,8 +11,19 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::linux::files::Context;
 
-/// Enters private mount and IPC namespaces. Returns whether the supervisor is the host's root.
-pub(super) fn enter() -> io::Result<bool> {
+/// The owners of files that the supervisor's user namespace maps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owners {
+    /// The supervisor is the host's root.
+    All,
+    /// It is the root of a rootless container, and sees what all programs there see.
+    OfContainer,
+    /// It has made a user namespace, in which all other owners look like nobody.
+    OwnOnly,
+}
+
+/// Enters private mount and IPC namespaces.
+pub(super) fn enter() -> io::Result<Owners> {
     let private = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     let is_root = unshare(private).is_ok();
@@ -30,7 +41,12 @@ pub(super) fn enter() -> io::Result<bool> {
     // The root of a rootless container has every capability, but only some owners are mapped for
     // it, and it may not set the `trusted.` attributes that overlayfs would otherwise use.
     let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
-    Ok(is_root && (map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"])))
+    let is_whole = map.is_empty() || map.split_whitespace().eq(["0", "0", "4294967295"]);
+    Ok(match (is_root, is_whole) {
+        (true, true) => Owners::All,
+        (true, false) => Owners::OfContainer,
+        (false, _) => Owners::OwnOnly,
+    })
 }
 
 /// Gives the calling thread and its later children a network that has only a loopback interface.

@@ -44,11 +44,37 @@ impl Process {
 
     /// Whether the process has the file open or mapped.
     pub(crate) fn holds(&self, file: &Path) -> bool {
-        let mut descriptors = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
-        let line_end = [file.as_os_str().as_bytes(), b"\n"].concat();
-        descriptors.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| target == file))
-            || fs::read(self.folder.join("maps"))
-                .is_ok_and(|maps| memmem::find(&maps, &line_end).is_some())
+        self.open_paths().any(|open| open == file) || self.maps(file, b"\n")
+    }
+
+    /// Whether the process is in the directory, or holds anything in it.
+    pub(crate) fn works_in(&self, directory: &Path) -> bool {
+        let current = self.threads().flat_map(|thread| fs::read_link(thread.join("cwd")));
+        current.chain(self.open_paths()).any(|path| path.starts_with(directory))
+            || self.maps(directory, b"/")
+    }
+
+    /// Returns a text that changes whenever a thread runs, or `None` if one is running now.
+    pub(crate) fn sleeping_threads(&self) -> Option<String> {
+        let statuses = self.threads().flat_map(|thread| fs::read_to_string(thread.join("status")));
+        let statuses = String::from_iter(statuses);
+        let is_running = statuses.contains("State:\tR") || statuses.contains("State:\tD");
+        let switches = statuses.lines().filter(|line| line.contains("ctxt_switches"));
+        (!is_running).then(|| switches.collect())
+    }
+
+    fn threads(&self) -> impl Iterator<Item = PathBuf> {
+        paths_in(&self.folder.join("task"))
+    }
+
+    fn open_paths(&self) -> impl Iterator<Item = PathBuf> {
+        paths_in(&self.folder.join("fd")).flat_map(fs::read_link)
+    }
+
+    /// Whether the process has mapped a path that is followed by `ending` in its table of mappings.
+    fn maps(&self, path: &Path, ending: &[u8]) -> bool {
+        let text = [path.as_os_str().as_bytes(), ending].concat();
+        fs::read(self.folder.join("maps")).is_ok_and(|maps| memmem::find(&maps, &text).is_some())
     }
 
     /// Kills the process. Its /proc folder serves as a pidfd, so its pid needs no translation
@@ -58,4 +84,8 @@ impl Process {
             let _ = pidfd_send_signal(folder, Signal::KILL);
         }
     }
+}
+
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -9,6 +9,7 @@ use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use super::layout::{Layout, Mount};
 use super::mounts::{self, Overlay, bind, bind_read_only, has_mounts_beneath};
+use super::namespaces::Owners;
 use super::scratch::Scratch;
 use crate::linux::files::{self, Context, Stat};
 use crate::{Config, Workspace};
@@ -22,7 +23,7 @@ pub(super) const TEMPORARY: [(&str, &str); 3] =
 /// listen there.
 const REPLACED: [&str; 5] = ["/dev", "/proc", "/run", "/sys", "/tmp"];
 
-pub(super) fn build(config: &Config, scratch: &Scratch, privileged: bool) -> io::Result<Layout> {
+pub(super) fn build(config: &Config, scratch: &Scratch, owners: Owners) -> io::Result<Layout> {
     let host_mounts = mounts::mount_points()?;
     if let Workspace::InPlace(workspace) | Workspace::OnHost(workspace) = &config.workspace {
         let workspace = folder(workspace)?;
@@ -32,11 +33,11 @@ pub(super) fn build(config: &Config, scratch: &Scratch, privileged: bool) -> io:
             return Err(io::Error::other(cause));
         }
         if matches!(config.workspace, Workspace::OnHost(_)) {
-            return super::host::build(config, workspace, &scratch.path, privileged, &host_mounts);
+            return super::host::build(config, workspace, &scratch.path, owners, &host_mounts);
         }
     }
     let rootfs = config.rootfs.canonicalize().context(config.rootfs.display())?;
-    let mut layout = plan(config, &scratch.path, privileged)?;
+    let mut layout = plan(config, &scratch.path, owners == Owners::All)?;
     // An overlay would hide the mounts beneath the home folder, so such a home stays read-only.
     if let Some((at, host)) = home(config, &rootfs, &layout)
         && !has_mounts_beneath(&host, &host_mounts)
@@ -106,9 +107,19 @@ fn plan(config: &Config, scratch: &Path, privileged: bool) -> io::Result<Layout>
     for at in &config.read_only {
         mounts.push(Mount { at: std::path::absolute(at)?, real: folder(at)?, writable: None });
     }
-    let (root, scratch) = (scratch.join("root"), scratch.to_owned());
-    let (in_place, on_host) = (matches!(config.workspace, Workspace::InPlace(_)), false);
-    Ok(Layout { root, scratch, store, volumes, mounts, workspace, in_place, on_host, privileged })
+    Ok(Layout {
+        root: scratch.join("root"),
+        scratch: scratch.into(),
+        store,
+        volumes,
+        mounts,
+        workspace,
+        in_place: matches!(config.workspace, Workspace::InPlace(_)),
+        on_host: false,
+        privileged,
+        hides_owners: false,
+        public_folders: Default::default(),
+    })
 }
 
 fn folder(path: &Path) -> io::Result<PathBuf> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io;
 use std::path::Path;
 
 use memchr::memmem;
@@ -12,26 +11,27 @@ use crate::linux::base::Base;
 use crate::linux::clock::{self, Stamp};
 use crate::linux::files::Stat;
 use crate::linux::layer::{Change, Layer};
+use crate::linux::trace::Trace;
 use crate::{Miss, Reason};
 
 /// Fails if an index holds the ctime of an uncommitted file. Every commit changes the ctimes of its
-/// files, and git's plumbing commands treat a file whose ctime has moved as modified.
-pub(crate) fn check_git_indexes(layer: &Layer, base: &Base) -> Result<(), Miss> {
+/// files, and git's plumbing commands treat a file whose ctime has moved as modified. The same goes
+/// for a file of which the command has removed or added another name.
+pub(crate) fn check_git_indexes(layer: &Layer, base: &Base, trace: &Trace) -> Result<(), Miss> {
     let is_named_index =
         |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("index"));
     for (path, _) in regular_files(layer).filter(|(path, _)| is_named_index(path)) {
-        if holds_ctime_of_uncommitted(&layer.upper(&base.layout, path), layer, base)? {
+        let bytes = fs::read(layer.upper(&base.layout, path))?;
+        if bytes.starts_with(b"DIRC")
+            && (trace.has_relinked || holds_ctime_of_uncommitted(&bytes, layer, base))
+        {
             return Err(Miss::at(Reason::GitIndex, path));
         }
     }
     Ok(())
 }
 
-fn holds_ctime_of_uncommitted(index: &Path, layer: &Layer, base: &Base) -> io::Result<bool> {
-    let bytes = fs::read(index)?;
-    if !bytes.starts_with(b"DIRC") {
-        return Ok(false);
-    }
+fn holds_ctime_of_uncommitted(bytes: &[u8], layer: &Layer, base: &Base) -> bool {
     let layers = base.chain.iter().map(|parent| &**parent).chain([layer]);
     let files = layers
         .flat_map(|layer| layer.changes.values())
@@ -43,11 +43,11 @@ fn holds_ctime_of_uncommitted(index: &Path, layer: &Layer, base: &Base) -> io::R
     let ctimes: BTreeSet<_> =
         files.filter_map(Change::stat).map(|stat| spell(stat.changed)).collect();
     let seconds: BTreeSet<_> = ctimes.iter().map(|[second, _]| *second).collect();
-    Ok(seconds.into_iter().any(|second| {
+    seconds.into_iter().any(|second| {
         let mut nanoseconds =
-            memmem::find_iter(&bytes, &second).filter_map(|at| bytes.get(at + 4..)?.first_chunk());
+            memmem::find_iter(bytes, &second).filter_map(|at| bytes.get(at + 4..)?.first_chunk());
         nanoseconds.any(|nanosecond| ctimes.contains(&[second, *nanosecond]))
-    }))
+    })
 }
 
 fn regular_files(layer: &Layer) -> impl Iterator<Item = (&Path, &Stat)> {

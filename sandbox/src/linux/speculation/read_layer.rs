@@ -42,10 +42,13 @@ impl Layer {
         for mount in base.layout.writable() {
             layer.collect(base, &mount.at, &by_path, false)?;
         }
-        git_index::check_git_indexes(&layer, base)?;
+        git_index::check_git_indexes(&layer, base, trace)?;
+        layer.check_renamed_directories(base, trace)?;
         for dependency in trace.dependencies.iter().filter(|dependency| dependency.writes.any()) {
             layer.forget_if_unchanged(base, dependency)?;
-            layer.check_directory_stamp(dependency, &by_path)?;
+            if !base.layout.public_folders.contains(&dependency.path) {
+                layer.check_directory_stamp(dependency, &by_path)?;
+            }
         }
         let written = layer.changes.iter().filter(|(_, change)| change.is_write());
         layer.volumes = written.filter_map(|(path, _)| base.layout.volume_of(path)).collect();
@@ -117,6 +120,20 @@ impl Layer {
         if let Some(is_new) = new_directory {
             for name in files::entries(&upper)?.keys() {
                 self.collect(base, &path.join(name), by_path, is_new)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a commit would put a copy in the place of a renamed directory that other programs
+    /// can use. One that works in the directory would be left behind in a removed one.
+    fn check_renamed_directories(&self, base: &Base, trace: &Trace) -> Result<(), Miss> {
+        for (path, change) in &self.changes {
+            if let Change::Directory(directory) = change
+                && let Some(original) = trace.copied_directories.get(&directory.stat.inode)
+                && base.layout.mount_of(path).is_some_and(|at| base.layout.outlives_sandbox(at))
+            {
+                return Err(Miss::at(Reason::DirectoryRename, original));
             }
         }
         Ok(())

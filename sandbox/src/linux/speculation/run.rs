@@ -13,7 +13,7 @@ use rustix::process::{Pid, WaitStatus};
 
 use super::Speculation;
 use crate::linux::clock::{self, Stamp};
-use crate::linux::contain::{Shell, fork_mounts, leave_network, processes};
+use crate::linux::contain::{Shell, fork_mounts, processes};
 use crate::linux::layer::Layer;
 use crate::linux::limits::{self, LimitMonitor};
 use crate::linux::native;
@@ -26,9 +26,11 @@ impl Speculation {
     /// Runs the speculation, and publishes its outcome before the slow teardown. The calling thread
     /// changes namespaces, and cannot be reused.
     pub(crate) fn run(&self, publish: impl FnOnce(Result<(Output, Record), Miss>)) {
-        let started = clock::now();
-        let mut tracer = match Tracer::new(self, started) {
-            Ok(tracer) => tracer,
+        let (started, networks) = (clock::now(), &self.shared.networks);
+        let prepared =
+            Tracer::new(self, started).and_then(|tracer| Ok((tracer, networks.enter_private()?)));
+        let (mut tracer, network) = match prepared {
+            Ok(prepared) => prepared,
             Err(miss) => return publish(Err(miss)),
         };
         let outcome = self.record(&mut tracer, started);
@@ -36,6 +38,9 @@ impl Speculation {
         publish(self.control.check().and(outcome));
         self.control.abort(Miss::new(Reason::Cancelled, ""));
         Ptracer::reap_all();
+        if !tracer.has_used_loopback() {
+            networks.recycle(network);
+        }
     }
 
     fn record(&self, tracer: &mut Tracer<'_>, started: Stamp) -> Result<(Output, Record), Miss> {
@@ -43,9 +48,6 @@ impl Speculation {
         miss_if(!Filter::IS_SUPPORTED, Reason::SandboxFailure, known)?;
         let state = self.shared.baselines.state_hash(&self.base)?;
         fork_mounts()?;
-        if self.shared.config.has_network {
-            leave_network()?;
-        }
         let output = self.execute(tracer)?;
         self.control.check()?;
         limits::check_room(&self.folder.path, 0, Reason::ScratchFull)?;
@@ -85,7 +87,7 @@ impl Speculation {
         )?;
         let (status, (bytes, _)) = status.zip(bytes).expect("each failure aborts");
         match self.base.layout.on_host {
-            true => exact_output(bytes, status, self.base.layout.privileged),
+            true => exact_output(bytes, status, self.base.layout.hides_owners),
             false => Ok(Output::new(&bytes[0], native::exit_code(status))),
         }
     }
@@ -194,7 +196,7 @@ impl Speculation {
 fn exact_output(
     streams: [Vec<u8>; 2],
     status: WaitStatus,
-    privileged: bool,
+    hides_owners: bool,
 ) -> Result<Output, Miss> {
     /// The id that a user namespace shows for every owner but its own.
     const NOBODY: &str = "65534";
@@ -203,7 +205,7 @@ fn exact_output(
     let [Ok(text), Ok(errors)] = streams.map(String::from_utf8) else {
         return Err(unlike("its output is not UTF-8"));
     };
-    let may_show_owner = !privileged && (text.contains(NOBODY) || errors.contains(NOBODY));
+    let may_show_owner = hides_owners && (text.contains(NOBODY) || errors.contains(NOBODY));
     miss_if(may_show_owner, Reason::UnlikeHost, "it may have printed an owner")?;
     Ok(Output { text, errors, exit_code })
 }

@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, FileType, MemfdFlags, StatxFlags, memfd_create};
+use rustix::fs::{AtFlags, CWD, FileType, MemfdFlags, StatxFlags, makedev, memfd_create};
 
 use super::listener::{Answer, Trap};
+use super::shared_files::SharedFiles;
 use super::syscalls::StatBuffer;
 use crate::linux::clock::{self, Stamp};
 use crate::linux::files;
@@ -23,13 +24,15 @@ pub(super) struct Shown {
 /// Answers a `stat` of a file, a symlink or a directory, and leaves any other to the kernel.
 ///
 /// A merged directory has a link count of 1, and the size of its topmost layer. `ls -l` shows both,
-/// so they are corrected where the `real` directory is given.
+/// so they are corrected where the `real` directory is given. So are the inode number and the link
+/// count of a file in `shared`.
 pub(super) fn stat(
     trap: &Trap,
     buffer: StatBuffer,
     seen: &Path,
     flags: AtFlags,
     real: Option<&Path>,
+    shared: &SharedFiles,
 ) -> io::Result<Option<Shown>> {
     let unmerged = |mode: u32, links: u64| match real {
         Some(real) if FileType::from_raw_mode(mode).is_dir() && links == 1 => unmerged(seen, real),
@@ -49,11 +52,16 @@ pub(super) fn stat(
                 (stat.st_nlink, stat.st_size, stat.st_blocks) =
                     (links as _, size as _, blocks as _);
             }
+            if let Some((inode, links)) = shared.real_status((stat.st_dev, stat.st_ino))? {
+                (stat.st_ino, stat.st_nlink) = (inode, links as _);
+            }
             let modified = clock::stamp(stat.st_mtime as _, stat.st_mtime_nsec as _);
             (trap.write(address, &stat)?, stat.st_mode, modified, stat.st_size as u64)
         }
         StatBuffer::Statx { address, mask } => {
-            let stat = rustix::fs::statx(CWD, seen, flags, StatxFlags::from_bits_retain(mask)).ok();
+            // The overlay works its inode numbers out only when it is asked for them.
+            let mask = StatxFlags::from_bits_retain(mask) | StatxFlags::INO;
+            let stat = rustix::fs::statx(CWD, seen, flags, mask).ok();
             let Some(mut stat) = stat.filter(|stat| is_stored(stat.stx_mode.into())) else {
                 return Ok(None);
             };
@@ -61,6 +69,10 @@ pub(super) fn stat(
                 unmerged(stat.stx_mode.into(), stat.stx_nlink.into())?
             {
                 (stat.stx_nlink, stat.stx_size, stat.stx_blocks) = (links as _, size, blocks);
+            }
+            let device = makedev(stat.stx_dev_major, stat.stx_dev_minor);
+            if let Some((inode, links)) = shared.real_status((device, stat.stx_ino))? {
+                (stat.stx_ino, stat.stx_nlink) = (inode, links as _);
             }
             let modified = clock::stamp(stat.stx_mtime.tv_sec, stat.stx_mtime.tv_nsec.into());
             (trap.write(address, &stat)?, stat.stx_mode.into(), modified, stat.stx_size)

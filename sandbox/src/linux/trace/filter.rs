@@ -52,8 +52,10 @@ const HARMLESS: &[c_long] = &[
     SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd2,
     SYS_signalfd4, SYS_pipe2, SYS_getrandom,
     // These calls use sockets, but cannot name a peer.
-    SYS_socket, SYS_socketpair, SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt,
-    SYS_shutdown, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg,
+    SYS_socketpair, SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt, SYS_listen,
+    SYS_accept, SYS_accept4, SYS_shutdown, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg,
+    // This call prepares to watch files, but names none.
+    SYS_inotify_init1,
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -61,7 +63,7 @@ const HARMLESS: &[c_long] = &[
 const HARMLESS_ON_ARCH: &[c_long] = &[
     SYS_arch_prctl, SYS_fork, SYS_vfork, SYS_pipe, SYS_dup2, SYS_poll, SYS_select, SYS_pause,
     SYS_alarm, SYS_time, SYS_getpgrp, SYS_getdents, SYS_epoll_create, SYS_epoll_wait, SYS_eventfd,
-    SYS_signalfd, SYS_getrlimit, SYS_setrlimit, SYS_sendfile, SYS_fadvise64,
+    SYS_signalfd, SYS_getrlimit, SYS_setrlimit, SYS_sendfile, SYS_fadvise64, SYS_inotify_init,
 ];
 /// These are `sendfile`, `getrlimit`, `setrlimit` and `fadvise64`, which libc does not name on
 /// every target.
@@ -83,7 +85,7 @@ const TRAPPED_IN_PLACE: &[c_long] = &[SYS_nanosleep, SYS_clock_nanosleep, SYS_fl
 const TRAPPED_ON_HOST: &[c_long] = &[
     SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_pidfd_open, SYS_getpgid, SYS_getsid,
     SYS_prlimit64, SYS_getpriority, SYS_setpriority, SYS_ioprio_get, SYS_ioprio_set, SYS_sched_getaffinity,
-    SYS_sched_setaffinity, SYS_sched_getscheduler, SYS_sched_setscheduler, SYS_socket,
+    SYS_sched_setaffinity, SYS_sched_getscheduler, SYS_sched_setscheduler,
 ];
 
 pub(crate) struct Filter {

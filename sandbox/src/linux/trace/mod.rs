@@ -15,13 +15,14 @@ mod paths;
 mod policy;
 mod procfs;
 mod ptrace;
+mod shared_files;
 mod syscalls;
 mod tracer;
 mod watch;
 
 pub(crate) use filter::Filter;
 pub(crate) use listener::Listener;
-pub(crate) use observations::Trace;
+pub(crate) use observations::{NOTABLE_SLEEP, Trace};
 pub(crate) use policy::Policy;
 pub(crate) use ptrace::{ProcessEvent, Ptracer};
 pub(crate) use tracer::Tracer;

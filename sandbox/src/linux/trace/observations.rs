@@ -5,9 +5,14 @@ use std::path::{Path, PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::FileType;
 
-use crate::linux::clock::Stamp;
+use crate::linux::clock::{SECOND, Stamp};
 use crate::linux::dependency::Dependency;
 use crate::linux::files::Stat;
+use crate::linux::layer::Change;
+use crate::linux::network::NetworkUse;
+
+/// A command that sleeps this long in all may be giving another program time.
+pub(crate) const NOTABLE_SLEEP: Stamp = SECOND / 2;
 
 /// Everything that the tracer observed of a finished speculation.
 #[derive(Default)]
@@ -22,6 +27,23 @@ pub(crate) struct Trace {
     /// For each mount point, the size of the files that the command wrote and then removed or
     /// overwrote.
     pub(crate) discarded: FxHashMap<PathBuf, u64>,
+    /// The time in which some thread slept. It is counted only in a shared workspace.
+    pub(crate) slept: Stamp,
+    pub(crate) network: NetworkUse,
+    /// The command has tried to add or remove a name of a base's file that has several.
+    pub(crate) has_relinked: bool,
+    /// The layer's copies of such files, by inode, each with the path that it was copied from.
+    pub(crate) linked_sources: FxHashMap<u64, PathBuf>,
+    /// The layer's copies of renamed directories, by inode, each with its old path.
+    pub(crate) copied_directories: FxHashMap<u64, PathBuf>,
+}
+
+impl Trace {
+    /// Returns a path of the real file of which this change is only a new name, if it is one.
+    pub(crate) fn linked_source(&self, change: &Change) -> Option<&Path> {
+        let Change::File(stat) = change else { return None };
+        self.linked_sources.get(&stat.inode).map(PathBuf::as_path)
+    }
 }
 
 /// What a command knows of the mtimes of its own writes.

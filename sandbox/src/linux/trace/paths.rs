@@ -5,6 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::ops::{Index, IndexMut};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
@@ -54,6 +55,7 @@ pub(super) enum Resolved {
     MountTable(&'static str),
     /// The path names the caller's /proc/self/status.
     Status,
+    LongestBacklog,
 }
 
 pub(super) struct Paths<'a> {
@@ -100,7 +102,7 @@ impl<'a> Paths<'a> {
             // A removed directory still has a `..`, but no path to resolve that from.
             return match link.is_dir() {
                 true => Err(Miss::new(Reason::IncompleteRecord, "a removed directory was in use")),
-                false => Ok(Resolved::Nothing),
+                false => check_unlinked(link).map(|()| Resolved::Nothing),
             };
         }
         match path.starts_with(b"/proc/") {
@@ -166,6 +168,7 @@ impl<'a> Paths<'a> {
         match procfs::classify(parts, tid, follow)? {
             Proc::Harmless => Ok(Resolved::KernelFile),
             Proc::Status => Ok(Resolved::Status),
+            Proc::LongestBacklog => Ok(Resolved::LongestBacklog),
             Proc::MountTable(name) => Ok(Resolved::MountTable(name)),
             Proc::Link(link, rest) => match self.resolve_open(&link, tid)? {
                 Resolved::Path(id) => self.walk(id, &rest.join(&b'/'), follow, tid, links),
@@ -237,6 +240,10 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
+    pub(super) fn ids(&self) -> std::ops::Range<Id> {
+        0..self.nodes.len()
+    }
+
     /// Returns the path and its ancestors, without the root.
     pub(super) fn ancestors(&self, id: Id) -> impl Iterator<Item = Id> {
         std::iter::successors(Some(id), |&id| Some(self[id].parent)).take_while(|&id| id != ROOT)
@@ -306,6 +313,15 @@ impl<'a> Paths<'a> {
     pub(super) fn take_dependencies(&mut self) -> Vec<Dependency> {
         self.nodes.drain(..).map(|node| node.dependency).collect()
     }
+}
+
+/// Fails for an open file that has lost its name but still has a link count. A removed file of the
+/// base keeps its count, where that of a real file drops, and any other has a name that is unknown.
+pub(super) fn check_unlinked(link: &Path) -> Result<(), Miss> {
+    let target = link.read_link().unwrap_or_default();
+    let is_removed = target.as_os_str().as_bytes().ends_with(b" (deleted)");
+    let is_still_linked = is_removed && link.metadata().is_ok_and(|file| file.nlink() > 0);
+    miss_if(is_still_linked, Reason::OpenFile, target.file_name().unwrap_or_default().display())
 }
 
 /// Converts an error into a miss. If a path that existed a moment ago is gone, another program has

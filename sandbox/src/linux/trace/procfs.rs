@@ -15,6 +15,8 @@ pub(super) enum Proc<'a> {
     MountTable(&'static str),
     /// The file is the caller's `status`, which would show the seccomp filter.
     Status,
+    /// The file is `sys/net/core/somaxconn`, which servers read and each network has of its own.
+    LongestBacklog,
 }
 
 #[rustfmt::skip]
@@ -57,7 +59,8 @@ pub(super) fn classify<'a>(
         | [b"self", b"fd" | b"task"]
         | [b"self", b"task", _, b"comm"] => Proc::Harmless,
         [b"self" | b"thread-self", name] if is_in(PROCESS_FILES, name) => Proc::Harmless,
-        // Each network namespace has its own sys/net.
+        [b"sys", b"net", b"core", b"somaxconn"] => Proc::LongestBacklog,
+        // The other settings of a network would show the speculation's own interfaces.
         [name, rest @ ..]
             if is_in(MACHINE_FILES, name) && stays_inside && rest.first() != Some(&&b"net"[..]) =>
         {

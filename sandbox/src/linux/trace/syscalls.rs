@@ -20,6 +20,13 @@ impl Name {
     pub(super) const WORKING_DIRECTORY: Self = Self { fd: AT_FDCWD, address: 0, follow: true };
 }
 
+/// A range of the caller's memory.
+#[derive(Clone, Copy)]
+pub(super) struct Buffer {
+    pub(super) start: u64,
+    pub(super) length: u64,
+}
+
 /// Where the caller wants a `stat` written, and in which form.
 #[derive(Clone, Copy)]
 pub(super) enum StatBuffer {
@@ -92,16 +99,17 @@ pub(super) enum Request {
     Lock(Name),
     /// The first field is the address of a `timespec`, which is a deadline if a clock is given.
     Sleep(u64, Option<c_int>),
-    Connect {
-        address: u64,
-        length: u64,
+    /// The field holds the type and flags of a netlink socket for questions about interfaces.
+    RoutingSocket(c_int),
+    Connect(Buffer),
+    Bind(Buffer),
+    Send {
+        socket: Name,
+        message: u64,
+        address: Buffer,
     },
-    Bind {
-        address: u64,
-        length: u64,
-    },
-    /// The field is the address of a `msghdr`.
-    SendMessage(u64),
+    /// The second field is the address of a `msghdr`.
+    SendMessage(Name, u64),
     Host(HostRequest),
     Harmless,
     /// The call fails with ENOSYS, so that programs fall back to calls that can be traced.
@@ -119,7 +127,7 @@ pub(super) fn decode(trap: &Trap) -> Request {
     if trap.abi != NATIVE_ABI || trap.number >= X32_BIT {
         return Barred(Reason::ForeignAbi);
     }
-    let [a, b, c, d, e, _] = trap.args;
+    let [a, b, c, d, e, f] = trap.args;
     let at = |fd: u64, address, follow| Name { fd: fd as c_int, address, follow };
     let path = |address, follow| Name { fd: AT_FDCWD, address, follow };
     let fd = |fd| at(fd, 0, true);
@@ -175,18 +183,20 @@ pub(super) fn decode(trap: &Trap) -> Request {
         SYS_fcntl => Harmless,
         SYS_nanosleep => Sleep(a, None),
         SYS_clock_nanosleep => Sleep(c, has(b, TIMER_ABSTIME).then_some(a as c_int)),
-        SYS_connect => Connect { address: b, length: c },
-        SYS_bind => Bind { address: b, length: c },
-        SYS_sendmsg => SendMessage(b),
-        SYS_sendto if e == 0 => Harmless,
-        SYS_sendto | SYS_sendmmsg | SYS_listen | SYS_accept | SYS_accept4 => {
-            Barred(Reason::Network)
-        }
+        SYS_connect => Connect(Buffer { start: b, length: c }),
+        SYS_bind => Bind(Buffer { start: b, length: c }),
+        SYS_sendmsg => SendMessage(fd(a), b),
+        SYS_sendto => Send { socket: fd(a), message: b, address: Buffer { start: e, length: f } },
+        SYS_sendmmsg => Barred(Reason::Network),
         // `cp` first tries to clone between its two open files.
         SYS_ioctl if b as u32 == FICLONE as u32 => Harmless,
         // No command has the right to change an interface.
         SYS_ioctl if b as u32 >> 8 == 0x89 => Host(HostRequest::Interfaces),
         SYS_socket if is_plain_socket(a as c_int, b as c_int, c as c_int) => Harmless,
+        SYS_socket if a as c_int == AF_NETLINK => match (b as c_int & 0xf, c as c_int) {
+            (SOCK_RAW | SOCK_DGRAM, NETLINK_ROUTE) => RoutingSocket(b as c_int),
+            _ => Barred(Reason::Network),
+        },
         SYS_socket | SYS_ioprio_set | SYS_sched_setscheduler => Host(HostRequest::Privilege),
         SYS_setpriority if (c as c_int) < 0 => Host(HostRequest::Privilege),
         SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo => {
@@ -201,7 +211,10 @@ pub(super) fn decode(trap: &Trap) -> Request {
         SYS_getpriority | SYS_setpriority | SYS_ioprio_get => Host(HostRequest::Process(b as i32)),
         SYS_prlimit64 => Host(HostRequest::Limit { pid: a as i32, resource: b as u32, new: c }),
         SYS_io_uring_setup => Unavailable,
-        SYS_inotify_init1 => Barred(Reason::Waits),
+        // Programs make a watcher at their start to see whether they can.
+        SYS_fanotify_init if is_plain_watcher(a as c_uint) => Harmless,
+        SYS_fanotify_init => Host(HostRequest::Privilege),
+        SYS_inotify_add_watch | SYS_fanotify_mark => Barred(Reason::Waits),
         SYS_ptrace | SYS_seccomp => Barred(Reason::NestedTracer),
         _ => legacy(trap).unwrap_or(Barred(Reason::UnknownSyscall)),
     }
@@ -239,7 +252,6 @@ fn legacy(trap: &Trap) -> Option<Request> {
         SYS_lchown => Modify(path(a, false), Edit::ModeOrOwner),
         SYS_utime | SYS_utimes => Modify(path(a, true), times(b)),
         SYS_futimesat => Modify(Name { fd: a as c_int, address: b, follow: true }, times(c)),
-        SYS_inotify_init => Barred(Reason::Waits),
         _ => return None,
     })
 }
@@ -271,8 +283,15 @@ fn is_lock(command: u64) -> bool {
 }
 
 /// Whether any user may make this kind of socket, in any network namespace.
-fn is_plain_socket(uts_namespace: c_int, kind: c_int, protocol: c_int) -> bool {
-    matches!(uts_namespace, AF_UNIX | AF_INET | AF_INET6)
+fn is_plain_socket(family: c_int, kind: c_int, protocol: c_int) -> bool {
+    matches!(family, AF_UNIX | AF_INET | AF_INET6)
         && matches!(kind & 0xf, SOCK_STREAM | SOCK_DGRAM | SOCK_SEQPACKET)
         && matches!(protocol, 0 | IPPROTO_TCP | IPPROTO_UDP)
+}
+
+/// Whether any user may make this kind of fanotify group.
+fn is_plain_watcher(flags: c_uint) -> bool {
+    let naming = FAN_REPORT_FID | FAN_REPORT_DIR_FID;
+    let allowed = naming | FAN_REPORT_NAME | FAN_REPORT_TARGET_FID | FAN_CLOEXEC | FAN_NONBLOCK;
+    flags & naming != 0 && flags & !allowed == 0
 }

@@ -1,7 +1,10 @@
 //! Decides what each request depends on, and whether a speculation may make it at all.
 
+mod directories;
+mod hard_links;
 mod host;
 mod outside;
+mod sockets;
 mod stamps;
 mod status;
 mod writes;
@@ -17,6 +20,7 @@ use rustix::fs::FileType;
 use super::listener::{Answer, Trap};
 use super::observations::Trace;
 use super::paths::{Id, Paths, ROOT, Resolved};
+use super::shared_files::SharedFiles;
 use super::syscalls::{self, Name, Request};
 use super::{emulate, interpreter};
 use crate::linux::base::Base;
@@ -25,6 +29,7 @@ use crate::linux::files::Stat;
 use crate::linux::speculation::Speculation;
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason, Validator};
+use sockets::Sockets;
 
 pub(crate) struct Tracer<'a> {
     speculation: &'a Speculation,
@@ -46,7 +51,10 @@ pub(crate) struct Tracer<'a> {
     has_merged_directory_open: bool,
     has_opened_directory: bool,
     has_removed_what_it_read: bool,
-    slept: Stamp,
+    shared_files: SharedFiles,
+    sockets: Sockets,
+    /// The end of the latest sleep so far.
+    asleep_until: Stamp,
 }
 
 impl<'a> Tracer<'a> {
@@ -73,7 +81,9 @@ impl<'a> Tracer<'a> {
             has_merged_directory_open: false,
             has_opened_directory: false,
             has_removed_what_it_read: false,
-            slept: 0,
+            shared_files: SharedFiles::default(),
+            sockets: Sockets::default(),
+            asleep_until: 0,
         })
     }
 
@@ -105,9 +115,13 @@ impl<'a> Tracer<'a> {
             Request::Modify(name, edit) => self.modify(trap, name, edit)?,
             Request::Lock(name) => self.lock(trap, name)?,
             Request::Sleep(time, clock) => self.sleep(trap, time, clock)?,
-            Request::Connect { address, length } => self.connect(trap, address, length)?,
-            Request::Bind { address, length } => outside::bind(trap, address, length)?,
-            Request::SendMessage(header) => outside::send_message(trap, header)?,
+            Request::RoutingSocket(kind) => return self.open_routing_socket(kind),
+            Request::Connect(address) => self.connect(trap, address)?,
+            Request::Bind(address) => self.bind(trap, address)?,
+            Request::Send { socket, message, address } => {
+                self.send(trap, socket, message, address)?
+            }
+            Request::SendMessage(socket, header) => self.send_message(trap, socket, header)?,
             Request::Host(request) => self.check_host_request(trap, request)?,
             Request::Harmless => {}
             Request::Unavailable => return Ok(Answer::Fail(libc::ENOSYS)),
@@ -132,11 +146,17 @@ impl<'a> Tracer<'a> {
             self.observe_directory(directory)?;
         }
         self.finish_stats(None);
+        if !self.shared_files.is_empty() {
+            self.check_links_across_mounts()?;
+        }
         if self.is_sound() {
             self.paths.check_names_unchanged()?;
         }
         Ok(Trace {
             dependencies: self.paths.take_dependencies(),
+            network: self.sockets.finish()?,
+            has_relinked: !self.shared_files.is_empty(),
+            linked_sources: self.shared_files.sources()?,
             ..std::mem::take(&mut self.trace)
         })
     }
@@ -245,6 +265,10 @@ impl<'a> Tracer<'a> {
                 ))?;
                 return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
             }
+            Resolved::LongestBacklog if !writes => {
+                let file = self.open_longest_backlog()?;
+                return Ok(Answer::Open { file, close_on_exec: has(libc::O_CLOEXEC) });
+            }
             untracked if writes => {
                 return self.write_as_on_host(&untracked, &path).map(|()| Answer::Continue);
             }
@@ -292,7 +316,7 @@ impl<'a> Tracer<'a> {
             self.speculation.shared.policy.allow_program(self.path(id))?;
             self.execute_as_on_host(id)?;
             self.observe(id, Aspect::Content)?;
-            let Some(next) = interpreter::of(&self.base.layout.seen(self.path(id))) else { break };
+            let Some(next) = interpreter::of(&self.seen(id)) else { break };
             path = next;
             program = self.resolve(trap, Name::WORKING_DIRECTORY, &path)?;
         }
@@ -306,6 +330,11 @@ impl<'a> Tracer<'a> {
 
     fn path(&self, id: Id) -> &Path {
         &self.paths[id].dependency.path
+    }
+
+    /// Returns the supervisor's path to what the command sees.
+    fn seen(&self, id: Id) -> PathBuf {
+        self.base.layout.seen(self.path(id))
     }
 }
 

@@ -22,8 +22,10 @@ pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
     // A commit replaces files by renaming, which would leave another writer writing to the old
     // file. Where the command wrote in place, a reader such as `tail -f` would also miss the write.
     let replaced = record.trace.dependencies.iter().filter(|dependency| {
+        // A layer does not list the files that were moved out of a directory that is gone.
+        let may_be_moved = dependency.writes.named && dependency.content;
         dependency.found.stat.is_some_and(|stat| stat.kind() == FileType::RegularFile)
-            && record.layer.changes.contains_key(&dependency.path)
+            && (may_be_moved || record.layer.changes.contains_key(&dependency.path))
     });
     for dependency in replaced {
         let is_in_place = dependency.writes.opened && !dependency.writes.named;

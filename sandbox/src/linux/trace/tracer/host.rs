@@ -25,10 +25,13 @@ impl Tracer<'_> {
         let is_unlike = || match path.to_str() {
             Some("/dev") => true,
             // bash opens the terminal when it starts, and closes it at once.
-            Some("/dev/tty") => flags & libc::O_NONBLOCK == 0 || !runs(trap, "bash"),
+            Some("/dev/tty") => {
+                self.speculation.caller.has_terminal
+                    && (flags & libc::O_NONBLOCK == 0 || !runs(trap, "bash"))
+            }
             // In a user namespace, all other owners look like nobody. bash reads only its own line.
             Some("/etc/passwd" | "/etc/group") => {
-                !self.base.layout.privileged && !runs(trap, "bash")
+                self.base.layout.hides_owners && !runs(trap, "bash")
             }
             _ => false,
         };

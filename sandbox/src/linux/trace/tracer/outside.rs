@@ -1,35 +1,25 @@
-//! Handles requests that involve something outside the speculation's own files and processes.
+//! Handles the requests by which a command waits for other programs: locks and sleeps.
 
-use std::io;
+use std::fs::Metadata;
+
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::Tracer;
 use crate::linux::clock::{self, Stamp};
+use crate::linux::dependency::Writes;
+use crate::linux::files::Stat;
 use crate::linux::trace::listener::Trap;
-use crate::linux::trace::paths::Resolved;
+use crate::linux::trace::observations::NOTABLE_SLEEP;
+use crate::linux::trace::paths::Id;
 use crate::linux::trace::syscalls::Name;
 use crate::miss::miss_if;
 use crate::{Miss, Reason};
 
-/// A command that sleeps this long in all is taken to be waiting for something.
-const WAITING: Stamp = clock::SECOND / 2;
+/// Go's runtime has a thread that sleeps all the time, in steps of up to this. It calls `nanosleep`,
+/// where glibc calls `clock_nanosleep`.
+const LONGEST_TICK: Stamp = clock::SECOND / 100;
 
 impl Tracer<'_> {
-    /// Connecting to a socket path that does not exist counts only as a failed lookup. glibc tries
-    /// the socket of nscd all the time.
-    pub(super) fn connect(&mut self, trap: &Trap, address: u64, length: u64) -> Result<(), Miss> {
-        let (family, rest) = read_address(trap, address, length)?;
-        let path = rest.split(|&byte| byte == 0).next().unwrap_or_default();
-        if family == libc::AF_UNIX && !path.is_empty() {
-            match self.resolve(trap, Name::WORKING_DIRECTORY, path)? {
-                Resolved::Path(id) if self.paths.kind_now(id)?.is_some() => {
-                    return Err(Miss::at(Reason::Network, self.path(id)));
-                }
-                _ => return Ok(()),
-            }
-        }
-        Err(Miss::new(Reason::Network, format!("connect, address family {family}")))
-    }
-
     /// Records a lock, because a lock on an overlay's file does not conflict with a lock on the
     /// real file.
     pub(super) fn lock(&mut self, trap: &Trap, name: Name) -> Result<(), Miss> {
@@ -41,8 +31,8 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// Rejects a command that sleeps for long. Serving its result at once would take away the time
-    /// that the sleep was meant to give another program.
+    /// Counts the time in which some thread sleeps, which cannot be hidden. A command that mostly
+    /// sleeps is rejected, since it is probably waiting for a change that will make it stale.
     pub(super) fn sleep(
         &mut self,
         trap: &Trap,
@@ -50,36 +40,48 @@ impl Tracer<'_> {
         clock: Option<libc::c_int>,
     ) -> Result<(), Miss> {
         let word = |address| trap.read_word(address).map(|word| word.unwrap_or(0) as i64);
-        let now = match clock {
+        let origin = match clock {
             None => 0,
             Some(libc::CLOCK_REALTIME) => clock::now(),
             Some(_) => clock::monotonic_now(),
         };
-        self.slept += (clock::stamp(word(time)?, word(time + 8)?) - now).max(0);
-        let evidence = format_args!("sleeps {} ms", self.slept / 1_000_000);
-        miss_if(self.slept >= WAITING, Reason::Waits, evidence)
+        let length = (clock::stamp(word(time)?, word(time + 8)?) - origin).max(0);
+        if length <= LONGEST_TICK && trap.number == libc::SYS_nanosleep && !is_first_thread(trap) {
+            return Ok(());
+        }
+        let now = clock::now();
+        self.trace.slept += (now + length - now.max(self.asleep_until)).max(0);
+        self.asleep_until = self.asleep_until.max(now + length);
+        let (slept, total) = (self.trace.slept, self.asleep_until - self.started);
+        let evidence = format_args!("sleeps {} ms", slept / 1_000_000);
+        miss_if(slept >= total - slept + NOTABLE_SLEEP, Reason::Waits, evidence)?;
+        match (slept >= NOTABLE_SLEEP).then(|| self.write_for_others()).flatten() {
+            Some(id) => {
+                let evidence = format!("sleeps after it wrote {}", self.path(id).display());
+                Err(Miss::new(Reason::Waits, evidence))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Returns a path that the command has changed and that another program might react to, as a
+    /// compiler in watch mode does. That program cannot see the fork.
+    fn write_for_others(&self) -> Option<Id> {
+        let is_cache = |id: Id| {
+            let directory = &self.paths[id].dependency.real;
+            directory.ends_with("__pycache__") || directory.join("CACHEDIR.TAG").exists()
+        };
+        self.paths.ids().find(|&id| {
+            let Writes { opened, named, attributes, times, .. } = self.paths[id].dependency.writes;
+            let is_changed = |own: Metadata| {
+                named || attributes || times || (opened && Stat::from(&own).modified > self.started)
+            };
+            self.own_version(id).is_some_and(is_changed) && !self.paths.ancestors(id).any(is_cache)
+        })
     }
 }
 
-/// Binding to "any port" has no effect until `listen`. Libraries do it to see if IPv6 works.
-pub(super) fn bind(trap: &Trap, address: u64, length: u64) -> Result<(), Miss> {
-    match read_address(trap, address, length)? {
-        (libc::AF_INET | libc::AF_INET6, rest) if rest.starts_with(&[0, 0]) => Ok(()),
-        (family, _) => Err(Miss::new(Reason::Network, format!("bind, address family {family}"))),
-    }
-}
-
-/// A `msghdr` starts with the destination. Without one, the socket can only be half of a pair.
-pub(super) fn send_message(trap: &Trap, header: u64) -> Result<(), Miss> {
-    match trap.read_word(header)? {
-        Some(0) | None => Ok(()),
-        Some(_) => Err(Miss::new(Reason::Network, "sendmsg")),
-    }
-}
-
-/// Returns the address family, and the bytes after it.
-fn read_address(trap: &Trap, address: u64, length: u64) -> io::Result<(libc::c_int, Vec<u8>)> {
-    let mut bytes = vec![0; (length as u32).clamp(2, 128) as usize];
-    trap.read(address, &mut bytes)?;
-    Ok((u16::from_ne_bytes([bytes[0], bytes[1]]).into(), bytes.split_off(2)))
+/// Only the first thread of a process has a pidfd.
+fn is_first_thread(trap: &Trap) -> bool {
+    Pid::from_raw(trap.tid as _).is_some_and(|tid| pidfd_open(tid, PidfdFlags::empty()).is_ok())
 }

@@ -25,7 +25,8 @@ impl Tracer<'_> {
         flags: AtFlags,
         real: Option<&Path>,
     ) -> Result<Answer, Miss> {
-        let Some(shown) = emulate::stat(trap, buffer, path, flags, real)? else {
+        let Some(shown) = emulate::stat(trap, buffer, path, flags, real, &self.shared_files)?
+        else {
             return Ok(Answer::Continue);
         };
         if shown.modified > self.started {

@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, FileType};
 use super::{Tracer, link_to};
 use crate::linux::trace::emulate;
 use crate::linux::trace::listener::{Answer, Trap};
-use crate::linux::trace::paths::{Id, Resolved};
+use crate::linux::trace::paths::{Id, Resolved, check_unlinked};
 use crate::linux::trace::syscalls::{Name, Request, StatBuffer};
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason};
@@ -53,16 +53,20 @@ impl Tracer<'_> {
         let is_directory = self.paths.kind_now(id)? == Some(FileType::Directory);
         // The kernel refuses a trailing slash after anything but a directory.
         let is_well_formed = is_directory || !(path.ends_with(b"/") || path.ends_with(b"/."));
-        let is_answered = (is_own || (is_directory && self.paths[id].is_copied_up))
+        let is_relinked = !self.shared_files.is_empty() && is_well_formed && self.is_shared(id);
+        let is_answered = (is_own || is_relinked || (is_directory && self.paths[id].is_copied_up))
             && is_well_formed
             && self.is_searchable(if is_directory { id } else { self.paths[id].parent });
-        let (seen, flags) = (self.base.layout.seen(self.path(id)), AtFlags::SYMLINK_NOFOLLOW);
+        miss_if(is_relinked && !is_answered, Reason::HardLink, self.path(id).display())?;
+        let (seen, flags) = (self.seen(id), AtFlags::SYMLINK_NOFOLLOW);
         let real = self.paths[id].dependency.real.clone();
         Ok(match (is_answered, may_be_search) {
             (true, false) => self.stat_own(trap, buffer, &seen, flags, Some(&real))?,
             (false, false) => self.leave_stat(trap, id),
-            (true, true) => emulate::stat(trap, buffer, &seen, flags, Some(&real))?
-                .map_or(Answer::Continue, |shown| shown.answer),
+            (true, true) => {
+                emulate::stat(trap, buffer, &seen, flags, Some(&real), &self.shared_files)?
+                    .map_or(Answer::Continue, |shown| shown.answer)
+            }
             (false, true) => Answer::Continue,
         })
     }
@@ -121,13 +125,4 @@ impl Tracer<'_> {
             _ => Ok(Answer::Continue),
         }
     }
-}
-
-/// Fails for a removed file of the base that is still open. It keeps its link count, where the
-/// count of a real file drops to 0.
-fn check_unlinked(link: &Path) -> Result<(), Miss> {
-    let target = link.read_link().unwrap_or_default();
-    let is_removed = target.as_os_str().as_bytes().ends_with(b" (deleted)");
-    let is_still_linked = is_removed && link.metadata().is_ok_and(|file| file.nlink() > 0);
-    miss_if(is_still_linked, Reason::OpenFile, target.file_name().unwrap_or_default().display())
 }

@@ -8,6 +8,7 @@ use rustix::fs::FileType;
 use super::Tracer;
 use crate::linux::contain::processes;
 use crate::linux::dependency::Dependency;
+use crate::linux::files::Stat;
 use crate::linux::storage::{self, Blocks};
 use crate::linux::trace::listener::Trap;
 use crate::linux::trace::paths::Id;
@@ -15,6 +16,9 @@ use crate::linux::trace::syscalls::{Edit, Name};
 use crate::linux::{files, limits};
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason};
+
+/// The command is held up while a file with holes is copied.
+const LARGEST_SPARSE_FILE: u64 = 64 << 20;
 
 impl Tracer<'_> {
     pub(super) fn open_for_writing(&mut self, id: Id, truncates: bool) -> Result<(), Miss> {
@@ -26,6 +30,7 @@ impl Tracer<'_> {
             miss_if(is_held, Reason::OpenFile, dependency.path.display())?;
         }
         self.begin_write(id)?;
+        self.check_not_shared(id)?;
         // Once it is open, a file can be cut short by a call that is not traced.
         self.discard_own_version(id);
         if truncates {
@@ -80,11 +85,15 @@ impl Tracer<'_> {
         }
         self.move_as_on_host(from, to)?;
         for moved in [from, to].into_iter().take(1 + usize::from(exchange)) {
-            // Overlayfs refuses to rename a directory that a lower layer has.
-            let is_in_base = self.paths[moved].dependency.found.is_dir();
-            miss_if(is_in_base, Reason::DirectoryRename, self.path(moved).display())?;
-            self.copy_up(moved)?;
+            match self.paths.kind_now(moved)? {
+                Some(FileType::Directory) if self.paths[moved].dependency.found.is_dir() => {
+                    self.copy_directory_up(moved)?
+                }
+                Some(FileType::Directory) | None => {}
+                Some(_) => self.move_file(moved)?,
+            }
         }
+        self.check_not_same_file(from, to)?;
         self.discard_own_version(to);
         self.replace(from)?;
         self.replace(to)
@@ -95,8 +104,7 @@ impl Tracer<'_> {
             && self.paths.kind_now(from)?.is_some_and(|kind| kind != FileType::Directory)
         {
             self.find_to_write(trap, to)?.map_or(Ok(()), |to| self.move_as_on_host(from, to))?;
-            self.begin_write(from)?;
-            self.copy_up(from)?;
+            self.move_file(from)?;
             self.paths[from].dependency.writes.attributes = true;
         }
         self.make(trap, to)
@@ -120,6 +128,7 @@ impl Tracer<'_> {
         }
         self.change_as_on_host(id)?;
         self.begin_write(id)?;
+        self.check_not_shared(id)?;
         let sets_times = matches!(edit, Edit::Times(_));
         if let Edit::Times(times) = edit {
             self.set_times(trap, id, times)?;
@@ -135,10 +144,18 @@ impl Tracer<'_> {
         Ok(())
     }
 
+    /// Records that a file is about to get another name, for which the overlay copies it.
+    pub(super) fn move_file(&mut self, id: Id) -> Result<(), Miss> {
+        self.begin_write(id)?;
+        self.copy_up(id)?;
+        self.note_link(id)
+    }
+
     /// Records that whatever is at the path is about to be removed or replaced.
-    fn replace(&mut self, id: Id) -> Result<(), Miss> {
+    pub(super) fn replace(&mut self, id: Id) -> Result<(), Miss> {
         self.change_as_on_host(id)?;
         self.begin_write(id)?;
+        self.note_unlink(id)?;
         self.observe(id, Aspect::Attributes)?;
         self.observe(id, Aspect::Entries)?;
         self.has_removed_what_it_read |= self.paths[id].dependency.content;
@@ -152,18 +169,21 @@ impl Tracer<'_> {
         self.paths[parent].dependency.writes.entries = true;
     }
 
-    /// Records that the overlay is about to copy a file's bytes. A file with holes or reserved
-    /// blocks is rejected, because the copy would fill some holes and drop the reserved blocks.
+    /// Records that the overlay is about to copy a file's bytes. Its copy would drop reserved blocks,
+    /// so such a file is rejected. It would also fill holes, so those are made again.
     fn copy_up(&mut self, id: Id) -> Result<(), Miss> {
+        self.observe(id, Aspect::Content)?;
         let Dependency { path, found, .. } = &self.paths[id].dependency;
-        if found.stat.is_some_and(|stat| stat.kind().is_file())
-            && self.own_version(id).is_none()
-            && Blocks::of(&self.base.source(path, found))
-                .is_ok_and(|blocks| blocks != Blocks::Dense)
-        {
-            return Err(Miss::at(Reason::FileBlocks, path));
+        let is_original = |stat: &Stat| stat.kind().is_file() && self.own_version(id).is_none();
+        let Some(stat) = found.stat.filter(is_original) else { return Ok(()) };
+        let source = self.base.source(path, found);
+        match Blocks::of(&source) {
+            Ok(Blocks::Dense) | Err(_) => Ok(()),
+            Ok(Blocks::Sparse) if stat.links == 1 && stat.size <= LARGEST_SPARSE_FILE => {
+                Ok(storage::copy_holes(&source, &self.seen(id))?)
+            }
+            Ok(_) => Err(Miss::at(Reason::FileBlocks, path)),
         }
-        self.observe(id, Aspect::Content)
     }
 
     fn discard_own_version(&mut self, id: Id) {
@@ -178,15 +198,12 @@ impl Tracer<'_> {
         }
     }
 
-    fn begin_write(&mut self, id: Id) -> Result<(), Miss> {
+    pub(super) fn begin_write(&mut self, id: Id) -> Result<(), Miss> {
         // Programs swallow EROFS, so the output would not show that a write was lost.
         miss_if(!self.paths[id].is_writable, Reason::WriteOutside, self.path(id).display())?;
         if let Some(stat) = self.paths[id].dependency.found.stat.filter(|stat| !stat.is_dir()) {
-            let path = self.path(id).display();
-            // Copy-up would separate the file from its other hard links.
-            miss_if(stat.links > 1, Reason::HardLink, &path)?;
             let is_special = !matches!(stat.kind(), FileType::RegularFile | FileType::Symlink);
-            miss_if(is_special, Reason::SpecialFile, &path)?;
+            miss_if(is_special, Reason::SpecialFile, self.path(id).display())?;
         }
         // A copy has no inode flags, and a new file would not inherit its directory's.
         let Dependency { path, found, writes, .. } = &self.paths[id].dependency;
