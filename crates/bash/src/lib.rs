@@ -1,4 +1,5 @@
-//! Finds the simple commands of a bash command line, without running it.
+//! Finds the simple commands of a bash command line, and the [`parts`] that can be served early,
+//! without running it.
 //!
 //! ```
 //! let line = runahead_bash::parse("cd src && grep 'a; b' *.rs | head").unwrap();
@@ -8,10 +9,16 @@
 //!
 //! The parser is tree-sitter-bash, which does not recurse on nested input and can be stopped.
 
+mod parts;
+mod readers;
+mod tokens;
+
 use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+pub use parts::{Part, Stream, parts};
 
 const MOST_BYTES: usize = 64 << 10;
 
@@ -62,16 +69,25 @@ pub struct SimpleCommand {
 /// It returns `None` for a line of more than 64 KiB, a line whose syntax tree is more than 128
 /// levels deep, and a line that takes the parser more than a fixed amount of work.
 pub fn parse(text: &str) -> Option<CommandLine> {
-    let tree = (text.len() <= MOST_BYTES).then(|| syntax_tree(text))??;
+    let (line, tree) = find_commands_and_tree(text)?;
     let root = tree.root_node();
+    Some(CommandLine { is_plain: covers_all(root, text) && is_plain(root, text), ..line })
+}
+
+/// Returns a tree that is within the limits, and whose nodes all end between characters.
+fn find_commands_and_tree(text: &str) -> Option<(CommandLine, Tree)> {
+    let tree = (text.len() <= MOST_BYTES).then(|| syntax_tree(text))??;
     let mut line = CommandLine { commands: Vec::new(), outputs: Vec::new(), is_plain: false };
-    find_commands(root, text, MOST_DEPTH, &mut line)?;
-    // The parser skips escaped blanks, so the statements must be seen to reach both ends.
+    find_commands(tree.root_node(), text, MOST_DEPTH, &mut line)?;
+    Some((line, tree))
+}
+
+/// The parser skips escaped blanks, so the statements must be seen to reach both ends.
+fn covers_all(root: Node<'_>, text: &str) -> bool {
     let statements = children(root);
     let ends = statements.first().zip(statements.last());
     let covered = ends.map_or("", |(first, last)| &text[first.start_byte()..last.end_byte()]);
-    let is_whole = covered == text.trim_matches(BLANKS) && !root.has_error();
-    Some(CommandLine { is_plain: is_whole && is_plain(root, text), ..line })
+    covered == text.trim_matches(BLANKS) && !root.has_error()
 }
 
 fn syntax_tree(text: &str) -> Option<Tree> {

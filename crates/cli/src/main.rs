@@ -12,6 +12,8 @@ mod explain;
 mod export;
 mod headroom;
 mod mine;
+#[cfg(target_os = "linux")]
+mod projects;
 mod proxy;
 mod replay;
 mod report;
@@ -90,6 +92,9 @@ enum Command {
     /// Stand in for `bash -c`, and take the result from `runahead serve` where it has one
     #[cfg(target_os = "linux")]
     Sh(serve::ShArguments),
+    /// List the slow commands that `runahead serve` remembers for each project, or clear them
+    #[cfg(target_os = "linux")]
+    Projects(projects::Arguments),
     /// Print a script that completes runahead's commands and flags in a shell
     Completions { shell: clap_complete::Shell },
     /// Look ahead for an agent of your own, which changes only its base URL
@@ -99,6 +104,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    runahead_service::stand_in_for_program_if_asked();
     runahead_sandbox::supervise_if_asked();
     exit_code(match Arguments::try_parse() {
         Ok(arguments) => run_command(arguments.command),
@@ -136,6 +143,8 @@ fn run_command(command: Command) -> Result<Status> {
         Command::Serve(options) => serve::run(&options),
         #[cfg(target_os = "linux")]
         Command::Sh(arguments) => serve::sh(arguments),
+        #[cfg(target_os = "linux")]
+        Command::Projects(arguments) => projects::run(&arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "runahead", &mut script);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use runahead_service::{Options, serve, stand_in_for};
+use runahead_service::{Invocation, Options, serve, stand_in_for};
 
 use crate::exit::{Status, interrupt_on_signals};
 use crate::table;
@@ -14,6 +14,9 @@ pub(crate) struct ShArguments {
     /// The shell to stand in for
     #[arg(long, value_name = "PROGRAM", default_value = "bash")]
     shell: String,
+    /// Start it as a login shell
+    #[arg(short, long)]
+    login: bool,
     /// The command, and then any values for $0, $1 and so on
     #[arg(short = 'c', value_name = "COMMAND", required = true, num_args = 1.., allow_hyphen_values = true)]
     words: Vec<OsString>,
@@ -28,6 +31,7 @@ pub(crate) fn run(options: &Options) -> Result<Status> {
 }
 
 /// Ends the process with the command's own exit status.
-pub(crate) fn sh(ShArguments { shell, words }: ShArguments) -> ! {
-    std::process::exit(stand_in_for(&shell, &words).into())
+pub(crate) fn sh(ShArguments { shell, login, words }: ShArguments) -> ! {
+    let options = login.then(|| "-l".into()).into_iter().collect();
+    std::process::exit(stand_in_for(Invocation { shell, options, words }).into())
 }

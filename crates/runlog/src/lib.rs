@@ -32,7 +32,7 @@ pub use details::{
 };
 pub use explanation::{Cause, Causes, Explainer, Explanation, RunGap, ToolAccuracy, TurnGap};
 pub use folder::{PendingRun, RunFolder, create_empty};
-pub use location::live_folder;
+pub use location::{live_folder, state_folder};
 pub use merge::merge;
 pub use names::{Names, run_name};
 pub use prices::{Cost, Prices};

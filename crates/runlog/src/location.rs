@@ -18,10 +18,15 @@ pub fn live_folder(out: Option<&Path>, workspace: Option<&Path>) -> Result<PathB
     Ok(out)
 }
 
-fn new_folder() -> Option<PathBuf> {
+/// Returns the folder in which runahead keeps what belongs to this user.
+pub fn state_folder() -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty());
     let state =
         state.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    Some(state?.join("runahead"))
+}
+
+fn new_folder() -> Option<PathBuf> {
     let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
-    Some(state?.join(format!("runahead/{time}-{}", std::process::id())))
+    Some(state_folder()?.join(format!("{time}-{}", std::process::id())))
 }

@@ -16,9 +16,13 @@ fn folder() -> PathBuf {
     format!("/tmp/runahead-{}", geteuid().as_raw()).into()
 }
 
+/// Returns the name by which a workspace's files are known.
+pub(crate) fn digest(workspace: &Path) -> String {
+    blake3::hash(workspace.as_os_str().as_bytes()).to_hex()[..24].into()
+}
+
 fn socket_of(workspace: &Path) -> PathBuf {
-    let digest = blake3::hash(workspace.as_os_str().as_bytes()).to_hex();
-    folder().join(format!("{}.sock", &digest[..24]))
+    folder().join(format!("{}.sock", digest(workspace)))
 }
 
 /// Connects to the service of the innermost workspace that holds the directory.

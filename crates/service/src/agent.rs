@@ -20,12 +20,24 @@ pub(crate) const EDIT: &str = "edit";
 /// them.
 const SCRIPT_GAP: Duration = Duration::from_millis(25);
 
+pub(crate) enum Arrival {
+    Command(Box<Connection>),
+    /// Something has ended that was no turn of its own and may have written anywhere, such as a
+    /// command in the background or the rest of a line that was split.
+    OutsideWork,
+}
+
+/// Returns the path that a call has edited, if it stands for an edit of a known path.
+pub(crate) fn edited_path(call: &Call) -> Option<&str> {
+    call.arguments()["path"].as_str().filter(|_| call.name() == EDIT)
+}
+
 pub(crate) struct Agent<'a> {
-    connections: Receiver<Connection>,
+    arrivals: Receiver<Arrival>,
     edits: Edits,
     /// The host serves this connection, whose command is the current turn.
     current: &'a RefCell<Option<Connection>>,
-    waiting: Option<Connection>,
+    waiting: Option<Arrival>,
     request: Option<RequestId>,
     last_turn_ended: Instant,
     /// The agent took this long to make the current turn.
@@ -37,14 +49,14 @@ pub(crate) struct Agent<'a> {
 
 impl<'a> Agent<'a> {
     pub(crate) fn new(
-        connections: Receiver<Connection>,
+        arrivals: Receiver<Arrival>,
         edits: Edits,
         current: &'a RefCell<Option<Connection>>,
     ) -> Self {
         let (waiting, request, thinking, turns, elapsed) = Default::default();
         let last_turn_ended = Instant::now();
         Self {
-            connections,
+            arrivals,
             edits,
             current,
             waiting,
@@ -57,14 +69,17 @@ impl<'a> Agent<'a> {
     }
 
     fn next_call(&mut self) -> Option<Call> {
-        let connection = self.waiting.take().or_else(|| self.connections.try_recv().ok());
-        let (call, time) = match &connection {
-            Some(connection) => (connection.call.clone(), connection.since),
+        let arrival = self.waiting.take().or_else(|| self.arrivals.try_recv().ok());
+        let (call, connection) = match arrival {
+            Some(Arrival::Command(connection)) => {
+                (connection.command.call.clone(), Some(*connection))
+            }
+            Some(Arrival::OutsideWork) => (Call::new(EDIT, json!({})), None),
             None => {
-                let arguments = json!({ "path": self.edits.next()?.to_string_lossy() });
-                (Call::new(EDIT, arguments), Instant::now())
+                (Call::new(EDIT, json!({ "path": self.edits.next()?.to_string_lossy() })), None)
             }
         };
+        let time = connection.as_ref().map_or_else(Instant::now, |connection| connection.since);
         self.thinking = time.saturating_duration_since(self.last_turn_ended);
         self.current.replace(connection);
         Some(call)
@@ -73,7 +88,7 @@ impl<'a> Agent<'a> {
 
 impl Actor for Agent<'_> {
     fn next(&mut self) -> Result<Next, Failure> {
-        self.waiting = self.connections.recv_timeout(SCRIPT_GAP).ok();
+        self.waiting = self.arrivals.recv_timeout(SCRIPT_GAP).ok();
         Ok(Next::Actor)
     }
 

@@ -1,59 +1,100 @@
-//! Stands in for `bash -c`. The client prints a speculation's result if the service has one, and
-//! otherwise becomes the shell.
+//! Stands in for `bash -c`, or for one program in a command line. The client prints a speculation's
+//! result if the service has one, and otherwise becomes the shell.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use runahead_environments::is_secret;
-use runahead_sandbox::{Caller, Input, Output};
-use rustix::fs::{FileType, Mode, Stat, fstat, makedev};
-use rustix::process::umask;
+use runahead_sandbox::{Caller, Output};
 
-use crate::address;
-use crate::protocol::{Channel, FORMAT, Reply, Request, Take};
+use crate::inherited::{self, SIGPIPE, may_use_other_descriptors};
+use crate::protocol::{Channel, FORMAT, Program, Reply, Request, Take};
+use crate::{address, interception};
 
 /// The client exits with this status after a fault of its own, as `env` and `timeout` do.
 const UNKNOWN: u8 = 125;
 
-const SIGPIPE: u8 = 13;
-
 /// A shorter value of a secret variable would be found in commands by chance.
 const SHORTEST_SECRET: usize = 8;
 
+/// The way in which the caller meant to start a shell.
+pub struct Invocation {
+    pub shell: String,
+    /// The options that come before `-c`.
+    pub options: Vec<String>,
+    /// The command, and then any values for `$0`, `$1` and so on.
+    pub words: Vec<OsString>,
+}
+
 enum Outcome {
     Served(Output),
+    /// The shell is to run the line, and ask again for each of these programs.
+    Split(Vec<Program>),
     /// The service vanished during a commit.
     Unknown,
 }
 
-/// `words` are those after `-c`. Returns an exit status, unless this process has become the shell.
-pub fn stand_in_for(shell: &str, words: &[OsString]) -> u8 {
-    match ask(shell, words) {
-        Some(Outcome::Served(Output { text, errors, exit_code, .. })) => {
-            let written = (io::stdout().write_all(text.as_bytes()))
-                .and_then(|()| io::stdout().flush())
-                .and_then(|()| io::stderr().write_all(errors.as_bytes()));
-            match written {
-                Ok(()) => exit_code as u8,
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => 128 + SIGPIPE,
-                Err(error) => {
-                    complain(&format!("cannot write the command's output: {error}"));
-                    UNKNOWN
-                }
-            }
-        }
+/// Returns an exit status, unless this process has become the shell.
+pub fn stand_in_for(invocation: Invocation) -> u8 {
+    let outcome = ask(&invocation, None);
+    conclude(invocation, outcome)
+}
+
+/// Serves or runs a program, if a shell has started this process in that program's place. It then
+/// does not return.
+pub fn stand_in_for_program_if_asked() {
+    let Some(words) = interception::intercepted_words() else { return };
+    let quoted = words.iter().map(|word| {
+        shlex::bytes::try_quote(word.as_bytes()).expect("an argument holds no null byte")
+    });
+    let command = OsString::from_vec(Vec::from_iter(quoted).join(&b' '));
+    // This shell deals with a program that cannot be started directly, as the first one would have.
+    let options = vec!["--norc".into()];
+    let invocation = Invocation { shell: "bash".into(), options, words: vec![command] };
+    let part: Option<_> = words.iter().map(|word| word.to_str().map(String::from)).collect();
+    let outcome = part.and_then(|part| ask(&invocation, Some(part)));
+    if outcome.is_none() {
+        interception::become_program(&words);
+    }
+    std::process::exit(conclude(invocation, outcome).into())
+}
+
+fn conclude(Invocation { shell, options, mut words }: Invocation, outcome: Option<Outcome>) -> u8 {
+    match outcome {
+        Some(Outcome::Served(output)) => return print(&output),
         Some(Outcome::Unknown) => {
             complain("the service died while it committed this command, so it is not run again");
-            UNKNOWN
+            return UNKNOWN;
         }
-        None => {
-            let error = Command::new(shell).arg("-c").args(words).exec();
-            complain(&format!("{shell}: {error}"));
-            if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+        Some(Outcome::Split(programs)) => {
+            if let Some(line) = interception::intercept(&words[0].to_string_lossy(), &programs) {
+                words[0] = line.into();
+            }
+        }
+        None => {}
+    }
+    let error = Command::new(&shell).args(options).arg("-c").args(words).exec();
+    complain(&format!("{shell}: {error}"));
+    if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+}
+
+/// stderr comes first. Where stdout goes through a filter to the same place, that is an order that
+/// a slow filter would give.
+fn print(Output { text, errors, exit_code, .. }: &Output) -> u8 {
+    let written = (io::stderr().write_all(errors.as_bytes()))
+        .and_then(|()| io::stdout().write_all(text.as_bytes()))
+        .and_then(|()| io::stdout().flush());
+    match written {
+        Ok(()) => *exit_code as u8,
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => 128 + SIGPIPE,
+        Err(error) => {
+            complain(&format!("cannot write the command's output: {error}"));
+            UNKNOWN
         }
     }
 }
@@ -65,14 +106,17 @@ fn complain(cause: &str) {
 
 /// Asks the service for a result. Returns `None` if nothing has been committed, so that the client
 /// must run the command itself.
-fn ask(shell: &str, words: &[OsString]) -> Option<Outcome> {
+fn ask(invocation: &Invocation, part: Option<Vec<String>>) -> Option<Outcome> {
     let directory = std::env::current_dir().ok()?;
     let stream = address::connect(&directory)?;
-    let request = request(shell, words, directory, stream.as_raw_fd())?;
+    let request = Request { part, ..request(invocation, directory, stream.as_raw_fd())? };
     let mut channel = Channel::new(stream).ok()?;
     channel.send(&request).ok()?;
-    let Reply::Wait = channel.receive().ok()? else { return None };
-    channel.wait_without_limit().ok()?;
+    match channel.receive().ok()? {
+        Reply::Wait => channel.wait_without_limit().ok()?,
+        Reply::Split(programs) => return Some(Outcome::Split(programs)),
+        _ => return None,
+    }
     let Reply::Offer(output) = channel.receive().ok()? else { return None };
     channel.send(&Take).ok()?;
     match channel.receive() {
@@ -84,80 +128,21 @@ fn ask(shell: &str, words: &[OsString]) -> Option<Outcome> {
 
 /// Builds the request. A command that contains a secret is withheld, because the service logs each
 /// command.
-fn request(shell: &str, words: &[OsString], directory: PathBuf, socket: RawFd) -> Option<Request> {
+fn request(invocation: &Invocation, directory: PathBuf, socket: RawFd) -> Option<Request> {
+    let Invocation { shell, options, words } = invocation;
     let command = words.first()?.to_string_lossy().into_owned();
-    let holds_secret = std::env::vars_os().any(|(name, value)| {
-        let value = value.to_string_lossy();
-        value.len() >= SHORTEST_SECRET
-            && command.contains(&*value)
-            && is_secret(&name.to_string_lossy(), &value)
-    });
-    let is_plain =
-        !holds_secret && words == [&*command] && !may_use_other_descriptors(&command, socket);
-    let command = if holds_secret { "# a command with a secret".into() } else { command };
-    let caller = is_plain.then(|| caller(shell, directory)).flatten();
-    Some(Request { format: FORMAT, command, caller })
-}
-
-/// Returns what the shell would inherit from this process, if a speculation can be given the same.
-fn caller(shell: &str, directory: PathBuf) -> Option<Caller> {
-    let [stdin, stdout, stderr] =
-        [fstat(io::stdin()).ok()?, fstat(io::stdout()).ok()?, fstat(io::stderr()).ok()?];
-    let is_file = |stream: &Stat| FileType::from_raw_mode(stream.st_mode).is_file();
-    if [stdout, stderr].iter().any(|stream| kind(stream).is_none() && !is_file(stream)) {
-        return None;
-    }
-    let text =
-        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
-    let mut variables: Vec<_> = std::env::vars_os().map(text).collect::<Option<_>>()?;
-    // The shell works `PWD` out again. If it were given the value, it would depend on the
-    // directory's mtime.
-    variables.retain(|(name, value)| name != "PWD" || Path::new(value).as_os_str() != directory);
-    let mask = umask(Mode::empty());
-    umask(mask);
-    directory.to_str()?;
-    let is_pipe = |stream: &Stat| matches!(kind(stream), Some(Input::Pipe | Input::Null));
-    Some(Caller {
-        shell: shell.into(),
-        directory,
-        variables,
-        umask: Some(mask.as_raw_mode()),
-        limits: Caller::own_limits(),
-        ignored_signals: ignored_signals()?,
-        input: kind(&stdin)?,
-        writes_to_pipes: is_pipe(&stdout) && is_pipe(&stderr),
-        merges_errors: (stdout.st_dev, stdout.st_ino) == (stderr.st_dev, stderr.st_ino),
-    })
-}
-
-fn kind(stream: &Stat) -> Option<Input> {
-    match FileType::from_raw_mode(stream.st_mode) {
-        FileType::Fifo => Some(Input::Pipe),
-        FileType::Socket => Some(Input::Socket),
-        FileType::CharacterDevice if stream.st_rdev == makedev(1, 3) => Some(Input::Null),
-        _ => None,
-    }
-}
-
-/// Returns the mask of ignored signals without SIGPIPE, which Rust ignores in its own process and
-/// restores for the shell.
-fn ignored_signals() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
-    Some(u64::from_str_radix(mask.trim(), 16).ok()? & !(1 << (SIGPIPE - 1)))
-}
-
-/// Returns whether the command may use an open descriptor other than the three standard streams.
-/// One below 10 always counts, since any script can name it. A higher one counts only if the
-/// command names it, since many programs leave those open by mistake.
-fn may_use_other_descriptors(command: &str, socket: RawFd) -> bool {
-    let Ok(open) = std::fs::read_dir("/proc/self/fd") else { return true };
-    // The listing's own descriptor is closed before any is looked at.
-    let open = Vec::from_iter(open.flatten().flat_map(|entry| entry.file_name().into_string()));
-    let is_usable = |name: &&String| match name.parse() {
-        Ok(fd) if fd < 3 || fd == socket => false,
-        Ok(10..) => ["&", "/", "-u "].iter().any(|sign| command.contains(&format!("{sign}{name}"))),
-        _ => true,
+    let is_in_command = |name: &str, value: &str| {
+        value.len() >= SHORTEST_SECRET && command.contains(value) && is_secret(name, value)
     };
-    open.iter().filter(is_usable).any(|name| Path::new("/proc/self/fd").join(name).is_symlink())
+    let mut assignments = command.split_whitespace().filter_map(|word| word.split_once('='));
+    let holds_secret = assignments.any(|(name, value)| is_in_command(name, value))
+        || std::env::vars_os()
+            .any(|(name, value)| is_in_command(&name.to_string_lossy(), &value.to_string_lossy()));
+    let is_plain =
+        !holds_secret && *words == [&*command] && !may_use_other_descriptors(&command, socket);
+    let command = if holds_secret { "# a command with a secret".into() } else { command };
+    let caller = is_plain.then(|| inherited::caller(directory)).flatten();
+    let caller =
+        caller.map(|caller| Caller { shell: shell.clone(), options: options.clone(), ..caller });
+    Some(Request { format: FORMAT, command, caller, part: None })
 }

@@ -1,23 +1,18 @@
-//! Follows one command of one client, from its request until the client's process ends.
+//! Follows one command of one client, from its request until its final answer.
 
-use std::fs;
-use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use runahead_sandbox::{Caller, Output};
-use runahead_trajectory::Call;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use serde_json::json;
+use runahead_engine::{Miss, Reason};
+use runahead_sandbox::Output;
 
-use crate::protocol::{Channel, Reply, Request, Take};
+use crate::command::{Command, can_start};
+use crate::guesses::Guess;
+use crate::process::Client;
+use crate::protocol::{Channel, Reply, Take};
 
 pub(crate) struct Connection {
-    pub(crate) call: Call,
-    pub(crate) caller: Option<Caller>,
+    pub(crate) command: Command,
     pub(crate) client: Arc<Client>,
     pub(crate) since: Instant,
     /// The channel is closed once the client has had its final answer.
@@ -25,30 +20,50 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(
-        request: Request,
-        client: Arc<Client>,
-        channel: Channel,
-        workspace: &Path,
-    ) -> Self {
-        let Request { command, caller, .. } = request;
-        let directory = caller.as_ref().map(|caller| &caller.directory);
-        let call = match directory.filter(|&directory| directory != workspace) {
-            Some(workdir) => Call::new("bash", json!({ "command": command, "workdir": workdir })),
-            None => Call::bash(&command),
-        };
-        Self { call, caller, client, since: Instant::now(), channel: Some(channel) }
+    pub(crate) fn new(command: Command, client: Arc<Client>, channel: Channel) -> Self {
+        Self { command, client, since: Instant::now(), channel: Some(channel) }
     }
 
-    /// Returns whether the client still waits for a result.
-    pub(crate) fn is_open(&self) -> bool {
-        self.channel.is_some() && !self.client.has_ended()
+    /// Checks that the client still waits, and that the guess, as far as it has run, gives what the
+    /// client's own run would.
+    pub(crate) fn check(&self, guess: Option<&Guess>) -> Result<(), Miss> {
+        let refuse = |evidence| Err(Miss::passing(Reason::Caller, evidence));
+        let Some(guess) = guess.filter(|guess| guess.fits(&self.command)) else {
+            return refuse("the client would start it in another way");
+        };
+        if self.channel.is_none() || self.client.has_ended() {
+            return Err(client_left());
+        }
+        let Some(part) = &self.command.part else { return Ok(()) };
+        let is_plain = |caller| can_start(part.program(), caller);
+        if !self.command.caller.as_ref().is_some_and(is_plain) {
+            return refuse("its program needs a shell to start it");
+        }
+        // If a guess that hangs were waited for, the real run would take the whole limit again.
+        let seems_to_hang = guess.output().is_none() && self.since.elapsed() > guess.patience;
+        if part.time_limit.is_some_and(|limit| guess.time_run() >= limit || seems_to_hang) {
+            return refuse("`timeout` might have stopped it");
+        }
+        match guess.output() {
+            Some(Output { text, .. }) if text.lines().count() > part.lines_read => {
+                refuse("`head` would have closed its output")
+            }
+            // The guess's own shell may complain, as it does of a locale that is not installed.
+            Some(Output { text, errors, .. })
+                if text.starts_with("bash: ") || errors.starts_with("bash: ") =>
+            {
+                refuse("its shell has printed something")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Sends a reply. Any reply but `Wait` is final, and a client that is gone needs none.
     pub(crate) fn answer(&mut self, reply: Reply) {
+        let is_final = !matches!(reply, Reply::Wait);
+        self.client.set_waiting(!is_final);
         let is_sent = self.channel.as_mut().is_some_and(|channel| channel.send(&reply).is_ok());
-        self.channel.take_if(|_| !(is_sent && matches!(reply, Reply::Wait)));
+        self.channel.take_if(|_| is_final || !is_sent);
     }
 
     /// Offers a result, and returns whether the client has promised not to run the command itself.
@@ -63,42 +78,6 @@ impl Connection {
     }
 }
 
-/// A client's process, which may have become the shell.
-pub(crate) struct Client {
-    pub(crate) pid: Pid,
-    pidfd: OwnedFd,
-}
-
-impl Client {
-    pub(crate) fn new(pid: Pid) -> Option<Self> {
-        Some(Self { pid, pidfd: pidfd_open(pid, PidfdFlags::empty()).ok()? })
-    }
-
-    pub(crate) fn has_ended(&self) -> bool {
-        self.ends_within(Some(&Timespec::default()))
-    }
-
-    pub(crate) fn wait(&self) {
-        self.ends_within(None);
-    }
-
-    fn ends_within(&self, time: Option<&Timespec>) -> bool {
-        retry_on_intr(|| poll(&mut [PollFd::new(&self.pidfd, PollFlags::IN)], time)) != Ok(0)
-    }
-}
-
-/// Describes what a process may see and do. A speculation is confined as the service is, so only a
-/// client with the same confinement can be served. That keeps an agent's own sandbox in force, and
-/// a later mount is not overlooked.
-pub(crate) fn confinement(pid: Pid) -> Option<Vec<String>> {
-    const STATUS: [&str; 7] =
-        ["Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed:"];
-    let file = |name: &str| format!("/proc/{}/{name}", pid.as_raw_pid());
-    let status = fs::read_to_string(file("status")).ok()?;
-    let status = status.lines().filter(|line| STATUS.iter().any(|name| line.starts_with(name)));
-    let links = ["root", "ns/ipc", "ns/mnt", "ns/net", "ns/pid", "ns/user", "ns/uts"]
-        .map(|name| format!("{:?}", fs::read_link(file(name)).ok()));
-    let tables = ["mountinfo", "attr/current"]
-        .map(|name| fs::read_to_string(file(name)).unwrap_or_default());
-    Some(status.map(String::from).chain(links).chain(tables).collect())
+pub(crate) fn client_left() -> Miss {
+    Miss::passing(Reason::Caller, "the client no longer waits for it")
 }

@@ -2,49 +2,38 @@
 //! sandbox, and native calls run in the client.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use runahead_engine::{Fork, Input, Miss, Reason, SpeculationId, Verified};
 use runahead_environments::SandboxForks;
 use runahead_runtime::{Environment, Failure, Mailbox, Outcome, Purpose, lock};
-use runahead_sandbox::{Caller, Config, Output};
-use runahead_trajectory::{Call, Observation, Speaker};
+use runahead_sandbox::Config;
+use runahead_trajectory::{Call, Observation, Speaker, Warn};
 
-use crate::connection::{Connection, confinement};
+use crate::agent::edited_path;
+use crate::callers::Callers;
+use crate::command;
+use crate::connection::{Connection, client_left};
+use crate::guesses::Guesses;
+use crate::process::confinement;
 use crate::protocol::Reply;
-
-/// The host remembers how this many of the latest commands were started.
-const CALLERS: usize = 64;
-
-pub(crate) struct Speculation {
-    call: Call,
-    caller: Caller,
-    output: Option<Output>,
-}
-
-impl Speculation {
-    /// Returns whether the client asks for this very command, started in the same way.
-    pub(crate) fn fits(&self, connection: &Connection) -> bool {
-        self.call == connection.call && Some(&self.caller) == connection.caller.as_ref()
-    }
-}
-
-/// The speculations that are running or finished.
-pub(crate) type Speculations = Arc<Mutex<HashMap<SpeculationId, Speculation>>>;
+use crate::slow_commands::Learned;
 
 pub(crate) struct Host<'a> {
     forks: SandboxForks,
     workspace: PathBuf,
     confinement: Option<Vec<String>>,
     mailbox: Mailbox,
-    pub(crate) speculations: Speculations,
+    pub(crate) guesses: Arc<Mutex<Guesses>>,
+    pub(crate) learned: Arc<Mutex<Learned>>,
+    callers: Callers,
     current: &'a RefCell<Option<Connection>>,
-    /// The latest commands are listed newest first, each with the way in which it was started.
-    callers: VecDeque<(Call, Option<Caller>)>,
     awaited: Option<SpeculationId>,
     is_running_natively: bool,
+    /// The path of the last turn, if that was an edit.
+    last_edit: Option<String>,
+    warn: Warn<'a>,
 }
 
 impl<'a> Host<'a> {
@@ -52,80 +41,94 @@ impl<'a> Host<'a> {
         config: Config,
         mailbox: Mailbox,
         current: &'a RefCell<Option<Connection>>,
+        warn: Warn<'a>,
     ) -> Result<Self, Failure> {
-        let (workspace, speculations) = (config.mount_point.clone(), Speculations::default());
-        let outputs = speculations.clone();
+        let (workspace, guesses) =
+            (config.mount_point.clone(), Arc::new(Mutex::new(Guesses::new())));
+        let (learned, outputs) = (Learned::open(&workspace, warn), guesses.clone());
         // The engine is given no output, because it never sees that of a native command, and it
         // stores whatever it is given.
         let forks = SandboxForks::start(config, mailbox.clone(), move |id, output| {
             if let Some(id) = id {
-                lock(&outputs).entry(id).and_modify(|early| early.output = Some(output));
+                lock(&outputs).finish(id, output);
             }
             Observation::default()
         })?;
         Ok(Self {
             forks,
+            callers: Callers::new(&workspace),
             workspace,
             confinement: confinement(rustix::process::getpid()),
             mailbox,
-            speculations,
+            guesses,
+            learned: Arc::new(Mutex::new(learned)),
             current,
-            callers: VecDeque::new(),
             awaited: None,
             is_running_natively: false,
+            last_edit: None,
+            warn,
         })
     }
 
-    /// A command is guessed to start as it did last time, or else as the last one did.
-    fn caller_for(&self, call: &Call) -> Option<Caller> {
-        if let Some((_, caller)) = self.callers.iter().find(|(known, _)| known == call) {
-            return caller.clone();
-        }
-        let directory = call.arguments()["workdir"].as_str().map(PathBuf::from);
-        let latest = self.callers.iter().find_map(|(_, caller)| caller.clone())?;
-        Some(Caller { directory: directory.unwrap_or_else(|| self.workspace.clone()), ..latest })
-    }
-
-    fn remember_caller(&mut self) {
-        if let Some(Connection { call, caller, .. }) = &*self.current.borrow() {
-            self.callers.retain(|(known, _)| known != call);
-            self.callers.push_front((call.clone(), caller.clone()));
-            self.callers.truncate(CALLERS);
-        }
-    }
-
     /// Checks that the speculation could stand for the command of the client that is waiting.
-    fn check_client(&self, id: SpeculationId) -> Result<(), Miss> {
-        let (current, speculations) = (self.current.borrow(), lock(&self.speculations));
-        let pair = current.as_ref().zip(speculations.get(&id));
-        let Some((connection, _)) = pair.filter(|(connection, early)| early.fits(connection))
-        else {
-            return Err(Miss::passing(Reason::Caller, "the client would start it in another way"));
-        };
-        drop(speculations);
-        if !connection.is_open() {
-            return Err(client_left());
+    fn check_client(&self, id: SpeculationId) -> Outcome {
+        let current = self.current.borrow();
+        let Some(connection) = &*current else { return Ok(Err(client_left())) };
+        if let Err(miss) = connection.check(lock(&self.guesses).get(id)) {
+            return Ok(Err(miss));
         } else if confinement(connection.client.pid) != self.confinement {
-            return Err(Miss::lasting(
-                Reason::Caller,
-                "the client has other mounts, namespaces or rights",
-            ));
+            let evidence = "the client has other mounts, namespaces or rights";
+            return Ok(Err(Miss::lasting(Reason::Caller, evidence)));
         }
-        Ok(())
+        if connection.command.part.as_ref().is_some_and(|part| part.follows_writes) {
+            self.forks.sandbox.note_outside_step().map_err(Failure::new)?;
+        }
+        Ok(Ok(()))
     }
 
-    /// Stops waiting for a client that has ended.
-    pub(crate) fn notice_client_exit(&mut self) {
-        if self.current.borrow().as_ref().is_some_and(|current| !current.client.has_ended()) {
-            return;
+    /// Stops waiting for a speculation that can no longer serve its client, and for a native command
+    /// that has ended or has been left in the background.
+    pub(crate) fn notice_client(&mut self) {
+        let current = self.current.borrow();
+        if let Some((id, connection)) = self.awaited.zip(current.as_ref())
+            && let Err(miss) = connection.check(lock(&self.guesses).get(id))
+        {
+            self.awaited = None;
+            self.mailbox.send(Input::Speculated(id, Err(miss)));
         }
-        if let Some(id) = self.awaited.take() {
-            self.mailbox.send(Input::Speculated(id, Err(client_left())));
-        }
-        if std::mem::take(&mut self.is_running_natively) {
+        let client = current.as_ref().map(|connection| &connection.client);
+        let has_ended = client.is_none_or(|client| client.has_ended());
+        let is_over = has_ended || client.is_some_and(|client| client.is_overtaken());
+        drop(current);
+        if is_over && std::mem::take(&mut self.is_running_natively) {
+            self.learn(has_ended);
             // A sandbox that has failed reports that through the mailbox.
             let _ = self.forks.sandbox.note_outside_step();
             self.mailbox.send(Input::Ran(Observation::default()));
+        }
+    }
+
+    /// Learns from the current command. One that goes on in the background, as a server does, is
+    /// never guessed.
+    fn learn(&mut self, has_ended: bool) {
+        let Some(Connection { command, since, .. }) = &mut *self.current.borrow_mut() else {
+            return;
+        };
+        command.caller.take_if(|_| !has_ended);
+        let parts = lock(&self.learned).note(command, since.elapsed().as_secs_f64(), self.warn);
+        parts.iter().for_each(|part| self.callers.expect(part));
+        self.callers.note(command);
+        self.last_edit = None;
+    }
+
+    /// A running guess may not have read an edited file yet, and would be rejected only when it
+    /// does. So it starts again at once, unless some program keeps writing that same file.
+    fn restart_guesses_after(&mut self, path: &str) {
+        if self.last_edit.replace(path.into()).as_deref() != Some(path) {
+            for id in lock(&self.guesses).running() {
+                let miss = Miss::passing(Reason::Overtaken, format!("{path} was edited"));
+                self.mailbox.send(Input::Speculated(id, Err(miss)));
+            }
         }
     }
 
@@ -137,28 +140,30 @@ impl<'a> Host<'a> {
 }
 
 impl Environment for Host<'_> {
-    fn run(&mut self, _: &Call, _: Speaker, _: bool) -> Result<(), Failure> {
+    fn run(&mut self, call: &Call, _: Speaker, _: bool) -> Result<(), Failure> {
         self.answer(Reply::Run);
-        self.remember_caller();
+        edited_path(call).into_iter().for_each(|path| self.restart_guesses_after(path));
         (self.awaited, self.is_running_natively) = (None, true);
-        self.notice_client_exit();
+        self.notice_client();
         Ok(())
     }
 
     fn speculate(&mut self, fork: &Fork) -> Outcome {
         let Fork { id, call, .. } = fork;
-        let command = call.arguments()["command"].as_str();
-        let Some((command, caller)) = command.zip(self.caller_for(call)) else {
+        let learned = lock(&self.learned);
+        let slow = learned.project.find(call);
+        let (start, seconds) =
+            (slow.map(|slow| &slow.start), slow.map_or(0.0, |slow| slow.seconds));
+        let Some(caller) = self.callers.of(call, start, &self.workspace) else {
             let evidence = "it is not known how the client would start it";
             return Ok(Err(Miss::passing(Reason::Caller, evidence)));
         };
-        let speculation = Speculation { call: call.clone(), caller: caller.clone(), output: None };
-        lock(&self.speculations).insert(*id, speculation);
-        self.forks.speculate(fork, command, Some(caller))
+        lock(&self.guesses).start(*id, call.clone(), caller.clone(), seconds);
+        self.forks.speculate(fork, command::text(call), Some(caller))
     }
 
     fn promote(&mut self, id: SpeculationId) -> Outcome {
-        if let Err(miss) = self.check_client(id) {
+        if let Err(miss) = self.check_client(id)? {
             return Ok(Err(miss));
         }
         self.awaited = Some(id);
@@ -166,14 +171,15 @@ impl Environment for Host<'_> {
     }
 
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        lock(&self.speculations).remove(&id);
+        lock(&self.guesses).remove(id, false);
+        self.awaited.take_if(|awaited| *awaited == id);
         self.forks.discard(id)
     }
 
     fn validate(&mut self, id: SpeculationId, purpose: Purpose) -> Outcome {
         if purpose == Purpose::Commit {
             self.awaited = None;
-            if let Err(miss) = self.check_client(id) {
+            if let Err(miss) = self.check_client(id)? {
                 return Ok(Err(miss));
             }
         }
@@ -181,18 +187,18 @@ impl Environment for Host<'_> {
     }
 
     fn commit(&mut self, verified: Verified, _: bool) -> Outcome {
-        let output = lock(&self.speculations).remove(&verified.id()).and_then(|early| early.output);
+        let id = verified.id();
+        let output = lock(&self.guesses).get(id).and_then(|guess| guess.output().cloned());
         let output = output.expect("a verified speculation has finished");
         if !self.current.borrow_mut().as_mut().is_some_and(|connection| connection.offer(output)) {
             return Ok(Err(client_left()));
         }
         let outcome = self.forks.commit(verified, false)?;
         self.answer(if outcome.is_ok() { Reply::Done } else { Reply::Run });
-        self.remember_caller();
+        if outcome.is_ok() {
+            lock(&self.guesses).remove(id, true);
+            self.learn(true);
+        }
         Ok(outcome)
     }
-}
-
-fn client_left() -> Miss {
-    Miss::passing(Reason::Caller, "the client no longer waits for it")
 }

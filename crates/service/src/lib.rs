@@ -6,18 +6,31 @@
 //!
 //! The service is a session like any other. The `listener` makes a `connection` for each client. To
 //! the engine, connections and `edits` are the turns of the `agent`, and the `host` is its environment.
+//!
+//! Where only a part of a line has been guessed, the client becomes bash all the same, and by
+//! `interception` has bash start another client in that program's place. The `slow_commands` that
+//! are worth guessing are kept for each `project`.
 #![cfg(target_os = "linux")]
 
 mod address;
 mod agent;
+mod callers;
 mod client;
+mod command;
 mod connection;
 mod edits;
+mod guesses;
 mod host;
+mod inherited;
+mod interception;
 mod listener;
+mod process;
+mod programs;
+mod project;
 mod protocol;
 mod service;
 mod slow_commands;
 
-pub use client::stand_in_for;
+pub use client::{Invocation, stand_in_for, stand_in_for_program_if_asked};
+pub use project::{Project, SlowCommand};
 pub use service::{Options, serve};

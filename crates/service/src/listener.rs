@@ -1,5 +1,5 @@
-//! Accepts clients one at a time. A client whose command has no speculation is told at once to run
-//! it itself.
+//! Accepts clients, and gives each its first answer. A client whose command has no speculation is
+//! told at once to run it itself.
 
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -7,20 +7,30 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use runahead_bash::Part;
 use runahead_engine::Input;
 use runahead_runtime::{Mailbox, lock};
 
 use crate::address::own_peer;
-use crate::connection::{Client, Connection};
-use crate::host::Speculations;
-use crate::protocol::{Channel, FORMAT, Reply, Request};
+use crate::agent::Arrival;
+use crate::command::Command;
+use crate::connection::Connection;
+use crate::guesses::Guesses;
+use crate::process::Client;
+use crate::protocol::{Channel, FORMAT, Program, Reply, Request};
 
 pub(crate) struct Listener {
     pub(crate) workspace: PathBuf,
-    pub(crate) speculations: Speculations,
-    pub(crate) connections: Sender<Connection>,
+    pub(crate) guesses: Arc<Mutex<Guesses>>,
+    pub(crate) arrivals: Sender<Arrival>,
     pub(crate) mailbox: Mailbox,
-    pub(crate) latest: Mutex<Option<Arc<Client>>>,
+    pub(crate) running: Mutex<Vec<Running>>,
+}
+
+/// A client that has not ended yet. If its line was split, these are the parts.
+pub(crate) struct Running {
+    client: Arc<Client>,
+    parts: Vec<Part>,
 }
 
 impl Listener {
@@ -29,31 +39,83 @@ impl Listener {
         thread::spawn(move || {
             for stream in socket.incoming().flatten() {
                 let listener = listener.clone();
-                let _ = thread::Builder::new().spawn(move || listener.admit(stream));
+                let _ = thread::Builder::new().spawn(move || listener.follow(stream));
             }
         });
     }
 
     /// A client whose connection closes without an answer runs its command itself.
-    fn admit(&self, stream: UnixStream) -> Option<()> {
+    fn follow(&self, stream: UnixStream) -> Option<()> {
         let client = Arc::new(Client::new(own_peer(&stream)?)?);
         let mut channel = Channel::new(stream).ok()?;
         let request =
             channel.receive::<Request>().ok().filter(|request| request.format == FORMAT)?;
-        let mut latest = lock(&self.latest);
-        // The command that is running may be the very one that started this client.
-        if latest.as_ref().is_some_and(|client| !client.has_ended()) {
-            return None;
-        }
-        *latest = Some(client.clone());
-        let mut connection = Connection::new(request, client.clone(), channel, &self.workspace);
-        let may_serve = lock(&self.speculations).values().any(|early| early.fits(&connection));
-        connection.answer(if may_serve { Reply::Wait } else { Reply::Run });
-        self.connections.send(connection).ok()?;
-        drop(latest);
+        let is_turn = self.admit(request, &client, channel)?;
         self.mailbox.send(Input::Wake);
         client.wait();
+        if !is_turn || client.is_overtaken() {
+            self.arrivals.send(Arrival::OutsideWork).ok()?;
+        }
         self.mailbox.send(Input::Wake);
         Some(())
+    }
+
+    /// Answers a request, and returns whether its command has become one of the agent's turns.
+    fn admit(&self, request: Request, client: &Arc<Client>, channel: Channel) -> Option<bool> {
+        let mut running = lock(&self.running);
+        running.retain(|other| !other.client.has_ended());
+        let command = self.command_of(request, client, &running)?;
+        let mut connection = Connection::new(command, client.clone(), channel);
+        // Turns are served one at a time, so a command beside a waiting one runs on its own.
+        let is_free = !running.iter().any(|other| other.client.is_waiting());
+        let has_guess = is_free && lock(&self.guesses).has_one_for(&connection.command);
+        let parts =
+            if is_free && !has_guess { self.split(&connection.command) } else { Vec::new() };
+        let program = |part: &Part| Program { name: part.words[0].clone(), start: part.start };
+        connection.answer(match has_guess {
+            true => Reply::Wait,
+            false if parts.is_empty() => Reply::Run,
+            false => Reply::Split(parts.iter().map(program).collect()),
+        });
+        let is_turn = is_free && parts.is_empty();
+        if is_turn {
+            running.iter().for_each(|other| other.client.overtake());
+            self.arrivals.send(Arrival::Command(Box::new(connection))).ok()?;
+        }
+        running.push(Running { client: client.clone(), parts });
+        Some(is_turn)
+    }
+
+    /// Returns `None` for a command that a running one has started, unless it is one of its parts.
+    fn command_of(
+        &self,
+        request: Request,
+        client: &Client,
+        running: &[Running],
+    ) -> Option<Command> {
+        let Request { command, caller, part, .. } = request;
+        let lineage = if running.is_empty() { Vec::new() } else { client.lineage() };
+        let mut starters = running.iter().filter(|other| lineage.contains(&other.client.pid));
+        match (part, starters.next()) {
+            (None, None) => Some(Command::line(&command, caller, &self.workspace)),
+            (Some(words), Some(line)) => {
+                let part = line.parts.iter().find(|part| part.words == words)?;
+                Some(Command::part(part.clone(), caller, &self.workspace))
+            }
+            _ => None,
+        }
+    }
+
+    /// Returns the parts of a line that have been guessed.
+    fn split(&self, line: &Command) -> Vec<Part> {
+        let (mut parts, mut follows_writes) = (Vec::new(), false);
+        for Command { call, part, .. } in line.parts(&self.workspace) {
+            match part.filter(|_| lock(&self.guesses).has_call(&call)) {
+                Some(part) => parts
+                    .push(Part { follows_writes: follows_writes || part.follows_writes, ..part }),
+                None => follows_writes = true,
+            }
+        }
+        parts
     }
 }

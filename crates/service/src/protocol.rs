@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// A client of another version runs its commands itself.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// Either side waits this long for an answer that takes no work.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -26,12 +26,23 @@ pub(crate) struct Request {
     pub(crate) command: String,
     /// The caller is absent if no speculation can be started as this client would start it.
     pub(crate) caller: Option<Caller>,
+    /// If the client stands in for one program of a line that was split, these are its words.
+    pub(crate) part: Option<Vec<String>>,
+}
+
+/// A program of a line, with the position of its name.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Program {
+    pub(crate) name: String,
+    pub(crate) start: usize,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply {
     /// Nothing has been committed, and nothing will be.
     Run,
+    /// The shell is to run the line, with a client in the place of each of these programs.
+    Split(Vec<Program>),
     /// A speculation may serve, and is running or being verified.
     Wait,
     Offer(Output),

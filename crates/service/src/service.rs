@@ -55,17 +55,17 @@ pub fn serve(
 
     let failed = |cause| Failure::new(format!("cannot serve {}: {cause}", workspace.display()));
     let (address, socket) = Address::bind(&workspace).map_err(failed)?;
-    let (inbox, current, (connections, arrivals)) =
+    let (inbox, current, (arrivals, arrived)) =
         (Inbox::default(), RefCell::default(), mpsc::channel());
-    let mut driver = ServiceDriver {
-        agent: Agent::new(arrivals, Edits::watch(&workspace).map_err(failed)?, &current),
-        host: Host::open(sandbox, inbox.mailbox(), &current)?,
-        drafter: drafter.map(|drafter| Background::new(Box::new(SlowCommands::new(drafter)))),
-        recorder: Recorder::create(&out, setup, &run)?,
-    };
-    let (speculations, mailbox) = (driver.host.speculations.clone(), inbox.mailbox());
-    let latest = Default::default();
-    Listener { workspace, speculations, connections, mailbox, latest }.start(socket);
+    let agent = Agent::new(arrived, Edits::watch(&workspace).map_err(failed)?, &current);
+    let host = Host::open(sandbox, inbox.mailbox(), &current, warn)?;
+    let (guesses, mailbox, running) = (host.guesses.clone(), inbox.mailbox(), Default::default());
+    let drafter = drafter.map(|drafter| {
+        Background::new(Box::new(SlowCommands::new(drafter, host.learned.clone(), guesses.clone())))
+    });
+    let recorder = Recorder::create(&out, setup, &run)?;
+    let mut driver = ServiceDriver { agent, host, drafter, recorder };
+    Listener { workspace, guesses, arrivals, mailbox, running }.start(socket);
     on_ready(&address.socket);
     let (turns, _) = run_session(&mut driver, settings.clone(), Clock::default(), inbox, interrupt);
     let failure = turns.err().filter(|failure| *failure != Failure::Interrupted);
@@ -126,7 +126,7 @@ impl Driver for ServiceDriver<'_> {
     }
 
     fn before_wait(&mut self, _: bool) -> Result<(), Failure> {
-        self.host.notice_client_exit();
+        self.host.notice_client();
         Ok(())
     }
 }

@@ -20,6 +20,8 @@ fn with_no_service_it_is_bash() {
     assert_eq!((&exit.stdout[..], &exit.stderr[..]), ("", "name --one\n"));
     let killed = site.command("sh -c").arg("kill -USR1 $$").status().unwrap();
     assert_eq!(killed.signal(), Some(10));
+    site.write("home/.bash_profile", "WORD=profile");
+    assert_eq!(finish(site.command("sh -lc").arg("echo $WORD")).stdout, "profile\n");
     site.run("sh --shell no-such-shell -c true").expect(127).complains("no-such-shell");
 }
 
@@ -187,9 +189,10 @@ fn the_service_is_its_owners_and_logs_no_secret() {
     assert_eq!(run("echo $API_KEY"), "hush-hush\n");
     served.wait_for("echo $API_KEY", "finish");
     assert_eq!([run("echo $API_KEY"), run("echo hush-hush")], ["hush-hush\n"; 2]);
+    run("OTHER_TOKEN=hush-hush-again true");
     let nested = format!("{} sh -c 'echo inner'", env!("CARGO_BIN_EXE_runahead"));
     assert_eq!(run(&nested), "inner\n");
-    assert_eq!(served.sources(4)[1], "speculation");
+    assert_eq!(served.sources(5)[1], "speculation");
     served.stop();
     served.bash("out", "! grep -r hush .");
 }

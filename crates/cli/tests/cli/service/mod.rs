@@ -2,6 +2,7 @@
 
 mod client;
 mod likeness;
+mod parts;
 
 use std::io::{BufRead, BufReader};
 use std::ops::Deref;
@@ -21,10 +22,18 @@ struct Served {
 
 impl Served {
     fn new(site: Site) -> Self {
-        let mut serve = site.command("serve --workspace start --out out");
-        let mut service = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let line = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { site, service, socket: line.strip_prefix("Listening on ").unwrap().into() }
+        let (service, socket) = start(&site);
+        Self { site, service, socket }
+    }
+
+    /// Starts another service in this one's place, with an empty log.
+    fn restarted(mut self) -> Self {
+        if self.service.try_wait().unwrap().is_none() {
+            self.stop();
+        }
+        std::fs::remove_dir_all(self.path("out")).unwrap();
+        (self.service, self.socket) = start(&self.site);
+        self
     }
 
     fn sh(&self, command: &str) -> Command {
@@ -90,6 +99,13 @@ impl Drop for Served {
             self.stop();
         }
     }
+}
+
+fn start(site: &Site) -> (Child, PathBuf) {
+    let mut serve = site.command("serve --workspace start --out out");
+    let mut service = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let line = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (service, line.strip_prefix("Listening on ").unwrap().into())
 }
 
 fn signal(child: &Child, name: &str) {

@@ -1,0 +1,108 @@
+//! Describes a command as the service guesses it: a whole line, or one part of a line.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use runahead_bash::{Part, Stream};
+use runahead_sandbox::{Caller, Input};
+use runahead_trajectory::Call;
+use serde_json::json;
+
+use crate::programs;
+
+/// bash sets these for each program from its own history. They are not compared for a part, or
+/// `cd . && make` could never be served by a run of `make`.
+const BOOKKEEPING: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
+
+#[derive(Clone)]
+pub(crate) struct Command {
+    pub(crate) call: Call,
+    /// The caller is absent if no speculation can be started as the client would start it.
+    pub(crate) caller: Option<Caller>,
+    pub(crate) part: Option<Part>,
+}
+
+impl Command {
+    pub(crate) fn line(text: &str, caller: Option<Caller>, workspace: &Path) -> Self {
+        let directory = caller.as_ref().map_or(workspace, |caller| &caller.directory);
+        Self { call: call(text, directory, workspace), caller, part: None }
+    }
+
+    pub(crate) fn part(part: Part, mut caller: Option<Caller>, workspace: &Path) -> Self {
+        caller.take_if(|caller| !can_split(caller));
+        if let Some(caller) = &mut caller {
+            // With a socket on stdin, bash would read .bashrc, as the line's shell has done already.
+            let options = (caller.input == Input::Socket).then(|| "--norc".into());
+            (caller.shell, caller.options) = ("bash".into(), options.into_iter().collect());
+        }
+        Self { part: Some(part.clone()), ..Self::line(&part.command, caller, workspace) }
+    }
+
+    /// Returns the parts of a line, each as the line is expected to start it.
+    pub(crate) fn parts(&self, workspace: &Path) -> Vec<Self> {
+        let is_line = self.part.is_none();
+        let Some(line) = self.caller.as_ref().filter(|caller| is_line && can_split(caller)) else {
+            return Vec::new();
+        };
+        let expected = |part: Part| {
+            let mut caller = line.clone();
+            caller.directory = line.directory.join(&part.directory).canonicalize().ok()?;
+            caller.directory.to_str()?;
+            let has_moved = !part.directory.as_os_str().is_empty();
+            caller.variables.retain(|(name, _)| !(has_moved && name == "PWD"));
+            let is_lines =
+                |stream: &Stream| matches!(stream, Stream::LineStdout | Stream::LineStderr);
+            let is_pipe = |stream: &Stream| line.writes_to_pipes || !is_lines(stream);
+            caller.writes_to_pipes = is_pipe(&part.stdout) && is_pipe(&part.stderr);
+            caller.merges_errors = part.stdout == part.stderr
+                || (line.merges_errors && is_lines(&part.stdout) && is_lines(&part.stderr));
+            Some(Self::part(part, Some(caller), workspace))
+        };
+        runahead_bash::parts(text(&self.call)).into_iter().filter_map(expected).collect()
+    }
+
+    /// Whether a run of the same call that `guessed` started can stand for this command.
+    pub(crate) fn is_started_like(&self, guessed: &Caller) -> bool {
+        let Some(caller) = &self.caller else { return false };
+        let Some(part) = &self.part else { return caller == guessed };
+        let compared = |caller: &Caller| {
+            let mut rest = caller.clone();
+            let mut variables = BTreeMap::from_iter(std::mem::take(&mut rest.variables));
+            variables
+                .retain(|name, _| !BOOKKEEPING.contains(&&**name) && !part.assigned.contains(name));
+            (rest, variables)
+        };
+        compared(caller) == compared(guessed)
+    }
+}
+
+pub(crate) fn call(text: &str, directory: &Path, workspace: &Path) -> Call {
+    match directory == workspace {
+        true => Call::bash(text),
+        false => Call::new("bash", json!({ "command": text, "workdir": directory })),
+    }
+}
+
+pub(crate) fn text(call: &Call) -> &str {
+    call.arguments()["command"].as_str().unwrap_or_default()
+}
+
+pub(crate) fn directory<'a>(call: &'a Call, workspace: &'a Path) -> &'a Path {
+    call.arguments()["workdir"].as_str().map_or(workspace, Path::new)
+}
+
+/// Whether the kernel can start this program for the caller without a shell's help.
+pub(crate) fn can_start(name: &str, Caller { variables, directory, .. }: &Caller) -> bool {
+    let search_path = variables.iter().find(|(name, _)| name == "PATH");
+    search_path
+        .is_some_and(|(_, at)| programs::find(name.as_ref(), at.as_ref(), directory).is_some())
+}
+
+/// A part is guessed through a second bash, which must have no start-up file, function or option
+/// that the first has acted on already.
+fn can_split(caller: &Caller) -> bool {
+    let alters_bash =
+        |name: &str| name.starts_with("BASH") || ["POSIXLY_CORRECT", "SHELLOPTS"].contains(&name);
+    Path::new(&caller.shell).ends_with("bash")
+        && !caller.variables.iter().any(|(name, _)| alters_bash(name))
+}
