@@ -9,8 +9,9 @@
 //!
 //! The parser is tree-sitter-bash, which does not recurse on nested input and can be stopped.
 
+mod filters;
 mod parts;
-mod readers;
+mod reading;
 mod tokens;
 
 use std::cell::Cell;
@@ -19,6 +20,7 @@ use std::ops::{ControlFlow, Range};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 pub use parts::{Part, Stream, parts};
+pub use reading::{READING_PROGRAMS, only_reads};
 
 const MOST_BYTES: usize = 64 << 10;
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::readers::{is_filter, lines_read};
+use crate::READING_PROGRAMS;
+use crate::filters::lines_read;
 use crate::tokens::{Command, Token, Word, tokens};
 
 /// These builtins write only to their streams, and cannot tell how bash finds a program.
@@ -151,7 +152,7 @@ impl Stage<'_> {
 
     fn may_write(&self) -> bool {
         let is_quiet = self.program().is_some_and(|name| is_among(name, QUIET_BUILTINS))
-            || self.words().is_some_and(|words| is_filter(&words));
+            || self.program().is_some_and(|name| is_among(name, READING_PROGRAMS));
         self.writes_to_file() || !is_quiet
     }
 

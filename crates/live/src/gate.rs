@@ -4,16 +4,13 @@ use std::collections::HashMap;
 
 use globset::{Glob, GlobSet};
 use jsonschema::Validator;
+use runahead_bash::READING_PROGRAMS;
 use runahead_method::GateRules;
 use runahead_models::Tool;
 use runahead_runtime::Failure;
 use runahead_trajectory::Call;
 
 use crate::toolbox::{GIVE_UP, READING_TOOLS};
-
-/// No argument makes one of these write, or start another program.
-const READING_COMMANDS: &str =
-    "basename cat cd cmp cut diff dirname du echo grep head ls nl pwd stat tail tr true wc";
 
 pub(crate) enum Ruling {
     Allowed,
@@ -49,7 +46,7 @@ impl Gate {
             }
         }
         let mut commands = rules.allow_commands.clone();
-        commands.extend(READING_COMMANDS.split(' ').filter(|_| rules.read_only).map(String::from));
+        commands.extend(READING_PROGRAMS.split(' ').filter(|_| rules.read_only).map(String::from));
         Ok(Self {
             schemas,
             denied: globs(&rules.deny_tools)?,

@@ -99,11 +99,16 @@ impl<'a> Host<'a> {
         let client = current.as_ref().map(|connection| &connection.client);
         let has_ended = client.is_none_or(|client| client.has_ended());
         let is_over = has_ended || client.is_some_and(|client| client.is_overtaken());
-        drop(current);
         if is_over && std::mem::take(&mut self.is_running_natively) {
+            let has_only_read = current.as_ref().is_some_and(|connection| {
+                runahead_bash::only_reads(command::text(&connection.command.call))
+            });
+            drop(current);
             self.learn(has_ended);
-            // A sandbox that has failed reports that through the mailbox.
-            let _ = self.forks.sandbox.note_outside_step();
+            if !has_only_read {
+                // A sandbox that has failed reports that through the mailbox.
+                let _ = self.forks.sandbox.note_outside_step();
+            }
             self.mailbox.send(Input::Ran(Observation::default()));
         }
     }

@@ -13,7 +13,7 @@ use runahead_runtime::{Mailbox, lock};
 
 use crate::address::own_peer;
 use crate::agent::Arrival;
-use crate::command::Command;
+use crate::command::{self, Command};
 use crate::connection::Connection;
 use crate::guesses::Guesses;
 use crate::process::Client;
@@ -113,7 +113,7 @@ impl Listener {
             match part.filter(|_| lock(&self.guesses).has_call(&call)) {
                 Some(part) => parts
                     .push(Part { follows_writes: follows_writes || part.follows_writes, ..part }),
-                None => follows_writes = true,
+                None => follows_writes |= !runahead_bash::only_reads(command::text(&call)),
             }
         }
         parts

@@ -117,6 +117,23 @@ fn the_rest_of_a_split_line_sees_nothing_of_it() {
 }
 
 #[test]
+fn a_guess_that_knows_its_mtimes_outlasts_a_command_that_only_reads() {
+    if lacks_sandbox() {
+        return;
+    }
+    let served = after("bash test 2>&1 | tail -20");
+    served.write("start/test", "echo built > output; stat -c %y output");
+    for (between, is_kept) in [("cat value | wc -l", true), ("uname", false)] {
+        served.wait_until_settled("bash test");
+        let (guess, calls) = (served.last_guess("bash test"), served.sources(0).len());
+        served.run(between);
+        served.sources(calls + 1);
+        served.wait_until_settled("bash test");
+        assert_eq!(served.last_guess("bash test") == guess, is_kept, "{between}");
+    }
+}
+
+#[test]
 fn a_project_is_remembered_until_it_is_cleared() {
     if lacks_sandbox() {
         return;

@@ -25,11 +25,6 @@ pub(crate) fn lines_read(readers: &[Option<Vec<String>>]) -> Option<Lines> {
     }
 }
 
-/// Whether a command only passes text from its input to its output.
-pub(crate) fn is_filter(words: &[String]) -> bool {
-    words[0] != "tee" && lines_read(&[Some(words.into())]).is_some()
-}
-
 /// Reads the arguments of `head` or `tail`.
 fn line_count(arguments: &[&str]) -> Option<Lines> {
     let count = match arguments {
@@ -49,7 +44,7 @@ fn filters_its_input(arguments: &[&str]) -> bool {
         match ["-A", "-B", "-C"].iter().find_map(|context| word.strip_prefix(context)) {
             Some("") if words.next().is_some_and(|count| is_number(count)) => {}
             Some(count) if is_number(count) => {}
-            None if is_flags(word, "EFPainvwx") => {}
+            None if is_flags(word, "EFPacinvwx") => {}
             None if !word.starts_with('-') => patterns += 1,
             _ => return false,
         }
