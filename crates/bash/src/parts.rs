@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::READING_PROGRAMS;
 use crate::filters::lines_read;
+use crate::reading::READING_PROGRAMS;
 use crate::tokens::{Command, Token, Word, tokens};
 
 /// These builtins write only to their streams, and cannot tell how bash finds a program.

@@ -1,6 +1,6 @@
 //! Knows the programs that only read.
 
-use crate::parse;
+use crate::syntax::parse;
 
 /// No argument makes one of these write, or start another program.
 pub const READING_PROGRAMS: &str =

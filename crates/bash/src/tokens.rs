@@ -5,7 +5,7 @@
 
 use tree_sitter::Node;
 
-use crate::{BLANKS, children, covers_all, find_commands_and_tree, is_plain, unquoted};
+use crate::syntax::{BLANKS, children, covers_all, find_commands_and_tree, is_plain, unquoted};
 
 /// These expansions show only how an earlier command ended.
 const STATUSES: [&str; 2] = ["$?", "${PIPESTATUS[0]}"];
