@@ -12,6 +12,8 @@ pub(crate) struct Split {
     /// These runs are learned from, besides those of the other folds.
     pub(crate) training: Vec<Trajectory>,
     pub(crate) folds: Option<usize>,
+    /// Each run learns from those that began before it, and from no later one.
+    pub(crate) is_in_order: bool,
     pub(crate) seed: u64,
     /// Tasks form a group if they share the value of this label, or else of the argument with this
     /// name.
@@ -24,6 +26,24 @@ pub(crate) struct Exclusion {
     pub(crate) fold: Option<usize>,
     /// This is the run's own group, if the training runs include that group.
     pub(crate) group: Option<String>,
+    /// No run that began at this time or later is learned from.
+    pub(crate) from: Option<Beginning>,
+}
+
+/// The time at which a run began. Runs whose logs do not say come last, in the order of their tasks.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Beginning {
+    Milliseconds(i64),
+    Unknown { task: String },
+}
+
+impl Beginning {
+    fn of(run: &Trajectory) -> Self {
+        match run.began_at {
+            Some(seconds) => Self::Milliseconds((seconds * 1e3) as i64),
+            None => Self::Unknown { task: run.task.clone() },
+        }
+    }
 }
 
 /// The facts about the replayed runs that a split needs.
@@ -31,7 +51,7 @@ pub(crate) struct Replayed<'a> {
     recordings: &'a [Recording],
     /// Each pair is a task and a value that ties it to other tasks.
     ties: BTreeSet<(String, String)>,
-    /// This holds every replayed run if folds learn from each other, and is empty otherwise.
+    /// This holds every replayed run if they learn from each other, and is empty otherwise.
     fold_runs: Vec<Trajectory>,
 }
 
@@ -47,7 +67,7 @@ impl<'a> Replayed<'a> {
                 return Err(Failure::Failed(cause));
             }
         }
-        let fold_runs = match learns && split.folds.is_some() {
+        let fold_runs = match learns && (split.folds.is_some() || split.is_in_order) {
             true => corpus.runs().collect::<Result<_, _>>()?,
             false => Vec::new(),
         };
@@ -62,6 +82,7 @@ pub(crate) struct Folds<'a> {
     leaders: HashMap<String, String>,
     fold_of_group: HashMap<String, usize>,
     trained_groups: BTreeSet<String>,
+    is_in_order: bool,
 }
 
 impl<'a> Folds<'a> {
@@ -73,8 +94,14 @@ impl<'a> Folds<'a> {
     ) -> Self {
         let (leaders, fold_of_group, trained_groups) = Default::default();
         let training: Vec<_> = split.training.iter().chain(remembered).collect();
-        let mut folds =
-            Self { training: training.clone(), fold_runs, leaders, fold_of_group, trained_groups };
+        let mut folds = Self {
+            training: training.clone(),
+            fold_runs,
+            leaders,
+            fold_of_group,
+            trained_groups,
+            is_in_order: split.is_in_order,
+        };
         if let Some(key) = &split.group_by {
             let of_training = training.iter().flat_map(|run| ties_of(run, key));
             let all = ties.iter().cloned().chain(of_training);
@@ -97,7 +124,8 @@ impl<'a> Folds<'a> {
         let group = self.group(&trajectory.task);
         Exclusion {
             fold: self.fold_of_group.get(&group).copied(),
-            group: self.trained_groups.get(&group).cloned(),
+            from: self.is_in_order.then(|| Beginning::of(trajectory)),
+            group: (self.is_in_order || self.trained_groups.contains(&group)).then_some(group),
         }
     }
 
@@ -106,10 +134,12 @@ impl<'a> Folds<'a> {
             trajectory,
             group: self.group(&trajectory.task),
         };
-        let given = self.training.iter().copied().map(grouped);
-        let given = given.filter(|run| Some(&run.group) != exclusion.group.as_ref());
-        let others = self.fold_runs.iter().filter(|run| self.exclusion(run).fold != exclusion.fold);
-        given.chain(others.map(grouped)).collect()
+        let others = self.fold_runs.iter().filter(|run| match &exclusion.from {
+            Some(from) => Beginning::of(run) < *from,
+            None => self.exclusion(run).fold != exclusion.fold,
+        });
+        let runs = self.training.iter().copied().chain(others).map(grouped);
+        runs.filter(|run| Some(&run.group) != exclusion.group.as_ref()).collect()
     }
 
     pub(crate) fn group(&self, task: &str) -> String {

@@ -103,6 +103,9 @@ pub struct Training {
     /// Learn from the runs in this file too, and add each replayed run to it
     #[arg(long, value_name = "FILE", conflicts_with = "folds")]
     pub memory: Option<PathBuf>,
+    /// Replay each run with what the runs that began before it teach
+    #[arg(long, conflicts_with_all = ["train", "folds", "memory"])]
+    pub learn_in_order: bool,
     /// Keep tasks together that share this label (customer, repository, domain, model) or argument
     #[arg(long, value_name = "NAME")]
     pub group_by: Option<String>,
@@ -152,8 +155,10 @@ impl Options {
     /// Warns of each option that has done nothing in a whole replay.
     pub fn warn_of_unused(&self, Summary { setup, measures, .. }: &Summary, warn: Warn<'_>) {
         let Self { environment, training, timing, .. } = self;
-        let learns =
-            training.folds.is_some() || training.memory.is_some() || !training.train.is_empty();
+        let learns = training.learn_in_order
+            || training.folds.is_some()
+            || training.memory.is_some()
+            || !training.train.is_empty();
         let unused = [
             (environment.tool_seconds.is_some() && measures.calls_estimated == 0).then_some(
                 "--tool-seconds has no effect, since every call ran or has a time in its log",
@@ -165,8 +170,9 @@ impl Options {
                 .then_some("--tool-timeout has no effect with --env recorded, where nothing runs"),
             (timing.contention > 0.0 && setup.actor_slots == 1)
                 .then_some("--contention has no effect with one actor slot"),
-            (training.group_by.is_some() && !learns)
-                .then_some("--group-by has no effect without --folds, --train or --memory"),
+            (training.group_by.is_some() && !learns).then_some(
+                "--group-by has no effect without --folds, --train, --memory or --learn-in-order",
+            ),
         ];
         let unused = unused.into_iter().flatten().filter(|_| setup.shard.count == 1);
         unused.for_each(|text| warn(format!("warning: {text}")));

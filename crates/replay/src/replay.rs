@@ -141,6 +141,7 @@ impl<'a> Replay<'a> {
         let split = Split {
             training,
             folds: learning.folds,
+            is_in_order: learning.learn_in_order,
             seed: learning.seed,
             group_by: learning.group_by.clone(),
         };
@@ -211,6 +212,7 @@ impl<'a> Replay<'a> {
             token_ms: timing.token_ms,
             latency_fit: speed.map(Speed::describe),
             folds: training.folds,
+            learn_in_order: training.learn_in_order,
             group_by: training.group_by.clone(),
             shard: *shard,
             ..self.method.setup.clone()

@@ -49,6 +49,8 @@ pub struct Setup {
     /// changes.
     pub latency_fit: Option<String>,
     pub folds: Option<usize>,
+    #[serde(default)]
+    pub learn_in_order: bool,
     pub group_by: Option<String>,
     /// This is a digest of the runs, the training and the files that the flags name.
     pub inputs: String,
@@ -101,6 +103,7 @@ impl Setup {
             token_ms: None,
             latency_fit: None,
             folds: None,
+            learn_in_order: false,
             group_by: None,
             inputs: String::new(),
             shard: Shard::default(),

@@ -1,4 +1,6 @@
-//! `--memory`
+//! `--memory` and `--learn-in-order`
+
+use runahead_trajectory::Trajectory;
 
 use crate::support::{Site, logs};
 
@@ -58,4 +60,23 @@ fn another_file_is_refused_and_left_alone() {
     site.write("notes", "mine");
     site.run("replay one --memory notes --out out").expect(2).complains("notes");
     assert_eq!(site.read("notes"), "mine");
+}
+
+#[test]
+fn learning_in_order_goes_by_when_each_run_began() {
+    let site = Site::new();
+    // The files' order is not that of the runs, and the last run repeats the first one's task.
+    for (file, task, began_at) in [("a", "two", 20.0), ("b", "one", 30.0), ("c", "one", 10.0)] {
+        let log = Trajectory { began_at: Some(began_at), ..logs::routine(task, "a b c") };
+        site.write_log(&format!("logs/{file}.json"), &log);
+    }
+    for (runs, hits) in [("a c", 3), ("b c", 0), ("a b c", 6)] {
+        let paths = String::from_iter(runs.split(' ').map(|file| format!("logs/{file}.json ")));
+        assert_eq!(site.replay(&format!("{paths} --learn-in-order"))["top_1_hits"], hits, "{runs}");
+    }
+    let later_run = site.replay("logs/a.json logs/c.json --learn-in-order --shard 0/2");
+    assert_eq!(
+        (&site.events("end")[0]["task"], &later_run["top_1_hits"]),
+        (&"two".into(), &3.into())
+    );
 }
