@@ -74,9 +74,10 @@ fn learning_in_order_goes_by_when_each_run_began() {
         let paths = String::from_iter(runs.split(' ').map(|file| format!("logs/{file}.json ")));
         assert_eq!(site.replay(&format!("{paths} --learn-in-order"))["top_1_hits"], hits, "{runs}");
     }
-    let later_run = site.replay("logs/a.json logs/c.json --learn-in-order --shard 0/2");
-    assert_eq!(
-        (&site.events("end")[0]["task"], &later_run["top_1_hits"]),
-        (&"two".into(), &3.into())
-    );
+    for shard in ["0/2", "1/2"] {
+        let summary =
+            site.replay(&format!("logs/a.json logs/c.json --learn-in-order --shard {shard}"));
+        let is_later = site.events("end")[0]["task"] == "two";
+        assert_eq!(summary["top_1_hits"], if is_later { 3 } else { 0 });
+    }
 }

@@ -50,14 +50,16 @@ fn the_key_goes_to_the_model_and_nowhere_else() {
 
 #[test]
 fn only_real_commands_reach_the_network_and_only_if_asked() {
-    for (flags, reached) in [("", 0), ("--network", 1)] {
+    // Without the network, a real command is refused just as a speculation is.
+    let ends = [r#""event":"finish""#, r#""reason":"network""#];
+    for (flags, reached, end) in [("", 0, ends[0]), ("--network", 1, ends[1])] {
         let (site, listener) =
             (site_or_skip!(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
         let (log, port) = (Log::of(&site), listener.local_addr().unwrap().port());
         let model = Model::start(move |it| {
             if it.turn() == 0 {
                 it.bash(&format!("echo > /dev/tcp/127.0.0.1/{port}"));
-                log.wait_for(1, r#""reason":"network""#);
+                log.wait_for(1, end);
             }
             it.text("Done.").end();
         });
