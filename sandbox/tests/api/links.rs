@@ -65,7 +65,7 @@ fn a_directory_is_renamed_with_all_that_it_holds() {
     for command in [
         "mv in out; stat -c '%Y %a %h' out out/deep; stat -c %h a; cat out/link/file",
         "touch in/new; mv in/deep top; rm in/new",
-        "mkdir -p full/x; perl -e 'rename q(in), q(full) or print $!'",
+        "perl -e 'rename q(in), q(a) or print $!'",
     ] {
         is_served_as_bash_runs_it(Site::copied, command);
     }
@@ -105,4 +105,14 @@ fn a_name_under_another_mount_is_not_shown_an_old_link_count() {
     });
     let command = format!("rm a; stat -c %h {}", fixture.site.path("store/file").display());
     assert_missed(fixture.attempt(&command), Reason::HardLink, "store/file");
+}
+
+#[test]
+fn a_rename_that_fails_moves_no_mtime() {
+    require!();
+    let setup = "mkdir a b; touch a/file b/file file; touch -d @1000000000 . a b";
+    let mut fixture = Fixture::copied(setup);
+    assert_missed(fixture.attempt("mv -T b a; mv -T a b"), Reason::DirectoryRename, "/workspace/a");
+    fixture.attempt("mv -fT a file; mv -T b b/inside; perl -e 'rename q(b), q(b/inside)'").unwrap();
+    assert_eq!(fixture.run("stat -c %Y . a b").text, "1000000000\n".repeat(3));
 }

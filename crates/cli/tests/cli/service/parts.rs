@@ -23,6 +23,9 @@ impl Served {
     /// Edits the value, and waits for a guess of `part` that has seen it. Then runs the line, and
     /// returns its output and where its part came from.
     fn rerun(&self, part: &str, value: &str, line: &str) -> (String, String) {
+        if !self.last_guess(part).is_null() {
+            self.wait_until_settled(part);
+        }
         let before = self.last_guess(part)["id"].clone();
         self.write("start/value", value);
         wait_until("it is guessed again", || self.last_guess(part)["id"] != before);

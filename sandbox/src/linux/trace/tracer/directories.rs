@@ -35,6 +35,14 @@ struct Contents {
 }
 
 impl Tracer<'_> {
+    /// A rename onto a directory that holds anything fails. In an overlay on ext4, it would move
+    /// the parent's mtime all the same.
+    pub(super) fn check_target_is_empty(&self, to: Id) -> Result<(), Miss> {
+        let is_full = self.paths.kind_now(to)? == Some(FileType::Directory)
+            && fs::read_dir(self.seen(to))?.next().is_some();
+        miss_if(is_full, Reason::DirectoryRename, self.path(to).display())
+    }
+
     pub(super) fn copy_directory_up(&mut self, id: Id) -> Result<(), Miss> {
         let (parent, path) = (self.paths[id].parent, self.path(id).to_owned());
         let refuse_if = |condition, cause| {

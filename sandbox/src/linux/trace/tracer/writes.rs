@@ -87,6 +87,9 @@ impl Tracer<'_> {
         for moved in [from, to].into_iter().take(1 + usize::from(exchange)) {
             match self.paths.kind_now(moved)? {
                 Some(FileType::Directory) if self.paths[moved].dependency.found.is_dir() => {
+                    if !exchange {
+                        self.check_target_is_empty(to)?;
+                    }
                     self.copy_directory_up(moved)?
                 }
                 Some(FileType::Directory) | None => {}
