@@ -12,7 +12,9 @@ mod parts;
 mod reading;
 mod syntax;
 mod tokens;
+mod words;
 
 pub use parts::{Part, Stream, parts};
 pub use reading::{READING_PROGRAMS, only_reads};
 pub use syntax::{CommandLine, SimpleCommand, parse};
+pub use words::is_among;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::filters::lines_read;
 use crate::reading::READING_PROGRAMS;
 use crate::tokens::{Command, Token, Word, tokens};
+use crate::words::is_among;
 
 /// These builtins write only to their streams, and cannot tell how bash finds a program.
 const QUIET_BUILTINS: &str = ": cd echo exit false printf pwd test true";
@@ -202,10 +203,6 @@ fn duration(text: &str) -> Option<Duration> {
     };
     let count = number.parse::<u32>().ok().filter(|&count| count > 0)?;
     Some(Duration::from_secs(u64::from(count) * unit))
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words.split_ascii_whitespace().any(|known| known == word)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Knows the programs that only read.
 
 use crate::syntax::parse;
+use crate::words::is_among;
 
 /// No argument makes one of these write, or start another program.
 pub const READING_PROGRAMS: &str =
@@ -17,7 +18,7 @@ pub fn only_reads(line: &str) -> bool {
         ["git", "diff" | "log" | "show" | "status", rest @ ..] => {
             !rest.iter().any(|word| word.starts_with("--output"))
         }
-        [program, ..] => READING_PROGRAMS.split(' ').any(|known| known == *program),
+        [program, ..] => is_among(program, READING_PROGRAMS),
         [] => false,
     };
     parse(line).is_some_and(|line| {

@@ -34,7 +34,10 @@ pub(crate) struct Word<'a> {
 
 /// Returns `None` for a line that holds anything else, or that is several lines.
 pub(crate) fn tokens(text: &str) -> Option<Vec<Token<'_>>> {
-    let (_, tree) = find_commands_and_tree(text).filter(|_| !text.trim_end().contains('\n'))?;
+    if text.trim_end().contains('\n') {
+        return None;
+    }
+    let (_, tree) = find_commands_and_tree(text)?;
     let mut tokens = Vec::new();
     covers_all(tree.root_node(), text).then(|| flatten(tree.root_node(), text, &mut tokens))??;
     Some(tokens)

@@ -71,10 +71,6 @@ impl EditClock {
     }
 }
 
-fn is_among(word: &str, words: &str) -> bool {
-    words.split_ascii_whitespace().any(|known| known == word)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

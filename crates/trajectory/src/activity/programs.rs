@@ -1,6 +1,6 @@
 //! Says what well-known programs do, from the words of a simple command.
 
-use super::is_among;
+use runahead_bash::is_among;
 
 /// These programs run the rest of their command.
 const WRAPPERS: &str = "command env exec nice nohup rtk sudo time timeout xargs";

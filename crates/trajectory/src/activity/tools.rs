@@ -36,7 +36,7 @@ pub(crate) enum ToolKind<'a> {
 impl<'a> ToolKind<'a> {
     pub(crate) fn of(call: &'a Call) -> Self {
         let (name, arguments) = (call.name().to_lowercase(), call.arguments());
-        let is_among = |names| super::is_among(&name, names);
+        let is_among = |names| runahead_bash::is_among(&name, names);
         let command = ["command", "cmd", "keystrokes"].iter().find_map(|key| arguments.get(key));
         // A list is a shell with its flags and then the command line.
         let command =
