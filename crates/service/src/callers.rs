@@ -33,7 +33,7 @@ impl Callers {
         start: Option<&Start>,
         workspace: &Path,
     ) -> Option<Caller> {
-        if let Some((_, caller)) = self.known.iter().find(|(known, _)| known == call) {
+        if let Some(caller) = self.find(call) {
             return caller.clone();
         }
         let caller =
@@ -51,13 +51,16 @@ impl Callers {
     /// Notes how a line is expected to start a part. Variables that the part has been seen with are
     /// kept, since a start-up file may have set them.
     pub(crate) fn expect(&mut self, Command { call, caller, .. }: &Command) {
-        let seen =
-            self.known.iter().find(|(known, _)| known == call).and_then(|(_, seen)| seen.clone());
+        let seen = self.find(call).cloned().flatten();
         let caller = caller.clone().map(|expected| match seen {
             Some(seen) => Caller { variables: seen.variables, ..expected },
             None => expected,
         });
         self.insert(call, caller);
+    }
+
+    fn find(&self, call: &Call) -> Option<&Option<Caller>> {
+        self.known.iter().find(|(known, _)| known == call).map(|(_, caller)| caller)
     }
 
     fn insert(&mut self, call: &Call, caller: Option<Caller>) {

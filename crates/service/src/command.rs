@@ -14,7 +14,6 @@ use crate::programs;
 /// `cd . && make` could never be served by a run of `make`.
 const BOOKKEEPING: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
 
-#[derive(Clone)]
 pub(crate) struct Command {
     pub(crate) call: Call,
     /// The caller is absent if no speculation can be started as the client would start it.

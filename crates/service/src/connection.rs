@@ -27,22 +27,14 @@ impl Connection {
     /// Checks that the client still waits, and that the guess, as far as it has run, gives what the
     /// client's own run would.
     pub(crate) fn check(&self, guess: Option<&Guess>) -> Result<(), Miss> {
-        let refuse = |evidence| Err(Miss::passing(Reason::Caller, evidence));
         let Some(guess) = guess.filter(|guess| guess.fits(&self.command)) else {
             return refuse("the client would start it in another way");
         };
-        if self.channel.is_none() || self.client.has_ended() {
-            return Err(client_left());
-        }
+        self.check_wait(guess)?;
         let Some(part) = &self.command.part else { return Ok(()) };
         let is_plain = |caller| can_start(part.program(), caller);
         if !self.command.caller.as_ref().is_some_and(is_plain) {
             return refuse("its program needs a shell to start it");
-        }
-        // If a guess that hangs were waited for, the real run would take the whole limit again.
-        let seems_to_hang = guess.output().is_none() && self.since.elapsed() > guess.patience;
-        if part.time_limit.is_some_and(|limit| guess.time_run() >= limit || seems_to_hang) {
-            return refuse("`timeout` might have stopped it");
         }
         match guess.output() {
             Some(Output { text, .. }) if text.lines().count() > part.lines_read => {
@@ -53,6 +45,21 @@ impl Connection {
                 if text.starts_with("bash: ") || errors.starts_with("bash: ") =>
             {
                 refuse("its shell has printed something")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes those of the checks whose outcome can change while the guess runs.
+    pub(crate) fn check_wait(&self, guess: &Guess) -> Result<(), Miss> {
+        if self.channel.is_none() || self.client.has_ended() {
+            return Err(client_left());
+        }
+        // If a guess that hangs were waited for, the real run would take the whole limit again.
+        let seems_to_hang = guess.output().is_none() && self.since.elapsed() > guess.patience;
+        match self.command.part.as_ref().and_then(|part| part.time_limit) {
+            Some(limit) if guess.time_run() >= limit || seems_to_hang => {
+                refuse("`timeout` might have stopped it")
             }
             _ => Ok(()),
         }
@@ -80,4 +87,8 @@ impl Connection {
 
 pub(crate) fn client_left() -> Miss {
     Miss::passing(Reason::Caller, "the client no longer waits for it")
+}
+
+fn refuse(evidence: &str) -> Result<(), Miss> {
+    Err(Miss::passing(Reason::Caller, evidence))
 }

@@ -9,8 +9,8 @@ use runahead_trajectory::Call;
 
 use crate::command::Command;
 
-/// Guesses that were never used may have run for this long, and then for a quarter of the time
-/// since the start and three times as long as those that were used.
+/// The budget for guesses that are never used starts at this. It grows by a quarter of the
+/// service's time, and by three times the time of the guesses that were used.
 const FREE_WASTE: Duration = Duration::from_secs(120);
 
 /// The speculations that are running or finished.

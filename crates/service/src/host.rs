@@ -91,7 +91,8 @@ impl<'a> Host<'a> {
     pub(crate) fn notice_client(&mut self) {
         let current = self.current.borrow();
         if let Some((id, connection)) = self.awaited.zip(current.as_ref())
-            && let Err(miss) = connection.check(lock(&self.guesses).get(id))
+            && let Some(Err(miss)) =
+                lock(&self.guesses).get(id).map(|guess| connection.check_wait(guess))
         {
             self.awaited = None;
             self.mailbox.send(Input::Speculated(id, Err(miss)));

@@ -119,11 +119,17 @@ impl Project {
     }
 
     pub(crate) fn find(&self, call: &Call) -> Option<&SlowCommand> {
-        self.commands.iter().find(|slow| self.call_of(slow) == *call)
+        self.position(call).map(|position| &self.commands[position])
     }
 
-    /// Learns from one slow command of the agent. Each of `units` could have served it, and comes
-    /// with its share of the credit and the time.
+    fn position(&self, call: &Call) -> Option<usize> {
+        // The text is compared first, since making a call builds its JSON.
+        let text = command::text(call);
+        self.commands.iter().position(|slow| slow.command == text && self.call_of(slow) == *call)
+    }
+
+    /// Learns from one slow command of the agent. Each of `units` is that command or one of its
+    /// parts, and comes with its share of the chance and of the time.
     pub(crate) fn learn(&mut self, units: &[(&Command, f64)], seconds: f64) {
         self.commands.iter_mut().for_each(|slow| slow.chance *= 1.0 - NEWEST_WEIGHT);
         for &(Command { call, caller, .. }, share) in units {
@@ -131,8 +137,7 @@ impl Project {
             let Some(caller) = caller.as_ref().filter(|_| text.len() <= LONGEST_COMMAND) else {
                 continue;
             };
-            let known = self.commands.iter().position(|slow| self.call_of(slow) == *call);
-            let known = known.map(|position| self.commands.remove(position));
+            let known = self.position(call).map(|position| self.commands.remove(position));
             let (chance, longest) = known.map_or((0.0, 0.0), |slow| (slow.chance, slow.seconds));
             self.commands.push(SlowCommand {
                 command: text.into(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use runahead_engine::{Draft, DraftTurn, QUICK_CALL_SECONDS};
-use runahead_runtime::{DraftRequest, Drafter, lock};
+use runahead_runtime::{DraftRequest, Drafter, Failure, lock};
 use runahead_trajectory::{Activity, Call, Turn, Warn};
 
 use crate::agent::EDIT;
@@ -18,11 +18,14 @@ const PROPOSED: usize = 8;
 /// A quicker line is guessed whole, since serving a part of it costs a few milliseconds more.
 const LEAST_SECONDS_TO_SPLIT: f64 = 0.5;
 
+const MOST_SPLIT_LINES: usize = 64;
+
 /// What the service has learned, which the host adds to and the drafter reads.
 pub(crate) struct Learned {
     pub(crate) project: Project,
     /// The project's file, unless it could not be read or written.
     file: Option<PathBuf>,
+    /// The file has existed, so that its absence means that the user has cleared it.
     is_stored: bool,
     /// The latest slow lines whose only part is guessed in their place.
     split_lines: Vec<Call>,
@@ -33,7 +36,7 @@ impl Learned {
         let (project, file) = match Project::open(workspace) {
             Ok((project, file)) => (project, Some(file)),
             Err(failure) => {
-                warn(format!("{failure}; this project's slow commands will not be remembered"));
+                warn(not_remembered(&failure));
                 (Project::empty(workspace), None)
             }
         };
@@ -55,7 +58,7 @@ impl Learned {
         self.split_lines.retain(|line| *line != command.call);
         if parts.len() == 1 {
             self.split_lines.insert(0, command.call.clone());
-            self.split_lines.truncate(PROPOSED * PROPOSED);
+            self.split_lines.truncate(MOST_SPLIT_LINES);
         } else {
             // Parts that build on each other can be served early only together.
             units.push((command, 1.0));
@@ -77,11 +80,15 @@ impl Learned {
         self.forget_if_cleared();
         self.project.learn(units, seconds);
         if let Some(Err(failure)) = self.file.as_ref().map(|file| self.project.write(file)) {
-            warn(format!("{failure}; this project's slow commands will not be remembered"));
+            warn(not_remembered(&failure));
             self.file = None;
         }
         self.is_stored = true;
     }
+}
+
+fn not_remembered(failure: &Failure) -> String {
+    format!("{failure}; this project's slow commands will not be remembered")
 }
 
 pub(crate) struct SlowCommands {
