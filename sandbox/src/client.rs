@@ -110,6 +110,13 @@ impl Sandbox {
         self.send(&Request::Promote(id))
     }
 
+    /// Says that the finished speculation `writer` will probably be committed before `id`, whose
+    /// fork lacks its writes. If those would make `id` stale, the miss is returned, or reported as
+    /// soon as a running `id` meets them. This is only a hint, and permits nothing.
+    pub fn foresee(&self, id: u64, writer: u64) -> Result<Result<(), Miss>, Error> {
+        self.ask_verdict(&Request::Foresee { id, writer })
+    }
+
     /// Stops a speculation if it is running, and drops its writes.
     pub fn discard(&self, id: u64) -> Result<(), Error> {
         self.send(&Request::Discard(id))

@@ -16,6 +16,7 @@ pub(crate) enum Request {
     NoteOutsideStep,
     Favour(u64),
     Promote(u64),
+    Foresee { id: u64, writer: u64 },
     Discard(u64),
     Check(u64),
     Verify(u64),

@@ -8,13 +8,15 @@
 //! ```
 
 mod filters;
+mod leading;
 mod parts;
 mod reading;
 mod syntax;
 mod tokens;
 mod words;
 
-pub use parts::{Part, Stream, parts};
+pub use leading::{Ending, LeadingPart, leading_parts, without_parts};
+pub use parts::{Part, Stream, from_workspace, in_directory, parts};
 pub use reading::{READING_PROGRAMS, only_reads};
 pub use syntax::{CommandLine, SimpleCommand, parse};
 pub use words::is_among;

@@ -1,12 +1,13 @@
 //! Finds the programs' runs in a command line that could each be served on their own.
 
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use crate::filters::lines_read;
 use crate::reading::READING_PROGRAMS;
 use crate::tokens::{Command, Token, Word, tokens};
-use crate::words::is_among;
+use crate::words::{is_among, quoted};
 
 /// These builtins write only to their streams, and cannot tell how bash finds a program.
 const QUIET_BUILTINS: &str = ": cd echo exit false printf pwd test true";
@@ -25,6 +26,10 @@ pub struct Part {
     pub words: Vec<String>,
     /// The position of the first word in the line.
     pub start: usize,
+    /// The place of the assignments and words in the line.
+    pub span: Range<usize>,
+    /// The number of its pipeline in the line, from 0.
+    pub pipeline: usize,
     /// The names of the variables that `command` assigns.
     pub assigned: Vec<String>,
     /// Where the line's `cd` commands lead, from the directory in which it starts.
@@ -45,6 +50,21 @@ impl Part {
     }
 }
 
+/// Returns a directory as it is reached from the workspace, without any `.` in it. It stays absolute
+/// if it lies elsewhere.
+pub fn from_workspace(directory: &Path, workspace: &Path) -> PathBuf {
+    let inside = directory.strip_prefix(workspace).unwrap_or(directory);
+    inside.components().filter(|step| *step != Component::CurDir).collect()
+}
+
+/// Returns a line that runs a command in a directory, or where it starts if the path is empty.
+pub fn in_directory(command: &str, directory: &Path) -> String {
+    match directory.to_string_lossy() {
+        path if path.is_empty() => command.into(),
+        path => format!("cd {} && {command}", quoted(&path)),
+    }
+}
+
 /// Where a part's output goes.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Stream {
@@ -55,9 +75,11 @@ pub enum Stream {
 }
 
 /// A command of a pipeline, with its redirections applied.
-struct Stage<'a> {
+pub(crate) struct Stage<'a> {
     command: Command<'a>,
-    streams: [Stream; 2],
+    pub(crate) streams: [Stream; 2],
+    /// The operator before its pipeline, which is `;` for the first.
+    pub(crate) follows: &'a str,
 }
 
 /// Lists a line's parts in order. A part is the first command of a pipeline, with literal words.
@@ -70,13 +92,15 @@ pub fn parts(line: &str) -> Vec<Part> {
     pipelines(line).and_then(|pipelines| find_parts(&pipelines)).unwrap_or_default()
 }
 
-fn pipelines(line: &str) -> Option<Vec<Vec<Stage<'_>>>> {
+pub(crate) fn pipelines(line: &str) -> Option<Vec<Vec<Stage<'_>>>> {
     let tokens = tokens(line)?;
     let (mut pipelines, mut tokens) = (vec![Vec::new()], tokens.into_iter().peekable());
+    let mut follows = ";";
     while let Some(token) = tokens.next() {
         let command = match token {
             Token::Command(command) => command,
-            Token::Separator => {
+            Token::Separator(operator) => {
+                follows = operator;
                 pipelines.push(Vec::new());
                 continue;
             }
@@ -90,7 +114,7 @@ fn pipelines(line: &str) -> Option<Vec<Vec<Stage<'_>>>> {
         }
         let stdout = if is_piped { Stream::Pipe } else { Stream::LineStdout };
         let streams = redirections.into_iter().try_fold([stdout, Stream::LineStderr], redirect)?;
-        pipelines.last_mut()?.push(Stage { command, streams });
+        pipelines.last_mut()?.push(Stage { command, streams, follows });
     }
     pipelines.retain(|pipeline| !pipeline.is_empty());
     Some(pipelines)
@@ -109,13 +133,13 @@ fn redirect([stdout, stderr]: [Stream; 2], token: Token) -> Option<[Stream; 2]> 
     })
 }
 
-fn find_parts(pipelines: &[Vec<Stage>]) -> Option<Vec<Part>> {
+pub(crate) fn find_parts(pipelines: &[Vec<Stage>]) -> Option<Vec<Part>> {
     let all = || pipelines.iter().flatten();
     if all().any(|stage| stage.program().is_none_or(|name| is_among(name, OTHER_BUILTINS))) {
         return None;
     }
     let (mut parts, mut directory, mut has_written) = (Vec::new(), Some(PathBuf::new()), false);
-    for pipeline in pipelines {
+    for (number, pipeline) in pipelines.iter().enumerate() {
         let (first, readers) = pipeline.split_first()?;
         // A part is known by its words when it starts, so no other command may have the same.
         let is_alike = |other: &&Stage| {
@@ -124,7 +148,7 @@ fn find_parts(pipelines: &[Vec<Stage>]) -> Option<Vec<Part>> {
         };
         let part = (directory.clone())
             .filter(|_| all().filter(is_alike).count() == 1)
-            .and_then(|directory| first.as_part(readers, directory, has_written));
+            .and_then(|directory| first.as_part(number, readers, directory, has_written));
         let others = if part.is_some() { readers } else { pipeline };
         has_written |= others.iter().any(Stage::may_write);
         parts.extend(part);
@@ -139,7 +163,7 @@ fn find_parts(pipelines: &[Vec<Stage>]) -> Option<Vec<Part>> {
 }
 
 impl Stage<'_> {
-    fn program(&self) -> Option<&str> {
+    pub(crate) fn program(&self) -> Option<&str> {
         self.command.words[0].value.as_deref()
     }
 
@@ -151,13 +175,19 @@ impl Stage<'_> {
         self.streams.iter().any(|to| matches!(to, Stream::File(path) if path != "/dev/null"))
     }
 
-    fn may_write(&self) -> bool {
+    pub(crate) fn may_write(&self) -> bool {
         let is_quiet = self.program().is_some_and(|name| is_among(name, QUIET_BUILTINS))
             || self.program().is_some_and(|name| is_among(name, READING_PROGRAMS));
         self.writes_to_file() || !is_quiet
     }
 
-    fn as_part(&self, readers: &[Stage], directory: PathBuf, follows_writes: bool) -> Option<Part> {
+    fn as_part(
+        &self,
+        pipeline: usize,
+        readers: &[Stage],
+        directory: PathBuf,
+        follows_writes: bool,
+    ) -> Option<Part> {
         let (Command { assignments, words: sources }, words) = (&self.command, self.words()?);
         let time_limit = match &words[..] {
             [timeout, limit, _, ..] if timeout == "timeout" => Some(duration(limit)?),
@@ -174,6 +204,7 @@ impl Stage<'_> {
         let assigned: Vec<_> = assignments.iter().map(name_of).collect::<Option<_>>()?;
         let changes_start = assigned.iter().any(|name| name == "PATH" || name.starts_with("BASH"));
         let [stdout, stderr] = self.streams.clone();
+        let (first, last) = (assignments.first().unwrap_or(&sources[0]), sources.last()?);
         // grep stops at its first match when its output is thrown away.
         let is_read = readers.iter().all(|reader| !matches!(reader.streams[0], Stream::File(_)));
         // A program could read its own output back from a file, which an early run does not write.
@@ -183,6 +214,8 @@ impl Stage<'_> {
                 .join(" "),
             words,
             start: sources[0].start,
+            span: first.start..last.start + last.source.len(),
+            pipeline,
             assigned,
             directory,
             // The lines are counted on stdout.
@@ -235,6 +268,8 @@ mod tests {
             command: "A=1 ./test 'x y'".into(),
             words: ["timeout", "2m", "./test", "x y"].map(String::from).into(),
             start: line.find("timeout").unwrap(),
+            span: line.find("A=1").unwrap()..line.find(" 2>&1").unwrap(),
+            pipeline: 3,
             assigned: vec!["A".into()],
             directory: "a/b".into(),
             stdout: Stream::Pipe,

@@ -15,8 +15,8 @@ pub(crate) enum Token<'a> {
     /// The operator, such as `2>`, and what follows it.
     Redirection(&'a str, String),
     Pipe,
-    /// This ends a pipeline.
-    Separator,
+    /// This operator ends a pipeline.
+    Separator(&'a str),
 }
 
 pub(crate) struct Command<'a> {
@@ -64,7 +64,7 @@ fn flatten<'a>(node: Node<'_>, text: &'a str, tokens: &mut Vec<Token<'a>>) -> Op
             tokens.push(Token::Redirection(operator, word(target, text)?.value?));
         }
         "|" => tokens.push(Token::Pipe),
-        ";" | "&&" | "||" => tokens.push(Token::Separator),
+        ";" | "&&" | "||" => tokens.push(Token::Separator(&text[node.byte_range()])),
         _ => return None,
     }
     Some(())

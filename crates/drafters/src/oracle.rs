@@ -1,11 +1,14 @@
-//! Drafts by reading the recording. No other drafter may do so, and this one serves only to measure
+//! Drafts by reading the recording. No other drafter may do so, and these two serve only to measure
 //! the highest possible speedup.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use runahead_engine::{Draft, DraftTurn, Guess};
+use runahead_engine::{Draft, DraftTurn, Guess, QUICK_CALL_SECONDS, When};
 use runahead_runtime::{DraftRequest, Drafter};
-use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
+use runahead_trajectory::{Action, Activity, Call, Speaker, Trajectory, Turn, command_line};
+
+use crate::ProjectCommand;
 
 /// A chain has at most this many turns. The oracle needs no result to continue one.
 const CHAIN: usize = 16;
@@ -45,5 +48,52 @@ impl Drafter for Oracle {
         let turn = self.coming(request.ahead()).next().filter(|turn| turn.calls().eq(calls))?;
         let results = turn.actions.iter().map(|action| action.result.clone());
         Some(Guess { results: results.collect::<Option<_>>()?, chance: 1.0 })
+    }
+}
+
+/// Knows which commands will come, but no edit before the actor has streamed it. That is the most
+/// that any drafter of builds and tests could know.
+pub(crate) struct CommandOracle {
+    oracle: Oracle,
+    workspace: PathBuf,
+}
+
+impl CommandOracle {
+    pub(crate) fn new(run: &Trajectory) -> Self {
+        let workspace = run.shell.directory.clone().unwrap_or_default().into();
+        Self { oracle: Oracle::new(run), workspace }
+    }
+}
+
+impl Drafter for CommandOracle {
+    fn commit(&mut self, turn: &Arc<Turn>) {
+        self.oracle.commit(turn);
+    }
+
+    /// Offers the next commands as one chain, up to the edit that follows them.
+    fn draft_beside_actor(&mut self, request: &DraftRequest) {
+        let mut draft = Draft::new(Vec::new());
+        draft.when = When::Soon;
+        for Action { call, tool_seconds, .. } in
+            self.oracle.coming(&[]).flat_map(|turn| &turn.actions)
+        {
+            // The script in a line of several lines is mostly an edit.
+            let is_script = command_line(call).is_some_and(|line| line.trim_end().contains('\n'));
+            match (is_script || Activity::of(call).edits, draft.turns.is_empty()) {
+                (true, true) => draft.when = When::AfterEdit,
+                (true, false) => break,
+                (false, _) if tool_seconds.is_some_and(|seconds| seconds <= QUICK_CALL_SECONDS) => {
+                }
+                (false, _) => {
+                    let commands = ProjectCommand::all_in(call, &self.workspace);
+                    draft.turns.extend(commands.iter().map(|command| {
+                        let mut turn = DraftTurn::new(vec![command.call()], 1.0);
+                        turn.seconds = tool_seconds.map(|seconds| seconds / commands.len() as f64);
+                        turn
+                    }));
+                }
+            }
+        }
+        request.offer(vec![draft]);
     }
 }

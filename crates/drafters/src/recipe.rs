@@ -9,7 +9,9 @@ use runahead_trajectory::Trajectory;
 use crate::chains::Chains;
 use crate::learned::{Learned, Model};
 use crate::model::ModelDrafter;
+use crate::oracle::CommandOracle;
 use crate::outside::{Outside, Program};
+use crate::project::Projects;
 use crate::simulated::Simulated;
 use crate::{DraftingModel, Oracle, Script, Simulation, Source, TrainingRun, infer_tools};
 
@@ -30,6 +32,9 @@ pub struct Recipe {
 #[derive(Clone)]
 pub enum DrafterKind {
     Oracle,
+    CommandOracle,
+    /// The drafter guesses the slow commands of the run's project.
+    Project,
     Simulated(Simulation),
     Scripted(Script),
     /// The drafter ranks the proposals of these sources together.
@@ -49,6 +54,7 @@ impl DrafterKind {
     pub fn is_built_in(&self) -> bool {
         match self {
             Self::Oracle | Self::Scripted(_) | Self::Learned(_) | Self::Simulated(_) => true,
+            Self::CommandOracle | Self::Project => true,
             Self::Command(_) | Self::Model { .. } | Self::Custom(_) => false,
         }
     }
@@ -60,6 +66,11 @@ impl DrafterKind {
     ) -> Result<MakeDrafter, Failure> {
         Ok(match self {
             Self::Oracle => Box::new(|run| Box::new(Oracle::new(run))),
+            Self::CommandOracle => Box::new(|run| Box::new(CommandOracle::new(run))),
+            Self::Project => {
+                let projects = Projects::train(runs.iter().map(|run| run.trajectory).collect());
+                Box::new(move |run| Box::new(projects.drafter(run)))
+            }
             Self::Simulated(simulation) => {
                 Box::new(move |run| Box::new(Simulated::new(simulation, run)))
             }

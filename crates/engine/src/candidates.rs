@@ -4,12 +4,13 @@
 
 use runahead_trajectory::{Call, Observation};
 
-use crate::draft::slowness;
+use crate::draft::{MOST_SECONDS_HIDDEN, slowness};
 use crate::greedy::SHARE_OF_LEAST_CHANCE_IN_A_LONG_WAIT;
 use crate::ids::NodeId;
+use crate::pool::Speculation;
 use crate::state::State;
 use crate::tree::Request;
-use crate::{Candidate, Command, DraftId, SpeculationId, VoidCause};
+use crate::{Candidate, Command, DraftId, Part, SpeculationId, VoidCause};
 
 /// Where no lookahead needs it, a chain is drafted further only while it is this likely.
 const LEAST_CHANCE_TO_DRAFT_ON: f64 = 0.15;
@@ -23,6 +24,10 @@ pub(crate) struct Candidates {
     pub(crate) calls: Vec<WantedCall>,
     /// The speculations that stand for a node's call. One may stand for several.
     pub(crate) in_use: Vec<(SpeculationId, Candidate)>,
+    /// Each pair is a speculation in use, and an earlier writer that its fork lacks.
+    pub(crate) overtaken: Vec<(SpeculationId, SpeculationId)>,
+    /// The way through those calls of the next turn that the actor has written.
+    pub(crate) known: Path,
 }
 
 pub(crate) struct WantedCall {
@@ -31,22 +36,24 @@ pub(crate) struct WantedCall {
     pub(crate) candidate: Candidate,
     pub(crate) node: NodeId,
     pub(crate) last_answer: Option<NodeId>,
+    /// The actor has written this call of the next turn.
+    pub(crate) is_known: bool,
 }
 
 /// The way from the root to a node.
 #[derive(Clone, Default)]
-struct Path {
+pub(crate) struct Path {
     depth: usize,
     /// The chance that the actor makes these calls.
     chance: f64,
     /// The chance that it will also have been asked about this very history.
     prompt_chance: f64,
     /// The speculations that stand for the path's calls.
-    used: Vec<SpeculationId>,
+    pub(crate) used: Vec<SpeculationId>,
     /// Those of them that wrote.
-    writers: Vec<SpeculationId>,
+    pub(crate) writers: Vec<SpeculationId>,
     /// Some call on the path has not finished, so a fork would lack that call's writes.
-    is_partial: bool,
+    pub(crate) is_partial: bool,
     /// Every turn on the path has results, real or guessed, so the actor can be asked about it.
     is_prompt: bool,
     /// The last node on the path that is an answer of the actor, and not a draft.
@@ -107,67 +114,140 @@ impl Candidates {
         }
     }
 
+    /// Notes that a speculation stands for a call at the end of `path`.
+    pub(crate) fn keep(&mut self, early: &Speculation, path: &Path, candidate: Candidate) {
+        self.in_use.push((early.id, candidate));
+        let is_lacking = |writer: &&SpeculationId| !early.parents.contains(writer);
+        self.overtaken.extend(path.writers.iter().filter(is_lacking).map(|&id| (early.id, id)));
+    }
+
     /// Finds the speculations that stand for a node's calls, and from them its results.
     fn bind(&mut self, state: &mut State, id: NodeId, path: &mut Path) {
-        let (node, pool) = (&state.tree[id], &state.pool);
+        let (node, used_before) = (&state.tree[id], path.used.len());
         let verifier = state.verifier.as_ref().filter(|_| path.depth == 1);
         let served = verifier.map_or(&[][..], |verifier| &verifier.served);
         let mut results: Vec<&Observation> = served.iter().flat_map(|step| &step.result).collect();
-        let (chance, seconds, depth) = (path.chance, node.seconds, path.depth);
-        let candidate = Candidate { chance, seconds, depth, ..Candidate::default() };
-        let mut speculations = Vec::new();
         for (index, call) in node.calls.iter().enumerate().skip(served.len()) {
-            let is_being_served = verifier.is_some() && index == served.len();
-            let found = match is_being_served {
-                true => state.awaited().and_then(|id| pool.get(id)),
-                // The newest speculation whose fork held just the writes on the path stands for it.
-                false => pool.iter().rev().find(|early| {
-                    early.call == *call
-                        && early.parents == path.writers
-                        && !path.used.contains(&early.id)
-                }),
+            let is_split = || {
+                let parts = node.parts(index, &state.settings);
+                let is_standing = |part: &Part| state.standing_seconds(&part.call).is_some();
+                find(state, id, call, path).is_none()
+                    && (state.pool.has_slow_part(parts) || parts.iter().any(is_standing))
             };
-            // Where independence can be verified, a call need not wait for those before it. It gets
-            // one such try, or it would run again each time that one of them finished.
-            let may_overtake = || {
-                state.settings.tracks_dependencies
-                    && (node.is_answer || node.is_streamed || path.is_prompt)
-                    && pool.iter().all(|early| early.call != *call)
-            };
-            if let Some(found) = found {
-                speculations.push(found.id);
-                path.used.push(found.id);
-                self.in_use.push((found.id, candidate.clone()));
-            } else if !is_being_served && (!path.is_partial || may_overtake()) {
-                self.calls.push(WantedCall {
-                    call: call.clone(),
-                    parents: path.writers.clone(),
-                    candidate: candidate.clone(),
-                    node: id,
-                    last_answer: path.last_answer,
-                });
-            }
-            let usable = found.filter(|early| early.is_fresh || !early.parents.is_empty());
-            match usable.and_then(|early| Some((early.id, early.finished.as_ref()?))) {
-                Some((id, finished)) => {
-                    results.push(&finished.result);
-                    path.writers.extend(finished.wrote.then_some(id));
+            let parts = match verifier.filter(|_| index == served.len()) {
+                Some(verifier) => {
+                    let awaited = state.awaited().and_then(|id| state.pool.get(id));
+                    let result = self.pass(state, id, awaited, path);
+                    let Some(later_parts) = verifier.later_parts() else {
+                        results.extend(result);
+                        continue;
+                    };
+                    later_parts
                 }
-                None => path.is_partial = true,
-            }
+                None if is_known(state, id) && is_split() => node.parts(index, &state.settings),
+                None => {
+                    results.extend(self.bind_call(state, id, call, path));
+                    continue;
+                }
+            };
+            parts.iter().for_each(|part| _ = self.bind_call(state, id, &part.call, path));
+            // The rest of the call runs natively.
+            path.is_partial = true;
+        }
+        if is_known(state, id) {
+            self.known = path.clone();
         }
         if results.len() == node.calls.len() {
-            state.tree.assume(id, &results, 1.0);
+            let results = Vec::from_iter(results.into_iter().cloned());
+            state.tree.assume(id, &Vec::from_iter(&results), 1.0);
         } else if path.is_prompt && is_worth_following(state, path) {
             guess_results(state, id);
         }
-        state.tree[id].speculations = speculations;
+        state.tree[id].speculations = path.used[used_before..].into();
         match state.tree[id].assumed {
             Some((_, ..1.0)) if !state.settings.asks_about_guesses => path.prompt_chance = 0.0,
             Some((_, certainty)) => path.prompt_chance *= certainty,
             None => path.is_prompt = false,
         }
     }
+
+    /// Finds or asks for a speculation of one call, and returns its result if it has one.
+    fn bind_call<'a>(
+        &mut self,
+        state: &'a State,
+        id: NodeId,
+        call: &Call,
+        path: &mut Path,
+    ) -> Option<&'a Observation> {
+        let (node, found) = (&state.tree[id], find(state, id, call, path));
+        // Where independence can be verified, a call need not wait for those before it, unless it
+        // is running already.
+        let may_overtake = || {
+            state.settings.tracks_dependencies
+                && (node.is_answer || node.is_streamed || path.is_prompt)
+                && state.pool.iter().all(|early| early.call != *call)
+        };
+        if found.is_none() && (!path.is_partial || may_overtake()) {
+            self.calls.push(WantedCall {
+                call: call.clone(),
+                parents: path.writers.clone(),
+                candidate: candidate(state, id, path),
+                node: id,
+                last_answer: path.last_answer,
+                is_known: is_known(state, id),
+            });
+        }
+        self.pass(state, id, found, path)
+    }
+
+    /// Extends the path by a call, for which `found` stands.
+    fn pass<'a>(
+        &mut self,
+        state: &State,
+        id: NodeId,
+        found: Option<&'a Speculation>,
+        path: &mut Path,
+    ) -> Option<&'a Observation> {
+        if let Some(found) = found {
+            path.used.push(found.id);
+            self.keep(found, path, candidate(state, id, path));
+        }
+        let usable = found.filter(|early| early.is_fresh || !early.parents.is_empty());
+        let Some((id, finished)) =
+            usable.and_then(|early| Some((early.id, early.finished.as_ref()?)))
+        else {
+            path.is_partial = true;
+            return None;
+        };
+        path.writers.extend(finished.wrote.then_some(id));
+        Some(&finished.result)
+    }
+}
+
+/// Returns whether a node holds the actor's own calls of the next turn, in an environment that can
+/// tell whether they depend on each other.
+fn is_known(state: &State, id: NodeId) -> bool {
+    let node = &state.tree[id];
+    state.settings.tracks_dependencies
+        && node.parent == Some(state.tree.root)
+        && (node.is_answer || node.is_streamed)
+}
+
+fn candidate(state: &State, id: NodeId, &Path { chance, depth, .. }: &Path) -> Candidate {
+    // Even a quick call of the actor's own outranks any guess, since guesses are built on it.
+    let seconds = is_known(state, id).then_some(MOST_SECONDS_HIDDEN).or(state.tree[id].seconds);
+    Candidate { chance, seconds, depth, ..Candidate::default() }
+}
+
+/// Returns the newest speculation of a call whose fork held just the writes on the path. For a call
+/// of the actor's own, one that lacks some of those writes will do until it proves stale.
+fn find<'a>(state: &'a State, id: NodeId, call: &Call, path: &Path) -> Option<&'a Speculation> {
+    state.pool.iter().rev().find(|early| {
+        early.call == *call
+            && !path.used.contains(&early.id)
+            && (early.parents == path.writers
+                || (is_known(state, id) && early.builds_on(&path.writers)))
+    })
 }
 
 /// A chain is worth following while it is likely enough to hide tools, or while a guess of even odds

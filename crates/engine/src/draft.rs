@@ -10,7 +10,7 @@ use serde_json::Value;
 pub const QUICK_CALL_SECONDS: f64 = 0.15;
 
 /// A speculation can hide no more than about one of the model's latencies.
-const MOST_SECONDS_HIDDEN: f64 = 5.0;
+pub(crate) const MOST_SECONDS_HIDDEN: f64 = 5.0;
 
 /// One answer of the actor.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -28,6 +28,23 @@ pub struct Draft {
     pub turns: Vec<DraftTurn>,
     /// A pinned chain always runs, and its results are kept until they are used or invalid.
     pub is_pinned: bool,
+    pub when: When,
+}
+
+/// Says when the actor is expected to begin a chain.
+///
+/// A chain for any time but the next turn is a *standing* guess. It stays until the drafter offers
+/// other standing guesses, and is run again whenever a write makes it stale. It needs an environment
+/// that tracks dependencies, and no lookahead is built on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum When {
+    /// The chain begins with the next turn.
+    NextTurn,
+    /// It begins with some later call.
+    Soon,
+    /// It begins only after an edit, so it runs only on top of one that is being streamed.
+    AfterEdit,
 }
 
 /// One guessed turn.
@@ -50,7 +67,7 @@ pub struct DraftTurn {
 impl Draft {
     /// Makes a chain that is not pinned.
     pub fn new(turns: Vec<DraftTurn>) -> Self {
-        Self { turns, is_pinned: false }
+        Self { turns, is_pinned: false, when: When::NextTurn }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::tree::{Answer, Request};
 use crate::verifier::Verifier;
 use crate::{
     Command, Draft, DraftId, Event, Guess, Input, Miss, Reason, Reply, RequestId, Settings,
-    SpeculationId, VoidCause, slots,
+    SpeculationId, VoidCause, When, slots, standing,
 };
 
 /// A guessed result is never taken as certain, so that it can be told from a real one.
@@ -41,6 +41,7 @@ impl Engine {
 
     /// Returns the commands to carry out, in order. An input about work that was given up is ignored.
     pub fn handle(&mut self, input: Input, now: Duration) -> Vec<Command> {
+        self.state.pool.let_time_pass(now.saturating_sub(self.state.now));
         self.state.now = now;
         self.absorb(input);
         if self.is_actors_turn {
@@ -76,16 +77,16 @@ impl Engine {
                 *throttled_until = (*now + pause).max(*throttled_until);
                 out.push(Command::WakeAt(*throttled_until));
             }
-            (Input::Drafted(id, drafts), _) => self.drafted(id, &drafts),
+            (Input::Drafted(id, drafts), _) => self.drafted(id, drafts),
             (Input::Guessed(id, guess), _) => self.guessed(id, &guess),
             (Input::Speculated(id, Ok(finished)), _) => pool.finish(id, finished, out),
+            // Once the verifier checks a speculation, that check is the later one, and decides.
+            (Input::Speculated(id, Err(_)), Some(verifier)) if verifier.is_verifying(id) => {}
             (Input::Speculated(id, Err(miss)), _) => pool.miss(id, miss, out),
             (Input::Checked(id, outcome), _) => self.checked(id, outcome),
             (Input::Validated(outcome), Some(verifier)) => verifier.validated(outcome, pool, out),
             (Input::Committed(outcome), Some(verifier)) => {
-                if let Some(id) = verifier.committed(outcome, pool, *now, out) {
-                    pool.step(Some(id), tracks, out);
-                }
+                verifier.committed(outcome, pool, settings, *now, out)
             }
             (Input::Ran(result), Some(verifier)) => {
                 verifier.ran(result, pool, *now, out);
@@ -155,6 +156,10 @@ impl Engine {
         let state = &mut self.state;
         self.pinned.retain_mut(|chain| chain.advance(state));
         let mut candidates = Candidates::collect(state);
+        standing::collect(state, &std::mem::take(&mut candidates.known), &mut candidates);
+        for &(id, writer) in &candidates.overtaken {
+            state.pool.foresee(id, writer, &mut state.out);
+        }
         slots::assign(state, &mut candidates, self.macro_steps.is_active());
         if state.verifier.is_none() {
             let is_in_use = |id| candidates.in_use.iter().any(|(used, _)| *used == id);
@@ -183,13 +188,17 @@ impl Engine {
         }
     }
 
-    fn drafted(&mut self, id: DraftId, drafts: &[Draft]) {
+    fn drafted(&mut self, id: DraftId, mut drafts: Vec<Draft>) {
+        let standing = Vec::from_iter(drafts.extract_if(.., |draft| draft.when != When::NextTurn));
+        if !standing.is_empty() && self.state.settings.tracks_dependencies {
+            self.state.standing = standing;
+        }
         // A pinned chain runs even if the actor has moved on meanwhile.
         self.pinned.extend(drafts.iter().filter(|draft| draft.is_pinned).map(PinnedChain::new));
         let State { tree, settings, accuracy, now, .. } = &mut self.state;
         let Some(node) = tree.find(|node| node.drafts.contains(&id)) else { return };
         let (rule, so_far) = (settings.lookahead_rule(), accuracy.share_without_reasoning());
-        for draft in drafts {
+        for draft in &drafts {
             tree.graft(node, draft, *now, |turn| {
                 rule.chance_of_allowing(turn.silence, turn.no_reasoning.unwrap_or(so_far))
             });

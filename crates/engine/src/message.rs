@@ -81,6 +81,9 @@ pub enum Command {
     Speculate(Fork),
     /// The actor is now waiting for this running speculation.
     Promote(SpeculationId),
+    /// The speculation `writer` will probably be committed before `id`, whose fork lacks its writes.
+    /// If they would make `id` stale, report its miss at once.
+    Foresee { id: SpeculationId, writer: SpeculationId },
     /// Stop a speculation, and drop its writes.
     Discard(SpeculationId),
     /// See whether a finished speculation is still worth keeping.

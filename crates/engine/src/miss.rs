@@ -32,6 +32,7 @@ pub enum Reason {
     ParentRejected,
     Preempted,
     TooOld,
+    TooLate,
     Policy,
     Barrier,
     Gate,

@@ -10,7 +10,11 @@ use petgraph::graphmap::DiGraphMap;
 use runahead_trajectory::Call;
 
 use crate::ids::NodeId;
-use crate::{Command, Event, Finished, Fork, Miss, Origin, Reason, Settings, SpeculationId};
+use crate::waste::Waste;
+use crate::{
+    Command, Event, Finished, Fork, Miss, Origin, Part, QUICK_CALL_SECONDS, Reason, Settings,
+    SpeculationId,
+};
 
 /// Where cores are few, long shots must not slow a guess that is this likely. Without that priority,
 /// `experiments/tool-heavy` hides about three quarters of its tool time on one core.
@@ -26,7 +30,16 @@ pub(crate) struct Speculation {
     pub(crate) parents: Vec<SpeculationId>,
     /// Parents that were rejected while it ran.
     lost_parents: Vec<SpeculationId>,
+    /// Speculations that are not its parents, and against whose writes it has been checked.
+    pub(crate) foreseen: Vec<SpeculationId>,
     pub(crate) forked_at: Duration,
+    /// The time that it has run, and its share of that among all that ran beside it.
+    pub(crate) time_run: Duration,
+    time_share: Duration,
+    /// The drafter expects it to take this long.
+    pub(crate) seconds: Option<f64>,
+    /// The actor had written its call when it started.
+    pub(crate) is_known: bool,
     /// The steps that may have written since its fork, other than its own parents.
     pub(crate) crossed: Vec<usize>,
     pub(crate) finished: Option<Finished>,
@@ -35,6 +48,13 @@ pub(crate) struct Speculation {
     pub(crate) follows_answer: Option<NodeId>,
     /// No step has written since its dependencies were last seen to hold.
     pub(crate) is_fresh: bool,
+}
+
+impl Speculation {
+    /// Returns whether its fork holds no writes but those of `writers`. It may lack some.
+    pub(crate) fn builds_on(&self, writers: &[SpeculationId]) -> bool {
+        self.parents.iter().all(|parent| writers.contains(parent))
+    }
 }
 
 #[derive(Default)]
@@ -49,6 +69,7 @@ pub(crate) struct Pool {
     last_id: u64,
     /// The environment is checking whether a finished speculation is still fresh.
     is_checking: bool,
+    pub(crate) waste: Waste,
 }
 
 impl Pool {
@@ -68,6 +89,36 @@ impl Pool {
     /// Returns whether a speculation read nothing from another that is still uncommitted.
     pub(crate) fn stands_alone(&self, id: SpeculationId) -> bool {
         self.graph.neighbors_directed(id, Incoming).next().is_none()
+    }
+
+    /// Returns whether one of these parts has been guessed and is slow. Serving a call in parts
+    /// gains nothing otherwise.
+    pub(crate) fn has_slow_part(&self, parts: &[Part]) -> bool {
+        let is_part = |early: &Speculation| parts.iter().any(|part| part.call == early.call);
+        self.iter().any(|early| early.seconds > Some(QUICK_CALL_SECONDS) && is_part(early))
+    }
+
+    pub(crate) fn let_time_pass(&mut self, time: Duration) {
+        let count = self.iter().filter(|early| early.finished.is_none()).count() as u32;
+        for early in self.speculations.values_mut().filter(|early| early.finished.is_none()) {
+            early.time_run += time;
+            early.time_share += time / count;
+        }
+    }
+
+    /// Has the environment check a speculation against a writer that will come before it.
+    pub(crate) fn foresee(
+        &mut self,
+        id: SpeculationId,
+        writer: SpeculationId,
+        out: &mut Vec<Command>,
+    ) {
+        if let Some(early) = self.speculations.get_mut(&id)
+            && !early.foreseen.contains(&writer)
+        {
+            early.foreseen.push(writer);
+            out.push(Command::Foresee { id, writer });
+        }
     }
 
     pub(crate) fn may_try(&self, call: &Call) -> bool {
@@ -95,7 +146,12 @@ impl Pool {
             call: call.clone(),
             parents: parents.clone(),
             lost_parents: Vec::new(),
+            foreseen: Vec::new(),
             forked_at: now,
+            time_run: Duration::ZERO,
+            time_share: Duration::ZERO,
+            seconds: None,
+            is_known: false,
             crossed: Vec::new(),
             finished: None,
             is_pinned: false,
@@ -132,11 +188,12 @@ impl Pool {
     /// try would end the same way.
     pub(crate) fn miss(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
         let Some(speculation) = self.speculations.get(&id) else { return };
+        let has_met_no_write = speculation.crossed.is_empty() && speculation.foreseen.is_empty();
         let until = match (miss.is_lasting, speculation.parents.len()) {
             (true, 0) => usize::MAX,
             // Its parents may be to blame, and they take at least this many steps to commit.
             (true, parents) => self.steps + parents,
-            (false, _) if speculation.crossed.is_empty() && speculation.is_fresh => self.steps + 1,
+            (false, _) if has_met_no_write && speculation.is_fresh => self.steps + 1,
             (false, _) => 0,
         };
         self.misses.insert(speculation.call.clone(), (miss.reason, until));
@@ -146,7 +203,8 @@ impl Pool {
     /// Rejects a speculation and those that read what it wrote, and no others.
     pub(crate) fn reject(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
         let dependents: Vec<_> = self.graph.neighbors_directed(id, Outgoing).collect();
-        let Some(Speculation { call, crossed, .. }) = self.remove(id) else { return };
+        let Some(Speculation { call, crossed, time_share, .. }) = self.remove(id) else { return };
+        self.waste.rejected += time_share;
         out.push(Command::Log(Event::Reject {
             id,
             call,
@@ -181,7 +239,19 @@ impl Pool {
         tracks_dependencies: bool,
         out: &mut Vec<Command>,
     ) {
+        self.take_effect(committed, tracks_dependencies, out);
+        self.steps += 1;
+    }
+
+    /// A call or a part of one has taken effect.
+    pub(crate) fn take_effect(
+        &mut self,
+        committed: Option<SpeculationId>,
+        tracks_dependencies: bool,
+        out: &mut Vec<Command>,
+    ) {
         let removed = committed.and_then(|id| self.remove(id));
+        self.waste.needed += removed.as_ref().map_or(Duration::ZERO, |early| early.time_run);
         // A commit that follows another write may have moved mtimes that its children saw.
         let was_late = removed.as_ref().is_some_and(|early| !early.crossed.is_empty());
         let may_have_written = removed.and_then(|early| early.finished).is_none_or(|end| end.wrote);
@@ -202,7 +272,6 @@ impl Pool {
             let miss = Miss::passing(Reason::Overtaken, "another call ran first");
             self.reject_where(|early| !early.is_fresh, &miss, out);
         }
-        self.steps += 1;
     }
 
     /// While the actor thinks, finds the results that the last steps made stale, one at a time, so

@@ -6,7 +6,7 @@ use std::time::Duration;
 use runahead_trajectory::Call;
 use serde::{Deserialize, Serialize};
 
-use crate::{Greedy, LookaheadRule, Macros, Policy};
+use crate::{Greedy, LookaheadRule, Macros, Part, Policy, Splitter};
 
 /// What may differ from a serial run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +54,11 @@ pub struct Settings {
     pub guess_after: Option<Duration>,
     /// The environment tells which speculations a step leaves valid. Otherwise it leaves none.
     pub tracks_dependencies: bool,
+    /// A speculation takes this share longer than a native call, so it is worth waiting for only
+    /// with that much of a head start.
+    pub overhead: f64,
+    /// Divides calls into parts, where the environment can.
+    pub splitter: Option<Arc<dyn Splitter>>,
     /// The names of the tools that never run early.
     pub barred_tools: Vec<String>,
     /// The macros whose steps are committed unasked, at [`Fidelity::Macro`] only.
@@ -89,6 +94,8 @@ impl Default for Settings {
             max_age: Duration::from_secs(600),
             guess_after: None,
             tracks_dependencies: false,
+            overhead: 0.0,
+            splitter: None,
             barred_tools: Vec::new(),
             macros: None,
             origin: Origin::default(),
@@ -105,6 +112,11 @@ impl Settings {
 
     pub(crate) fn bars(&self, call: &Call) -> bool {
         self.barred_tools.iter().any(|name| name == call.name())
+    }
+
+    pub(crate) fn parts_of(&self, call: &Call) -> Vec<Part> {
+        let splitter = self.splitter.as_ref().filter(|_| self.tool_slots > 0 && !self.bars(call));
+        splitter.map(|splitter| splitter.parts(call)).unwrap_or_default()
     }
 
     /// Says which turns void the lookahead that was built on a draft of their calls.

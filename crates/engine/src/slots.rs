@@ -8,7 +8,7 @@ use crate::{Candidate, Command, DraftId, Event, RequestId, SpeculationId, View, 
 
 /// `is_in_macro` says that the next turn will not be the actor's, so that no lookahead is sent.
 pub(crate) fn assign(state: &mut State, candidates: &mut Candidates, is_in_macro: bool) {
-    let Candidates { prompts, calls, in_use } = candidates;
+    let Candidates { prompts, calls, in_use, .. } = candidates;
     let own = prompts.extract_if(.., |(_, prompt)| prompt.depth == 0).next();
     let is_own_due = own.as_ref().is_some_and(|(_, prompt)| !prompt.is_running);
     let was_asked_early =
@@ -128,6 +128,11 @@ fn worth_starting(
         return kept;
     }
     calls.sort_by(|a, b| b.candidate.chance.total_cmp(&a.candidate.chance));
+    // Only an environment that tracks dependencies spends the user's cores on its forks.
+    if state.settings.tracks_dependencies {
+        let least_chance = state.pool.waste.least_chance(state.now);
+        calls.retain(|wanted| wanted.candidate.chance >= least_chance);
+    }
     for wanted in calls.into_iter().filter(|wanted| state.pool.may_try(&wanted.call)) {
         // A likelier run of the same call on an earlier fork will serve, unless it reads what the
         // steps between write. A second run beside it would only slow it.
@@ -171,13 +176,16 @@ fn ask(state: &mut State, node: NodeId, &Candidate { chance, depth, .. }: &Candi
 }
 
 fn start(state: &mut State, wanted: &WantedCall) -> Option<SpeculationId> {
+    let guessed_seconds = wanted.candidate.seconds.filter(|_| !wanted.is_known);
+    let seconds = guessed_seconds.or_else(|| state.standing_seconds(&wanted.call));
     let State { tree, pool, settings, now, out, .. } = state;
     // The node is gone if it was streamed by a request that has just been cancelled.
     let node = tree.get_mut(wanted.node)?;
     let parents = wanted.parents.iter().copied().filter(|&id| pool.get(id).is_some()).collect();
     let speculation =
         pool.start(wanted.call.clone(), parents, wanted.candidate.chance, *now, settings, out)?;
-    speculation.follows_answer = wanted.last_answer;
+    (speculation.follows_answer, speculation.is_known) = (wanted.last_answer, wanted.is_known);
+    speculation.seconds = seconds;
     node.speculations.push(speculation.id);
     Some(speculation.id)
 }

@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
+use runahead_trajectory::Call;
+
 use crate::pool::{Pool, Speculation};
 use crate::tree::{Cancelled, Tree};
 use crate::verifier::Verifier;
-use crate::{Accuracy, Command, Event, Miss, Reason, Settings, SpeculationId};
+use crate::{Accuracy, Command, Draft, Event, Miss, Reason, Settings, SpeculationId};
 
 pub(crate) struct State {
     pub(crate) settings: Settings,
     pub(crate) has_drafter: bool,
     pub(crate) tree: Tree,
     pub(crate) pool: Pool,
+    pub(crate) standing: Vec<Draft>,
     /// It is present from the confirmation of a turn until its last call is served.
     pub(crate) verifier: Option<Verifier>,
     pub(crate) accuracy: Accuracy,
@@ -32,6 +35,7 @@ impl State {
             has_drafter,
             tree: Tree::new(),
             pool: Pool::new(settings.origin),
+            standing: Vec::new(),
             verifier: None,
             accuracy: Accuracy::default(),
             turns: settings.origin.turns,
@@ -52,6 +56,12 @@ impl State {
 
     pub(crate) fn log(&mut self, event: Event) {
         self.out.push(Command::Log(event));
+    }
+
+    /// Returns how long a call takes, if it is a standing guess.
+    pub(crate) fn standing_seconds(&self, call: &Call) -> Option<f64> {
+        let mut turns = self.standing.iter().flat_map(|draft| &draft.turns);
+        turns.find(|turn| turn.calls.contains(call))?.seconds
     }
 
     /// Returns the speculation that the actor is waiting for.

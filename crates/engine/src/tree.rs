@@ -1,15 +1,19 @@
 //! The guessed futures, rooted at the committed history.
 
+use std::cell::OnceCell;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_trajectory::{Action, Call, Observation, Turn};
+use runahead_trajectory::{Action, Activity, Call, Observation, Turn};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::ids::NodeId;
-use crate::{Draft, DraftId, DraftTurn, LookaheadRule, Reply, RequestId, SpeculationId, VoidCause};
+use crate::{
+    Draft, DraftId, DraftTurn, LookaheadRule, Part, Reply, RequestId, Settings, SpeculationId,
+    VoidCause,
+};
 
 /// The log shows this many of a turn's drafts.
 const GUESSES_LOGGED: usize = 3;
@@ -49,6 +53,21 @@ pub(crate) struct Node {
     pub(crate) request: Request,
     /// When the request was sent, the drafter had been asked too, or had guessed the turn in a chain.
     pub(crate) was_drafted_in_time: bool,
+    /// These are worked out once, since that parses the calls.
+    parts: OnceCell<Vec<Vec<Part>>>,
+    has_edit: OnceCell<bool>,
+}
+
+impl Node {
+    /// Returns the parts of the call at `index`.
+    pub(crate) fn parts(&self, index: usize, settings: &Settings) -> &[Part] {
+        let all = || self.calls.iter().map(|call| settings.parts_of(call)).collect();
+        &self.parts.get_or_init(all)[index]
+    }
+
+    pub(crate) fn has_edit(&self) -> bool {
+        *self.has_edit.get_or_init(|| self.calls.iter().any(|call| Activity::of(call).edits))
+    }
 }
 
 /// What the actor says comes after a node.

@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use runahead_trajectory::{Action, Call, Observation, ServedFrom};
 
+use crate::parts::SplitCall;
 use crate::pool::{Pool, Speculation};
-use crate::{Command, Event, Finished, Miss, Reason, Settings, SpeculationId};
+use crate::{Command, Event, Finished, Miss, Part, Reason, Settings, SpeculationId};
+
+/// When the head start of a call of the actor's own is judged, it is taken to last this long. A quick
+/// one loses nothing by starting again.
+const ASSUMED_SECONDS: f64 = 3.0;
 
 /// A speculation that may be committed. Only the verifier makes one: for the very call that the
 /// actor asked for next, once the environment has found its record complete and its inputs unchanged.
@@ -14,6 +19,7 @@ use crate::{Command, Event, Finished, Miss, Reason, Settings, SpeculationId};
 pub struct Verified {
     id: SpeculationId,
     finished: Finished,
+    is_part: bool,
 }
 
 impl Verified {
@@ -23,6 +29,11 @@ impl Verified {
 
     pub fn finished(&self) -> &Finished {
         &self.finished
+    }
+
+    /// Returns whether it is only a part of the call, whose rest runs natively afterwards.
+    pub fn is_part(&self) -> bool {
+        self.is_part
     }
 }
 
@@ -41,13 +52,16 @@ pub(crate) struct Verifier {
     calls: Vec<Call>,
     pub(crate) served: Vec<Action>,
     phase: Phase,
+    /// This is present while the current call is served in parts.
+    split: Option<SplitCall>,
     since: Duration,
     is_early: bool,
 }
 
 impl Verifier {
     pub(crate) fn new(turn: usize, calls: Vec<Call>, is_early: bool, now: Duration) -> Self {
-        Self { turn, calls, served: Vec::new(), phase: Phase::Choosing, since: now, is_early }
+        let (served, split) = Default::default();
+        Self { turn, calls, served, phase: Phase::Choosing, split, since: now, is_early }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -62,7 +76,16 @@ impl Verifier {
         }
     }
 
-    /// Moves the current call on, unless it waits for the environment.
+    pub(crate) fn is_verifying(&self, id: SpeculationId) -> bool {
+        [Phase::Validating(id), Phase::Committing(id)].contains(&self.phase)
+    }
+
+    /// Returns the parts that follow the current one, if the current call is served in parts.
+    pub(crate) fn later_parts(&self) -> Option<&[Part]> {
+        self.split.as_ref().map(|split| split.left.get(1..).unwrap_or_default())
+    }
+
+    /// Moves the current call on, until it waits for the environment.
     pub(crate) fn proceed(
         &mut self,
         pool: &mut Pool,
@@ -70,41 +93,96 @@ impl Verifier {
         now: Duration,
         out: &mut Vec<Command>,
     ) {
-        if let Phase::Awaiting(id) = self.phase {
+        while !self.is_done() {
+            let Phase::Awaiting(id) = self.phase else {
+                match self.phase {
+                    Phase::Choosing => self.choose(pool, settings, now, out),
+                    _ => return,
+                }
+                continue;
+            };
             match pool.get(id) {
-                Some(speculation) if speculation.finished.is_none() => return,
-                Some(_) => return self.validate(id, out),
                 None => self.phase = Phase::Choosing,
+                Some(early) if self.would_differ_in_call(early, settings) => {
+                    let evidence = "it might have ended otherwise within the whole call";
+                    self.missed(id, Miss::passing(Reason::Caller, evidence), pool, out);
+                }
+                Some(early) if early.finished.is_none() => return,
+                Some(_) => {
+                    self.phase = Phase::Validating(id);
+                    out.push(Command::Validate(id));
+                }
             }
-        }
-        let Some(call) =
-            self.calls.get(self.served.len()).filter(|_| self.phase == Phase::Choosing).cloned()
-        else {
-            return;
-        };
-        let is_too_old =
-            |early: &Speculation| early.call == call && now - early.forked_at > settings.max_age;
-        let evidence = format!("forked over {:?} ago", settings.max_age);
-        pool.reject_where(is_too_old, &Miss::passing(Reason::TooOld, evidence), out);
-        let candidates = || pool.iter().rev().filter(|early| early.call == call);
-        if let Some(ready) =
-            candidates().find(|early| early.finished.is_some() && pool.stands_alone(early.id))
-        {
-            self.validate(ready.id, out);
-        } else if let Some(&Speculation { id, .. }) =
-            candidates().find(|early| early.finished.is_none() && early.parents.is_empty())
-        {
-            self.phase = Phase::Awaiting(id);
-            out.extend([Command::Log(Event::Promote { id }), Command::Promote(id)]);
-        } else {
-            self.phase = Phase::Running;
-            out.push(Command::Run { call, is_early: self.is_early });
         }
     }
 
-    fn validate(&mut self, id: SpeculationId, out: &mut Vec<Command>) {
-        self.phase = Phase::Validating(id);
-        out.push(Command::Validate(id));
+    /// Takes a speculation of the current call or part, or splits the call, or runs it natively.
+    fn choose(
+        &mut self,
+        pool: &mut Pool,
+        settings: &Settings,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) {
+        let call = self.calls[self.served.len()].clone();
+        let wanted = match &self.split {
+            Some(split) => split.left.first().map(|part| &part.call),
+            None => Some(&call),
+        };
+        let found = wanted.and_then(|wanted| best_speculation(wanted, pool, settings, now, out));
+        if let Some(early) = found.or_else(|| self.start_part(pool, settings, now, out)) {
+            return self.wait_for(early, pool, now, out);
+        }
+        if self.split.is_none()
+            && let parts = settings.parts_of(&call)
+            && pool.has_slow_part(&parts)
+        {
+            self.split = Some(SplitCall::new(&call, parts));
+            return;
+        }
+        self.split.iter_mut().for_each(|split| split.left.clear());
+        let call = self.split.as_ref().map_or(call, |split| split.rest.clone());
+        self.phase = Phase::Running;
+        out.push(Command::Run { call, is_early: self.is_early });
+    }
+
+    /// Starts the current part on a fork, if a later part could not be served otherwise.
+    fn start_part(
+        &mut self,
+        pool: &mut Pool,
+        settings: &Settings,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) -> Option<SpeculationId> {
+        let split = self.split.as_mut().filter(|split| !split.has_started_part)?;
+        let (part, later) = split.left.split_first()?;
+        split.has_started_part = pool.has_slow_part(later) && pool.may_try(&part.call);
+        let call = split.has_started_part.then(|| part.call.clone())?;
+        pool.start(call, Vec::new(), 1.0, now, settings, out).map(|early| early.id)
+    }
+
+    fn wait_for(&mut self, id: SpeculationId, pool: &Pool, now: Duration, out: &mut Vec<Command>) {
+        self.phase = Phase::Awaiting(id);
+        if let Some(early) = pool.get(id).filter(|early| early.finished.is_none()) {
+            out.extend([Command::Log(Event::Promote { id }), Command::Promote(id)]);
+            let time_left = self.time_limit().map(|limit| limit.saturating_sub(early.time_run));
+            out.extend(time_left.map(|left| Command::WakeAt(now + left)));
+        }
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        self.split.as_ref()?.left.first()?.time_limit
+    }
+
+    /// Returns whether the current part's speculation, as far as it has run, cannot stand for it.
+    fn would_differ_in_call(&self, early: &Speculation, settings: &Settings) -> bool {
+        let Some((split, splitter)) = self.split.as_ref().zip(settings.splitter.as_deref()) else {
+            return false;
+        };
+        let call = &self.calls[self.served.len()];
+        self.time_limit().is_some_and(|limit| early.time_run >= limit)
+            || (early.finished.as_ref())
+                .is_some_and(|end| split.rest_after(call, &end.result, splitter).is_none())
     }
 
     pub(crate) fn validated(
@@ -116,8 +194,9 @@ impl Verifier {
         let Phase::Validating(id) = self.phase else { return };
         match (outcome, pool.get(id)) {
             (Ok(()), Some(Speculation { call, crossed, finished: Some(finished), .. })) => {
-                let (call, crossed, verified) =
-                    (call.clone(), crossed.clone(), Verified { id, finished: finished.clone() });
+                let (call, crossed, is_part) =
+                    (call.clone(), crossed.clone(), self.split.is_some());
+                let verified = Verified { id, finished: finished.clone(), is_part };
                 out.push(Command::Log(Event::Accept { id, step: pool.steps, call, crossed }));
                 out.push(Command::Commit { verified, is_early: self.is_early });
                 self.phase = Phase::Committing(id);
@@ -127,36 +206,44 @@ impl Verifier {
         }
     }
 
-    /// Returns the speculation if it took effect.
     pub(crate) fn committed(
         &mut self,
         outcome: Result<(), Miss>,
         pool: &mut Pool,
+        settings: &Settings,
         now: Duration,
         out: &mut Vec<Command>,
-    ) -> Option<SpeculationId> {
-        let Phase::Committing(id) = self.phase else { return None };
+    ) {
+        let Phase::Committing(id) = self.phase else { return };
         if let Err(miss) = outcome {
-            self.missed(id, miss, pool, out);
-            return None;
+            return self.missed(id, miss, pool, out);
         }
-        let finished = pool
-            .get(id)
-            .and_then(|early| early.finished.as_ref())
-            .expect("nothing rejects it while it is committed");
-        self.serve(finished.result.clone(), ServedFrom::Speculation, pool, now, out);
-        Some(id)
+        let finished = pool.get(id).and_then(|early| early.finished.as_ref());
+        let result = finished.expect("nothing rejects it while it is committed").result.clone();
+        if let Some((split, splitter)) = self.split.as_mut().zip(settings.splitter.as_deref()) {
+            let rest = split.rest_after(&self.calls[self.served.len()], &result, splitter);
+            split.advance(result, rest.expect("that was checked before its commit"));
+            (self.phase, self.is_early) = (Phase::Choosing, false);
+            pool.take_effect(Some(id), settings.tracks_dependencies, out);
+        } else {
+            self.serve(result, ServedFrom::Speculation, pool, now, out);
+            pool.step(Some(id), settings.tracks_dependencies, out);
+        }
     }
 
     pub(crate) fn ran(
         &mut self,
         result: Observation,
-        pool: &Pool,
+        pool: &mut Pool,
         now: Duration,
         out: &mut Vec<Command>,
     ) {
         if self.phase == Phase::Running {
-            self.serve(result, ServedFrom::Native, pool, now, out);
+            pool.waste.needed += now - self.since;
+            let has_served_part =
+                self.split.as_ref().is_some_and(|split| !split.results.is_empty());
+            let from = if has_served_part { ServedFrom::Speculation } else { ServedFrom::Native };
+            self.serve(result, from, pool, now, out);
         }
     }
 
@@ -186,11 +273,38 @@ impl Verifier {
             reason,
         }));
         self.served.push(Action {
-            call,
-            result: Some(result),
             tool_seconds: Some(seconds),
             served_from: Some(from),
+            ..Action::new(call, Some(result))
         });
-        (self.phase, self.since, self.is_early) = (Phase::Choosing, now, false);
+        (self.phase, self.split, self.since, self.is_early) = (Phase::Choosing, None, now, false);
     }
+}
+
+/// Returns the newest speculation of a call that could be committed now, or else the newest that is
+/// running on the committed state. It first rejects those that are too old, or not worth waiting for.
+fn best_speculation(
+    call: &Call,
+    pool: &mut Pool,
+    settings: &Settings,
+    now: Duration,
+    out: &mut Vec<Command>,
+) -> Option<SpeculationId> {
+    let is_too_old =
+        |early: &Speculation| early.call == *call && now - early.forked_at > settings.max_age;
+    let evidence = format!("forked over {:?} ago", settings.max_age);
+    pool.reject_where(is_too_old, &Miss::passing(Reason::TooOld, evidence), out);
+    let is_too_late = |early: &Speculation| {
+        let seconds = early.seconds.unwrap_or(if early.is_known { ASSUMED_SECONDS } else { 0.0 });
+        early.call == *call
+            && early.finished.is_none()
+            && early.time_run.as_secs_f64() < seconds * settings.overhead
+    };
+    let evidence = "it has only just started, so a native run is faster";
+    pool.reject_where(is_too_late, &Miss::passing(Reason::TooLate, evidence), out);
+    let candidates = || pool.iter().rev().filter(|early| early.call == *call);
+    let ready = candidates().find(|early| early.finished.is_some() && pool.stands_alone(early.id));
+    let running =
+        || candidates().find(|early| early.finished.is_none() && early.parents.is_empty());
+    ready.or_else(running).map(|early| early.id)
 }

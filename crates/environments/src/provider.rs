@@ -1,8 +1,9 @@
 //! Defines the interface through which a driver gets fresh environments.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_engine::Settings;
+use runahead_engine::{Settings, Splitter};
 use runahead_runtime::{Environment, Failure, Inspect, Mailbox};
 use runahead_trajectory::{Trajectory, Turn};
 use serde_json::Value;
@@ -22,6 +23,11 @@ pub trait Provider {
 
 /// An environment that the audit can read, and by which a replay can pace itself.
 pub trait Instance: Environment + Inspect {
+    /// Returns the means to serve a call in parts, if there are any.
+    fn splitter(&self) -> Option<Arc<dyn Splitter>> {
+        None
+    }
+
     /// Returns whether work goes on that will send no report, such as a background process.
     fn has_background_work(&mut self) -> Result<bool, Failure> {
         Ok(false)

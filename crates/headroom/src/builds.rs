@@ -1,182 +1,169 @@
-//! Estimates how much of the builds' time the default drafter would hide, if it learned from the
+//! Estimates how much of the builds' time a project's memory would hide, if it learned from the
 //! runs in the order in which they began.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
-use runahead_drafters::{Recipe, Source};
-use runahead_engine::{DraftTurn, QUICK_CALL_SECONDS, Settings};
-use runahead_runtime::{DraftRequest, Drafter, Interrupt};
-use runahead_trajectory::{Call, Speaker, Trajectory, Turn};
-use rustc_hash::FxHashMap;
+use runahead_drafters::{ProjectCommand, SlowCommands};
+use runahead_engine::{QUICK_CALL_SECONDS, Settings};
+use runahead_trajectory::{Trajectory, command_line};
 
-use crate::assumptions::Assumptions;
 use crate::timing::{TimedCall, Timing};
 
 /// Only the latest runs are kept, up to about this many bytes.
 const MOST_BYTES: usize = 24 << 20;
-const BYTES_PER_TURN: usize = 1024;
+const BYTES_PER_STEP: usize = 128;
 
-/// A kept text or result is cut to this many bytes.
-const TEXT_BYTES: usize = 256;
-
-/// The drafter is trained this many times, each time on this many of the latest earlier turns.
-const TRAININGS: usize = 4;
-const TRAINING_TURNS: usize = 800;
-
-struct Run {
-    trajectory: Trajectory,
-    calls: Vec<Vec<TimedCall>>,
-    bytes: usize,
+/// What the estimate needs to know of one call.
+struct Step {
+    /// The model or a person took this long before it.
+    wait: f64,
+    seconds: f64,
+    /// This is zero for a call that is no build.
+    hideable_seconds: f64,
+    commands: Vec<ProjectCommand>,
+    edits: bool,
+    may_write: bool,
 }
 
-/// Runs are ordered by the second at which they began, and then by task, trial and size.
+pub(crate) struct BuildRun {
+    project: Option<String>,
+    steps: Vec<Step>,
+    order: Order,
+}
+
+/// Runs are ordered by the second at which they began, and then by task, trial and size in bytes.
 type Order = (i64, String, Option<u32>, usize);
+
+impl BuildRun {
+    /// Returns `None` for a run without a build.
+    pub(crate) fn new(run: &Trajectory, calls: &[Vec<TimedCall>], timing: &Timing) -> Option<Self> {
+        calls.iter().flatten().any(TimedCall::is_build).then_some(())?;
+        let workspace = Path::new(run.shell.directory.as_deref().unwrap_or_default());
+        let (mut steps, mut wait) = (Vec::new(), 0.0);
+        for (turn, calls) in run.turns.iter().zip(calls) {
+            wait += timing.seconds(turn);
+            for (call, timed) in turn.calls().zip(calls) {
+                let is_slow = timed.seconds > QUICK_CALL_SECONDS;
+                let is_reading = command_line(call).is_none_or(runahead_bash::only_reads);
+                steps.push(Step {
+                    wait: std::mem::take(&mut wait),
+                    seconds: timed.seconds,
+                    hideable_seconds: if timed.is_build() { timed.hideable_seconds } else { 0.0 },
+                    commands: match is_slow && !is_reading {
+                        true => ProjectCommand::all_in(call, workspace),
+                        false => Vec::new(),
+                    },
+                    edits: timed.activity.edits,
+                    may_write: timed.activity.edits || !is_reading,
+                });
+            }
+        }
+        let texts = steps.iter().flat_map(|step| &step.commands).map(|what| what.command.len());
+        let bytes = steps.len() * BYTES_PER_STEP + texts.sum::<usize>();
+        let order = (run.began_at.unwrap_or(0.0) as i64, run.task.clone(), run.trial, bytes);
+        Some(Self { project: run.project().map(String::from), steps, order })
+    }
+}
 
 /// Holds the latest runs that have a build. Which ones those are does not depend on the order in
 /// which they are added.
 #[derive(Default)]
 pub(crate) struct BuildRuns {
-    runs: BTreeMap<Order, Run>,
+    runs: BTreeMap<Order, BuildRun>,
     bytes: usize,
     latest_dropped: Option<Order>,
 }
 
 impl BuildRuns {
-    pub(crate) fn add(&mut self, run: &Trajectory, calls: Vec<Vec<TimedCall>>) {
-        if !calls.iter().flatten().any(TimedCall::is_build) {
+    pub(crate) fn add(&mut self, run: BuildRun) {
+        let size = |&(.., bytes): &Order| bytes;
+        if self.latest_dropped.as_ref().is_some_and(|dropped| run.order <= *dropped) {
             return;
         }
-        let arguments =
-            run.turns.iter().flat_map(Turn::calls).map(|call| call.arguments_text().len());
-        let bytes = run.turns.len() * BYTES_PER_TURN + 2 * arguments.sum::<usize>();
-        let order = (run.began_at.unwrap_or(0.0) as i64, run.task.clone(), run.trial, bytes);
-        if self.latest_dropped.as_ref().is_some_and(|dropped| order <= *dropped) {
-            return;
-        }
-        let replaced = self.runs.insert(order, Run { trajectory: shortened(run), calls, bytes });
-        self.bytes += bytes - replaced.map_or(0, |run| run.bytes);
+        self.bytes += size(&run.order);
+        self.bytes -= self.runs.insert(run.order.clone(), run).map_or(0, |same| size(&same.order));
         while self.bytes > MOST_BYTES && self.runs.len() > 1 {
-            let (order, run) = self.runs.pop_first().expect("there is a run");
-            self.bytes -= run.bytes;
+            let (order, _) = self.runs.pop_first().expect("there is a run");
+            self.bytes -= size(&order);
             self.latest_dropped = Some(order);
         }
     }
 
     /// Returns the share of the builds' hideable time that would be hidden.
-    pub(crate) fn share_hidden(&self, assumptions: Assumptions) -> f64 {
-        let runs = Vec::from_iter(self.runs.values());
-        let block_length = runs.len().div_ceil(TRAININGS).max(1);
-        let hidden: f64 = std::thread::scope(|scope| {
-            let blocks = runs.chunks(block_length).enumerate().map(|(index, block)| {
-                let earlier = &runs[..index * block_length];
-                scope.spawn(move || hidden_in_block(earlier, block, assumptions))
-            });
-            Vec::from_iter(blocks)
-                .into_iter()
-                .map(|block| block.join().expect("no drafter panics"))
-                .sum()
-        });
-        let builds =
-            runs.iter().flat_map(|run| &run.calls).flatten().filter(|call| call.is_build());
-        let hideable: f64 = builds.map(|call| call.hideable_seconds).sum();
+    pub(crate) fn share_hidden(&self) -> f64 {
+        let (mut projects, mut hidden) = (HashMap::<_, SlowCommands>::new(), 0.0);
+        for run in self.runs.values() {
+            hidden += hidden_in_run(&run.steps, projects.entry(&run.project).or_default());
+            projects.remove(&None);
+        }
+        let steps = self.runs.values().flat_map(|run| &run.steps);
+        let hideable: f64 = steps.map(|step| step.hideable_seconds).sum();
         if hideable > 0.0 { hidden / hideable } else { 0.0 }
     }
 }
 
-fn shortened(run: &Trajectory) -> Trajectory {
-    let mut run = run.clone();
-    let start = |text: &str| text[..text.floor_char_boundary(TEXT_BYTES)].to_owned();
-    for turn in &mut run.turns {
-        turn.text = start(&turn.text);
-        for result in turn.actions.iter_mut().flat_map(|action| &mut action.result) {
-            result.content = start(&result.content).into();
-        }
-    }
-    run
+/// A guess, with the time from the last write to its start.
+struct Guess {
+    what: ProjectCommand,
+    start: f64,
+    /// It runs on top of this command.
+    follows: Option<ProjectCommand>,
 }
 
-fn hidden_in_block(earlier: &[&Run], block: &[&Run], assumptions: Assumptions) -> f64 {
-    let mut turns = 0;
-    let latest = earlier.iter().rev().map(|run| &run.trajectory).take_while(|run| {
-        let has_room = turns < TRAINING_TURNS;
-        turns += run.turns.len();
-        has_room
-    });
-    let trained = Recipe::learned(&Source::DEFAULT).train_by_task(latest, &Interrupt::default());
-    let trained = trained.expect("only an outside drafter can fail to train");
-    let drafter = |run: &Run| trained.drafter(&run.trajectory).expect("the recipe has a drafter");
-    block.iter().map(|run| hidden_in_run(run, &mut *drafter(run), assumptions)).sum()
-}
-
-/// Follows a run. A guess runs for as long as it keeps its slot, and an edit makes it stale.
-fn hidden_in_run(run: &Run, drafter: &mut dyn Drafter, assumptions: Assumptions) -> f64 {
-    let (timing, mut hidden) = (Timing::new(&run.trajectory, assumptions), 0.0);
-    let mut guesses = FxHashMap::<Call, Guess>::default();
-    let turns = run.trajectory.turns.iter().zip(&run.calls).zip(precedes_build(&run.calls));
-    for ((turn, calls), precedes_build) in turns {
-        if turn.speaker == Speaker::Actor && precedes_build {
-            give_slots(&mut guesses, drafter);
+/// Follows a run. Most builds see their own mtimes, so any step that may write makes every guess
+/// start again, but for one that ran on top of that very step.
+fn hidden_in_run(steps: &[Step], memory: &mut SlowCommands) -> f64 {
+    let (mut guesses, mut since_write, mut hidden) = (Vec::<Guess>::new(), 0.0, 0.0);
+    memory.note_edit();
+    for step in steps {
+        since_write += step.wait;
+        let (mut last, mut saved) = (None, 0.0);
+        for what in &step.commands {
+            let fits = |guess: &&Guess| guess.what == *what && guess.follows.as_ref() == last;
+            let Some(guess) = guesses.iter().find(fits) else { break };
+            saved +=
+                (since_write - guess.start).clamp(0.0, step.seconds / step.commands.len() as f64);
+            last = Some(what);
         }
-        run_for(&mut guesses, timing.seconds(turn));
-        for (action, call) in turn.actions.iter().zip(calls) {
-            let head_start = guesses.remove(&action.call).filter(|_| call.is_build());
-            hidden += head_start.map_or(0.0, |guess| guess.seconds_run.min(call.hideable_seconds));
-            run_for(&mut guesses, call.seconds);
-            if call.activity.edits {
-                guesses.clear();
-            }
+        hidden += saved.min(step.hideable_seconds);
+        if step.edits {
+            memory.note_edit();
         }
-        drafter.commit(&Arc::new(turn.clone()));
+        memory.learn_line(step.commands.clone(), step.seconds);
+        since_write += step.seconds - saved;
+        if std::env::var("LAX").is_ok() && !step.edits && step.commands.is_empty() {
+            continue;
+        }
+        if step.may_write {
+            let is_on_top = |guess: &Guess| {
+                last.is_some() && last == step.commands.last() && guess.follows.as_ref() == last
+            };
+            let kept = guesses.into_iter().filter(is_on_top);
+            let kept = kept.map(|guess| Guess {
+                start: guess.start - since_write,
+                follows: None,
+                ..guess
+            });
+            (guesses, since_write) = (kept.chain(schedule(memory)).collect(), 0.0);
+        }
     }
     hidden
 }
 
-/// Says for each turn whether a build comes before the next edit. Guesses in any other turn cannot
-/// hide a build, so the drafter need not be asked.
-fn precedes_build(calls: &[Vec<TimedCall>]) -> Vec<bool> {
-    let mut answers = Vec::from_iter(calls.iter().rev().scan(false, |answer, calls| {
-        let decisive = calls.iter().find(|call| call.is_build() || call.activity.edits);
-        *answer = decisive.map_or(*answer, TimedCall::is_build);
-        Some(*answer)
-    }));
-    answers.reverse();
-    answers
-}
-
-struct Guess {
-    seconds_run: f64,
-    /// The drafter expects the call to take this long, if it says.
-    seconds_needed: Option<f64>,
-    has_slot: bool,
-}
-
-/// Gives the slots to the guesses that promise the most seconds. One that loses its slot before it
-/// has finished is dropped.
-fn give_slots(guesses: &mut FxHashMap<Call, Guess>, drafter: &mut dyn Drafter) {
-    let Settings { min_tool_chance, tool_slots, .. } = Settings::speculative();
-    let is_slow = |turn: &DraftTurn| turn.seconds > Some(QUICK_CALL_SECONDS);
-    let promise =
-        |turn: &DraftTurn| turn.chance * turn.seconds.unwrap_or(0.0).max(QUICK_CALL_SECONDS);
-    let drafts = drafter.draft(&DraftRequest::default()).into_iter();
-    let next = drafts.filter_map(|draft| draft.turns.into_iter().next());
-    let mut next =
-        Vec::from_iter(next.filter(|turn| turn.chance >= min_tool_chance || is_slow(turn)));
-    next.sort_by(|one, other| promise(other).total_cmp(&promise(one)));
-    guesses.values_mut().for_each(|guess| guess.has_slot = false);
-    let calls = next.iter().flat_map(|turn| turn.calls.iter().map(|call| (call, turn.seconds)));
-    for (call, seconds_needed) in calls.take(tool_slots) {
-        let new = Guess { seconds_run: 0.0, seconds_needed, has_slot: true };
-        guesses.entry(call.clone()).or_insert(new).has_slot = true;
+/// Gives each proposal the first slot that comes free. A follower takes over its leader's slot.
+fn schedule(memory: &SlowCommands) -> Vec<Guess> {
+    let (mut free_at, mut guesses) =
+        (vec![0.0_f64; Settings::speculative().tool_slots], Vec::new());
+    for (slow, next) in memory.proposals() {
+        let slot =
+            free_at.iter_mut().min_by(|one, other| one.total_cmp(other)).expect("there are slots");
+        for (slow, follows) in
+            [(slow, None)].into_iter().chain(next.map(|next| (next, Some(slow.what.clone()))))
+        {
+            guesses.push(Guess { what: slow.what.clone(), start: *slot, follows });
+            *slot += slow.seconds;
+        }
     }
-    guesses.retain(|_, guess| {
-        guess.has_slot || guess.seconds_needed.is_some_and(|needed| guess.seconds_run >= needed)
-    });
-}
-
-fn run_for(guesses: &mut FxHashMap<Call, Guess>, seconds: f64) {
     guesses
-        .values_mut()
-        .filter(|guess| guess.has_slot)
-        .for_each(|guess| guess.seconds_run += seconds);
 }

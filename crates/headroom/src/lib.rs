@@ -23,7 +23,7 @@ use serde::Serialize;
 
 pub use advice::Advice;
 pub use assumptions::Assumptions;
-use builds::BuildRuns;
+use builds::{BuildRun, BuildRuns};
 pub use calls::CallKind;
 pub use forecast::Forecast;
 use forecast::Sample;
@@ -69,10 +69,12 @@ pub struct Headroom {
 pub fn headroom(logs: &Logs<'_>, assumptions: Assumptions) -> Option<Headroom> {
     let totals = Mutex::new((Survey::default(), BuildRuns::default()));
     let count = |run: &Trajectory| {
-        let calls = Timing::new(run, assumptions).calls(run);
+        let timing = Timing::new(run, assumptions);
+        let calls = timing.calls(run);
+        let with_builds = BuildRun::new(run, &calls, &timing);
         let (survey, builds) = &mut *totals.lock().expect("no holder panics");
         survey.add(run, &calls, assumptions);
-        builds.add(run, calls);
+        with_builds.into_iter().for_each(|run| builds.add(run));
     };
     // The sample is the first files in an order that has nothing to do with their folders.
     let mut groups = Vec::from_iter(&logs.groups);
@@ -121,7 +123,7 @@ pub fn headroom(logs: &Logs<'_>, assumptions: Assumptions) -> Option<Headroom> {
             people_seconds: survey.people_seconds,
             build_seconds: survey.build_seconds,
             build_seconds_hideable: survey.build_seconds_hideable,
-            build_seconds_hidden: survey.build_seconds_hideable * builds.share_hidden(assumptions),
+            build_seconds_hidden: survey.build_seconds_hideable * builds.share_hidden(),
             tool_share,
             tool_share_bounds: survey.tool_share_bounds(),
             recommendation: advice::advise(&ceiling, &estimate),

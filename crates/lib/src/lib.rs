@@ -29,7 +29,7 @@ mod replay;
 
 pub use replay::Replay;
 pub use runahead_engine::{
-    Accuracy, Candidate, Draft, DraftTurn, Greedy, Guess, Plan, Policy, View,
+    Accuracy, Candidate, Draft, DraftTurn, Greedy, Guess, Plan, Policy, View, When,
 };
 pub use runahead_method::{
     ApiName, DrafterName, Fidelity, History, LookAheadOn, Method, Preset, RankBy, Source, Validator,

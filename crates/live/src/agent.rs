@@ -213,6 +213,7 @@ impl Agent {
         let gate =
             Rc::new(Gate::new(&self.policy.gate, &tools, self.workplace.workspace().is_some())?);
         tools.retain(|tool| gate.offers(&tool.name));
+        self.method.settings.splitter = base.splitter().and_then(|splitter| gate.limit(splitter));
         let toolbox = Toolbox {
             base,
             servers,

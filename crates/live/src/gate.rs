@@ -1,14 +1,16 @@
 //! Decides whether a call may run. The gate refuses any command that it cannot parse.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use globset::{Glob, GlobSet};
 use jsonschema::Validator;
 use runahead_bash::READING_PROGRAMS;
+use runahead_engine::{Part, Rest, Splitter};
 use runahead_method::GateRules;
 use runahead_models::Tool;
 use runahead_runtime::Failure;
-use runahead_trajectory::Call;
+use runahead_trajectory::{Call, Observation};
 
 use crate::toolbox::{GIVE_UP, READING_TOOLS};
 
@@ -27,6 +29,19 @@ pub(crate) struct Gate {
     commands: Vec<String>,
     is_read_only: bool,
     has_shell: bool,
+}
+
+struct WellFormedBash(Arc<dyn Splitter>);
+
+impl Splitter for WellFormedBash {
+    fn parts(&self, call: &Call) -> Vec<Part> {
+        let well_formed = call.arguments()["command"].as_str().map(Call::bash);
+        if well_formed.as_ref() == Some(call) { self.0.parts(call) } else { Vec::new() }
+    }
+
+    fn rest(&self, call: &Call, results: &[Observation]) -> Option<Rest> {
+        self.0.rest(call, results)
+    }
 }
 
 impl Gate {
@@ -67,6 +82,12 @@ impl Gate {
             || self.read_only_tools.is_match(name)
             || (self.has_shell && (name == "bash" || READING_TOOLS.contains(&name)));
         !self.denied.is_match(name) && (is_safe || !self.is_read_only)
+    }
+
+    /// A call's parts are committed before the gate sees the call. So only those calls are split
+    /// that are sure to pass, and none is if the policy lists the allowed commands.
+    pub(crate) fn limit(&self, splitter: Arc<dyn Splitter>) -> Option<Arc<dyn Splitter>> {
+        self.commands.is_empty().then(|| Arc::new(WellFormedBash(splitter)) as _)
     }
 
     pub(crate) fn rule(&self, call: &Call) -> Ruling {

@@ -31,6 +31,8 @@ choices! {
         None,
         /// Reads the recording, to give the ceiling
         Oracle,
+        /// Reads the recording's commands, but knows no edit before it is streamed
+        CommandOracle,
         /// Reads the recording, and is right as often as --drafter-accuracy says
         Simulated,
         /// The chains of --drafts
@@ -69,6 +71,7 @@ choices! {
         Dataflow,
         Repeats,
         Suppression,
+        Project,
     }
 
     /// What may differ from a serial run.

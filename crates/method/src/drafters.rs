@@ -10,16 +10,21 @@ use runahead_models::{Api, Endpoint};
 use runahead_runtime::{Failure, files};
 
 use crate::flags::spelling;
-use crate::{ApiName, DrafterName, Fidelity, Method, Source};
+use crate::{ApiName, DrafterName, Fidelity, Method, Mode, Source};
 
 /// A drafter model writes only a few calls, and one that is silent for this long is of no use.
 const MOST_DRAFTER_TOKENS: u32 = 1024;
 const LONGEST_STALL: Duration = Duration::from_secs(120);
 
 impl Method {
-    pub(crate) fn recipe(&self, actor: Option<&Endpoint>) -> Result<Recipe, Failure> {
+    pub(crate) fn recipe(&self, actor: Option<&Endpoint>, mode: Mode) -> Result<Recipe, Failure> {
         let command = self.drafter_command.clone().map(DrafterKind::Command);
-        let drafters = [self.built_in_drafter()?, command, self.model_drafter(actor)?];
+        // The shell service keeps a project's commands itself.
+        let has_project = matches!(mode, Mode::ReplayShell | Mode::RunShell)
+            && self.built_in_name() == Some(DrafterName::Default)
+            && !self.without.contains(&Source::Project);
+        let project = has_project.then_some(DrafterKind::Project);
+        let drafters = [self.built_in_drafter()?, project, command, self.model_drafter(actor)?];
         Ok(Recipe {
             drafters: drafters.into_iter().flatten().collect(),
             macros: self.macro_source()?,
@@ -45,6 +50,7 @@ impl Method {
             (_, Some(_)) => return Err(Failure::new("--drafts needs --drafter scripted")),
             (DrafterName::None | DrafterName::Macros, _) => return Ok(None),
             (DrafterName::Oracle, _) => return Ok(Some(DrafterKind::Oracle)),
+            (DrafterName::CommandOracle, _) => return Ok(Some(DrafterKind::CommandOracle)),
             (DrafterName::Simulated, _) => {
                 let lacking = || Failure::new("--drafter simulated needs --drafter-accuracy");
                 let accuracy = self.drafter_accuracy.ok_or_else(lacking)?;
@@ -59,8 +65,10 @@ impl Method {
             (DrafterName::Memory, _) => drafters::Source::MEMORY.into(),
             (DrafterName::Default, _) => {
                 let mut sources = Vec::from(drafters::Source::DEFAULT);
-                sources.retain(|&kept| self.without.iter().map(source).all(|other| other != kept));
-                sources.into_iter().chain(self.with.iter().map(source)).collect()
+                sources.retain(|&kept| {
+                    self.without.iter().filter_map(source).all(|other| other != kept)
+                });
+                sources.into_iter().chain(self.with.iter().filter_map(source)).collect()
             }
         };
         Ok(Some(DrafterKind::Learned(sources)))
@@ -142,13 +150,15 @@ impl From<ApiName> for Api {
     }
 }
 
-fn source(name: &Source) -> drafters::Source {
-    match name {
+/// A project's slow commands are not ranked with the other sources' turns.
+fn source(name: &Source) -> Option<drafters::Source> {
+    Some(match name {
         Source::Transitions => drafters::Source::Transitions,
         Source::Episodes => drafters::Source::Episodes,
         Source::Context => drafters::Source::Context,
         Source::Dataflow => drafters::Source::Dataflow,
         Source::Repeats => drafters::Source::Repeats,
         Source::Suppression => drafters::Source::Suppression,
-    }
+        Source::Project => return None,
+    })
 }

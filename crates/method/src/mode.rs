@@ -60,7 +60,10 @@ impl Mode {
             if method.fidelity == Some(Fidelity::Macro) {
                 dropped!("as `macro` outside a replay, so `exact` is used", fidelity);
             }
-            if let Some(name @ (DrafterName::Oracle | DrafterName::Simulated)) = method.drafter {
+            if let Some(
+                name @ (DrafterName::Oracle | DrafterName::CommandOracle | DrafterName::Simulated),
+            ) = method.drafter
+            {
                 let why =
                     format!("as `{}` without a recording, so the default is used", spelling(name));
                 dropped!(&why, drafter);

@@ -72,7 +72,7 @@ impl Method {
             Validator::RootHash => sandbox::Validator::RootHash,
             Validator::PathOverlap => sandbox::Validator::PathOverlap,
         };
-        let recipe = method.recipe(actor)?;
+        let recipe = method.recipe(actor, mode)?;
         Ok(Resolved { method, settings, recipe, validator, setup })
     }
 

@@ -11,6 +11,8 @@ use runahead_engine::{LookaheadRule, Reply, RequestId, Settings};
 use runahead_runtime::{Actor, Failure, Next, Poll};
 use runahead_trajectory::{Call, Speaker, Turn};
 
+use crate::streaming::Pace;
+
 /// Answers, with their latencies, for requests about a history that never happened.
 #[derive(Clone, Default)]
 pub struct Decoys {
@@ -41,6 +43,8 @@ pub struct RecordedActor<'a> {
     /// Each further request in flight slows all of them by this fraction.
     pub contention: f64,
     pub seed: u64,
+    /// With a pace, the calls of the next turn are streamed.
+    pub(crate) pace: Option<Pace>,
 }
 
 struct Request {
@@ -48,6 +52,15 @@ struct Request {
     /// The request would take this much longer if there were no contention.
     left: Duration,
     reply: Reply,
+    /// Each call is streamed when this much time is left, and this many have been.
+    leads: Vec<Duration>,
+    streamed: usize,
+}
+
+impl Request {
+    fn until_next_news(&self) -> Duration {
+        self.left.saturating_sub(self.leads.get(self.streamed).copied().unwrap_or_default())
+    }
 }
 
 impl<'a> RecordedActor<'a> {
@@ -65,6 +78,7 @@ impl<'a> RecordedActor<'a> {
             results_matter: false,
             contention: 0.0,
             seed: 0,
+            pace: None,
         }
     }
 
@@ -123,8 +137,12 @@ impl Actor for RecordedActor<'_> {
 
     fn ask(&mut self, id: RequestId, ahead: &[Arc<Turn>], now: Duration) {
         self.advance(now);
-        let (left, reply) = self.recorded_after(ahead).map_or_else(|| self.decoy(id), answer);
-        self.in_flight.push(Request { id, left, reply });
+        let recorded = self.recorded_after(ahead);
+        let (left, reply) = recorded.map_or_else(|| self.decoy(id), answer);
+        // A lookahead that streamed only when it is right would give the recording away.
+        let streamed = recorded.zip(self.pace).filter(|_| ahead.is_empty());
+        let leads = streamed.map(|(turn, pace)| pace.leads(turn)).unwrap_or_default();
+        self.in_flight.push(Request { id, left, reply, leads, streamed: 0 });
     }
 
     fn cancel(&mut self, id: RequestId, now: Duration) {
@@ -134,10 +152,16 @@ impl Actor for RecordedActor<'_> {
 
     fn poll(&mut self, now: Duration) -> Poll {
         self.advance(now);
-        match self.in_flight.iter().enumerate().min_by_key(|(_, request)| request.left) {
+        let slowdown = self.slowdown();
+        let requests = self.in_flight.iter_mut().enumerate();
+        match requests.min_by_key(|(_, request)| request.until_next_news()) {
             None => Poll::Idle,
+            Some((_, first)) if !first.until_next_news().is_zero() => {
+                Poll::DueAt(now + first.until_next_news().mul_f64(slowdown))
+            }
             Some((_, first)) if !first.left.is_zero() => {
-                Poll::DueAt(now + first.left.mul_f64(self.slowdown()))
+                first.streamed += 1;
+                Poll::Streamed(first.id, first.reply.calls[..first.streamed].into())
             }
             Some((index, _)) => {
                 let Request { id, reply, .. } = self.in_flight.remove(index);

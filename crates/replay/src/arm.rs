@@ -15,6 +15,7 @@ use runahead_runtime::{
 use runahead_trajectory::{Observation, ServedFrom, Trajectory, Turn};
 
 use crate::options::{ClockName, Timing};
+use crate::streaming::Pace;
 use crate::{Decoys, RecordedActor};
 
 /// After a latency of this many seconds, a turn's writes are sure to fall in a new second.
@@ -69,7 +70,7 @@ pub(crate) struct Arm {
 impl ArmRunner<'_> {
     /// `script` holds the turns for the actor to make, each with its latency.
     pub(crate) fn run(&mut self, script: &[Turn], plan: ArmPlan<'_>) -> Result<Arm, Failure> {
-        let ArmPlan { settings, drafter, start, log, export, is_scored } = plan;
+        let ArmPlan { mut settings, drafter, start, log, export, is_scored } = plan;
         let (mut inbox, is_real) = (Inbox::default(), self.provider.is_real());
         // The recorded environment adds this time to its own durations.
         if is_real {
@@ -90,6 +91,8 @@ impl ArmRunner<'_> {
         let digest = blake3::hash(self.trajectory.task.as_bytes());
         actor.seed = digest.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes);
         actor.seed ^= self.seed.rotate_left(u32::BITS);
+        actor.pace = (is_real && settings.tool_slots > 0).then(|| Pace::of(script));
+        settings.splitter = environment.splitter();
         actor.contention = self.timing.contention;
         let mut driver = ArmDriver {
             actor,

@@ -31,8 +31,12 @@ pub(crate) fn timed_turns(
             let tools = (tools - timing.add_tool_seconds * ran.actions.len() as f64).max(0.0);
             seconds = (seconds - tools).max(seconds.min(FLOOR_SECONDS));
         }
-        turn.seconds =
-            Some(speed.map_or(seconds, |speed| speed.apply(seconds, turn.completion_tokens)));
+        let tokens = turn.completion_tokens;
+        let at_speed = |seconds| speed.map_or(seconds, |speed| speed.apply(seconds, tokens));
+        turn.seconds = Some(at_speed(seconds));
+        for action in &mut turn.actions {
+            action.seconds_before_end = action.seconds_before_end.map(at_speed);
+        }
         turn.seconds_include_tools = false;
     }
     turns

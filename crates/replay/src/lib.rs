@@ -20,6 +20,7 @@ mod provider;
 mod replay;
 mod reruns;
 mod reward;
+mod streaming;
 mod training;
 mod writers;
 

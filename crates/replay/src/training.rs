@@ -91,7 +91,9 @@ impl Trainer<'_> {
             // A drafter from outside may be costly, and may remember a run that it has seen once.
             (kinds, _) if !kinds.iter().all(DrafterKind::is_built_in) => None,
             // These macros are mined for `--fidelity macro`, and are no part of the named drafter.
-            ([_], Some(MacroSource::Mined)) => trained.drafter_with(trajectory, None),
+            ([_] | [_, DrafterKind::Project], Some(MacroSource::Mined)) => {
+                trained.drafter_with(trajectory, None)
+            }
             _ => trained.drafter_with(trajectory, macros.clone()),
         };
         let second = has_second_arm.then(|| second_program.as_ref().unwrap_or(trained));

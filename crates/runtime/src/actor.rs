@@ -55,6 +55,8 @@ pub enum Next {
 
 pub enum Poll {
     Ready(RequestId, Reply),
+    /// These calls of an unfinished answer are complete.
+    Streamed(RequestId, Vec<Call>),
     DueAt(Duration),
     Idle,
 }

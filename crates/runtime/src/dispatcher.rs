@@ -122,6 +122,9 @@ impl Dispatcher {
                 self.report_miss(fork.id, environment.speculate(&fork))?;
             }
             (Command::Promote(id), _) => self.report_miss(id, environment.promote(id))?,
+            (Command::Foresee { id, writer }, _) => {
+                self.report_miss(id, environment.foresee(id, writer))?
+            }
             (Command::Discard(id), _) => {
                 self.speculations.remove(&id);
                 environment.discard(id)?;
@@ -133,9 +136,9 @@ impl Dispatcher {
                 .inbox
                 .schedule(now, Input::Validated(environment.validate(id, Purpose::Commit)?)),
             (Command::Commit { verified, is_early }, _) => {
-                let result = verified.finished().result.clone();
+                let (result, is_part) = (verified.finished().result.clone(), verified.is_part());
                 let outcome = environment.commit(verified, is_early)?;
-                if outcome.is_ok() {
+                if outcome.is_ok() && !is_part {
                     self.took_effect(&result, driver)?;
                 }
                 self.is_committing = true;

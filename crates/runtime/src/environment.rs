@@ -34,6 +34,12 @@ pub trait Environment {
         Ok(Ok(()))
     }
 
+    /// The speculation `writer` will probably be committed before `id`. If its writes would make
+    /// `id` stale, `id` may miss now or as soon as that shows, so that it can start again in time.
+    fn foresee(&mut self, _id: SpeculationId, _writer: SpeculationId) -> Outcome {
+        Ok(Ok(()))
+    }
+
     /// Stops a speculation and drops its writes. The speculation may never have started.
     fn discard(&mut self, _id: SpeculationId) -> Result<(), Failure> {
         Ok(())

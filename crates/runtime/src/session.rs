@@ -101,6 +101,7 @@ impl Session<'_> {
             let now = dispatcher.now();
             let answer_due = match driver.parts().actor.poll(now) {
                 Poll::Ready(request, reply) => return Ok(Input::Answered(request, Ok(reply))),
+                Poll::Streamed(request, calls) => return Ok(Input::Streamed(request, calls)),
                 Poll::DueAt(time) => Some(time),
                 Poll::Idle => None,
             };

@@ -1,4 +1,4 @@
-//! Keeps what the service knows of its speculations, and counts the time that they take.
+//! Keeps what the service knows of its speculations.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -9,16 +9,10 @@ use runahead_trajectory::Call;
 
 use crate::command::Command;
 
-/// The budget for guesses that are never used starts at this. It grows by a quarter of the
-/// service's time, and by three times the time of the guesses that were used.
-const FREE_WASTE: Duration = Duration::from_secs(120);
-
 /// The speculations that are running or finished.
+#[derive(Default)]
 pub(crate) struct Guesses {
     by_id: HashMap<SpeculationId, Guess>,
-    since: Instant,
-    used: Duration,
-    wasted: Duration,
 }
 
 pub(crate) struct Guess {
@@ -46,11 +40,6 @@ impl Guess {
 }
 
 impl Guesses {
-    pub(crate) fn new() -> Self {
-        let (by_id, used, wasted) = Default::default();
-        Self { by_id, since: Instant::now(), used, wasted }
-    }
-
     pub(crate) fn get(&self, id: SpeculationId) -> Option<&Guess> {
         self.by_id.get(&id)
     }
@@ -77,13 +66,7 @@ impl Guesses {
         self.by_id.entry(id).and_modify(|guess| guess.end = Some((Instant::now(), output)));
     }
 
-    pub(crate) fn remove(&mut self, id: SpeculationId, was_used: bool) {
-        let time = self.by_id.remove(&id).map(|guess| guess.time_run()).unwrap_or_default();
-        *if was_used { &mut self.used } else { &mut self.wasted } += time;
-    }
-
-    /// Returns the wasted time as a share of its budget.
-    pub(crate) fn share_of_budget(&self) -> f64 {
-        self.wasted.div_duration_f64(FREE_WASTE + self.since.elapsed() / 4 + self.used * 3)
+    pub(crate) fn remove(&mut self, id: SpeculationId) {
+        self.by_id.remove(&id);
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Host<'a> {
         warn: Warn<'a>,
     ) -> Result<Self, Failure> {
         let (workspace, guesses) =
-            (config.mount_point.clone(), Arc::new(Mutex::new(Guesses::new())));
+            (config.mount_point.clone(), Arc::new(Mutex::new(Guesses::default())));
         let (learned, outputs) = (Learned::open(&workspace, warn), guesses.clone());
         // The engine is given no output, because it never sees that of a native command, and it
         // stores whatever it is given.
@@ -157,7 +157,7 @@ impl Environment for Host<'_> {
     fn speculate(&mut self, fork: &Fork) -> Outcome {
         let Fork { id, call, .. } = fork;
         let learned = lock(&self.learned);
-        let slow = learned.project.find(call);
+        let slow = learned.find(call);
         let (start, seconds) =
             (slow.map(|slow| &slow.start), slow.map_or(0.0, |slow| slow.seconds));
         let Some(caller) = self.callers.of(call, start, &self.workspace) else {
@@ -176,8 +176,12 @@ impl Environment for Host<'_> {
         self.forks.promote(id)
     }
 
+    fn foresee(&mut self, id: SpeculationId, writer: SpeculationId) -> Outcome {
+        self.forks.foresee(id, writer)
+    }
+
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
-        lock(&self.guesses).remove(id, false);
+        lock(&self.guesses).remove(id);
         self.awaited.take_if(|awaited| *awaited == id);
         self.forks.discard(id)
     }
@@ -202,7 +206,7 @@ impl Environment for Host<'_> {
         let outcome = self.forks.commit(verified, false)?;
         self.answer(if outcome.is_ok() { Reply::Done } else { Reply::Run });
         if outcome.is_ok() {
-            lock(&self.guesses).remove(id, true);
+            lock(&self.guesses).remove(id);
             self.learn(true);
         }
         Ok(outcome)

@@ -32,5 +32,5 @@ mod service;
 mod slow_commands;
 
 pub use client::{Invocation, stand_in_for, stand_in_for_program_if_asked};
-pub use project::{Project, SlowCommand};
+pub use project::Project;
 pub use service::{Options, serve};

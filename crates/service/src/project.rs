@@ -5,48 +5,30 @@ use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use runahead_drafters::SlowCommands;
 use runahead_runlog::state_folder;
 use runahead_runtime::Failure;
 use runahead_runtime::files::{self, Readers};
 use runahead_sandbox::{Caller, Input};
-use runahead_trajectory::Call;
 use serde::{Deserialize, Serialize};
 
 use crate::address::digest;
-use crate::command::{self, Command};
 
 const FORMAT: u32 = 1;
 
-const MOST_COMMANDS: usize = 64;
-const LONGEST_COMMAND: usize = 4096;
-
-/// A command's chance is a moving average of whether it was the agent's slow command, in which the
-/// newest has this weight. One run is then enough for the priority of a likely guess.
-const NEWEST_WEIGHT: f64 = 0.3;
-
-/// The slow commands that an agent has run in one workspace.
+/// The slow commands that an agent has run in one project.
 #[derive(Serialize, Deserialize)]
 pub struct Project {
     format: u32,
+    /// The workspace, or the main checkout if that is a git worktree.
     pub workspace: PathBuf,
-    /// The command that promises the most seconds comes first.
-    pub commands: Vec<SlowCommand>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct SlowCommand {
-    pub command: String,
-    pub directory: PathBuf,
-    /// The longest time that it has taken.
-    pub seconds: f64,
-    /// The chance that it is the next slow command.
-    pub chance: f64,
-    pub(crate) start: Start,
+    #[serde(flatten)]
+    pub slow: SlowCommands<Start>,
 }
 
 /// The way in which a command was started, without its variables, which may hold secrets.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Start {
+pub struct Start {
     shell: String,
     options: Vec<String>,
     input: Input,
@@ -60,7 +42,7 @@ struct Version {
 }
 
 impl Start {
-    fn of(caller: &Caller) -> Self {
+    pub(crate) fn of(caller: &Caller) -> Self {
         let Caller { shell, options, input, writes_to_pipes, merges_errors, .. } = caller.clone();
         Self { shell, options, input, writes_to_pipes, merges_errors }
     }
@@ -74,12 +56,12 @@ impl Start {
 
 impl Project {
     pub(crate) fn empty(workspace: &Path) -> Self {
-        Self { format: FORMAT, workspace: workspace.into(), commands: Vec::new() }
+        Self { format: FORMAT, workspace: main_checkout(workspace), slow: SlowCommands::default() }
     }
 
     /// Returns the file of a workspace, whose path must be canonical.
     pub fn file_of(workspace: &Path) -> Result<PathBuf, Failure> {
-        Ok(folder()?.join(format!("{}.json", digest(workspace))))
+        Ok(folder()?.join(format!("{}.json", digest(&main_checkout(workspace)))))
     }
 
     /// Lists the files of all projects.
@@ -106,51 +88,20 @@ impl Project {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         made.map_err(Failure::at(&folder))?;
         let project = if file.exists() { Self::read(&file)? } else { Self::empty(workspace) };
-        Ok((Self { workspace: workspace.into(), ..project }, file))
+        Ok((project, file))
     }
 
     pub(crate) fn write(&self, file: &Path) -> Result<(), Failure> {
         let text = serde_json::to_string_pretty(self).map_err(Failure::at(file))?;
         files::write(file, &text, Readers::Owner)
     }
+}
 
-    pub(crate) fn call_of(&self, slow: &SlowCommand) -> Call {
-        command::call(&slow.command, &slow.directory, &self.workspace)
-    }
-
-    pub(crate) fn find(&self, call: &Call) -> Option<&SlowCommand> {
-        self.position(call).map(|position| &self.commands[position])
-    }
-
-    fn position(&self, call: &Call) -> Option<usize> {
-        // The text is compared first, since making a call builds its JSON.
-        let text = command::text(call);
-        self.commands.iter().position(|slow| slow.command == text && self.call_of(slow) == *call)
-    }
-
-    /// Learns from one slow command of the agent. Each of `units` is that command or one of its
-    /// parts, and comes with its share of the chance and of the time.
-    pub(crate) fn learn(&mut self, units: &[(&Command, f64)], seconds: f64) {
-        self.commands.iter_mut().for_each(|slow| slow.chance *= 1.0 - NEWEST_WEIGHT);
-        for &(Command { call, caller, .. }, share) in units {
-            let text = command::text(call);
-            let Some(caller) = caller.as_ref().filter(|_| text.len() <= LONGEST_COMMAND) else {
-                continue;
-            };
-            let known = self.position(call).map(|position| self.commands.remove(position));
-            let (chance, longest) = known.map_or((0.0, 0.0), |slow| (slow.chance, slow.seconds));
-            self.commands.push(SlowCommand {
-                command: text.into(),
-                directory: caller.directory.clone(),
-                seconds: longest.max(seconds * share),
-                chance: chance + NEWEST_WEIGHT * share,
-                start: Start::of(caller),
-            });
-        }
-        let promise = |slow: &SlowCommand| slow.chance * slow.seconds;
-        self.commands.sort_by(|one, other| promise(other).total_cmp(&promise(one)));
-        self.commands.truncate(MOST_COMMANDS);
-    }
+/// In a worktree, `.git` is a file that names a folder in the main checkout's `.git/worktrees`.
+fn main_checkout(workspace: &Path) -> PathBuf {
+    let link = fs::read_to_string(workspace.join(".git")).unwrap_or_default();
+    let main = link.strip_prefix("gitdir: ").and_then(|path| path.split_once("/.git/worktrees/"));
+    main.and_then(|(main, _)| workspace.join(main).canonicalize().ok()).unwrap_or(workspace.into())
 }
 
 fn folder() -> Result<PathBuf, Failure> {

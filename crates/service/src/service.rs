@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use runahead_engine::Timed;
-use runahead_environments::{Diagnosis, diagnose, remedy};
+use runahead_environments::{Diagnosis, SandboxForks, diagnose, remedy};
 use runahead_method::{Method, Mode, PolicyFile, Resolved};
 use runahead_runlog::{Ending, LiveEnd, Record, Recorder, Summary, live_folder};
 use runahead_runtime::{Background, Clock, Driver, Failure, Inbox, Interrupt, Parts, run_session};
@@ -60,9 +60,8 @@ pub fn serve(
     let agent = Agent::new(arrived, Edits::watch(&workspace).map_err(failed)?, &current);
     let host = Host::open(sandbox, inbox.mailbox(), &current, warn)?;
     let (guesses, mailbox, running) = (host.guesses.clone(), inbox.mailbox(), Default::default());
-    let drafter = drafter.map(|drafter| {
-        Background::new(Box::new(SlowCommands::new(drafter, host.learned.clone(), guesses.clone())))
-    });
+    let drafter = drafter
+        .map(|drafter| Background::new(Box::new(SlowCommands::new(drafter, host.learned.clone()))));
     let recorder = Recorder::create(&out, setup, &run)?;
     let mut driver = ServiceDriver { agent, host, drafter, recorder };
     Listener { workspace, guesses, arrivals, mailbox, running }.start(socket);
@@ -103,8 +102,9 @@ fn configure(options: &Options, warn: Warn<'_>) -> Result<(Config, Resolved), Fa
     sandbox.variables.extend(std::env::var("HOME").map(|home| ("HOME".into(), home)));
     let mut method = options.method.resolve(Mode::Serve, true, warn)?;
     policy.apply_to_engine(&mut method.settings);
+    SandboxForks::adapt(&mut method.settings);
     // A guess that started beside a real command would mostly be stale at its end.
-    (method.settings.tracks_dependencies, method.settings.guess_after) = (true, None);
+    method.settings.guess_after = None;
     Ok((sandbox, method))
 }
 

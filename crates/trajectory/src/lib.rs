@@ -34,7 +34,7 @@ mod timing;
 mod tool_schemas;
 mod trajectory;
 
-pub use activity::{Activity, EditClock};
+pub use activity::{Activity, EditClock, command_line};
 pub use atif::{to_atif, to_atif_text};
 pub use error::ReadError;
 pub use find::find_files;

@@ -40,6 +40,13 @@ pub struct Trajectory {
 }
 
 impl Trajectory {
+    /// Names the project that the run worked on: its label `repository`, or else the last name of its
+    /// directory, which git worktrees mostly share.
+    pub fn project(&self) -> Option<&str> {
+        let folder = || self.shell.directory.as_ref()?.trim_end_matches('/').rsplit('/').next();
+        self.labels.get("repository").map(String::as_str).or_else(folder)
+    }
+
     pub fn actor_turns(&self) -> impl Iterator<Item = &Turn> {
         self.turns.iter().filter(|turn| turn.speaker == Speaker::Actor)
     }
@@ -135,11 +142,13 @@ pub struct Action {
     pub result: Option<Observation>,
     pub tool_seconds: Option<f64>,
     pub served_from: Option<ServedFrom>,
+    /// The call was complete in the model's stream this long before its turn was, if the log says.
+    pub seconds_before_end: Option<f64>,
 }
 
 impl Action {
     pub fn new(call: Call, result: Option<Observation>) -> Self {
-        Self { call, result, tool_seconds: None, served_from: None }
+        Self { call, result, tool_seconds: None, served_from: None, seconds_before_end: None }
     }
 }
 

@@ -123,6 +123,7 @@ impl Supervisor {
                 self.speculations.discard(id);
                 return Ok(None);
             }
+            Request::Foresee { id, writer } => verdict(self.speculations.foresee(id, writer)),
             Request::Check(id) => verdict(self.check(id)),
             Request::Verify(id) => verdict(self.verify(id)),
             Request::Commit { id, ahead } => verdict(self.commit(id, ahead)?),

@@ -1,6 +1,7 @@
 //! Checks that what a speculation saw is what a real command would see now.
 
 mod baselines;
+pub(crate) mod foreseen;
 mod other_programs;
 
 use std::fs;

@@ -10,7 +10,7 @@ use rand::Rng;
 use rand::rngs::SmallRng;
 use runahead_engine::{
     Command, Draft, DraftTurn, Engine, Event, Guess, Input, Miss, Reason, Reply, RequestId,
-    Settings, SpeculationId,
+    Settings, SpeculationId, When,
 };
 use runahead_trajectory::{Action, Call, Turn};
 
@@ -174,7 +174,11 @@ impl Simulation {
             }
             Command::WakeAt(time) => self.post_at(time, Input::Wake),
             Command::Log(event) => self.outcome.events.push(event),
-            Command::Confirm(_) | Command::CancelDraft(_) => {}
+            Command::Foresee { id, .. } if self.fails() => {
+                let miss = Miss::passing(Reason::Environment("stale"), "");
+                self.post(20, Input::Speculated(id, Err(miss)));
+            }
+            Command::Confirm(_) | Command::CancelDraft(_) | Command::Foresee { .. } => {}
             other => panic!("nothing in this world calls for {other:?}"),
         }
     }
@@ -200,6 +204,9 @@ impl Simulation {
         let (mut history, mut store) = self.imagine(ahead);
         let mut draft = Draft::new(Vec::new());
         draft.is_pinned = self.random.random_bool(0.03);
+        if self.random.random_bool(0.1) {
+            draft.when = When::Soon;
+        }
         for _ in 0..self.random.random_range(1..4) {
             let calls = match self.random.random_bool(self.world.accuracy) {
                 true => self.world.agent.reply(&history).calls,

@@ -1,10 +1,13 @@
 //! Runs the engine's speculations in a sandbox, for both the shell environment and the shell
 //! service.
 
-use runahead_engine::{Finished, Fork, Input, Miss, Reason, SpeculationId, Verified};
+use runahead_engine::{Finished, Fork, Input, Miss, Reason, Settings, SpeculationId, Verified};
 use runahead_runtime::{Failure, Mailbox, Outcome, Purpose};
 use runahead_sandbox::{self as sandbox, Caller, Config, Event, Output, Sandbox};
 use runahead_trajectory::Observation;
+
+/// Tracing slows a build or a test by about this share. See "What the sandbox costs" in docs/figures.md.
+const TRACING_OVERHEAD: f64 = 0.1;
 
 /// A sandbox that takes and returns the engine's types.
 pub struct SandboxForks {
@@ -14,6 +17,11 @@ pub struct SandboxForks {
 }
 
 impl SandboxForks {
+    /// Tells the engine what holds for any sandbox.
+    pub fn adapt(settings: &mut Settings) {
+        (settings.tracks_dependencies, settings.overhead) = (true, TRACING_OVERHEAD);
+    }
+
     /// `observe` gives the result that the engine is told for the output of a speculation, or for
     /// that of a native command, which has no id.
     pub fn start(
@@ -51,6 +59,10 @@ impl SandboxForks {
 
     pub fn promote(&self, id: SpeculationId) -> Outcome {
         self.sandbox.promote(id.0).map(Ok).map_err(Failure::new)
+    }
+
+    pub fn foresee(&self, id: SpeculationId, writer: SpeculationId) -> Outcome {
+        Ok(self.sandbox.foresee(id.0, writer.0).map_err(Failure::new)?.map_err(engine_miss))
     }
 
     pub fn discard(&self, id: SpeculationId) -> Result<(), Failure> {

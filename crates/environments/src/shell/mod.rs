@@ -3,13 +3,15 @@
 mod diagnosis;
 mod forks;
 mod setup;
+mod splitter;
 mod tools;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use runahead_engine::{Fork, Input, Miss, Reason, Settings, SpeculationId, Verified};
+use runahead_engine::{Fork, Input, Miss, Reason, Settings, SpeculationId, Splitter, Verified};
 use runahead_runtime::{Environment, Failure, Inspect, Item, Mailbox, Outcome, Purpose, State};
 use runahead_sandbox::{self as sandbox, Output};
 use runahead_trajectory::{Action, Call, Observation, Remembers, Speaker, Trajectory};
@@ -18,6 +20,7 @@ use crate::{Instance, Provider};
 pub use diagnosis::{Diagnosis, can_speculate, diagnose, kernel_setting, remedy};
 pub use forks::SandboxForks;
 pub use setup::{Shell, Workspaces};
+use splitter::LineSplitter;
 use tools::Fault;
 
 impl Provider for Shell {
@@ -27,8 +30,10 @@ impl Provider for Shell {
             content: text.into(),
             exit_code: Some(exit_code),
         };
+        let config = self.config(run)?;
         Ok(Box::new(Workspace {
-            forks: SandboxForks::start(self.config(run)?, mailbox.clone(), observe)?,
+            mount_point: config.mount_point.clone(),
+            forks: SandboxForks::start(config, mailbox.clone(), observe)?,
             mailbox,
             remembers: run.shell.remembers,
             newest_write: None,
@@ -38,7 +43,7 @@ impl Provider for Shell {
     }
 
     fn adapt(&self, settings: &mut Settings) {
-        settings.tracks_dependencies = true;
+        SandboxForks::adapt(settings);
     }
 }
 
@@ -66,6 +71,7 @@ pub fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
 
 struct Workspace {
     forks: SandboxForks,
+    mount_point: PathBuf,
     remembers: Remembers,
     mailbox: Mailbox,
     /// The time of the latest write, in whole seconds since 1970.
@@ -107,6 +113,10 @@ impl Environment for Workspace {
         self.forks.promote(id)
     }
 
+    fn foresee(&mut self, id: SpeculationId, writer: SpeculationId) -> Outcome {
+        self.forks.foresee(id, writer)
+    }
+
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
         self.forks.discard(id)
     }
@@ -126,6 +136,16 @@ impl Environment for Workspace {
 }
 
 impl Instance for Workspace {
+    fn splitter(&self) -> Option<Arc<dyn Splitter>> {
+        let workspace = match self.remembers {
+            Remembers::Nothing => Some(self.mount_point.clone()),
+            Remembers::Directory => None,
+            // A program's name may then stand for a function.
+            Remembers::Session => return None,
+        };
+        Some(Arc::new(LineSplitter { workspace }))
+    }
+
     fn has_background_work(&mut self) -> Result<bool, Failure> {
         self.may_have_processes =
             self.may_have_processes && self.forks.sandbox.has_processes().map_err(Failure::new)?;

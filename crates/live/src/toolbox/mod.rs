@@ -147,6 +147,10 @@ impl Environment for Toolbox {
         self.base.promote(id)
     }
 
+    fn foresee(&mut self, id: SpeculationId, writer: SpeculationId) -> Outcome {
+        self.base.foresee(id, writer)
+    }
+
     fn discard(&mut self, id: SpeculationId) -> Result<(), Failure> {
         self.early.reads.remove(&id);
         self.early.calls.remove(&id).map_or(Ok(()), |_| self.base.discard(id))
@@ -169,7 +173,8 @@ impl Environment for Toolbox {
     }
 
     fn commit(&mut self, verified: Verified, is_early: bool) -> Outcome {
-        let (id, result) = (verified.id(), verified.finished().clone());
+        let (id, result, is_part) =
+            (verified.id(), verified.finished().clone(), verified.is_part());
         let Some(call) = self.early.calls.remove(&id) else {
             self.early.reads.remove(&id);
             self.spot_checks.iter_mut().for_each(SpotChecks::note_step);
@@ -183,6 +188,8 @@ impl Environment for Toolbox {
         self.early.note(result.wrote);
         if let Some(checks) = &mut self.spot_checks {
             checks.after_commit(id, call, &result.result, &mut *self.base)?;
+            // A part's step ends with the rest of its call.
+            (!is_part).then(|| checks.note_step());
         }
         Ok(outcome)
     }

@@ -111,7 +111,7 @@ impl SpotChecks {
         live: &mut dyn Inspect,
     ) -> Result<(), Failure> {
         let (step, began) = (self.step, self.began);
-        self.note_step();
+        self.is_settled = false;
         self.owed += self.rate;
         if !self.is_due {
             return Ok(());

@@ -61,7 +61,7 @@ impl Cause {
     /// that was merely not needed stands for none.
     pub(super) fn of_reason(reason: &str) -> Option<Self> {
         match reason {
-            "not_speculated" | "unused" | "lookahead_void" => None,
+            "not_speculated" | "unused" | "too_late" | "lookahead_void" => None,
             "preempted" | "gave_way" => Some(Self::NoSlot),
             "overtaken" | "too_old" | "parent_rejected" | "state_changed" => Some(Self::Stale),
             "changed_during_run" | "stamp_order" | "stamp_recorded" => Some(Self::Stale),

@@ -49,6 +49,14 @@ impl Activity {
     }
 }
 
+/// Returns the line that a call runs in a shell, if it runs one.
+pub fn command_line(call: &Call) -> Option<&str> {
+    match ToolKind::of(call) {
+        ToolKind::Shell(line) => Some(line),
+        _ => None,
+    }
+}
+
 /// Follows a run, and says how much of each call a perfect guess could have run before the actor
 /// asked for it. A call can start no earlier than the end of the last edit.
 #[derive(Debug, Default)]

@@ -198,5 +198,6 @@ fn action(call: ToolCall, result: Option<ToolResult>) -> Action {
             .map(|Text(text)| Observation { content: text.into(), exit_code: extra.exit_code }),
         tool_seconds: extra.tool_seconds.map(f64::from),
         served_from: extra.served_from,
+        seconds_before_end: extra.seconds_before_end.map(f64::from),
     }
 }

@@ -147,6 +147,8 @@ pub(super) struct ResultExtra {
     pub tool_seconds: Option<Seconds>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served_from: Option<ServedFrom>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds_before_end: Option<Seconds>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -100,14 +100,16 @@ fn tool_call(id: String, call: &Call) -> ToolCall {
 }
 
 fn tool_result(id: String, action: &Action) -> Option<ToolResult> {
-    let Action { result, tool_seconds, served_from, .. } = action;
-    (result.is_some() || tool_seconds.is_some() || served_from.is_some()).then(|| ToolResult {
+    let Action { result, tool_seconds, served_from, seconds_before_end, .. } = action;
+    let is_timed = tool_seconds.or(*seconds_before_end).is_some();
+    (result.is_some() || is_timed || served_from.is_some()).then(|| ToolResult {
         source_call_id: Some(id),
         content: result.as_ref().map(|result| Text(result.content.to_string())),
         extra: Some(ResultExtra {
             exit_code: result.as_ref().and_then(|result| result.exit_code),
             tool_seconds: tool_seconds.map(Seconds),
             served_from: *served_from,
+            seconds_before_end: seconds_before_end.map(Seconds),
         }),
     })
 }

@@ -89,6 +89,12 @@ fn time_reply(entry: &mut Entry, now: Time) -> Option<f64> {
     for (action, call) in turn.actions.iter_mut().zip(calls.iter()) {
         action.tool_seconds = call.stated.filter(|_| !call.waited_for_user);
     }
+    // Calls that were all stamped at once were written down after the stream had ended.
+    let lead = |call: &CallTimes| gap(call.issued, *at);
+    if replied == *at && calls.first().and_then(lead) >= Some(SHORTEST_LATENCY) {
+        let timed = turn.actions.iter_mut().zip(calls.iter());
+        timed.for_each(|(action, call)| action.seconds_before_end = lead(call));
+    }
     let wait =
         replied.filter(|_| is_consistent && !is_copy).and_then(|at| time_tools(turn, calls, at));
     // A subagent's time is in its own turns and calls, which make a run of their own.

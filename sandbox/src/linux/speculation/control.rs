@@ -1,11 +1,12 @@
 //! Lets the supervisor promote, alert or stop a speculation that runs on another thread.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use crate::Miss;
 use crate::linux::clock::{self, Stamp};
 use crate::linux::contain::Init;
+use crate::linux::layer::Layer;
 
 #[derive(Default)]
 pub(crate) struct Control {
@@ -13,6 +14,8 @@ pub(crate) struct Control {
     promoted_at: OnceLock<Stamp>,
     last_write: Mutex<Stamp>,
     needs_recheck: AtomicBool,
+    /// The writes that are expected to be committed first. A discarded writer drops out.
+    foreseen: Mutex<Vec<Weak<Layer>>>,
     miss: OnceLock<Miss>,
     init: Mutex<Option<Arc<Init>>>,
 }
@@ -29,7 +32,19 @@ impl Control {
     /// Returns the control for another attempt at the same speculation, which keeps its priority.
     pub(crate) fn renewed(&self) -> Self {
         let is_favoured = self.is_favoured().into();
-        Self { is_favoured, promoted_at: self.promoted_at.clone(), ..Self::default() }
+        let foreseen = self.foreseen.lock().expect("no holder panics").clone().into();
+        Self { is_favoured, promoted_at: self.promoted_at.clone(), foreseen, ..Self::default() }
+    }
+
+    pub(crate) fn foresee(&self, writer: Arc<Layer>) {
+        self.foreseen.lock().expect("no holder panics").push(Arc::downgrade(&writer));
+    }
+
+    /// Returns the foreseen writes that have not been committed yet.
+    pub(crate) fn foreseen(&self) -> Vec<Arc<Layer>> {
+        let foreseen = self.foreseen.lock().expect("no holder panics");
+        let layers = foreseen.iter().filter_map(Weak::upgrade);
+        layers.filter(|layer| layer.placed.get().is_none()).collect()
     }
 
     /// Tells the speculation that the real files may have changed, and when they were last written.

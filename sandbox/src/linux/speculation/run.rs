@@ -159,6 +159,7 @@ impl Speculation {
                 let is_favoured = self.control.is_favoured() && !self.shared.actor_wait.is_set();
                 monitor.check(self.control.is_promoted(), is_favoured)?;
                 tracer.check_stamps_so_far()?;
+                tracer.check_foreseen()?;
                 if !self.control.is_promoted() {
                     self.shared.actor_wait.check_not_too_long(limits)?;
                 }

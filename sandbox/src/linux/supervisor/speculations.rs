@@ -15,8 +15,8 @@ use crate::linux::contain::Layout;
 use crate::linux::layer::LayerFolder;
 use crate::linux::record::Record;
 use crate::linux::speculation::{Control, Shared, Speculation};
-use crate::linux::verify;
-use crate::{Caller, Event, Finished, Miss, Reason};
+use crate::linux::verify::{self, foreseen};
+use crate::{Caller, Event, Finished, Miss, Reason, Validator};
 
 /// An id is in at most one of `running` and `finished`.
 pub(super) struct Speculations {
@@ -116,12 +116,23 @@ impl Speculations {
         if outcome.as_ref().is_err_and(|miss| miss.reason == Reason::SameSecond) {
             return self.restart(speculation, last_write).map(|()| None);
         }
-        let outcome = outcome.map(|(output, record)| {
+        let outcome = outcome.and_then(|(output, record)| {
+            let writers = speculation.control.foreseen();
+            writers.iter().try_for_each(|writer| foreseen::check_finished(&record, writer))?;
             let (read_from, wrote) = (verify::read_from(&record), !record.layer.changes.is_empty());
             self.finished.insert(id, record);
-            Finished { output, read_from, wrote }
+            Ok(Finished { output, read_from, wrote })
         });
         Ok(Some(Event::Speculated(id, outcome)))
+    }
+
+    pub(super) fn foresee(&self, id: u64, writer: u64) -> Result<(), Miss> {
+        let is_traced = self.shared.config.validator == Validator::Traced;
+        let Some(Record { layer, .. }) = self.finished.get(&writer).filter(|_| is_traced) else {
+            return Ok(());
+        };
+        self.running.get(&id).inspect(|running| running.control.foresee(layer.clone()));
+        self.finished.get(&id).map_or(Ok(()), |record| foreseen::check_finished(record, layer))
     }
 
     pub(super) fn discard(&mut self, id: u64) {

@@ -240,6 +240,12 @@ impl<'a> Paths<'a> {
         Ok(())
     }
 
+    /// Returns the dependency on an absolute path, if the command has looked that path up.
+    pub(super) fn dependency_on(&self, path: &Path) -> Option<&Dependency> {
+        let child = |id: Id, name: &OsStr| self[id].children.get(name.as_bytes()).copied();
+        path.iter().skip(1).try_fold(ROOT, child).map(|id| &self[id].dependency)
+    }
+
     pub(super) fn ids(&self) -> std::ops::Range<Id> {
         0..self.nodes.len()
     }

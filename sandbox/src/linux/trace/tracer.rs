@@ -27,6 +27,7 @@ use crate::linux::base::Base;
 use crate::linux::clock::{self, Stamp};
 use crate::linux::files::Stat;
 use crate::linux::speculation::Speculation;
+use crate::linux::verify::foreseen;
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason, Validator};
 use sockets::Sockets;
@@ -138,6 +139,21 @@ impl<'a> Tracer<'a> {
             true => self.paths.check_unchanged().and(self.paths.check_names_unchanged()),
             false => Ok(()),
         }
+    }
+
+    /// Fails if the writes that are expected to be committed first would make the speculation stale.
+    pub(crate) fn check_foreseen(&self) -> Result<(), Miss> {
+        for writer in self.speculation.control.foreseen() {
+            for (path, change) in &writer.changes {
+                if let Some(dependency) = self.paths.dependency_on(path) {
+                    foreseen::check_dependency(dependency, change)?;
+                }
+            }
+            if let Some(first_write) = self.first_write.filter(|_| self.knows_its_stamps()) {
+                foreseen::check_stamps(first_write, "its output".as_ref(), &writer)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the trace. The command's processes must have ended.

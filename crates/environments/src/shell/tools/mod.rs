@@ -5,11 +5,21 @@
 mod files;
 mod patch;
 
+use std::path::Path;
+
+use runahead_bash::is_among;
 use runahead_trajectory::{Call, Remembers};
 use serde_json::Value;
 
 /// The kernel refuses to start a program whose arguments are much longer than this.
-const LONGEST_SCRIPT: usize = 1 << 20;
+pub(super) const LONGEST_SCRIPT: usize = 1 << 20;
+
+const SHELLS: &str = "bash command_execution container.exec exec_command execute_bash local_shell \
+    run_shell_command shell shell_command terminal";
+
+/// These arguments of a shell tool do not change how its command runs here.
+const REMARKS: &str =
+    "description justification max_output_tokens timeout timeout_ms yield_time_ms";
 
 /// These tools talk to the harness or the user, and leave the workspace as it is.
 const INERT: &str = "activate_skill ask_user askuserquestion enter_plan_mode enterplanmode \
@@ -45,10 +55,7 @@ pub(super) enum Fault {
 pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault> {
     let (name, arguments) = (call.name().to_lowercase(), Arguments { json: call.arguments() });
     let script = match &name[..] {
-        "bash" | "execute_bash" | "terminal" | "shell" | "shell_command" | "exec_command"
-        | "local_shell" | "container.exec" | "command_execution" | "run_shell_command" => {
-            shell(arguments, remembers)?
-        }
+        _ if is_among(&name, SHELLS) => shell(arguments, remembers)?,
         // Codex has a tool of this name too, which takes JavaScript.
         "exec" if arguments.get(&["command"]).is_some() => shell(arguments, remembers)?,
         "bash_command" => typed(arguments.text(&["keystrokes"])?)?,
@@ -63,6 +70,20 @@ pub(super) fn script(call: &Call, remembers: Remembers) -> Result<String, Fault>
         ..=LONGEST_SCRIPT => Ok(script),
         _ => Err(Fault::Arguments(format!("it is longer than {} MiB", LONGEST_SCRIPT >> 20))),
     }
+}
+
+/// Returns a call's command line, if the call does nothing but run that line where lines start.
+pub(super) fn plain_line<'a>(call: &'a Call, workspace: Option<&Path>) -> Option<&'a str> {
+    let is_plain = |(name, value): (&String, &Value)| {
+        let is_workspace = workspace.is_some() && value.as_str().map(Path::new) == workspace;
+        is_among(name, "cmd command")
+            || is_among(name, REMARKS)
+            || (name == "workdir" && is_workspace)
+    };
+    let is_shell = is_among(&call.name().to_lowercase(), SHELLS);
+    (is_shell && call.arguments().as_object()?.iter().all(is_plain)).then_some(())?;
+    let line = Arguments { json: call.arguments() }.optional_text(&["command", "cmd"])?;
+    (patch::in_command(line).is_none() && !line.contains('\0')).then_some(line)
 }
 
 fn lacking(name: &str) -> Fault {

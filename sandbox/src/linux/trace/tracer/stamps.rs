@@ -96,14 +96,17 @@ impl Tracer<'_> {
     /// Fails if another write has come after the command's first, and the command will probably
     /// turn out to know its mtimes. Verification decides that too, but only after the whole run.
     pub(crate) fn check_stamps_so_far(&self) -> Result<(), Miss> {
-        let known = &self.trace.known_stamps;
         let is_late =
             self.first_write.is_some_and(|first| first < self.speculation.earliest_stamp());
-        let has_seen_output =
-            || known.seen.iter().any(|(_, size)| size.is_some_and(|size| size > 0));
-        let is_recorded =
-            is_late && self.is_sound() && (known.chosen.is_some() || has_seen_output());
+        let is_recorded = is_late && self.is_sound() && self.knows_its_stamps();
         miss_if(is_recorded, Reason::StampRecorded, "another write came while it ran")
+    }
+
+    /// Whether the command has chosen an mtime, or seen that of a file which it has filled.
+    pub(super) fn knows_its_stamps(&self) -> bool {
+        let known = &self.trace.known_stamps;
+        known.chosen.is_some()
+            || known.seen.iter().any(|(_, size)| size.is_some_and(|size| size > 0))
     }
 
     fn check_not_before_earliest(&self, moment: Stamp, id: Id) -> Result<(), Miss> {
