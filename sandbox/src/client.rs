@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
+use std::time::Duration;
 
 use crate::protocol::{self, Message, Reply, Request};
 use crate::startup::{SUPERVISE, would_rerun_main};
@@ -128,6 +129,16 @@ impl Sandbox {
         self.ask_verdict(&Request::Check(id))
     }
 
+    /// Checks that none of the texts occurs in a file that a finished speculation read, ran or
+    /// wrote. The evidence of a miss is that file.
+    pub fn check_unmentioned(
+        &self,
+        id: u64,
+        texts: Vec<String>,
+    ) -> Result<Result<(), Miss>, Error> {
+        self.ask_verdict(&Request::CheckUnmentioned { id, texts })
+    }
+
     /// Checks that a finished speculation may be committed now, and returns the proof.
     pub fn verify(&self, id: u64) -> Result<Result<Verified, Miss>, Error> {
         Ok(self.ask_verdict(&Request::Verify(id))?.map(|()| Verified { id }))
@@ -142,6 +153,17 @@ impl Sandbox {
     /// Whether any process of a native command is alive, including one in the background.
     pub fn has_processes(&self) -> Result<bool, Error> {
         Ok(matches!(self.ask(&Request::HasProcesses)?, Reply::HasProcesses(true)))
+    }
+
+    /// Returns the CPU time of all speculations so far, and of their tracing. Their processes are
+    /// sampled, so the last few hundredths of a second of each are missing.
+    pub fn cpu_time(&self) -> Result<Duration, Error> {
+        match self.ask(&Request::CpuTime)? {
+            Reply::CpuTime(time) => Ok(time),
+            other => {
+                Err(Error::Failed(format!("the supervisor answered {other:?} about CPU time")))
+            }
+        }
     }
 
     /// Reports how the writable folders differ from what the first survey found. The files that

@@ -32,6 +32,9 @@ pub struct Config {
     pub barred_programs: Vec<String>,
     /// Globs on paths that no speculation may look at. Relative ones start at the workspace.
     pub barred_paths: Vec<String>,
+    /// The agent itself keeps setting the times of the folders directly in these, as Claude Code does
+    /// with one on its `PATH`. Their attributes are compared at the end, and not while a speculation runs.
+    pub touched_folders: Vec<PathBuf>,
     /// Whether to keep the writes of different turns in different seconds, as a model's latency
     /// does in a serial run. Python and rsync cannot tell two versions of a file apart if their
     /// sizes and seconds are equal.
@@ -57,6 +60,7 @@ impl Config {
             validator: Validator::Traced,
             barred_programs: Vec::new(),
             barred_paths: Vec::new(),
+            touched_folders: Vec::new(),
             pace_writes: true,
             has_network: false,
             fixes_addresses: false,

@@ -3,6 +3,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +20,11 @@ pub(crate) enum Request {
     Foresee { id: u64, writer: u64 },
     Discard(u64),
     Check(u64),
+    CheckUnmentioned { id: u64, texts: Vec<String> },
     Verify(u64),
     Commit { id: u64, ahead: bool },
     HasProcesses,
+    CpuTime,
     Survey { copies: PathBuf },
     Restore(PathBuf),
     Export(PathBuf),
@@ -38,6 +41,7 @@ pub(crate) enum Reply {
     Done,
     Missed(Miss),
     HasProcesses(bool),
+    CpuTime(Duration),
     Survey(Survey),
     Failed(String),
 }

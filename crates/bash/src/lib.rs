@@ -16,7 +16,7 @@ mod tokens;
 mod words;
 
 pub use leading::{Ending, LeadingPart, leading_parts, without_parts};
-pub use parts::{Part, Stream, from_workspace, in_directory, parts};
+pub use parts::{Part, Stream, from_workspace, in_directory, parts, writes_only_in};
 pub use reading::{READING_PROGRAMS, only_reads};
 pub use syntax::{CommandLine, SimpleCommand, parse};
 pub use words::is_among;

@@ -92,6 +92,12 @@ pub fn parts(line: &str) -> Vec<Part> {
     pipelines(line).and_then(|pipelines| find_parts(&pipelines)).unwrap_or_default()
 }
 
+/// Returns whether a line can write only by the parts that begin at these positions.
+pub fn writes_only_in(line: &str, starts: &[usize]) -> bool {
+    let is_quiet = |stage: &Stage| starts.contains(&stage.command.words[0].start) || !stage.may_write();
+    pipelines(line).is_some_and(|pipelines| pipelines.iter().flatten().all(is_quiet))
+}
+
 pub(crate) fn pipelines(line: &str) -> Option<Vec<Vec<Stage<'_>>>> {
     let tokens = tokens(line)?;
     let (mut pipelines, mut tokens) = (vec![Vec::new()], tokens.into_iter().peekable());

@@ -16,7 +16,7 @@ pub use learned::{Source, TrainingRun};
 pub use memory::Memory;
 pub use model::{Cost, DraftingModel, infer_tools, training_pairs};
 pub use oracle::Oracle;
-pub use project::{ProjectCommand, SlowCommand, SlowCommands};
+pub use project::{CHANCE_OF_SAME_ORDER, ProjectCommand, SlowCommand, SlowCommands};
 pub use recipe::{DrafterKind, MacroSource, MakeDrafter, Recipe, Train, Trained};
 pub use scripted::Script;
 pub use simulated::Simulation;

@@ -72,8 +72,7 @@ impl Drafter for CommandOracle {
 
     /// Offers the next commands as one chain, up to the edit that follows them.
     fn draft_beside_actor(&mut self, request: &DraftRequest) {
-        let mut draft = Draft::new(Vec::new());
-        draft.when = When::Soon;
+        let mut draft = Draft::standing(When::Soon, Vec::new());
         for Action { call, tool_seconds, .. } in
             self.oracle.coming(&[]).flat_map(|turn| &turn.actions)
         {

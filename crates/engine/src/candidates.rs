@@ -128,11 +128,14 @@ impl Candidates {
         let served = verifier.map_or(&[][..], |verifier| &verifier.served);
         let mut results: Vec<&Observation> = served.iter().flat_map(|step| &step.result).collect();
         for (index, call) in node.calls.iter().enumerate().skip(served.len()) {
-            let is_split = || {
-                let parts = node.parts(index, &state.settings);
+            let parts = || node.parts(index, &state.settings);
+            let has_standing_part = || {
                 let is_standing = |part: &Part| state.standing_seconds(&part.call).is_some();
+                !state.standing.is_empty() && parts().iter().any(is_standing)
+            };
+            let is_split = || {
                 find(state, id, call, path).is_none()
-                    && (state.pool.has_slow_part(parts) || parts.iter().any(is_standing))
+                    && (state.pool.has_slow_part(parts()) || has_standing_part())
             };
             let parts = match verifier.filter(|_| index == served.len()) {
                 Some(verifier) => {
@@ -144,7 +147,9 @@ impl Candidates {
                     };
                     later_parts
                 }
-                None if is_known(state, id) && is_split() => node.parts(index, &state.settings),
+                None if is_known(state, id) && is_split() => parts(),
+                // The standing guess serves this call too.
+                None if !is_known(state, id) && has_standing_part() => &[],
                 None => {
                     results.extend(self.bind_call(state, id, call, path));
                     continue;
@@ -180,12 +185,14 @@ impl Candidates {
         path: &mut Path,
     ) -> Option<&'a Observation> {
         let (node, found) = (&state.tree[id], find(state, id, call, path));
-        // Where independence can be verified, a call need not wait for those before it, unless it
-        // is running already.
+        // Where independence can be verified, a call need not wait for those before it. A heavy one
+        // that has missed before does wait, since it would slow them, and would probably miss again.
+        let has_missed = || state.pool.last_miss(call).and(state.pool.seconds_if_heavy(call)).is_some();
         let may_overtake = || {
             state.settings.tracks_dependencies
                 && (node.is_answer || node.is_streamed || path.is_prompt)
                 && state.pool.iter().all(|early| early.call != *call)
+                && !has_missed()
         };
         if found.is_none() && (!path.is_partial || may_overtake()) {
             self.calls.push(WantedCall {

@@ -45,6 +45,9 @@ pub enum When {
     Soon,
     /// It begins only after an edit, so it runs only on top of one that is being streamed.
     AfterEdit,
+    /// The actor has written it, and will ask for it as soon as its present calls are done. It runs
+    /// beside those.
+    Announced,
 }
 
 /// One guessed turn.
@@ -69,6 +72,11 @@ impl Draft {
     pub fn new(turns: Vec<DraftTurn>) -> Self {
         Self { turns, is_pinned: false, when: When::NextTurn }
     }
+
+    /// Makes a chain that is expected to begin at another time than the next turn.
+    pub fn standing(when: When, turns: Vec<DraftTurn>) -> Self {
+        Self { when, ..Self::new(turns) }
+    }
 }
 
 impl DraftTurn {
@@ -79,7 +87,7 @@ impl DraftTurn {
 }
 
 /// Returns how many quick calls' worth of time it saves to run a call of this duration early.
-pub(crate) fn slowness(seconds: Option<f64>) -> f64 {
+pub fn slowness(seconds: Option<f64>) -> f64 {
     seconds.map_or(1.0, |seconds| (seconds.min(MOST_SECONDS_HIDDEN) / QUICK_CALL_SECONDS).max(1.0))
 }
 

@@ -2,7 +2,10 @@
 //!
 //! Its constants were tuned on the runs of `experiments/scaling/slots.toml`.
 
+use std::time::Duration;
+
 use crate::draft::slowness;
+use crate::pool::LEAST_CHANCE_FOR_PRIORITY;
 use crate::{Candidate, Plan, Policy, View};
 
 /// Running work gives way only to work that is worth this many times as much, since what it has
@@ -15,6 +18,17 @@ pub(crate) const SHARE_OF_LEAST_CHANCE_IN_A_LONG_WAIT: f64 = 0.1;
 
 /// That lower bar applies only to a drafter that has kept this much of its trust.
 const LEAST_TRUST_FOR_LOWER_BAR: f64 = 0.5;
+
+/// A call that takes longer than this is heavy: it is taken to keep the cores busy.
+pub(crate) const HEAVY_SECONDS: f64 = 1.0;
+
+/// Builds use several cores, and two virtual cores are often one real one. In `experiments/builds`,
+/// two heavy guesses on two cores each took over twice as long as one.
+const CORES_PER_HEAVY_GUESS: usize = 2;
+
+/// Once the actor has waited this long for a call, that call takes the cores of one heavy guess,
+/// and heavy long shots are stopped. They would slow it, and its writes would mostly make them stale.
+pub(crate) const SLOW_WAIT: Duration = Duration::from_millis(500);
 
 /// Ranks lookaheads by their chance, since each saves about one latency, and speculations by their
 /// chance times their duration.
@@ -38,9 +52,30 @@ impl Policy for Greedy {
         };
         let lookaheads =
             fill(view.lookaheads, worth, view.lookahead_slots, least_chance, view.new_lookaheads);
-        let speculations = fill(view.speculations, worth, view.tool_slots, -1.0, usize::MAX);
-        Plan { lookaheads, speculations }
+        let eligible = with_a_core(view, worth);
+        let candidates = Vec::from_iter(eligible.iter().map(|&at| view.speculations[at].clone()));
+        let chosen = fill(&candidates, worth, view.tool_slots, -1.0, usize::MAX);
+        Plan { lookaheads, speculations: chosen.into_iter().map(|at| eligible[at]).collect() }
     }
+}
+
+/// Lists the speculations that may have a slot. Few heavy guesses run at once, or none of them
+/// would be done in time.
+fn with_a_core(view: &View<'_>, worth: impl Fn(&Candidate) -> f64) -> Vec<usize> {
+    let all = view.speculations;
+    let is_heavy_guess = |&at: &usize| {
+        view.cores < usize::MAX && all[at].chance < 1.0 && all[at].seconds > Some(HEAVY_SECONDS)
+    };
+    let (mut heavy, mut eligible): (Vec<_>, Vec<_>) = (0..all.len()).partition(is_heavy_guess);
+    let is_call_slow = view.tool_wait >= SLOW_WAIT;
+    let slots = view.cores.div_ceil(CORES_PER_HEAVY_GUESS).saturating_sub(is_call_slow.into());
+    heavy.retain(|&at| !is_call_slow || all[at].chance >= LEAST_CHANCE_FOR_PRIORITY);
+    let candidates = Vec::from_iter(heavy.iter().map(|&at| all[at].clone()));
+    eligible.extend(
+        fill(&candidates, worth, slots, -1.0, usize::MAX).into_iter().map(|at| heavy[at]),
+    );
+    eligible.sort_unstable();
+    eligible
 }
 
 /// Keeps what is running, and adds up to `most_new` of the best candidates above `least_worth`.

@@ -36,7 +36,7 @@ mod verifier;
 mod waste;
 
 pub use accuracy::Accuracy;
-pub use draft::{Draft, DraftTurn, Guess, Macros, QUICK_CALL_SECONDS, Reply, When};
+pub use draft::{Draft, DraftTurn, Guess, Macros, QUICK_CALL_SECONDS, Reply, When, slowness};
 pub use event::{Event, Timed, VoidCause};
 pub use greedy::Greedy;
 pub use ids::{DraftId, RequestId, SpeculationId};

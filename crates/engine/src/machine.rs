@@ -149,7 +149,9 @@ impl Engine {
             accuracy.turns_with_calls_and_reasoning += usize::from(reasoning.is_some());
         }
         self.macro_steps.confirmed(calls, state);
-        state.verifier = Some(Verifier::new(turn, calls.clone(), answer.is_early, state.now));
+        let mut verifier = Verifier::new(turn, calls.clone(), answer.is_early, state.now);
+        verifier.prefers_fork = calls.iter().any(|call| state.is_announced_with_others(call));
+        state.verifier = Some(verifier);
     }
 
     fn schedule(&mut self) {

@@ -38,13 +38,11 @@ pub(crate) struct SplitCall {
     pub(crate) results: Vec<Observation>,
     /// This call does all that has not been served.
     pub(crate) rest: Call,
-    /// The verifier has started a speculation of the current part itself.
-    pub(crate) has_started_part: bool,
 }
 
 impl SplitCall {
     pub(crate) fn new(call: &Call, parts: Vec<Part>) -> Self {
-        Self { left: parts, results: Vec::new(), rest: call.clone(), has_started_part: false }
+        Self { left: parts, results: Vec::new(), rest: call.clone() }
     }
 
     /// Returns what is left of `call` if the current part gives this result.
@@ -61,6 +59,6 @@ impl SplitCall {
     pub(crate) fn advance(&mut self, result: Observation, rest: Rest) {
         self.results.push(result);
         self.left.drain(..if rest.reaches_next_part { 1 } else { self.left.len() });
-        (self.rest, self.has_started_part) = (rest.call, false);
+        self.rest = rest.call;
     }
 }

@@ -1,5 +1,7 @@
 //! The interface through which a policy chooses what to do early.
 
+use std::time::Duration;
+
 use runahead_trajectory::Call;
 
 use crate::Accuracy;
@@ -29,6 +31,10 @@ pub struct View<'a> {
     pub speculations: &'a [Candidate],
     /// How many of those may run at once.
     pub tool_slots: usize,
+    /// They share this many cores. It is `usize::MAX` where calls do not run on this machine's cores.
+    pub cores: usize,
+    /// The actor has waited this long for its current call.
+    pub tool_wait: Duration,
     /// The actor is working on the next turn, and not waiting for a tool.
     pub is_actor_thinking: bool,
     /// The request that it works on was sent as a lookahead, so part of its latency has passed.
@@ -45,7 +51,7 @@ pub struct Candidate {
     pub chance: f64,
     /// The call of a speculation. A lookahead has none.
     pub call: Option<Call>,
-    /// How long the drafter expects that call to take.
+    /// How long the drafter expects that call to take, or how long it has run if that is longer.
     pub seconds: Option<f64>,
     /// How many turns it lies ahead of the committed history.
     pub depth: usize,

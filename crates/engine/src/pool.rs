@@ -9,6 +9,7 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graphmap::DiGraphMap;
 use runahead_trajectory::Call;
 
+use crate::greedy::HEAVY_SECONDS;
 use crate::ids::NodeId;
 use crate::waste::Waste;
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
 
 /// Where cores are few, long shots must not slow a guess that is this likely. Without that priority,
 /// `experiments/tool-heavy` hides about three quarters of its tool time on one core.
-const LEAST_CHANCE_FOR_PRIORITY: f64 = 0.2;
+pub(crate) const LEAST_CHANCE_FOR_PRIORITY: f64 = 0.2;
 
 /// Finished speculations that no guess points to are kept for later turns, up to this many.
 const MOST_SPARE_RESULTS: usize = 24;
@@ -64,6 +65,8 @@ pub(crate) struct Pool {
     graph: DiGraphMap<SpeculationId, ()>,
     /// Each call's last miss, and the step before which it is not tried again.
     misses: HashMap<Call, (Reason, usize)>,
+    /// The calls that have proved heavy, each with the longest time that it has been seen to run.
+    heavy: HashMap<Call, f64>,
     /// The number of calls that have taken effect, a user's too.
     pub(crate) steps: usize,
     last_id: u64,
@@ -119,6 +122,17 @@ impl Pool {
             early.foreseen.push(writer);
             out.push(Command::Foresee { id, writer });
         }
+    }
+
+    pub(crate) fn note_duration(&mut self, call: &Call, time: Duration) {
+        if time.as_secs_f64() > HEAVY_SECONDS {
+            let longest = self.heavy.entry(call.clone()).or_default();
+            *longest = longest.max(time.as_secs_f64());
+        }
+    }
+
+    pub(crate) fn seconds_if_heavy(&self, call: &Call) -> Option<f64> {
+        self.heavy.get(call).copied()
     }
 
     pub(crate) fn may_try(&self, call: &Call) -> bool {
@@ -202,7 +216,13 @@ impl Pool {
 
     /// Rejects a speculation and those that read what it wrote, and no others.
     pub(crate) fn reject(&mut self, id: SpeculationId, miss: Miss, out: &mut Vec<Command>) {
-        let dependents: Vec<_> = self.graph.neighbors_directed(id, Outgoing).collect();
+        let mut dependents: Vec<_> = self.graph.neighbors_directed(id, Outgoing).collect();
+        // A call of the actor's own is about to run anyway, and what runs on top of it has mostly read
+        // its writes. That would show only at the end, after the actor might have waited for it.
+        if self.get(id).is_some_and(|early| early.is_known) {
+            let is_on_top = |child: &&Speculation| child.finished.is_none() && child.parents.contains(&id);
+            dependents.extend(self.iter().filter(is_on_top).map(|child| child.id));
+        }
         let Some(Speculation { call, crossed, time_share, .. }) = self.remove(id) else { return };
         self.waste.rejected += time_share;
         out.push(Command::Log(Event::Reject {
@@ -303,7 +323,7 @@ impl Pool {
 
     fn remove(&mut self, id: SpeculationId) -> Option<Speculation> {
         self.graph.remove_node(id);
-        self.speculations.remove(&id)
+        self.speculations.remove(&id).inspect(|early| self.note_duration(&early.call, early.time_run))
     }
 }
 

@@ -57,6 +57,8 @@ pub struct Settings {
     /// A speculation takes this share longer than a native call, so it is worth waiting for only
     /// with that much of a head start.
     pub overhead: f64,
+    /// The speculations share this many cores.
+    pub cores: usize,
     /// Divides calls into parts, where the environment can.
     pub splitter: Option<Arc<dyn Splitter>>,
     /// The names of the tools that never run early.
@@ -95,6 +97,7 @@ impl Default for Settings {
             guess_after: None,
             tracks_dependencies: false,
             overhead: 0.0,
+            cores: usize::MAX,
             splitter: None,
             barred_tools: Vec::new(),
             macros: None,

@@ -1,6 +1,9 @@
 //! Shows the candidates to the policy, and carries out as much of its plan as the limits allow.
 
+use std::time::Duration;
+
 use crate::candidates::{Candidates, WantedCall};
+use crate::greedy::HEAVY_SECONDS;
 use crate::ids::NodeId;
 use crate::state::State;
 use crate::tree::Request;
@@ -33,6 +36,12 @@ pub(crate) fn assign(state: &mut State, candidates: &mut Candidates, is_in_macro
         min_request_chance: settings.min_request_chance,
         speculations: &speculations,
         tool_slots: settings.tool_slots.saturating_sub(pinned),
+        cores: settings.cores,
+        tool_wait: state
+            .verifier
+            .as_ref()
+            .map(|verifier| state.now - verifier.since)
+            .unwrap_or_default(),
         is_actor_thinking: own.is_some(),
         was_asked_early,
         accuracy: state.accuracy,
@@ -106,11 +115,17 @@ fn running_speculations(
 ) -> (Vec<SpeculationId>, Vec<Candidate>) {
     let running = state.running().rev().filter(|early| !early.is_pinned).map(|early| {
         let uses = || in_use.iter().filter(|(id, _)| *id == early.id).map(|(_, usage)| usage);
+        let usage = uses().next().cloned().unwrap_or_default();
+        let time_run = Some(early.time_run.as_secs_f64()).filter(|&run| run > HEAVY_SECONDS);
         let candidate = Candidate {
+            seconds: [usage.seconds, early.seconds, time_run]
+                .into_iter()
+                .flatten()
+                .reduce(f64::max),
             chance: uses().fold(0.0, |sum, usage| sum + usage.chance),
             call: Some(early.call.clone()),
             is_running: true,
-            ..uses().next().cloned().unwrap_or_default()
+            ..usage
         };
         (early.id, candidate)
     });
@@ -132,6 +147,9 @@ fn worth_starting(
     if state.settings.tracks_dependencies {
         let least_chance = state.pool.waste.least_chance(state.now);
         calls.retain(|wanted| wanted.candidate.chance >= least_chance);
+        for WantedCall { call, candidate, .. } in &mut calls {
+            candidate.seconds = candidate.seconds.or(state.pool.seconds_if_heavy(call));
+        }
     }
     for wanted in calls.into_iter().filter(|wanted| state.pool.may_try(&wanted.call)) {
         // A likelier run of the same call on an earlier fork will serve, unless it reads what the
@@ -184,6 +202,10 @@ fn start(state: &mut State, wanted: &WantedCall) -> Option<SpeculationId> {
     let parents = wanted.parents.iter().copied().filter(|&id| pool.get(id).is_some()).collect();
     let speculation =
         pool.start(wanted.call.clone(), parents, wanted.candidate.chance, *now, settings, out)?;
+    if settings.tracks_dependencies && seconds.is_none() {
+        // The policy may want to stop it once it has proved heavy.
+        out.push(Command::WakeAt(*now + Duration::from_secs_f64(HEAVY_SECONDS * 1.1)));
+    }
     (speculation.follows_answer, speculation.is_known) = (wanted.last_answer, wanted.is_known);
     speculation.seconds = seconds;
     node.speculations.push(speculation.id);

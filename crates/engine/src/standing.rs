@@ -5,6 +5,7 @@
 //! runs on top of the calls so far.
 
 use crate::candidates::{Candidates, Path, WantedCall};
+use crate::pool::Speculation;
 use crate::state::State;
 use crate::{Candidate, Draft, When};
 
@@ -16,9 +17,12 @@ pub(crate) fn collect(state: &State, known: &Path, candidates: &mut Candidates) 
     };
     for draft in &state.standing {
         // A guess that started beside the actor's own calls would mostly be stale at their end.
-        let may_start = state.verifier.is_none()
-            && !known.is_partial
-            && (draft.when == When::Soon || has_edit());
+        let is_settled = state.verifier.is_none() && !known.is_partial;
+        let may_start = match draft.when {
+            When::Announced => true,
+            When::AfterEdit => is_settled && has_edit(),
+            When::NextTurn | When::Soon => is_settled,
+        };
         follow(state, draft, known.clone(), may_start, candidates);
     }
 }
@@ -30,8 +34,22 @@ fn follow(state: &State, draft: &Draft, mut path: Path, may_start: bool, to: &mu
     {
         chance *= turn.chance.clamp(0.0, 1.0);
         let candidate = Candidate { chance, seconds: turn.seconds, depth: 1, ..<_>::default() };
+        if draft.when == When::Announced
+            && state.verifier.as_ref().is_some_and(|verifier| verifier.holds(call))
+        {
+            continue;
+        }
+        // Nothing is checked while a call is served, and an announced call cannot wait for that.
+        let is_doubtful = |early: &Speculation| {
+            let is_served = state.verifier.is_some();
+            draft.when == When::Announced
+                && is_served
+                && early.finished.is_some()
+                && !early.is_fresh
+        };
         let found = state.pool.iter().rev().find(|early| {
             early.call == *call
+                && !is_doubtful(early)
                 && early.builds_on(&path.writers)
                 && last_writer.is_none_or(|writer| early.parents.contains(&writer))
         });

@@ -7,7 +7,7 @@ use runahead_trajectory::Call;
 use crate::pool::{Pool, Speculation};
 use crate::tree::{Cancelled, Tree};
 use crate::verifier::Verifier;
-use crate::{Accuracy, Command, Draft, Event, Miss, Reason, Settings, SpeculationId};
+use crate::{Accuracy, Command, Draft, Event, Miss, Reason, Settings, SpeculationId, When};
 
 pub(crate) struct State {
     pub(crate) settings: Settings,
@@ -62,6 +62,13 @@ impl State {
     pub(crate) fn standing_seconds(&self, call: &Call) -> Option<f64> {
         let mut turns = self.standing.iter().flat_map(|draft| &draft.turns);
         turns.find(|turn| turn.calls.contains(call))?.seconds
+    }
+
+    /// Returns whether a call is announced, and another is too.
+    pub(crate) fn is_announced_with_others(&self, call: &Call) -> bool {
+        let announced = self.standing.iter().filter(|draft| draft.when == When::Announced);
+        let calls = announced.flat_map(|draft| &draft.turns).flat_map(|turn| &turn.calls);
+        calls.clone().any(|other| other == call) && calls.clone().any(|other| other != call)
     }
 
     /// Returns the speculation that the actor is waiting for.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use runahead_trajectory::{Action, Call, Observation, ServedFrom};
 
+use crate::greedy::SLOW_WAIT;
 use crate::parts::SplitCall;
 use crate::pool::{Pool, Speculation};
 use crate::{Command, Event, Finished, Miss, Part, Reason, Settings, SpeculationId};
@@ -54,14 +55,27 @@ pub(crate) struct Verifier {
     phase: Phase,
     /// This is present while the current call is served in parts.
     split: Option<SplitCall>,
-    since: Duration,
+    /// The next call or part is started on a fork if it has no speculation. Guesses that run beside a
+    /// native call are lost wherever it may have written, but a fork's writes are known.
+    pub(crate) prefers_fork: bool,
+    /// The actor has waited for the current call since this time.
+    pub(crate) since: Duration,
     is_early: bool,
 }
 
 impl Verifier {
     pub(crate) fn new(turn: usize, calls: Vec<Call>, is_early: bool, now: Duration) -> Self {
         let (served, split) = Default::default();
-        Self { turn, calls, served, phase: Phase::Choosing, split, since: now, is_early }
+        Self {
+            turn,
+            calls,
+            served,
+            phase: Phase::Choosing,
+            split,
+            prefers_fork: false,
+            since: now,
+            is_early,
+        }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -74,6 +88,10 @@ impl Verifier {
             Phase::Awaiting(id) | Phase::Validating(id) | Phase::Committing(id) => Some(id),
             Phase::Choosing | Phase::Running => None,
         }
+    }
+
+    pub(crate) fn holds(&self, call: &Call) -> bool {
+        self.calls.contains(call)
     }
 
     pub(crate) fn is_verifying(&self, id: SpeculationId) -> bool {
@@ -129,14 +147,24 @@ impl Verifier {
             Some(split) => split.left.first().map(|part| &part.call),
             None => Some(&call),
         };
-        let found = wanted.and_then(|wanted| best_speculation(wanted, pool, settings, now, out));
-        if let Some(early) = found.or_else(|| self.start_part(pool, settings, now, out)) {
-            return self.wait_for(early, pool, now, out);
+        if let Some(wanted) = wanted.cloned() {
+            let overhead = if self.prefers_fork { 0.0 } else { settings.overhead };
+            reject_unfit(&wanted, overhead, pool, settings, now, out);
+            let found = best_speculation(&wanted, pool).or_else(|| {
+                let is_started = std::mem::take(&mut self.prefers_fork) && pool.may_try(&wanted);
+                is_started
+                    .then(|| pool.start(wanted, Vec::new(), 1.0, now, settings, out))?
+                    .map(|early| early.id)
+            });
+            if let Some(id) = found {
+                return self.wait_for(id, pool, now, out);
+            }
         }
         if self.split.is_none()
             && let parts = settings.parts_of(&call)
             && pool.has_slow_part(&parts)
         {
+            self.prefers_fork = pool.has_slow_part(&parts[1..]);
             self.split = Some(SplitCall::new(&call, parts));
             return;
         }
@@ -144,21 +172,7 @@ impl Verifier {
         let call = self.split.as_ref().map_or(call, |split| split.rest.clone());
         self.phase = Phase::Running;
         out.push(Command::Run { call, is_early: self.is_early });
-    }
-
-    /// Starts the current part on a fork, if a later part could not be served otherwise.
-    fn start_part(
-        &mut self,
-        pool: &mut Pool,
-        settings: &Settings,
-        now: Duration,
-        out: &mut Vec<Command>,
-    ) -> Option<SpeculationId> {
-        let split = self.split.as_mut().filter(|split| !split.has_started_part)?;
-        let (part, later) = split.left.split_first()?;
-        split.has_started_part = pool.has_slow_part(later) && pool.may_try(&part.call);
-        let call = split.has_started_part.then(|| part.call.clone())?;
-        pool.start(call, Vec::new(), 1.0, now, settings, out).map(|early| early.id)
+        self.wake_for_long_shots(pool, out);
     }
 
     fn wait_for(&mut self, id: SpeculationId, pool: &Pool, now: Duration, out: &mut Vec<Command>) {
@@ -167,6 +181,14 @@ impl Verifier {
             out.extend([Command::Log(Event::Promote { id }), Command::Promote(id)]);
             let time_left = self.time_limit().map(|limit| limit.saturating_sub(early.time_run));
             out.extend(time_left.map(|left| Command::WakeAt(now + left)));
+            self.wake_for_long_shots(pool, out);
+        }
+    }
+
+    /// Lets the policy stop other speculations once the current call has proved slow.
+    fn wake_for_long_shots(&self, pool: &Pool, out: &mut Vec<Command>) {
+        if pool.iter().any(|early| early.finished.is_none() && early.seconds.is_some()) {
+            out.push(Command::WakeAt(self.since + SLOW_WAIT));
         }
     }
 
@@ -223,6 +245,7 @@ impl Verifier {
         if let Some((split, splitter)) = self.split.as_mut().zip(settings.splitter.as_deref()) {
             let rest = split.rest_after(&self.calls[self.served.len()], &result, splitter);
             split.advance(result, rest.expect("that was checked before its commit"));
+            self.prefers_fork = pool.has_slow_part(split.left.get(1..).unwrap_or_default());
             (self.phase, self.is_early) = (Phase::Choosing, false);
             pool.take_effect(Some(id), settings.tracks_dependencies, out);
         } else {
@@ -240,6 +263,7 @@ impl Verifier {
     ) {
         if self.phase == Phase::Running {
             pool.waste.needed += now - self.since;
+            pool.note_duration(&self.calls[self.served.len()], now - self.since);
             let has_served_part =
                 self.split.as_ref().is_some_and(|split| !split.results.is_empty());
             let from = if has_served_part { ServedFrom::Speculation } else { ServedFrom::Native };
@@ -281,15 +305,15 @@ impl Verifier {
     }
 }
 
-/// Returns the newest speculation of a call that could be committed now, or else the newest that is
-/// running on the committed state. It first rejects those that are too old, or not worth waiting for.
-fn best_speculation(
+/// Rejects the speculations of a call that are too old, or not worth waiting for.
+fn reject_unfit(
     call: &Call,
+    overhead: f64,
     pool: &mut Pool,
     settings: &Settings,
     now: Duration,
     out: &mut Vec<Command>,
-) -> Option<SpeculationId> {
+) {
     let is_too_old =
         |early: &Speculation| early.call == *call && now - early.forked_at > settings.max_age;
     let evidence = format!("forked over {:?} ago", settings.max_age);
@@ -298,10 +322,15 @@ fn best_speculation(
         let seconds = early.seconds.unwrap_or(if early.is_known { ASSUMED_SECONDS } else { 0.0 });
         early.call == *call
             && early.finished.is_none()
-            && early.time_run.as_secs_f64() < seconds * settings.overhead
+            && early.time_run.as_secs_f64() < seconds * overhead
     };
     let evidence = "it has only just started, so a native run is faster";
     pool.reject_where(is_too_late, &Miss::passing(Reason::TooLate, evidence), out);
+}
+
+/// Returns the newest speculation of a call that could be committed now, or else the newest that is
+/// running on the committed state.
+fn best_speculation(call: &Call, pool: &Pool) -> Option<SpeculationId> {
     let candidates = || pool.iter().rev().filter(|early| early.call == *call);
     let ready = candidates().find(|early| early.finished.is_some() && pool.stands_alone(early.id));
     let running =

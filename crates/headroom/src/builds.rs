@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use runahead_drafters::{ProjectCommand, SlowCommands};
-use runahead_engine::{QUICK_CALL_SECONDS, Settings};
+use runahead_drafters::{CHANCE_OF_SAME_ORDER, ProjectCommand, SlowCommand, SlowCommands};
+use runahead_engine::{QUICK_CALL_SECONDS, Settings, slowness};
 use runahead_trajectory::{Trajectory, command_line};
 
 use crate::timing::{TimedCall, Timing};
@@ -115,7 +115,7 @@ struct Guess {
 /// start again, but for one that ran on top of that very step.
 fn hidden_in_run(steps: &[Step], memory: &mut SlowCommands) -> f64 {
     let (mut guesses, mut since_write, mut hidden) = (Vec::<Guess>::new(), 0.0, 0.0);
-    memory.note_edit();
+    memory.begin_run();
     for step in steps {
         since_write += step.wait;
         let (mut last, mut saved) = (None, 0.0);
@@ -151,19 +151,33 @@ fn hidden_in_run(steps: &[Step], memory: &mut SlowCommands) -> f64 {
     hidden
 }
 
-/// Gives each proposal the first slot that comes free. A follower takes over its leader's slot.
+/// Gives each guess the first slot that comes free, in the order of their worth. A follower also
+/// waits for its leader.
 fn schedule(memory: &SlowCommands) -> Vec<Guess> {
-    let (mut free_at, mut guesses) =
-        (vec![0.0_f64; Settings::speculative().tool_slots], Vec::new());
+    let mut wanted = Vec::new();
     for (slow, next) in memory.proposals() {
+        let worth = |chance: f64, seconds| chance * slowness(Some(seconds));
+        let own = worth(memory.chance(slow), slow.seconds);
+        wanted.push((own, slow, None));
+        let of_next = |next: &SlowCommand<()>| {
+            worth(memory.chance(slow) * CHANCE_OF_SAME_ORDER, next.seconds).min(own)
+        };
+        wanted.extend(next.map(|next| (of_next(next), next, Some(slow))));
+    }
+    wanted.sort_by(|(one, ..), (other, ..)| other.total_cmp(one));
+    let (mut free_at, mut guesses) =
+        (vec![0.0_f64; Settings::speculative().tool_slots], Vec::<Guess>::new());
+    for (_, slow, leader) in wanted {
+        let leader_end = leader.and_then(|leader| {
+            let is_leader = |guess: &&Guess| guess.what == leader.what && guess.follows.is_none();
+            Some(guesses.iter().find(is_leader)?.start + leader.seconds)
+        });
         let slot =
             free_at.iter_mut().min_by(|one, other| one.total_cmp(other)).expect("there are slots");
-        for (slow, follows) in
-            [(slow, None)].into_iter().chain(next.map(|next| (next, Some(slow.what.clone()))))
-        {
-            guesses.push(Guess { what: slow.what.clone(), start: *slot, follows });
-            *slot += slow.seconds;
-        }
+        let (start, follows) =
+            (slot.max(leader_end.unwrap_or(0.0)), leader.map(|leader| leader.what.clone()));
+        guesses.push(Guess { what: slow.what.clone(), start, follows });
+        *slot = start + slow.seconds;
     }
     guesses
 }

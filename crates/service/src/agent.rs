@@ -1,6 +1,7 @@
 //! Presents the outside agent to the engine as its actor. Each command and each edit is one turn.
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -32,12 +33,18 @@ pub(crate) fn edited_path(call: &Call) -> Option<&str> {
     call.arguments()["path"].as_str().filter(|_| call.name() == EDIT)
 }
 
+fn edit(path: &Path) -> Call {
+    Call::new(EDIT, json!({ "path": path.to_string_lossy() }))
+}
+
 pub(crate) struct Agent<'a> {
     arrivals: Receiver<Arrival>,
     edits: Edits,
     /// The host serves this connection, whose command is the current turn.
     current: &'a RefCell<Option<Connection>>,
     waiting: Option<Arrival>,
+    /// That is done once for a command, in case some program never stops writing.
+    has_put_edit_first: bool,
     request: Option<RequestId>,
     last_turn_ended: Instant,
     /// The agent took this long to make the current turn.
@@ -60,6 +67,7 @@ impl<'a> Agent<'a> {
             edits,
             current,
             waiting,
+            has_put_edit_first: false,
             request,
             last_turn_ended,
             thinking,
@@ -70,17 +78,25 @@ impl<'a> Agent<'a> {
 
     fn next_call(&mut self) -> Option<Call> {
         let arrival = self.waiting.take().or_else(|| self.arrivals.try_recv().ok());
+        // An edit comes first, so that no guess which it has doomed is waited for.
+        if matches!(&arrival, Some(Arrival::Command(connection)) if connection.client.is_waiting())
+            && !std::mem::replace(&mut self.has_put_edit_first, true)
+            && let Some(path) = self.edits.take()
+        {
+            self.waiting = arrival;
+            self.thinking = self.last_turn_ended.elapsed();
+            return Some(edit(&path));
+        }
         let (call, connection) = match arrival {
             Some(Arrival::Command(connection)) => {
                 (connection.command.call.clone(), Some(*connection))
             }
             Some(Arrival::OutsideWork) => (Call::new(EDIT, json!({})), None),
-            None => {
-                (Call::new(EDIT, json!({ "path": self.edits.next()?.to_string_lossy() })), None)
-            }
+            None => (edit(&self.edits.next()?), None),
         };
         let time = connection.as_ref().map_or_else(Instant::now, |connection| connection.since);
         self.thinking = time.saturating_duration_since(self.last_turn_ended);
+        self.has_put_edit_first = false;
         self.current.replace(connection);
         Some(call)
     }
@@ -88,7 +104,7 @@ impl<'a> Agent<'a> {
 
 impl Actor for Agent<'_> {
     fn next(&mut self) -> Result<Next, Failure> {
-        self.waiting = self.arrivals.recv_timeout(SCRIPT_GAP).ok();
+        self.waiting = self.waiting.take().or_else(|| self.arrivals.recv_timeout(SCRIPT_GAP).ok());
         Ok(Next::Actor)
     }
 

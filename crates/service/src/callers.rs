@@ -45,7 +45,9 @@ impl Callers {
         if command.part.is_none() && command.caller.is_some() {
             self.latest.clone_from(&command.caller);
         }
-        self.insert(&command.call, command.caller.clone());
+        if !command.is_evaluated {
+            self.insert(&command.call, command.caller.clone());
+        }
     }
 
     /// Notes how a line is expected to start a part. Variables that the part has been seen with are

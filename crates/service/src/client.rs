@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use runahead_sandbox::{Caller, Output};
 
 use crate::inherited::{self, SIGPIPE, may_use_other_descriptors};
 use crate::protocol::{Channel, FORMAT, Program, Reply, Request, Take};
-use crate::{address, interception};
+use crate::{address, claude_code, interception};
 
 /// The client exits with this status after a fault of its own, as `env` and `timeout` do.
 const UNKNOWN: u8 = 125;
@@ -31,6 +31,15 @@ pub struct Invocation {
     pub words: Vec<OsString>,
 }
 
+/// What a client stands in for.
+enum Role {
+    Shell,
+    /// It stands in for the program of these words, in a line that was split.
+    Program(Vec<String>),
+    /// The shell of this process id is about to evaluate the line, and reads the client's stdout.
+    BeforeEval(i32),
+}
+
 enum Outcome {
     Served(Output),
     /// The shell is to run the line, and ask again for each of these programs.
@@ -40,9 +49,28 @@ enum Outcome {
 }
 
 /// Returns an exit status, unless this process has become the shell.
-pub fn stand_in_for(invocation: Invocation) -> u8 {
-    let outcome = ask(&invocation, None);
-    conclude(invocation, outcome)
+pub fn stand_in_for(mut invocation: Invocation) -> u8 {
+    let Some(wrapper) = invocation.words[0].to_str().filter(|text| claude_code::is_wrapper(text)) else {
+        let outcome = ask(&invocation, Role::Shell);
+        return conclude(invocation, outcome);
+    };
+    let client = std::env::current_exe().ok().and_then(|binary| {
+        let start = shlex::try_join([binary.to_str()?, "sh", "--shell", &invocation.shell]).ok()?;
+        Some(format!("{start} --evaluated-by $$ -c"))
+    });
+    if let Some(wrapper) = client.and_then(|client| claude_code::through_client(wrapper, &client)) {
+        invocation.words[0] = wrapper.into();
+    }
+    conclude(invocation, None)
+}
+
+/// Prints the line for the running shell `pid` to evaluate, with its guessed parts intercepted.
+pub fn prepare_line(invocation: Invocation, pid: i32) -> u8 {
+    let mut line = invocation.words[0].clone();
+    if let Some(Outcome::Split(programs)) = ask(&invocation, Role::BeforeEval(pid)) {
+        line = interception::intercept(&line.to_string_lossy(), &programs).map_or(line, Into::into);
+    }
+    io::stdout().write_all(line.as_bytes()).and_then(|()| io::stdout().flush()).map_or(UNKNOWN, |()| 0)
 }
 
 /// Serves or runs a program, if a shell has started this process in that program's place. It then
@@ -57,7 +85,7 @@ pub fn stand_in_for_program_if_asked() {
     let options = vec!["--norc".into()];
     let invocation = Invocation { shell: "bash".into(), options, words: vec![command] };
     let part: Option<_> = words.iter().map(|word| word.to_str().map(String::from)).collect();
-    let outcome = part.and_then(|part| ask(&invocation, Some(part)));
+    let outcome = part.and_then(|part| ask(&invocation, Role::Program(part)));
     if outcome.is_none() {
         interception::become_program(&words);
     }
@@ -106,10 +134,10 @@ fn complain(cause: &str) {
 
 /// Asks the service for a result. Returns `None` if nothing has been committed, so that the client
 /// must run the command itself.
-fn ask(invocation: &Invocation, part: Option<Vec<String>>) -> Option<Outcome> {
+fn ask(invocation: &Invocation, role: Role) -> Option<Outcome> {
     let directory = std::env::current_dir().ok()?;
     let stream = address::connect(&directory)?;
-    let request = Request { part, ..request(invocation, directory, stream.as_raw_fd())? };
+    let request = request(invocation, role, directory, stream.as_raw_fd())?;
     let mut channel = Channel::new(stream).ok()?;
     channel.send(&request).ok()?;
     match channel.receive().ok()? {
@@ -128,7 +156,7 @@ fn ask(invocation: &Invocation, part: Option<Vec<String>>) -> Option<Outcome> {
 
 /// Builds the request. A command that contains a secret is withheld, because the service logs each
 /// command.
-fn request(invocation: &Invocation, directory: PathBuf, socket: RawFd) -> Option<Request> {
+fn request(invocation: &Invocation, role: Role, directory: PathBuf, socket: RawFd) -> Option<Request> {
     let Invocation { shell, options, words } = invocation;
     let command = words.first()?.to_string_lossy().into_owned();
     let is_in_command = |name: &str, value: &str| {
@@ -141,8 +169,15 @@ fn request(invocation: &Invocation, directory: PathBuf, socket: RawFd) -> Option
     let is_plain =
         !holds_secret && *words == [&*command] && !may_use_other_descriptors(&command, socket);
     let command = if holds_secret { "# a command with a secret".into() } else { command };
-    let caller = is_plain.then(|| inherited::caller(directory)).flatten();
+    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let (part, pid, output) = match role {
+        Role::Shell => (None, None, stdout.as_fd()),
+        Role::Program(words) => (Some(words), None, stdout.as_fd()),
+        // Claude Code gives the line one file for both.
+        Role::BeforeEval(pid) => (None, Some(pid), stderr.as_fd()),
+    };
+    let caller = is_plain.then(|| inherited::caller(directory, output)).flatten();
     let caller =
         caller.map(|caller| Caller { shell: shell.clone(), options: options.clone(), ..caller });
-    Some(Request { format: FORMAT, command, caller, part: None })
+    Some(Request { format: FORMAT, command, caller, part, shell: pid })
 }

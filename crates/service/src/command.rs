@@ -1,6 +1,5 @@
 //! Describes a command as the service guesses it: a whole line, or one part of a line.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use runahead_bash::{Part, Stream};
@@ -8,23 +7,25 @@ use runahead_sandbox::{Caller, Input};
 use runahead_trajectory::Call;
 use serde_json::json;
 
+use crate::likeness::{self, NewId};
 use crate::programs;
-
-/// bash sets these for each program from its own history. They are not compared for a part, or
-/// `cd . && make` could never be served by a run of `make`.
-const BOOKKEEPING: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
 
 pub(crate) struct Command {
     pub(crate) call: Call,
     /// The caller is absent if no speculation can be started as the client would start it.
     pub(crate) caller: Option<Caller>,
     pub(crate) part: Option<Part>,
+    /// A shell that is running already evaluates the line, so only its parts can be served.
+    pub(crate) is_evaluated: bool,
+    /// A guess may serve it although a variable that holds an id had another value.
+    pub(crate) allows_new_ids: bool,
 }
 
 impl Command {
     pub(crate) fn line(text: &str, caller: Option<Caller>, workspace: &Path) -> Self {
         let directory = caller.as_ref().map_or(workspace, |caller| &caller.directory);
-        Self { call: call(text, directory, workspace), caller, part: None }
+        let call = call(text, directory, workspace);
+        Self { call, caller, part: None, is_evaluated: false, allows_new_ids: false }
     }
 
     pub(crate) fn part(part: Part, mut caller: Option<Caller>, workspace: &Path) -> Self {
@@ -60,18 +61,10 @@ impl Command {
         runahead_bash::parts(text(&self.call)).into_iter().filter_map(expected).collect()
     }
 
-    /// Whether a run of the same call that `guessed` started can stand for this command.
-    pub(crate) fn is_started_like(&self, guessed: &Caller) -> bool {
-        let Some(caller) = &self.caller else { return false };
-        let Some(part) = &self.part else { return caller == guessed };
-        let compared = |caller: &Caller| {
-            let mut rest = caller.clone();
-            let mut variables = BTreeMap::from_iter(std::mem::take(&mut rest.variables));
-            variables
-                .retain(|name, _| !BOOKKEEPING.contains(&&**name) && !part.assigned.contains(name));
-            (rest, variables)
-        };
-        compared(caller) == compared(guessed)
+    /// Checks that a run of the same call that `guessed` started can stand for this command.
+    pub(crate) fn compare(&self, guessed: &Caller) -> Result<Vec<NewId>, String> {
+        let caller = self.caller.as_ref().ok_or("it has a terminal, a file on stdin or a further descriptor")?;
+        likeness::compare(caller, guessed, self.part.as_ref(), self.allows_new_ids)
     }
 }
 

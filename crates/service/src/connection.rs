@@ -27,9 +27,8 @@ impl Connection {
     /// Checks that the client still waits, and that the guess, as far as it has run, gives what the
     /// client's own run would.
     pub(crate) fn check(&self, guess: Option<&Guess>) -> Result<(), Miss> {
-        let Some(guess) = guess.filter(|guess| guess.fits(&self.command)) else {
-            return refuse("the client would start it in another way");
-        };
+        let Some(guess) = guess else { return refuse("it has been given up") };
+        guess.compare(&self.command).map_err(|difference| Miss::passing(Reason::Caller, difference))?;
         self.check_wait(guess)?;
         let Some(part) = &self.command.part else { return Ok(()) };
         let is_plain = |caller| can_start(part.program(), caller);
@@ -56,7 +55,7 @@ impl Connection {
             return Err(client_left());
         }
         // If a guess that hangs were waited for, the real run would take the whole limit again.
-        let seems_to_hang = guess.output().is_none() && self.since.elapsed() > guess.patience;
+        let seems_to_hang = guess.output().is_none() && self.since.elapsed() > guess.patience();
         match self.command.part.as_ref().and_then(|part| part.time_limit) {
             Some(limit) if guess.time_run() >= limit || seems_to_hang => {
                 refuse("`timeout` might have stopped it")

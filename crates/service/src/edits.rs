@@ -49,8 +49,14 @@ impl Edits {
     pub(crate) fn next(&mut self) -> Option<PathBuf> {
         self.read();
         let is_paused = self.reported.is_some_and(|(time, pause)| time.elapsed() < pause);
-        let (_, path) =
-            self.unreported.take_if(|(first, _)| !is_paused && first.elapsed() >= GATHERING)?;
+        let is_due = self.unreported.as_ref().is_some_and(|(first, _)| first.elapsed() >= GATHERING);
+        (is_due && !is_paused).then(|| self.take())?
+    }
+
+    /// Works like [`Self::next`], but does not wait until the edit is due.
+    pub(crate) fn take(&mut self) -> Option<PathBuf> {
+        self.read();
+        let (_, path) = self.unreported.take()?;
         let pause = self.reported.map_or(GATHERING, |(_, pause)| (pause * 2).min(LONGEST_PAUSE));
         self.reported = Some((Instant::now(), pause));
         path.strip_prefix(&self.workspace).ok().map(Path::to_owned)
@@ -77,8 +83,10 @@ impl Edits {
                 continue;
             };
             let path = folder.join(OsStr::from_bytes(name.to_bytes()));
-            if event.events().contains(ReadFlags::ISDIR) && !is_hidden(&path) {
-                new_folders.push(path.clone());
+            match (event.events().contains(ReadFlags::ISDIR), is_hidden(&path)) {
+                (true, true) => continue,
+                (true, false) => new_folders.push(path.clone()),
+                (false, _) => {}
             }
             let first = self.unreported.take().map_or_else(Instant::now, |(first, _)| first);
             self.unreported = Some((first, path));

@@ -16,12 +16,13 @@ use crate::callers::Callers;
 use crate::command;
 use crate::connection::{Connection, client_left};
 use crate::guesses::Guesses;
+use crate::likeness::NewId;
 use crate::process::confinement;
 use crate::protocol::Reply;
 use crate::slow_commands::Learned;
 
 pub(crate) struct Host<'a> {
-    forks: SandboxForks,
+    pub(crate) forks: SandboxForks,
     workspace: PathBuf,
     confinement: Option<Vec<String>>,
     mailbox: Mailbox,
@@ -33,6 +34,8 @@ pub(crate) struct Host<'a> {
     is_running_natively: bool,
     /// The path of the last turn, if that was an edit.
     last_edit: Option<String>,
+    /// The time that served commands would have taken, less all time that clients have waited.
+    pub(crate) seconds_saved: f64,
     warn: Warn<'a>,
 }
 
@@ -66,6 +69,7 @@ impl<'a> Host<'a> {
             awaited: None,
             is_running_natively: false,
             last_edit: None,
+            seconds_saved: 0.0,
             warn,
         })
     }
@@ -138,8 +142,33 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn answer(&self, reply: Reply) {
+    /// Checks that a guess shows no sign of having used a variable that the client has a new id in.
+    fn check_new_ids(&self, id: SpeculationId) -> Outcome {
+        let (current, guesses) = (self.current.borrow(), lock(&self.guesses));
+        let Some((connection, guess)) = current.as_ref().zip(guesses.get(id)) else { return Ok(Ok(())) };
+        let ids = guess.compare(&connection.command).unwrap_or_default();
+        let output = guess.output().map(|output| [&output.text[..], &output.errors].concat());
+        let own_text = output.unwrap_or_default() + command::text(&connection.command.call);
+        drop(guesses);
+        for NewId { name, guessed } in ids {
+            let texts = vec![name.clone(), guessed];
+            let place = match texts.iter().any(|text| own_text.contains(text)) {
+                true => Some("the command or its output".into()),
+                false => self.forks.sandbox.check_unmentioned(id.0, texts).map_err(Failure::new)?.err().map(|miss| miss.evidence),
+            };
+            if let Some(place) = place {
+                let evidence = format!("the variable {name} is new for each command, and {place} mentions it");
+                return Ok(Err(Miss::lasting(Reason::Caller, evidence)));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn answer(&mut self, reply: Reply) {
         if let Some(connection) = &mut *self.current.borrow_mut() {
+            if connection.client.is_waiting() {
+                self.seconds_saved -= connection.since.elapsed().as_secs_f64();
+            }
             connection.answer(reply);
         }
     }
@@ -160,7 +189,10 @@ impl Environment for Host<'_> {
         let slow = learned.find(call);
         let (start, seconds) =
             (slow.map(|slow| &slow.start), slow.map_or(0.0, |slow| slow.seconds));
-        let Some(caller) = self.callers.of(call, start, &self.workspace) else {
+        let current = self.current.borrow();
+        let waiting = current.as_ref().filter(|it| it.client.is_waiting() && it.command.call == *call);
+        let exact = waiting.and_then(|connection| connection.command.caller.clone());
+        let Some(caller) = exact.or_else(|| self.callers.of(call, start, &self.workspace)) else {
             let evidence = "it is not known how the client would start it";
             return Ok(Err(Miss::passing(Reason::Caller, evidence)));
         };
@@ -189,7 +221,7 @@ impl Environment for Host<'_> {
     fn validate(&mut self, id: SpeculationId, purpose: Purpose) -> Outcome {
         if purpose == Purpose::Commit {
             self.awaited = None;
-            if let Err(miss) = self.check_client(id)? {
+            if let Err(miss) = self.check_client(id)?.map_or_else(|miss| Ok(Err(miss)), |()| self.check_new_ids(id))? {
                 return Ok(Err(miss));
             }
         }
@@ -206,7 +238,7 @@ impl Environment for Host<'_> {
         let outcome = self.forks.commit(verified, false)?;
         self.answer(if outcome.is_ok() { Reply::Done } else { Reply::Run });
         if outcome.is_ok() {
-            lock(&self.guesses).remove(id);
+            self.seconds_saved += lock(&self.guesses).remove(id).map_or(0.0, |guess| guess.seconds_natively());
             self.learn(true);
         }
         Ok(outcome)

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::path::{Path, PathBuf};
 
 use runahead_sandbox::{Caller, Input};
@@ -12,9 +12,9 @@ use rustix::process::umask;
 pub(crate) const SIGPIPE: u8 = 13;
 
 /// Returns `None` if a speculation cannot be given the same.
-pub(crate) fn caller(directory: PathBuf) -> Option<Caller> {
+pub(crate) fn caller(directory: PathBuf, stdout: BorrowedFd<'_>) -> Option<Caller> {
     let [stdin, stdout, stderr] =
-        [fstat(io::stdin()).ok()?, fstat(io::stdout()).ok()?, fstat(io::stderr()).ok()?];
+        [fstat(io::stdin()).ok()?, fstat(stdout).ok()?, fstat(io::stderr()).ok()?];
     let is_file = |stream: &Stat| FileType::from_raw_mode(stream.st_mode).is_file();
     if [stdout, stderr].iter().any(|stream| kind(stream).is_none() && !is_file(stream)) {
         return None;

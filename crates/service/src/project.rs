@@ -87,7 +87,8 @@ impl Project {
         let (folder, file) = (folder()?, Self::file_of(workspace)?);
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         made.map_err(Failure::at(&folder))?;
-        let project = if file.exists() { Self::read(&file)? } else { Self::empty(workspace) };
+        let mut project = if file.exists() { Self::read(&file)? } else { Self::empty(workspace) };
+        project.slow.begin_run();
         Ok((project, file))
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Request {
     pub(crate) caller: Option<Caller>,
     /// If the client stands in for one program of a line that was split, these are its words.
     pub(crate) part: Option<Vec<String>>,
+    /// If a shell that is running already will evaluate the line, this is its process.
+    pub(crate) shell: Option<i32>,
 }
 
 /// A program of a line, with the position of its name.

@@ -23,29 +23,47 @@ use crate::slow_commands::SlowCommands;
 pub struct Options {
     /// The folder that the agent works in; `runahead sh` finds the service from anywhere in it
     #[arg(long, value_name = "DIR")]
-    workspace: PathBuf,
+    pub workspace: PathBuf,
     /// Logs of the agent to learn from (repeatable)
     #[arg(long, value_name = "PATH")]
-    train: Vec<PathBuf>,
+    pub train: Vec<PathBuf>,
     /// Programs and paths that no speculation may touch, and its limits
     #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
     /// The run folder [default: a new one in ~/.local/state/runahead]
     #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    pub out: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Method")]
-    method: Method,
+    pub method: Method,
 }
 
-/// Serves until it is interrupted, and returns the run folder's summary and path. `on_ready` gets
-/// the socket's path.
+/// What is different where runahead has started the agent itself. The agent's approvals are then
+/// respected: only a command that has run in the project before is guessed.
+pub struct Wrapped {
+    /// This brings the calls so far of each answer of the model.
+    pub streamed: Receiver<Vec<Call>>,
+    /// See [`Config::touched_folders`].
+    pub touched_folders: Vec<PathBuf>,
+}
+
+pub struct Served {
+    pub summary: Summary,
+    /// The run folder.
+    pub out: PathBuf,
+    pub account: Account,
+}
+
+/// Serves until it is interrupted. `on_ready` gets the socket's path.
 pub fn serve(
     options: &Options,
+    wrapped: Option<Wrapped>,
     interrupt: &Interrupt,
     warn: Warn<'_>,
     on_ready: impl FnOnce(&Path),
-) -> Result<(Summary, PathBuf), Failure> {
-    let (sandbox, Resolved { settings, recipe, setup, .. }) = configure(options, warn)?;
+) -> Result<Served, Failure> {
+    let (mut sandbox, Resolved { settings, recipe, setup, .. }) = configure(options, warn)?;
+    let is_wrapped = wrapped.is_some();
+    sandbox.touched_folders.extend(wrapped.iter().flat_map(|wrapped| wrapped.touched_folders.clone()));
     let workspace = sandbox.mount_point.clone();
     let out = live_folder(options.out.as_deref(), Some(&workspace))?;
     let mut run = Trajectory { task: workspace.display().to_string(), ..Trajectory::default() };

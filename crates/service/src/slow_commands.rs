@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use runahead_bash::{from_workspace, only_reads};
 use runahead_drafters::{ProjectCommand, SlowCommand};
-use runahead_engine::{Draft, QUICK_CALL_SECONDS, When};
+use runahead_engine::{Draft, DraftTurn, QUICK_CALL_SECONDS, When};
 use runahead_runtime::{DraftRequest, Drafter, Failure, lock};
 use runahead_trajectory::{Activity, Call, Turn, Warn};
 
@@ -28,6 +28,8 @@ pub(crate) struct Learned {
     is_stored: bool,
     /// The latest slow lines whose only part is guessed in their place.
     split_lines: Vec<Call>,
+    /// The model has written these commands in its latest answer, and they have not run yet.
+    announced: Vec<ProjectCommand>,
 }
 
 impl Learned {
@@ -40,7 +42,34 @@ impl Learned {
             }
         };
         let is_stored = file.as_ref().is_some_and(|file| file.exists());
-        Self { workspace: workspace.into(), project, file, is_stored, split_lines: Vec::new() }
+        let (split_lines, announced) = Default::default();
+        Self { workspace: workspace.into(), project, file, is_stored, split_lines, announced }
+    }
+
+    /// Takes in the calls of a model's answer. The user may yet refuse one, so only those commands
+    /// count that have run in this project before.
+    pub(crate) fn announce(&mut self, calls: &[Call]) {
+        let commands = calls.iter().flat_map(|call| ProjectCommand::all_in(call, &self.workspace));
+        self.announced = commands.filter(|what| self.project.slow.find(what).is_some()).collect();
+    }
+
+    pub(crate) fn is_announced(&self, call: &Call) -> bool {
+        !self.announced.is_empty() && self.announced.contains(&self.in_project(call))
+    }
+
+    pub(crate) fn standing_guesses(&mut self, has_begun: bool) -> Vec<Draft> {
+        self.forget_if_cleared();
+        let call_of = |what: &ProjectCommand| {
+            command::call(&what.command, &self.workspace.join(&what.directory), &self.workspace)
+        };
+        let announced = self.announced.iter().map(|what| {
+            let mut turn = DraftTurn::new(vec![call_of(what)], 1.0);
+            turn.seconds = self.project.slow.find(what).map(|slow| slow.seconds);
+            Draft::standing(When::Announced, vec![turn])
+        });
+        // An empty chain withdraws the earlier guesses, even if there are no others.
+        let nothing = Draft::standing(When::Soon, Vec::new());
+        announced.chain(self.project.slow.drafts(has_begun, call_of)).chain([nothing]).collect()
     }
 
     pub(crate) fn find(&self, call: &Call) -> Option<&SlowCommand<Start>> {
@@ -55,14 +84,16 @@ impl Learned {
     /// Learns from a command that has ended, and returns its parts if it was a slow line. A command
     /// that was served early took no time, but is as slow as before.
     pub(crate) fn note(&mut self, command: &Command, seconds: f64, warn: Warn<'_>) -> Vec<Command> {
+        let ended = self.in_project(&command.call);
+        self.announced.retain(|what| *what != ended);
         let was_slow = self.find(&command.call).is_some();
         if command.caller.is_none() || (seconds <= QUICK_CALL_SECONDS && !was_slow) {
             return Vec::new();
         }
-        let is_split = seconds >= LEAST_SECONDS_TO_SPLIT;
+        let is_split = seconds >= LEAST_SECONDS_TO_SPLIT || command.is_evaluated;
         let parts = if is_split { command.parts(&self.workspace) } else { Vec::new() };
         let is_slow_part =
-            |part: &Command| part.call != command.call && !only_reads(command::text(&part.call));
+            |part: &Command| (part.call != command.call || command.is_evaluated) && !only_reads(command::text(&part.call));
         let parts = Vec::from_iter(parts.into_iter().filter(is_slow_part));
         let mut units =
             Vec::from_iter(parts.iter().map(|part| (part, seconds / parts.len() as f64)));
@@ -70,7 +101,7 @@ impl Learned {
         if parts.len() == 1 {
             self.split_lines.insert(0, command.call.clone());
             self.split_lines.truncate(MOST_SPLIT_LINES);
-        } else {
+        } else if !command.is_evaluated {
             // Parts that build on each other can be served early only together.
             units.push((command, seconds));
         }
@@ -106,14 +137,15 @@ fn not_remembered(failure: &Failure) -> String {
 }
 
 pub(crate) struct SlowCommands {
-    drafter: Box<dyn Drafter>,
+    /// This drafter may propose a command that the agent has never run.
+    drafter: Option<Box<dyn Drafter>>,
     learned: Arc<Mutex<Learned>>,
     /// Whether the agent's last turn was an edit, or `None` before its first turn.
     follows_edit: Option<bool>,
 }
 
 impl SlowCommands {
-    pub(crate) fn new(drafter: Box<dyn Drafter>, learned: Arc<Mutex<Learned>>) -> Self {
+    pub(crate) fn new(drafter: Option<Box<dyn Drafter>>, learned: Arc<Mutex<Learned>>) -> Self {
         Self { drafter, learned, follows_edit: None }
     }
 }
@@ -126,12 +158,12 @@ impl Drafter for SlowCommands {
         }
         // A long row of edits would push the commands out of the drafter's sight.
         if !(self.follows_edit.replace(is_edit) == Some(true) && is_edit) {
-            self.drafter.commit(turn);
+            self.drafter.iter_mut().for_each(|drafter| drafter.commit(turn));
         }
     }
 
     fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
-        let mut drafts = self.drafter.draft(request);
+        let mut drafts = self.drafter.as_mut().map(|drafter| drafter.draft(request)).unwrap_or_default();
         let learned = lock(&self.learned);
         for draft in &mut drafts {
             // An agent does not run a slow command twice without an edit between.
@@ -152,17 +184,6 @@ impl Drafter for SlowCommands {
     }
 
     fn draft_beside_actor(&mut self, request: &DraftRequest) {
-        let mut learned = lock(&self.learned);
-        learned.forget_if_cleared();
-        let Learned { workspace, project, .. } = &*learned;
-        let call_of = |what: &ProjectCommand| {
-            command::call(&what.command, &workspace.join(&what.directory), workspace)
-        };
-        let mut drafts = project.slow.drafts(self.follows_edit.is_some(), call_of);
-        // An empty chain withdraws the standing guesses, if the project has been cleared.
-        let mut nothing = Draft::new(Vec::new());
-        nothing.when = When::Soon;
-        drafts.push(nothing);
-        request.offer(drafts);
+        request.offer(lock(&self.learned).standing_guesses(self.follows_edit.is_some()));
     }
 }

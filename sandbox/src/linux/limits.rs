@@ -7,16 +7,18 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource};
 use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+    ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create,
+    timerfd_settime,
 };
 use walkdir::WalkDir;
 
 use crate::linux::clock;
-use crate::linux::contain::processes;
+use crate::linux::contain::{Process, processes};
 use crate::miss::miss_if;
 use crate::{Limits, Miss, Reason};
 
@@ -61,6 +63,21 @@ impl ActorWait {
     }
 }
 
+/// Counts the clock ticks for which the processes of all speculations have run.
+#[derive(Default)]
+pub(crate) struct CpuMeter(AtomicU64);
+
+impl CpuMeter {
+    /// Adds the supervisor's own time, which is mostly that of tracing.
+    pub(crate) fn total(&self) -> Duration {
+        let own =
+            rustix::time::clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+        let ticks = self.0.load(Ordering::Relaxed) as f64;
+        Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64)
+            .saturating_add(own)
+    }
+}
+
 /// Sets the priority of one running speculation, and checks it against the limits.
 pub(crate) struct LimitMonitor<'a> {
     limits: Limits,
@@ -70,12 +87,31 @@ pub(crate) struct LimitMonitor<'a> {
     started: Instant,
     next_count: Instant,
     nice: u8,
+    cpu_meter: &'a CpuMeter,
+    /// This much has been added to the meter.
+    cpu_ticks: u64,
 }
 
 impl<'a> LimitMonitor<'a> {
-    pub(crate) fn new(limits: Limits, root: &'a Path, folder: &'a Path, shell: Pid) -> Self {
+    pub(crate) fn new(
+        limits: Limits,
+        root: &'a Path,
+        folder: &'a Path,
+        shell: Pid,
+        cpu_meter: &'a CpuMeter,
+    ) -> Self {
         let started = Instant::now();
-        Self { limits, root, folder, shell, started, next_count: started + TICK, nice: 0 }
+        Self {
+            limits,
+            root,
+            folder,
+            shell,
+            started,
+            next_count: started + TICK,
+            nice: 0,
+            cpu_meter,
+            cpu_ticks: 0,
+        }
     }
 
     pub(crate) fn check(&mut self, is_promoted: bool, is_favoured: bool) -> Result<(), Miss> {
@@ -102,8 +138,13 @@ impl<'a> LimitMonitor<'a> {
         }
         if now >= self.next_count {
             check_room(self.folder, 0, Reason::ScratchFull)?;
+            let processes = processes(self.root)?;
+            let ticks =
+                processes.iter().map(|process| process.cpu_ticks).sum::<u64>().max(self.cpu_ticks);
+            self.cpu_meter.0.fetch_add(ticks - self.cpu_ticks, Ordering::Relaxed);
+            self.cpu_ticks = ticks;
             if !is_promoted {
-                self.count_resources()?;
+                self.count_resources(&processes)?;
             }
             // Counting takes at most a fiftieth of the time.
             self.next_count = Instant::now() + TICK.max(now.elapsed() * 50);
@@ -111,8 +152,8 @@ impl<'a> LimitMonitor<'a> {
         Ok(())
     }
 
-    fn count_resources(&self) -> Result<(), Miss> {
-        let memory: u64 = processes(self.root)?.iter().map(|process| process.resident_bytes).sum();
+    fn count_resources(&self, processes: &[Process]) -> Result<(), Miss> {
+        let memory: u64 = processes.iter().map(|process| process.resident_bytes).sum();
         check_limit(memory >> 20, self.limits.memory_mb, Reason::MemoryLimit, "MB")?;
         let files =
             WalkDir::new(self.folder).into_iter().flatten().flat_map(|file| file.metadata());

@@ -15,7 +15,7 @@ use crate::linux::clock::Stamp;
 use crate::linux::commit::stamps::earliest_after;
 use crate::linux::contain::Launcher;
 use crate::linux::layer::LayerFolder;
-use crate::linux::limits::ActorWait;
+use crate::linux::limits::{ActorWait, CpuMeter};
 use crate::linux::network::Networks;
 use crate::linux::trace::{Filter, Policy};
 use crate::linux::verify::Baselines;
@@ -32,6 +32,7 @@ pub(crate) struct Shared {
     /// A process that sees the mounts that real commands see.
     pub(crate) mount_table_pid: Pid,
     pub(crate) actor_wait: ActorWait,
+    pub(crate) cpu_meter: CpuMeter,
     pub(crate) networks: Networks,
 }
 

@@ -15,7 +15,7 @@ use crate::linux::commit::stamps::Plan;
 use crate::linux::contain::{Containment, processes};
 use crate::linux::dependency::Dependency;
 use crate::linux::last_write::{LastWrite, WriteWatch};
-use crate::linux::limits::ActorWait;
+use crate::linux::limits::{ActorWait, CpuMeter};
 use crate::linux::network::Networks;
 use crate::linux::record::Record;
 use crate::linux::speculation::{Control, Shared, Speculation};
@@ -62,6 +62,7 @@ impl Supervisor {
                 false => containment.init.pid,
             },
             actor_wait: ActorWait::default(),
+            cpu_meter: CpuMeter::default(),
             networks: Networks::start(),
             config,
         });
@@ -125,6 +126,11 @@ impl Supervisor {
             }
             Request::Foresee { id, writer } => verdict(self.speculations.foresee(id, writer)),
             Request::Check(id) => verdict(self.check(id)),
+            Request::CheckUnmentioned { id, texts } => {
+                let record = self.speculations.finished.get(&id).ok_or_else(unfinished);
+                verdict(record.and_then(|record| verify::check_unmentioned(record, &texts)))
+            }
+            Request::CpuTime => Reply::CpuTime(self.shared.cpu_meter.total()),
             Request::Verify(id) => verdict(self.verify(id)),
             Request::Commit { id, ahead } => verdict(self.commit(id, ahead)?),
             Request::HasProcesses => Reply::HasProcesses(!processes(&layout.root)?.is_empty()),

@@ -2,6 +2,7 @@
 
 mod baselines;
 pub(crate) mod foreseen;
+mod mentions;
 mod other_programs;
 
 use std::fs;
@@ -17,6 +18,7 @@ use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason, Validator};
 
 pub(crate) use baselines::Baselines;
+pub(crate) use mentions::check_unmentioned;
 pub(crate) use other_programs::check_other_programs;
 
 pub(crate) fn validate(record: &Record, baselines: &Baselines) -> Result<(), Miss> {

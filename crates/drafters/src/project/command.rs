@@ -15,7 +15,8 @@ pub struct ProjectCommand {
 
 impl ProjectCommand {
     /// Lists what could take a shell call's time: its parts, or the whole line if it has none.
-    /// Commands that only read, and those that wait for something outside, are left out.
+    /// Commands that only read, edit or wait for something outside are left out, and so are scripts
+    /// of several lines, which are hardly ever run twice.
     pub fn all_in(call: &Call, workspace: &Path) -> Vec<Self> {
         let Some(line) = command_line(call) else { return Vec::new() };
         let start = Path::new(call.arguments()["workdir"].as_str().unwrap_or_default());
@@ -26,10 +27,13 @@ impl ProjectCommand {
         let parts = parts(line).into_iter().map(|part| new(part.command, &part.directory));
         let mut commands = Vec::from_iter(parts);
         commands.retain(|part| !only_reads(&part.command));
-        if commands.is_empty() && !only_reads(line) {
+        if commands.is_empty() && !only_reads(line) && !line.trim_end().contains('\n') {
             commands.push(new(line.into(), "".as_ref()));
         }
-        commands.retain(|Self { command, .. }| !Activity::of(&Call::bash(command)).waits);
+        commands.retain(|Self { command, .. }| {
+            let Activity { edits, waits, .. } = Activity::of(&Call::bash(command));
+            !edits && !waits
+        });
         commands
     }
 

@@ -10,11 +10,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use runahead_bash::only_reads;
 use runahead_runtime::{DraftRequest, Drafter};
-use runahead_trajectory::{Activity, Speaker, Trajectory, Turn};
+use runahead_trajectory::{Activity, Speaker, Trajectory, Turn, command_line};
 
 pub use command::ProjectCommand;
-pub use slow_commands::{SlowCommand, SlowCommands};
+pub use slow_commands::{CHANCE_OF_SAME_ORDER, SlowCommand, SlowCommands};
 
 /// Follows a project's runs, and guesses its slow commands.
 #[derive(Clone, Default)]
@@ -46,7 +47,7 @@ impl Projects {
     pub(crate) fn drafter(&self, run: &Trajectory) -> ProjectDrafter {
         let known = run.project().and_then(|name| self.0.get(name));
         let mut commands = known.map(|known| known.commands.clone()).unwrap_or_default();
-        commands.note_edit();
+        commands.begin_run();
         let workspace = run.shell.directory.clone().unwrap_or_default().into();
         ProjectDrafter { commands, workspace, has_edited: false }
     }
@@ -56,9 +57,10 @@ impl ProjectDrafter {
     fn learn(&mut self, turn: &Turn) {
         for action in turn.actions.iter().filter(|_| turn.speaker == Speaker::Actor) {
             let commands = ProjectCommand::all_in(&action.call, &self.workspace);
-            // A script may be an edit too.
             let edits = Activity::of(&action.call).edits;
-            self.has_edited |= edits || !commands.is_empty();
+            // Any script may be an edit too.
+            self.has_edited |=
+                edits || command_line(&action.call).is_some_and(|line| !only_reads(line));
             if edits {
                 self.commands.note_edit();
             }

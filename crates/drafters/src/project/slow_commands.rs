@@ -1,6 +1,6 @@
 //! Ranks the slow commands of one project by the seconds that running them early would save.
 
-use runahead_engine::{Draft, DraftTurn, QUICK_CALL_SECONDS, When};
+use runahead_engine::{Draft, DraftTurn, QUICK_CALL_SECONDS, When, slowness};
 use runahead_trajectory::Call;
 use serde::{Deserialize, Serialize};
 
@@ -12,20 +12,26 @@ const LONGEST_COMMAND: usize = 4096;
 /// This many commands are proposed. The engine passes over those that have met a barrier.
 const PROPOSED: usize = 12;
 
-/// A command's chance is the mean of two moving averages of whether it was the agent's slow command.
-/// The newest has these weights, so one average follows the task and the other the project's habits.
-const NEWEST_WEIGHTS: [f64; 2] = [0.3, 0.02];
+/// In the moving average over a run's slow commands, the newest has this weight. One run of a
+/// command is then enough for the priority of a likely guess.
+const NEWEST_COMMAND_WEIGHT: f64 = 0.2;
+
+/// In the moving average over a project's runs, the newest has this weight.
+const NEWEST_RUN_WEIGHT: f64 = 0.1;
+
+/// This is the chance that a command which every run has is among the next slow ones.
+const CHANCE_OF_A_HABIT: f64 = 0.3;
 
 /// This is the chance that a command is followed by the one that followed it last time.
-const CHANCE_OF_SAME_ORDER: f64 = 0.5;
+pub const CHANCE_OF_SAME_ORDER: f64 = 0.5;
 
 /// `Start` is whatever else the owner keeps with each command.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SlowCommands<Start = ()> {
     /// The command that promises the most seconds comes first.
     pub commands: Vec<SlowCommand<Start>>,
-    /// A command that had been the only one would have these averages.
-    totals: [f64; 2],
+    /// A command that every run has had would have this `habit`.
+    full_habit: f64,
     /// The last slow command, unless an edit has come since.
     #[serde(skip)]
     last: Option<ProjectCommand>,
@@ -37,7 +43,11 @@ pub struct SlowCommand<Start> {
     pub what: ProjectCommand,
     /// The longest time that it has taken.
     pub seconds: f64,
-    averages: [f64; 2],
+    /// The moving average of whether a run had it.
+    habit: f64,
+    /// The moving average of whether it was this run's slow command.
+    #[serde(skip)]
+    recent: f64,
     /// The slow command that last followed it with no edit between.
     next: Option<ProjectCommand>,
     pub start: Start,
@@ -45,7 +55,7 @@ pub struct SlowCommand<Start> {
 
 impl<Start> Default for SlowCommands<Start> {
     fn default() -> Self {
-        Self { commands: Vec::new(), totals: [0.0; 2], last: None }
+        Self { commands: Vec::new(), full_habit: NEWEST_RUN_WEIGHT, last: None }
     }
 }
 
@@ -66,7 +76,19 @@ impl<Start> SlowCommands<Start> {
 
     /// Returns the chance that this is among the agent's next slow commands.
     pub fn chance(&self, slow: &SlowCommand<Start>) -> f64 {
-        chance(slow.averages, self.totals)
+        slow.chance(self.full_habit)
+    }
+
+    /// Forgets what held only for the run before.
+    pub fn begin_run(&mut self) {
+        if !self.commands.is_empty() {
+            self.full_habit += NEWEST_RUN_WEIGHT * (1.0 - self.full_habit);
+        }
+        for slow in &mut self.commands {
+            (slow.habit, slow.recent) = (slow.habit * (1.0 - NEWEST_RUN_WEIGHT), 0.0);
+        }
+        self.last = None;
+        self.rank();
     }
 
     pub fn note_edit(&mut self) {
@@ -79,22 +101,26 @@ impl<Start> SlowCommands<Start> {
         if line.is_empty() {
             return;
         }
-        let aged = |averages: [f64; 2]| [0, 1].map(|at| averages[at] * (1.0 - NEWEST_WEIGHTS[at]));
-        let raised = |averages: [f64; 2]| [0, 1].map(|at| averages[at] + NEWEST_WEIGHTS[at]);
-        self.totals = raised(aged(self.totals));
-        self.commands.iter_mut().for_each(|slow| slow.averages = aged(slow.averages));
+        self.commands.iter_mut().for_each(|slow| slow.recent *= 1.0 - NEWEST_COMMAND_WEIGHT);
         for (what, seconds, start) in line {
             let last = self.last.replace(what.clone()).filter(|last| *last != what);
             for slow in self.commands.iter_mut().filter(|slow| Some(&slow.what) == last.as_ref()) {
                 slow.next = Some(what.clone());
             }
             let known = self.commands.extract_if(.., |slow| slow.what == what).next();
-            let (longest, averages, next) =
-                known.map(|slow| (slow.seconds, slow.averages, slow.next)).unwrap_or_default();
-            let (seconds, averages) = (seconds.max(longest), raised(averages));
-            self.commands.push(SlowCommand { what, seconds, averages, next, start });
+            let (longest, habit, recent, next) = known
+                .map(|slow| (slow.seconds, slow.habit, slow.recent, slow.next))
+                .unwrap_or_default();
+            let habit = habit + if recent == 0.0 { NEWEST_RUN_WEIGHT } else { 0.0 };
+            let (seconds, recent) = (seconds.max(longest), recent + NEWEST_COMMAND_WEIGHT);
+            self.commands.push(SlowCommand { what, seconds, habit, recent, next, start });
         }
-        let promise = |slow: &SlowCommand<Start>| chance(slow.averages, self.totals) * slow.seconds;
+        self.rank();
+    }
+
+    fn rank(&mut self) {
+        let promise =
+            |slow: &SlowCommand<Start>| slow.chance(self.full_habit) * slowness(Some(slow.seconds));
         self.commands.sort_by(|one, other| promise(other).total_cmp(&promise(one)));
         self.commands.truncate(MOST_COMMANDS);
     }
@@ -122,17 +148,18 @@ impl<Start> SlowCommands<Start> {
         };
         let chain = |(slow, next): (_, Option<_>)| {
             let next = next.map(|next| turn(next, CHANCE_OF_SAME_ORDER));
-            let mut draft =
-                Draft::new([turn(slow, self.chance(slow))].into_iter().chain(next).collect());
-            draft.when = if has_edited { When::Soon } else { When::AfterEdit };
-            draft
+            let turns = [turn(slow, self.chance(slow))].into_iter().chain(next).collect();
+            Draft::standing(if has_edited { When::Soon } else { When::AfterEdit }, turns)
         };
         self.proposals().map(chain).collect()
     }
 }
 
-fn chance(averages: [f64; 2], totals: [f64; 2]) -> f64 {
-    (averages[0] / totals[0]).midpoint(averages[1] / totals[1]).clamp(0.0, 1.0)
+impl<Start> SlowCommand<Start> {
+    /// A chance of 1 would mean that the actor has written the call.
+    fn chance(&self, full_habit: f64) -> f64 {
+        (self.recent + CHANCE_OF_A_HABIT * self.habit / full_habit).clamp(0.0, 0.9)
+    }
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ impl SandboxForks {
     /// Tells the engine what holds for any sandbox.
     pub fn adapt(settings: &mut Settings) {
         (settings.tracks_dependencies, settings.overhead) = (true, TRACING_OVERHEAD);
+        settings.cores = std::thread::available_parallelism().map_or(1, usize::from);
     }
 
     /// `observe` gives the result that the engine is told for the output of a speculation, or for

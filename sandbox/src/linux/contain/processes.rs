@@ -11,6 +11,8 @@ use rustix::process::{Signal, pidfd_send_signal};
 pub(crate) struct Process {
     pub(crate) name: String,
     pub(crate) resident_bytes: u64,
+    /// Its CPU time, with that of the children that it has waited for.
+    pub(crate) cpu_ticks: u64,
     folder: PathBuf,
 }
 
@@ -34,7 +36,8 @@ impl Process {
             return None;
         }
         let resident_bytes = number(24)? * rustix::param::page_size() as u64;
-        Some(Self { name: name.into(), resident_bytes, folder: entry.path() })
+        let cpu_ticks = (14..=17).map(number).sum::<Option<_>>()?;
+        Some(Self { name: name.into(), resident_bytes, cpu_ticks, folder: entry.path() })
     }
 
     /// Returns the process's UTS namespace, which all processes of one real command share.

@@ -139,7 +139,8 @@ impl Speculation {
     ) -> Result<[Vec<u8>; 2], Miss> {
         let limits = self.shared.config.limits;
         let root = &self.base.layout.root;
-        let mut monitor = LimitMonitor::new(limits, root, &self.folder.path, shell.pid);
+        let mut monitor =
+            LimitMonitor::new(limits, root, &self.folder.path, shell.pid, &self.shared.cpu_meter);
         let output_limit = (limits.output_mb.min(native::OUTPUT_LIMIT as u64 >> 20) << 20) as usize;
         let (mut bytes, mut pipes) =
             ([Vec::new(), Vec::new()], [Some(&shell.output), shell.errors.as_ref()]);

@@ -281,7 +281,7 @@ impl<'a> Paths<'a> {
     }
 
     /// Fails if a real name that the command relied on came, went or changed while it ran.
-    pub(super) fn check_names_unchanged(&self) -> Result<(), Miss> {
+    pub(super) fn check_names_unchanged(&self, touched_folders: &[PathBuf]) -> Result<(), Miss> {
         self.watch.for_each_event(|directory, name, came_or_went| {
             let directory = &self[directory];
             let path = directory.dependency.path.join(name);
@@ -289,7 +289,8 @@ impl<'a> Paths<'a> {
             let is_hidden = self.base.chain.iter().any(|layer| layer.changes.contains_key(&path));
             let was_listed = came_or_went && directory.dependency.entries.is_some();
             let was_used = was_listed || directory.children.contains_key(name.as_bytes());
-            miss_if(!is_hidden && was_used, Reason::ChangedDuringRun, path.display())
+            let is_touched = !came_or_went && touched_folders.contains(&directory.dependency.path);
+            miss_if(!is_hidden && !is_touched && was_used, Reason::ChangedDuringRun, path.display())
         })
     }
 

@@ -295,3 +295,24 @@ fn is_plain_watcher(flags: c_uint) -> bool {
     let allowed = naming | FAN_REPORT_NAME | FAN_REPORT_TARGET_FID | FAN_CLOEXEC | FAN_NONBLOCK;
     flags & naming != 0 && flags & !allowed == 0
 }
+
+/// Names a system call that a speculation may not make, for the evidence of its miss.
+#[allow(non_upper_case_globals)]
+pub(super) fn describe(number: c_long) -> String {
+    match number {
+        SYS_socket => "socket".into(),
+        SYS_sendmmsg => "sendmmsg".into(),
+        SYS_ioctl => "ioctl".into(),
+        SYS_kill | SYS_tkill | SYS_tgkill => "kill".into(),
+        SYS_ptrace => "ptrace".into(),
+        SYS_seccomp => "seccomp".into(),
+        SYS_unshare => "unshare".into(),
+        SYS_mount => "mount".into(),
+        SYS_mknodat => "mknod".into(),
+        SYS_prlimit64 => "setrlimit".into(),
+        SYS_fanotify_init | SYS_fanotify_mark => "fanotify".into(),
+        SYS_inotify_add_watch => "inotify".into(),
+        SYS_shmget | SYS_semget | SYS_msgget => "System V IPC".into(),
+        _ => format!("system call {number}"),
+    }
+}

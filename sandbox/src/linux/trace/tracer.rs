@@ -127,7 +127,7 @@ impl<'a> Tracer<'a> {
             Request::Harmless => {}
             Request::Unavailable => return Ok(Answer::Fail(libc::ENOSYS)),
             Request::Barred(reason) => {
-                return Err(Miss::new(reason, format!("system call {}", trap.number)));
+                return Err(Miss::new(reason, syscalls::describe(trap.number)));
             }
         }
         Ok(Answer::Continue)
@@ -136,9 +136,13 @@ impl<'a> Tracer<'a> {
     /// Fails if the speculation is stale already, so that nobody waits for its end in vain.
     pub(crate) fn check_so_far(&self) -> Result<(), Miss> {
         match self.is_sound() {
-            true => self.paths.check_unchanged().and(self.paths.check_names_unchanged()),
+            true => self.paths.check_unchanged().and(self.check_names_unchanged()),
             false => Ok(()),
         }
+    }
+
+    fn check_names_unchanged(&self) -> Result<(), Miss> {
+        self.paths.check_names_unchanged(&self.speculation.shared.config.touched_folders)
     }
 
     /// Fails if the writes that are expected to be committed first would make the speculation stale.
@@ -166,7 +170,7 @@ impl<'a> Tracer<'a> {
             self.check_links_across_mounts()?;
         }
         if self.is_sound() {
-            self.paths.check_names_unchanged()?;
+            self.check_names_unchanged()?;
         }
         Ok(Trace {
             dependencies: self.paths.take_dependencies(),

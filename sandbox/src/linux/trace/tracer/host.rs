@@ -10,7 +10,7 @@ use super::Tracer;
 use crate::linux::limits::RESOURCES;
 use crate::linux::trace::listener::Trap;
 use crate::linux::trace::paths::{Id, Resolved};
-use crate::linux::trace::syscalls::HostRequest;
+use crate::linux::trace::syscalls::{self, HostRequest};
 use crate::miss::miss_if;
 use crate::{Miss, Reason};
 
@@ -109,7 +109,7 @@ impl Tracer<'_> {
                 pid != 0 || (new != 0 && trap.read_word(new + 8)?.is_some_and(|hard| hard > ours))
             }
         };
-        self.refuse_if(|| is_unlike, format_args!("system call {}", trap.number))
+        self.refuse_if(|| is_unlike, syscalls::describe(trap.number))
     }
 
     /// Whether a pid can only mean one of the speculation's processes. A pid that the host uses too
