@@ -17,7 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 
 use crate::request::Request;
-use crate::upstream::{end_to_end, response};
+use crate::upstream::{end_to_end, is_uncompressed, response};
 
 /// At most this much of an answer is buffered for its client. A longer line or unstreamed answer is
 /// passed on without being parsed.
@@ -151,7 +151,6 @@ impl Relay {
     async fn run(&mut self, post: RequestBuilder) -> reqwest::Result<()> {
         let mut answer = post.send().await?;
         let (status, mut headers) = (answer.status(), end_to_end(answer.headers()));
-        let is_plain = headers.get(header::CONTENT_ENCODING).is_none_or(|name| name == "identity");
         let is_overloaded = matches!(status.as_u16(), 429 | 503 | 529);
         self.outcome = Some(Outcome {
             // A request that the server turned down costs nothing.
@@ -159,7 +158,7 @@ impl Relay {
             rate_limit: is_overloaded.then(|| retry_after(&headers).unwrap_or_default()),
             ..Outcome::default()
         });
-        let is_readable = status == StatusCode::OK && is_plain;
+        let is_readable = status == StatusCode::OK && is_uncompressed(&headers);
         if is_readable {
             headers.remove(header::CONTENT_LENGTH);
         } else {

@@ -9,12 +9,19 @@
 //! else. A task for each `conversation` drives the engine, with the latest drafter from `training`.
 //! It appends the guessed turns in the client's message format, and the `tenant` says whether
 //! sending them pays. Each conversation keeps a `transcript`, which goes to the `store` at its end.
+//!
+//! [`serve`] runs the proxy as a `command`. [`Embedded`] runs it inside another program, whose
+//! `observer` learns of each call as it streams.
 
+mod command;
 mod conversation;
+mod embedded;
 mod exchange;
+mod observer;
 mod options;
 mod request;
 mod router;
+mod running;
 mod server;
 mod shared;
 mod store;
@@ -23,6 +30,8 @@ mod training;
 mod transcript;
 mod upstream;
 
+pub use command::{Notice, serve};
+pub use embedded::Embedded;
+pub use observer::{Observer, StreamedCalls};
 pub use options::Options;
-pub use server::{Notice, serve};
 pub use store::Totals;

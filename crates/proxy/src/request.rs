@@ -36,10 +36,14 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// Returns the API that a URL belongs to, if lookahead can follow that API.
+    /// Returns the API that a URL belongs to, if it asks a model for an answer.
     pub(crate) fn api_of(url: &str) -> Option<Api> {
         let path = url.split('?').next().unwrap_or(url);
-        let apis = [("/chat/completions", Api::Chat), ("/v1/messages", Api::Messages)];
+        let apis = [
+            ("/chat/completions", Api::Chat),
+            ("/responses", Api::Responses),
+            ("/v1/messages", Api::Messages),
+        ];
         apis.into_iter().find_map(|(route, api)| path.ends_with(route).then_some(api))
     }
 

@@ -18,6 +18,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(4);
 
 const HOP_BY_HOP_HEADERS: &str = "connection expect host keep-alive proxy-authorization proxy-connection te trailer transfer-encoding upgrade";
 
+#[derive(Clone)]
 pub(crate) struct Upstream {
     base: Url,
     http: reqwest::Client,
@@ -46,6 +47,13 @@ impl Upstream {
         let build = || http_builder(&base).pool_idle_timeout(LONGEST_IDLE).build();
         let client = || build().map_err(|error| UpstreamError::Http(explain(error)));
         Ok(Self { http: client()?, early: client()?, base })
+    }
+
+    /// Removes the base URL's path and returns it. Every target is then forwarded as it is.
+    pub(crate) fn take_path(&mut self) -> String {
+        let path = self.base.path().trim_end_matches('/').into();
+        self.base.set_path("");
+        path
     }
 
     /// Joins the base URL and a request's target. Users write a path such as `/v1` in the upstream,
@@ -90,6 +98,10 @@ pub(crate) fn response(
     let mut response = Response::new(Body::from_stream(body));
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     response
+}
+
+pub(crate) fn is_uncompressed(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_ENCODING).is_none_or(|name| name == "identity")
 }
 
 /// Leaves out the headers that are about one connection.

@@ -56,6 +56,11 @@ fn input(prompt: &Prompt<'_>) -> Vec<Value> {
     items
 }
 
+/// Returns whether an item is a call of a function or of a custom tool.
+pub(crate) fn is_call(item: &Value) -> bool {
+    matches!(text(&item["type"]), "function_call" | "custom_tool_call")
+}
+
 #[derive(Default)]
 pub(crate) struct Parser {
     /// Counts the items that have begun, to number them for a server that does not.
@@ -78,7 +83,7 @@ impl Parse for Parser {
         let index = event["output_index"].as_u64().unwrap_or(self.begun.saturating_sub(1));
         let (item, delta) = (&event["item"], &event["delta"]);
         match kind {
-            "output_item.added" if item["type"] == "function_call" => {
+            "output_item.added" if is_call(item) => {
                 answer.calls.push(PartialCall::new(Some(index), text(&item["name"])));
             }
             "output_item.added" => {}
@@ -91,6 +96,11 @@ impl Parse for Parser {
                     .call(index)
                     .into_iter()
                     .for_each(|call| call.replace_arguments(&event["arguments"]));
+            }
+            "custom_tool_call_input.delta" => {}
+            "custom_tool_call_input.done" => {
+                let arguments = json!({ "input": text(&event["input"]) });
+                answer.call(index).into_iter().for_each(|call| call.replace_arguments(&arguments));
             }
             "output_text.delta" | "refusal.delta" => {
                 self.streamed_items.insert(index);
@@ -121,14 +131,14 @@ impl Parser {
     fn read_item(&mut self, index: u64, item: &Value, answer: &mut PartialAnswer<'_>) {
         self.any_done = true;
         match text(&item["type"]) {
-            "function_call" => {
+            _ if is_call(item) => {
                 if answer.call(index).is_none() {
                     answer.calls.push(PartialCall::new(Some(index), text(&item["name"])));
                 }
-                answer
-                    .call(index)
-                    .into_iter()
-                    .for_each(|call| call.replace_arguments(&item["arguments"]));
+                // A custom tool takes text, which is not parsed even if it looks like JSON.
+                let input = item["input"].as_str().map(|input| json!({ "input": input }));
+                let arguments = input.as_ref().unwrap_or(&item["arguments"]);
+                answer.call(index).into_iter().for_each(|call| call.replace_arguments(arguments));
             }
             "message" if !self.streamed_items.contains(&index) => {
                 for part in list(&item["content"]) {
