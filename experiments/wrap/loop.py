@@ -20,13 +20,13 @@ from scripted_model import ScriptedModel, Turn
 
 # It keeps a core busy for the given time, so a busy machine does not change its length much.
 CHECK = """import sys, time
-import shapes
 
+{load}
 while time.process_time() < {seconds}:
     sum(range(10_000))
 print(*range(9), sep="\\n")
-print("{name}:", "passed" if shapes.SIDES == 4 else f"failed with {{shapes.SIDES}} sides")
-sys.exit(shapes.SIDES != 4)
+print("{name}:", "passed" if SIDES == 4 else f"failed with {{SIDES}} sides")
+sys.exit(SIDES != 4)
 """
 
 # Codex adds these to each result.
@@ -58,8 +58,10 @@ def prepare(folder: Path, agent: Agent, url: str, seconds: float) -> tuple[Path,
     project.mkdir(parents=True)
     home.mkdir()
     (project / "shapes.py").write_text("SIDES = 1\n")
-    for name in ("test", "types_check"):
-        (project / f"{name}.py").write_text(CHECK.format(name=name, seconds=seconds))
+    # A test imports the code, which writes its bytecode, while a type checker only reads it.
+    loads = {"test": "from shapes import SIDES", "types_check": "exec(open('shapes.py').read())"}
+    for name, load in loads.items():
+        (project / f"{name}.py").write_text(CHECK.format(name=name, load=load, seconds=seconds))
     subprocess.run(["git", "init", "--quiet"], cwd=project, check=True)
     for name, text in agent.settings.items():
         (home / name).parent.mkdir(parents=True)

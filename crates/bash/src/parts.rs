@@ -94,7 +94,8 @@ pub fn parts(line: &str) -> Vec<Part> {
 
 /// Returns whether a line can write only by the parts that begin at these positions.
 pub fn writes_only_in(line: &str, starts: &[usize]) -> bool {
-    let is_quiet = |stage: &Stage| starts.contains(&stage.command.words[0].start) || !stage.may_write();
+    let is_quiet =
+        |stage: &Stage| starts.contains(&stage.command.words[0].start) || !stage.may_write();
     pipelines(line).is_some_and(|pipelines| pipelines.iter().flatten().all(is_quiet))
 }
 

@@ -2,13 +2,44 @@
 
 use std::env::consts::{ARCH, OS};
 
+use anyhow::Result;
 use runahead_environments::{Diagnosis, diagnose, kernel_setting, remedy};
 
 use crate::exit::Status;
 use crate::table;
 use crate::text::say;
 
-pub(crate) fn run() -> Status {
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Also try whether this command could be served early here; its writes are thrown away
+    #[arg(value_name = "COMMAND", last = true)]
+    words: Vec<String>,
+}
+
+pub(crate) fn run(Arguments { words }: &Arguments) -> Result<Status> {
+    match check_machine() {
+        #[cfg(target_os = "linux")]
+        Status::Done if !words.is_empty() => try_command(words),
+        status => Ok(status),
+    }
+}
+
+/// One word is a whole command line, and several are a program with its arguments.
+#[cfg(target_os = "linux")]
+fn try_command(words: &[String]) -> Result<Status> {
+    let line = match words {
+        [line] => line.clone(),
+        _ => shlex::try_join(words.iter().map(String::as_str))?,
+    };
+    let outcome = runahead_service::try_command(&line, &std::env::current_dir()?)?;
+    say(match &outcome {
+        Ok(status) => format!("`{line}` can be served early. It ended with status {status}."),
+        Err(refusal) => runahead_wrap::explain(refusal),
+    });
+    Ok(Status::flawed_if(outcome.is_err()))
+}
+
+fn check_machine() -> Status {
     let diagnosis = diagnose();
     let (containment, speculation) = match &diagnosis {
         Diagnosis::Sound => ("ok".into(), "ok".into()),

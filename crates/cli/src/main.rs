@@ -86,6 +86,9 @@ enum Command {
     /// Drive a live model on a task, with speculation
     #[command(args_override_self = true)]
     Run(Box<runahead_live::Options>),
+    /// Start a coding agent, and run its builds and tests early
+    #[cfg(target_os = "linux")]
+    Wrap(runahead_wrap::Options),
     /// Run the shell commands of any agent early, for `runahead sh`
     #[cfg(target_os = "linux")]
     Serve(Box<runahead_service::Options>),
@@ -100,7 +103,7 @@ enum Command {
     /// Look ahead for an agent of your own, which changes only its base URL
     Proxy(Box<runahead_proxy::Options>),
     /// Check what this machine allows, and say how to mend what it does not
-    Doctor,
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -140,6 +143,10 @@ fn run_command(command: Command) -> Result<Status> {
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Run(options) => run::run(*options),
         #[cfg(target_os = "linux")]
+        Command::Wrap(options) => {
+            runahead_wrap::wrap(options, &|line| warn(format_args!("runahead: {line}")))
+        }
+        #[cfg(target_os = "linux")]
         Command::Serve(options) => serve::run(&options),
         #[cfg(target_os = "linux")]
         Command::Sh(arguments) => serve::sh(arguments),
@@ -152,6 +159,6 @@ fn run_command(command: Command) -> Result<Status> {
             Ok(Status::Done)
         }
         Command::Proxy(options) => proxy::run(&options),
-        Command::Doctor => Ok(doctor::run()),
+        Command::Doctor(arguments) => doctor::run(&arguments),
     }
 }

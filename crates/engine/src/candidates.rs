@@ -187,7 +187,8 @@ impl Candidates {
         let (node, found) = (&state.tree[id], find(state, id, call, path));
         // Where independence can be verified, a call need not wait for those before it. A heavy one
         // that has missed before does wait, since it would slow them, and would probably miss again.
-        let has_missed = || state.pool.last_miss(call).and(state.pool.seconds_if_heavy(call)).is_some();
+        let has_missed =
+            || state.pool.last_miss(call).and(state.pool.seconds_if_heavy(call)).is_some();
         let may_overtake = || {
             state.settings.tracks_dependencies
                 && (node.is_answer || node.is_streamed || path.is_prompt)

@@ -71,9 +71,8 @@ fn with_a_core(view: &View<'_>, worth: impl Fn(&Candidate) -> f64) -> Vec<usize>
     let slots = view.cores.div_ceil(CORES_PER_HEAVY_GUESS).saturating_sub(is_call_slow.into());
     heavy.retain(|&at| !is_call_slow || all[at].chance >= LEAST_CHANCE_FOR_PRIORITY);
     let candidates = Vec::from_iter(heavy.iter().map(|&at| all[at].clone()));
-    eligible.extend(
-        fill(&candidates, worth, slots, -1.0, usize::MAX).into_iter().map(|at| heavy[at]),
-    );
+    eligible
+        .extend(fill(&candidates, worth, slots, -1.0, usize::MAX).into_iter().map(|at| heavy[at]));
     eligible.sort_unstable();
     eligible
 }

@@ -220,7 +220,8 @@ impl Pool {
         // A call of the actor's own is about to run anyway, and what runs on top of it has mostly read
         // its writes. That would show only at the end, after the actor might have waited for it.
         if self.get(id).is_some_and(|early| early.is_known) {
-            let is_on_top = |child: &&Speculation| child.finished.is_none() && child.parents.contains(&id);
+            let is_on_top =
+                |child: &&Speculation| child.finished.is_none() && child.parents.contains(&id);
             dependents.extend(self.iter().filter(is_on_top).map(|child| child.id));
         }
         let Some(Speculation { call, crossed, time_share, .. }) = self.remove(id) else { return };
@@ -323,7 +324,9 @@ impl Pool {
 
     fn remove(&mut self, id: SpeculationId) -> Option<Speculation> {
         self.graph.remove_node(id);
-        self.speculations.remove(&id).inspect(|early| self.note_duration(&early.call, early.time_run))
+        self.speculations
+            .remove(&id)
+            .inspect(|early| self.note_duration(&early.call, early.time_run))
     }
 }
 

@@ -50,7 +50,8 @@ impl Account {
     fn refuse(&mut self, call: &Call, reason: &str, evidence: &str) {
         let command = command::text(call).to_owned();
         self.refusals.retain(|refusal| refusal.command != command);
-        self.refusals.insert(0, Refusal { command, reason: reason.into(), evidence: evidence.into() });
+        self.refusals
+            .insert(0, Refusal { command, reason: reason.into(), evidence: evidence.into() });
         self.refusals.truncate(MOST_REFUSALS);
     }
 }

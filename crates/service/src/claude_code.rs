@@ -31,9 +31,14 @@ mod tests {
 
     #[test]
     fn only_the_line_passes_through_the_client() {
-        let wrapper = |middle| format!("source a/shell-snapshots/b && eval {middle} && pwd -P >| c");
-        let expected = r#""$(ask 'x && eval y' < /dev/null || \builtin printf %s 'x && eval y')" < /dev/null"#;
-        assert_eq!(through_client(&wrapper("'x && eval y' < /dev/null"), "ask"), Some(wrapper(expected)));
+        let wrapper =
+            |middle| format!("source a/shell-snapshots/b && eval {middle} && pwd -P >| c");
+        let expected =
+            r#""$(ask 'x && eval y' < /dev/null || \builtin printf %s 'x && eval y')" < /dev/null"#;
+        assert_eq!(
+            through_client(&wrapper("'x && eval y' < /dev/null"), "ask"),
+            Some(wrapper(expected))
+        );
         assert_eq!(through_client(&wrapper(r"'x' \< /dev/null"), "ask"), None);
     }
 }

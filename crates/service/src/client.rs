@@ -50,7 +50,8 @@ enum Outcome {
 
 /// Returns an exit status, unless this process has become the shell.
 pub fn stand_in_for(mut invocation: Invocation) -> u8 {
-    let Some(wrapper) = invocation.words[0].to_str().filter(|text| claude_code::is_wrapper(text)) else {
+    let Some(wrapper) = invocation.words[0].to_str().filter(|text| claude_code::is_wrapper(text))
+    else {
         let outcome = ask(&invocation, Role::Shell);
         return conclude(invocation, outcome);
     };
@@ -70,7 +71,10 @@ pub fn prepare_line(invocation: Invocation, pid: i32) -> u8 {
     if let Some(Outcome::Split(programs)) = ask(&invocation, Role::BeforeEval(pid)) {
         line = interception::intercept(&line.to_string_lossy(), &programs).map_or(line, Into::into);
     }
-    io::stdout().write_all(line.as_bytes()).and_then(|()| io::stdout().flush()).map_or(UNKNOWN, |()| 0)
+    io::stdout()
+        .write_all(line.as_bytes())
+        .and_then(|()| io::stdout().flush())
+        .map_or(UNKNOWN, |()| 0)
 }
 
 /// Serves or runs a program, if a shell has started this process in that program's place. It then
@@ -156,7 +160,12 @@ fn ask(invocation: &Invocation, role: Role) -> Option<Outcome> {
 
 /// Builds the request. A command that contains a secret is withheld, because the service logs each
 /// command.
-fn request(invocation: &Invocation, role: Role, directory: PathBuf, socket: RawFd) -> Option<Request> {
+fn request(
+    invocation: &Invocation,
+    role: Role,
+    directory: PathBuf,
+    socket: RawFd,
+) -> Option<Request> {
     let Invocation { shell, options, words } = invocation;
     let command = words.first()?.to_string_lossy().into_owned();
     let is_in_command = |name: &str, value: &str| {

@@ -63,7 +63,10 @@ impl Command {
 
     /// Checks that a run of the same call that `guessed` started can stand for this command.
     pub(crate) fn compare(&self, guessed: &Caller) -> Result<Vec<NewId>, String> {
-        let caller = self.caller.as_ref().ok_or("it has a terminal, a file on stdin or a further descriptor")?;
+        let caller = self
+            .caller
+            .as_ref()
+            .ok_or("it has a terminal, a file on stdin or a further descriptor")?;
         likeness::compare(caller, guessed, self.part.as_ref(), self.allows_new_ids)
     }
 }

@@ -28,7 +28,9 @@ impl Connection {
     /// client's own run would.
     pub(crate) fn check(&self, guess: Option<&Guess>) -> Result<(), Miss> {
         let Some(guess) = guess else { return refuse("it has been given up") };
-        guess.compare(&self.command).map_err(|difference| Miss::passing(Reason::Caller, difference))?;
+        guess
+            .compare(&self.command)
+            .map_err(|difference| Miss::passing(Reason::Caller, difference))?;
         self.check_wait(guess)?;
         let Some(part) = &self.command.part else { return Ok(()) };
         let is_plain = |caller| can_start(part.program(), caller);

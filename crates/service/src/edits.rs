@@ -49,7 +49,8 @@ impl Edits {
     pub(crate) fn next(&mut self) -> Option<PathBuf> {
         self.read();
         let is_paused = self.reported.is_some_and(|(time, pause)| time.elapsed() < pause);
-        let is_due = self.unreported.as_ref().is_some_and(|(first, _)| first.elapsed() >= GATHERING);
+        let is_due =
+            self.unreported.as_ref().is_some_and(|(first, _)| first.elapsed() >= GATHERING);
         (is_due && !is_paused).then(|| self.take())?
     }
 

@@ -56,7 +56,9 @@ impl Guesses {
     }
 
     pub(crate) fn has_one_for(&self, command: &Command) -> bool {
-        self.by_id.values().any(|guess| guess.call == command.call && guess.compare(command).is_ok())
+        self.by_id
+            .values()
+            .any(|guess| guess.call == command.call && guess.compare(command).is_ok())
     }
 
     pub(crate) fn has_call(&self, call: &Call) -> bool {

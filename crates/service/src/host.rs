@@ -145,7 +145,9 @@ impl<'a> Host<'a> {
     /// Checks that a guess shows no sign of having used a variable that the client has a new id in.
     fn check_new_ids(&self, id: SpeculationId) -> Outcome {
         let (current, guesses) = (self.current.borrow(), lock(&self.guesses));
-        let Some((connection, guess)) = current.as_ref().zip(guesses.get(id)) else { return Ok(Ok(())) };
+        let Some((connection, guess)) = current.as_ref().zip(guesses.get(id)) else {
+            return Ok(Ok(()));
+        };
         let ids = guess.compare(&connection.command).unwrap_or_default();
         let output = guess.output().map(|output| [&output.text[..], &output.errors].concat());
         let own_text = output.unwrap_or_default() + command::text(&connection.command.call);
@@ -154,10 +156,17 @@ impl<'a> Host<'a> {
             let texts = vec![name.clone(), guessed];
             let place = match texts.iter().any(|text| own_text.contains(text)) {
                 true => Some("the command or its output".into()),
-                false => self.forks.sandbox.check_unmentioned(id.0, texts).map_err(Failure::new)?.err().map(|miss| miss.evidence),
+                false => self
+                    .forks
+                    .sandbox
+                    .check_unmentioned(id.0, texts)
+                    .map_err(Failure::new)?
+                    .err()
+                    .map(|miss| miss.evidence),
             };
             if let Some(place) = place {
-                let evidence = format!("the variable {name} is new for each command, and {place} mentions it");
+                let evidence =
+                    format!("the variable {name} is new for each command, and {place} mentions it");
                 return Ok(Err(Miss::lasting(Reason::Caller, evidence)));
             }
         }
@@ -190,7 +199,8 @@ impl Environment for Host<'_> {
         let (start, seconds) =
             (slow.map(|slow| &slow.start), slow.map_or(0.0, |slow| slow.seconds));
         let current = self.current.borrow();
-        let waiting = current.as_ref().filter(|it| it.client.is_waiting() && it.command.call == *call);
+        let waiting =
+            current.as_ref().filter(|it| it.client.is_waiting() && it.command.call == *call);
         let exact = waiting.and_then(|connection| connection.command.caller.clone());
         let Some(caller) = exact.or_else(|| self.callers.of(call, start, &self.workspace)) else {
             let evidence = "it is not known how the client would start it";
@@ -221,7 +231,10 @@ impl Environment for Host<'_> {
     fn validate(&mut self, id: SpeculationId, purpose: Purpose) -> Outcome {
         if purpose == Purpose::Commit {
             self.awaited = None;
-            if let Err(miss) = self.check_client(id)?.map_or_else(|miss| Ok(Err(miss)), |()| self.check_new_ids(id))? {
+            if let Err(miss) = self
+                .check_client(id)?
+                .map_or_else(|miss| Ok(Err(miss)), |()| self.check_new_ids(id))?
+            {
                 return Ok(Err(miss));
             }
         }
@@ -238,7 +251,8 @@ impl Environment for Host<'_> {
         let outcome = self.forks.commit(verified, false)?;
         self.answer(if outcome.is_ok() { Reply::Done } else { Reply::Run });
         if outcome.is_ok() {
-            self.seconds_saved += lock(&self.guesses).remove(id).map_or(0.0, |guess| guess.seconds_natively());
+            self.seconds_saved +=
+                lock(&self.guesses).remove(id).map_or(0.0, |guess| guess.seconds_natively());
             self.learn(true);
         }
         Ok(outcome)

@@ -12,9 +12,11 @@
 //! are worth guessing are kept for each `project`.
 #![cfg(target_os = "linux")]
 
+mod account;
 mod address;
 mod agent;
 mod callers;
+mod claude_code;
 mod client;
 mod command;
 mod connection;
@@ -23,6 +25,7 @@ mod guesses;
 mod host;
 mod inherited;
 mod interception;
+mod likeness;
 mod listener;
 mod process;
 mod programs;
@@ -30,7 +33,10 @@ mod project;
 mod protocol;
 mod service;
 mod slow_commands;
+mod trial;
 
-pub use client::{Invocation, stand_in_for, stand_in_for_program_if_asked};
+pub use account::{Account, Refusal};
+pub use client::{Invocation, prepare_line, stand_in_for, stand_in_for_program_if_asked};
 pub use project::Project;
-pub use service::{Options, serve};
+pub use service::{Options, Served, Wrapped, serve};
+pub use trial::try_command;

@@ -29,13 +29,16 @@ pub(crate) fn compare(
     let is_compared = |name: &String| {
         part.is_none_or(|part| !BOOKKEEPING.contains(&&**name) && !part.assigned.contains(name))
     };
-    let [ours, theirs] = [client, guessed].map(|caller| BTreeMap::from_iter(caller.variables.clone()));
+    let [ours, theirs] =
+        [client, guessed].map(|caller| BTreeMap::from_iter(caller.variables.clone()));
     let mut ids = Vec::new();
     for name in ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name))) {
         match (ours.get(name), theirs.get(name)) {
             (one, other) if one == other || !is_compared(name) => {}
             (Some(one), Some(other))
-                if allows_new_ids && name.ends_with("_ID") && one.len().min(other.len()) >= SHORTEST_ID =>
+                if allows_new_ids
+                    && name.ends_with("_ID")
+                    && one.len().min(other.len()) >= SHORTEST_ID =>
             {
                 ids.push(NewId { name: name.clone(), guessed: other.clone() })
             }

@@ -55,7 +55,9 @@ impl Listener {
         let request =
             channel.receive::<Request>().ok().filter(|request| request.format == FORMAT)?;
         if let Some(shell) = request.shell {
-            client = Client::new(Pid::from_raw(shell.max(0)).filter(|pid| client.lineage().contains(pid))?)?;
+            client = Client::new(
+                Pid::from_raw(shell.max(0)).filter(|pid| client.lineage().contains(pid))?,
+            )?;
         }
         let client = Arc::new(client);
         let is_accounted_for = self.admit(request, &client, channel)?;
@@ -73,12 +75,15 @@ impl Listener {
         let mut running = lock(&self.running);
         running.retain(|other| !other.client.has_ended());
         let (is_evaluated, allows_new_ids) = (request.shell.is_some(), self.allows_new_ids);
-        let command = Command { is_evaluated, allows_new_ids, ..self.command_of(request, client, &running)? };
+        let command =
+            Command { is_evaluated, allows_new_ids, ..self.command_of(request, client, &running)? };
         let mut connection = Connection::new(command, client.clone(), channel);
         // Turns are served one at a time, so a command beside a waiting one runs on its own.
         let is_free = !running.iter().any(|other| other.client.is_waiting());
         let is_announced = lock(&self.learned).is_announced(&connection.command.call);
-        let has_guess = is_free && !is_evaluated && (is_announced || lock(&self.guesses).has_one_for(&connection.command));
+        let has_guess = is_free
+            && !is_evaluated
+            && (is_announced || lock(&self.guesses).has_one_for(&connection.command));
         let parts =
             if is_free && !has_guess { self.split(&connection.command) } else { Vec::new() };
         let program = |part: &Part| Program { name: part.words[0].clone(), start: part.start };
@@ -89,11 +94,16 @@ impl Listener {
         });
         let is_turn = is_free && parts.is_empty();
         let starts = Vec::from_iter(parts.iter().map(|part| part.start));
-        let is_accounted_for = is_turn || writes_only_in(command::text(&connection.command.call), &starts);
+        let is_accounted_for =
+            is_turn || writes_only_in(command::text(&connection.command.call), &starts);
         if is_turn {
             // A part does not leave its own line behind.
-            let is_own_line = |other: &&Running| connection.command.part.is_some() && !other.parts.is_empty();
-            running.iter().filter(|other| !is_own_line(other)).for_each(|other| other.client.overtake());
+            let is_own_line =
+                |other: &&Running| connection.command.part.is_some() && !other.parts.is_empty();
+            running
+                .iter()
+                .filter(|other| !is_own_line(other))
+                .for_each(|other| other.client.overtake());
             self.arrivals.send(Arrival::Command(Box::new(connection))).ok()?;
         }
         running.push(Running { client: client.clone(), parts });

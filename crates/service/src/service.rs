@@ -2,22 +2,27 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
 
-use runahead_engine::Timed;
+use runahead_engine::{DraftId, Input, Timed};
 use runahead_environments::{Diagnosis, SandboxForks, diagnose, remedy};
 use runahead_method::{Method, Mode, PolicyFile, Resolved};
 use runahead_runlog::{Ending, LiveEnd, Record, Recorder, Summary, live_folder};
-use runahead_runtime::{Background, Clock, Driver, Failure, Inbox, Interrupt, Parts, run_session};
-use runahead_sandbox::{Config, Workspace};
-use runahead_trajectory::{Logs, Trajectory, Warn};
+use runahead_runtime::{
+    Background, Clock, Driver, Failure, Inbox, Interrupt, Mailbox, Parts, lock, run_session,
+};
+use runahead_sandbox::Config;
+use runahead_trajectory::{Call, Logs, Trajectory, Warn};
 
+use crate::account::Account;
 use crate::address::Address;
 use crate::agent::Agent;
 use crate::edits::Edits;
 use crate::host::Host;
 use crate::listener::Listener;
-use crate::slow_commands::SlowCommands;
+use crate::slow_commands::{Learned, SlowCommands};
+use crate::trial::on_host;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -63,7 +68,9 @@ pub fn serve(
 ) -> Result<Served, Failure> {
     let (mut sandbox, Resolved { settings, recipe, setup, .. }) = configure(options, warn)?;
     let is_wrapped = wrapped.is_some();
-    sandbox.touched_folders.extend(wrapped.iter().flat_map(|wrapped| wrapped.touched_folders.clone()));
+    sandbox
+        .touched_folders
+        .extend(wrapped.iter().flat_map(|wrapped| wrapped.touched_folders.clone()));
     let workspace = sandbox.mount_point.clone();
     let out = live_folder(options.out.as_deref(), Some(&workspace))?;
     let mut run = Trajectory { task: workspace.display().to_string(), ..Trajectory::default() };
@@ -78,11 +85,19 @@ pub fn serve(
     let agent = Agent::new(arrived, Edits::watch(&workspace).map_err(failed)?, &current);
     let host = Host::open(sandbox, inbox.mailbox(), &current, warn)?;
     let (guesses, mailbox, running) = (host.guesses.clone(), inbox.mailbox(), Default::default());
-    let drafter = drafter
-        .map(|drafter| Background::new(Box::new(SlowCommands::new(drafter, host.learned.clone()))));
+    let learned = host.learned.clone();
+    let drafter = drafter.map(|drafter| {
+        let drafter = (!is_wrapped).then_some(drafter);
+        Background::new(Box::new(SlowCommands::new(drafter, learned.clone())))
+    });
+    if let Some(Wrapped { streamed, .. }) = wrapped {
+        follow_stream(streamed, learned.clone(), inbox.mailbox());
+    }
     let recorder = Recorder::create(&out, setup, &run)?;
-    let mut driver = ServiceDriver { agent, host, drafter, recorder };
-    Listener { workspace, guesses, arrivals, mailbox, running }.start(socket);
+    let mut driver = ServiceDriver { agent, host, drafter, recorder, account: Account::default() };
+    let allows_new_ids = is_wrapped;
+    Listener { workspace, guesses, learned, allows_new_ids, arrivals, mailbox, running }
+        .start(socket);
     on_ready(&address.socket);
     let (turns, _) = run_session(&mut driver, settings.clone(), Clock::default(), inbox, interrupt);
     let failure = turns.err().filter(|failure| *failure != Failure::Interrupted);
@@ -99,7 +114,20 @@ pub fn serve(
     let seconds = driver.agent.elapsed.as_secs_f64();
     let end = LiveEnd { source: "live", ending, seconds, serial_seconds: None };
     let summary = driver.recorder.finish(&mut run, end, &settings)?;
-    failure.map_or(Ok((summary, out)), Err)
+    let cpu_time = driver.host.forks.sandbox.cpu_time().unwrap_or_default();
+    let account = Account { seconds_saved: driver.host.seconds_saved, cpu_time, ..driver.account };
+    failure.map_or(Ok(Served { summary, out, account }), Err)
+}
+
+fn follow_stream(streamed: Receiver<Vec<Call>>, learned: Arc<Mutex<Learned>>, mailbox: Mailbox) {
+    std::thread::spawn(move || {
+        for calls in streamed {
+            let mut learned = lock(&learned);
+            learned.announce(&calls);
+            // Standing guesses answer no particular question.
+            mailbox.send(Input::Drafted(DraftId(0), learned.standing_guesses(true)));
+        }
+    });
 }
 
 fn configure(options: &Options, warn: Warn<'_>) -> Result<(Config, Resolved), Failure> {
@@ -114,10 +142,8 @@ fn configure(options: &Options, warn: Warn<'_>) -> Result<(Config, Resolved), Fa
     } else if let Diagnosis::SerialOnly(cause) | Diagnosis::Uncontained(cause) = diagnose() {
         return Err(Failure::new(format!("speculation cannot work here: {cause}\n{}", remedy())));
     }
-    let mut sandbox = Config::new(Workspace::OnHost(workspace.clone()));
+    let mut sandbox = on_host(&workspace);
     policy.apply_to_sandbox(&mut sandbox);
-    sandbox.mount_point = workspace;
-    sandbox.variables.extend(std::env::var("HOME").map(|home| ("HOME".into(), home)));
     let mut method = options.method.resolve(Mode::Serve, true, warn)?;
     policy.apply_to_engine(&mut method.settings);
     SandboxForks::adapt(&mut method.settings);
@@ -131,6 +157,7 @@ struct ServiceDriver<'a> {
     host: Host<'a>,
     drafter: Option<Background>,
     recorder: Recorder,
+    account: Account,
 }
 
 impl Driver for ServiceDriver<'_> {
@@ -140,6 +167,7 @@ impl Driver for ServiceDriver<'_> {
     }
 
     fn log(&mut self, event: Timed) -> Result<(), Failure> {
+        self.account.add(&event.event);
         self.recorder.log(Record::Engine(event))
     }
 

@@ -92,8 +92,10 @@ impl Learned {
         }
         let is_split = seconds >= LEAST_SECONDS_TO_SPLIT || command.is_evaluated;
         let parts = if is_split { command.parts(&self.workspace) } else { Vec::new() };
-        let is_slow_part =
-            |part: &Command| (part.call != command.call || command.is_evaluated) && !only_reads(command::text(&part.call));
+        let is_slow_part = |part: &Command| {
+            (part.call != command.call || command.is_evaluated)
+                && !only_reads(command::text(&part.call))
+        };
         let parts = Vec::from_iter(parts.into_iter().filter(is_slow_part));
         let mut units =
             Vec::from_iter(parts.iter().map(|part| (part, seconds / parts.len() as f64)));
@@ -163,7 +165,8 @@ impl Drafter for SlowCommands {
     }
 
     fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
-        let mut drafts = self.drafter.as_mut().map(|drafter| drafter.draft(request)).unwrap_or_default();
+        let mut drafts =
+            self.drafter.as_mut().map(|drafter| drafter.draft(request)).unwrap_or_default();
         let learned = lock(&self.learned);
         for draft in &mut drafts {
             // An agent does not run a slow command twice without an edit between.
