@@ -94,17 +94,6 @@ const WRITES: &[&str] = &[
     "mv -fT %F %N; mv -fT %N %F",
     "ln -sT %P %N",
     "ln -sfT %S %L",
-    "ln -T %F %N",
-    "ln -fT %P %G",
-    "ln -T %F %N; ln -T %N %M",
-    "ln -T %F %N; rm -f %G; stat -c %h %F %N 2> /dev/null; [ %N -ef %P ]; echo $?",
-    "ln -T %F %N && echo echo %K >> %N",
-    "mv -T %F %N; find . -type f -printf '%p %n\\n' | sort",
-    "mv -fT %D %N",
-    "mv -T %D %N && find %N -printf '%p %y %m %l\\n' | sort && rm -rf %N 2> /dev/null",
-    // It copies a line through a server of its own.
-    "perl -e 'socket S, 2, 1, 0; listen S, 1; socket C, 2, 1, 0; connect C, getsockname S; \
-     accept A, S; syswrite C, scalar <STDIN>; close C; print <A>' < %F >> %G 2> /dev/null",
     "chmod +x %F",
     "chmod g+w,o-r %P",
     "chmod u-w %P",
@@ -124,6 +113,41 @@ const WRITES: &[&str] = &[
     "fallocate -n -l 64K %F 2> /dev/null",
     "truncate -s 64K %F",
 ];
+
+/// Build tools do these things: they link files, rename directories and talk to their own servers.
+const LIKE_BUILDS: &[&str] = &[
+    "ln -T %F %N",
+    "ln -fT %P %G",
+    "ln -T %F %N; ln -T %N %M",
+    "ln -T %F %N; rm -f %G; stat -c %h %F %N 2> /dev/null; [ %N -ef %P ]; echo $?",
+    "ln -T %F %N && echo echo %K >> %N",
+    "mv -T %F %N; find . -type f -printf '%p %n\\n' | sort",
+    "mv -fT %D %N",
+    "mv -T %D %N && find %N -printf '%p %y %m %l\\n' | sort && rm -rf %N 2> /dev/null",
+    // It copies a line through a server of its own.
+    "perl -e 'socket S, 2, 1, 0; listen S, 1; socket C, 2, 1, 0; connect C, getsockname S; \
+     accept A, S; syswrite C, scalar <STDIN>; close C; print <A>' < %F >> %G 2> /dev/null",
+];
+
+/// These lines have parts, which can be served while bash runs the rest.
+const WITH_PARTS: &[&str] = &[
+    "cat %F %P 2>&1 | tail -1",
+    "cat %F 2>&1 | head -1 && touch %P",
+    "cp %F %P 2>&1 | wc -l; cat %P 2>&1 | grep echo || echo none",
+    "mkdir %N && cp %F %N/%S && ls %N; echo $?",
+    "timeout 60 mv -fT %F %P 2>&1 | grep -c mv; echo ${PIPESTATUS[0]}",
+    "rm %P && cat %F || cat %P",
+    "echo start; LC_ALL=C ls -AF %D 2>&1 | grep -v a; truncate -s 5 %F",
+];
+
+/// Whether a command links a file, renames a directory of `tree`, or talks to a server.
+pub(crate) fn is_like_builds(command: &str, tree: &Tree) -> bool {
+    let renames = |directory: &str| {
+        ["mv -T", "mv -fT"].iter().any(|mv| command.contains(&format!("{mv} {directory} ")))
+    };
+    ["ln -T", "ln -fT", "socket"].iter().any(|sign| command.contains(sign))
+        || tree.paths().any(|(path, kind)| kind == FileType::Directory && renames(path))
+}
 
 /// Ends a step, and stores an mtime in a form that no search could know. See [`crate::tree::MEMO`].
 const STORE_STAMP: &str =
@@ -177,7 +201,8 @@ pub(crate) fn command(random: &mut StdRng, tree: &Tree, is_paced: bool) -> Strin
     }
     let count = *[1, 1, 1, 2, 2, 3].choose(random).unwrap();
     let mut templates = Vec::from_iter((0..count).map(|_| {
-        let templates = if random.random_bool(0.35) { READS } else { WRITES };
+        let kinds = [(READS, 5), (WRITES, 8), (LIKE_BUILDS, 4), (WITH_PARTS, 3)];
+        let (templates, _) = kinds.choose_weighted(random, |(_, weight)| *weight).unwrap();
         templates.choose(random).unwrap().to_string()
     }));
     if random.random_bool(0.1) {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use runahead_sandbox::{Reason, Validator, Workspace};
+use runahead_bash::{Ending, leading_parts, without_parts};
+use runahead_sandbox::{Output, Reason, Validator, Workspace};
 use tempfile::TempDir;
 
 use crate::commands;
@@ -45,6 +46,7 @@ struct Step {
     result: (String, i32),
     tree: Tree,
     wrote: bool,
+    is_like_builds: bool,
 }
 
 struct Guess {
@@ -126,7 +128,9 @@ impl Arena {
             let result = bash(&self.reference.root, &commands::without_whole_seconds(&command));
             let tree = self.reference.observe();
             let wrote = steps.last().is_none_or(|last| !last.tree.is_same(&tree));
-            steps.push(Step { command, result, tree, wrote });
+            let is_like_builds =
+                steps.last().is_some_and(|last| commands::is_like_builds(&command, &last.tree));
+            steps.push(Step { command, result, tree, wrote, is_like_builds });
         }
         steps
     }
@@ -178,11 +182,16 @@ impl Replay<'_> {
             }
         }
         let guess = self.guesses.remove(&index);
+        let mut rest = step.command.clone();
+        if guess.is_none() && index > 0 && !self.arena.conditions.is_paced {
+            rest = self.serve_parts(step, tally);
+        }
         let mut outcome = guess.map(|guess| self.serve(&guess, step, tally));
         // The engine too guesses a call again, if a fresh fork may help.
         let is_hopeless = matches!(&outcome, Some(Err(reason)) if !reason.is_passing());
         if !matches!(outcome, Some(Ok(_)))
             && !is_hopeless
+            && rest == step.command
             && index > 0
             && self.random.random_bool(0.8)
         {
@@ -193,11 +202,40 @@ impl Replay<'_> {
         if step.wrote {
             self.writes.push(served.as_ref().map(|(id, _)| *id));
         }
-        let result = served.map_or_else(|| self.run(&step.command), |(_, result)| result);
+        let result = served.map_or_else(|| self.run(&rest), |(_, result)| result);
         if result != step.result {
             return Err(format!("the result is {result:?} and should be {:?}", step.result));
         }
         self.arena.subject.observe().check_against(&step.tree)
+    }
+
+    /// Runs a line's leading parts side by side, and commits them in order for as long as they hold.
+    /// Returns the rest of the line.
+    fn serve_parts(&mut self, step: &Step, tally: &mut Tally) -> String {
+        let parts = leading_parts(&step.command, None);
+        let ids =
+            Vec::from_iter(parts.iter().map(|leading| self.launch(&leading.part.command, &[])));
+        let (driver, mut rest, mut outputs) =
+            (&mut self.arena.driver, step.command.clone(), Vec::<Output>::new());
+        for (&id, leading) in ids.iter().zip(&parts) {
+            let is_reached =
+                !leading.needs_success || outputs.last().is_none_or(|last| last.exit_code == 0);
+            let Some(Ok(finished)) = is_reached.then(|| driver.wait(id)) else { break };
+            outputs.push(finished.output);
+            let endings = Vec::from_iter(
+                outputs.iter().map(|it| Ending { output: &it.text, status: it.exit_code }),
+            );
+            let Some(line) = without_parts(&step.command, &parts, &endings) else { break };
+            if driver.serve(id).inspect_err(|miss| tally.miss(miss)).is_err() {
+                break;
+            }
+            self.log.push(format!("commit {id}: {}", leading.part.command));
+            tally.accept(finished.wrote, false);
+            tally.parts += 1;
+            rest = line;
+        }
+        ids.into_iter().for_each(|id| driver.discard(id).unwrap());
+        rest
     }
 
     /// Guesses some of the coming steps, each on top of those before. A chain may start late, skip
@@ -257,6 +295,7 @@ impl Replay<'_> {
             Ok(output) => {
                 let is_other = |by: &Option<u64>| by.is_none_or(|id| !guess.parents.contains(&id));
                 tally.accept(step.wrote, self.writes[guess.forked_at..].iter().any(is_other));
+                tally.like_builds += u64::from(step.is_like_builds);
                 self.log.push(format!("commit {}: {}", guess.id, step.command));
                 Ok((guess.id, (output.text, output.exit_code)))
             }

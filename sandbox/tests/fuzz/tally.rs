@@ -10,6 +10,10 @@ pub(crate) struct Tally {
     pub(crate) accepts: u64,
     /// Accepts that wrote files or crossed another step's write.
     hard_accepts: u64,
+    /// Accepts of a part of a line.
+    pub(crate) parts: u64,
+    /// Accepts of a whole line that links a file, renames a directory or has a server.
+    pub(crate) like_builds: u64,
     wrote: u64,
     crossed: u64,
     stale: u64,
@@ -40,6 +44,8 @@ impl Tally {
     pub(crate) fn add(&mut self, other: Self) {
         self.accepts += other.accepts;
         self.hard_accepts += other.hard_accepts;
+        self.parts += other.parts;
+        self.like_builds += other.like_builds;
         self.wrote += other.wrote;
         self.crossed += other.crossed;
         self.stale += other.stale;
@@ -50,6 +56,7 @@ impl Tally {
 
     pub(crate) fn assert_hard_enough(&self) {
         assert!(self.hard_accepts * 2 > self.accepts, "too few accepts met a write: {self}");
+        assert!(self.parts > 0 && self.like_builds > 0, "some kind was never accepted: {self}");
         assert!(self.stale * 5 >= self.guesses(), "too few guesses were stale: {self}");
     }
 
@@ -60,11 +67,13 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { accepts, hard_accepts, wrote, crossed, stale, misses } = self;
+        let Self { accepts, hard_accepts, parts, like_builds, wrote, crossed, stale, misses } =
+            self;
         write!(
             to,
             "{accepts} accepts, of which {hard_accepts} wrote ({wrote}) or crossed a write \
-             ({crossed}); {stale} of {} guesses stale; misses {misses:?}",
+             ({crossed}); {stale} of {} guesses stale; {parts} parts and {like_builds} like builds; \
+             misses {misses:?}",
             self.guesses()
         )
     }

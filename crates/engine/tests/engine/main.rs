@@ -7,4 +7,5 @@ mod puppet;
 mod random_policy;
 mod simulation;
 mod speculation;
+mod standing;
 mod store;

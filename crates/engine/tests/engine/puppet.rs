@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use runahead_engine::{
     Command, Draft, DraftId, DraftTurn, Engine, Event, Finished, Fork, Input, Miss, Reply,
-    RequestId, Settings, SpeculationId,
+    RequestId, Settings, SpeculationId, When,
 };
 use runahead_trajectory::{Call, Turn};
 use serde_json::Value;
@@ -20,6 +20,8 @@ pub(crate) struct Puppet {
     engine: Engine,
     pub(crate) now: Duration,
     pub(crate) favoured: Vec<String>,
+    /// Each entry names a speculation, and a writer that it was checked against.
+    pub(crate) foreseen: Vec<String>,
     history: Vec<Arc<Turn>>,
     requests: HashMap<String, RequestId>,
     questions: HashMap<String, DraftId>,
@@ -33,9 +35,11 @@ impl Puppet {
         let mut settings = Settings::default();
         (settings.tool_slots, settings.tracks_dependencies) = (4, true);
         adjust(&mut settings);
-        let (now, favoured, history, requests, questions, speculations) = Default::default();
+        let (now, favoured, foreseen, history, requests, questions, speculations) =
+            Default::default();
         let engine = Engine::new(settings, true);
-        let mut puppet = Self { engine, now, favoured, history, requests, questions, speculations };
+        let mut puppet =
+            Self { engine, now, favoured, foreseen, history, requests, questions, speculations };
         assert_eq!(puppet.tell(Input::Resume), "ask []");
         puppet
     }
@@ -52,6 +56,24 @@ impl Puppet {
             Draft::new(calls(chain).into_iter().map(turn).collect())
         };
         self.tell(Input::Drafted(self.questions[prompt], chains.iter().map(draft).collect()))
+    }
+
+    /// Offers standing chains, whose calls each take ten seconds.
+    pub(crate) fn stand(&mut self, when: When, chains: &[(&str, f64)]) -> String {
+        let draft = |&(chain, chance): &(&str, f64)| {
+            let turn = |call| {
+                let mut turn = DraftTurn::new(vec![call], chance);
+                turn.seconds = Some(10.0);
+                turn
+            };
+            Draft::standing(when, calls(chain).into_iter().map(turn).collect())
+        };
+        self.tell(Input::Drafted(DraftId(0), chains.iter().map(draft).collect()))
+    }
+
+    pub(crate) fn wait(&mut self, seconds: u64) -> String {
+        self.now += Duration::from_secs(seconds);
+        self.tell(Input::Wake)
     }
 
     pub(crate) fn answer(&mut self, prompt: &str, words: &str) -> String {
@@ -113,6 +135,10 @@ impl Puppet {
             }
             Command::Promote(id) => {
                 return Some(format!("promote {}", name(&self.speculations, id)));
+            }
+            Command::Foresee { id, writer } => {
+                let [call, writer] = [id, writer].map(|id| name(&self.speculations, id));
+                self.foreseen.push(format!("{call} after {writer}"));
             }
             Command::Run { call, .. } => return Some(format!("run {}", call.name())),
             Command::Fail(cause) => return Some(format!("fail: {cause}")),
