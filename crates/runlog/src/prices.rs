@@ -35,9 +35,13 @@ struct Price {
     input: f64,
     cached: f64,
     output: f64,
+    /// The provider finishes a request that is cancelled, and bills all of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    bills_cancelled: bool,
 }
 
-/// What both arms cost, in the currency of the price file.
+/// What both arms cost, in the currency of the price file. At a price with `bills_cancelled`, a
+/// cancelled request counts as an answered one in every field.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, AddAssign)]
 #[non_exhaustive]
 pub struct Cost {
@@ -123,7 +127,7 @@ impl Prices {
 
 impl Price {
     fn check(&self, table: &str) -> Result<(), Failure> {
-        let Self { input, cached, output } = *self;
+        let Self { input, cached, output, .. } = *self;
         for (key, price) in [("input", input), ("cached", cached), ("output", output)] {
             if !(0.0..=HIGHEST_PRICE).contains(&price) {
                 let range = format!("it must be from 0 to {HIGHEST_PRICE:e}");
@@ -138,7 +142,10 @@ impl Price {
         (prompts + output as f64 * self.output) / TOKENS_PER_PRICE
     }
 
-    fn cost(&self, answered: TokenCounts, cancelled: TokenCounts) -> Cost {
+    fn cost(&self, mut answered: TokenCounts, mut cancelled: TokenCounts) -> Cost {
+        if self.bills_cancelled {
+            answered += std::mem::take(&mut cancelled);
+        }
         let answered = self.of(answered);
         Cost {
             speculative: answered + self.of(TokenCounts { output: 0, ..cancelled }),
@@ -146,5 +153,25 @@ impl Price {
             speculative_high: answered + self.of(cancelled),
             ..Cost::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provider_that_bills_a_cancelled_request_in_full_leaves_no_bounds() {
+        let tokens = TokenCounts { input: 1_000_000, cached: 0, output: 1_000_000 };
+        let usage =
+            Usage { serial: tokens, actor: tokens, actor_cancelled: tokens, ..Usage::default() };
+        let figures = |more: &str| {
+            let file = "format = 1\ncurrency = 'X'\n[actor]\ninput = 1\ncached = 0\noutput = 10\n";
+            let cost =
+                Prices::parse(&format!("{file}{more}")).unwrap().cost(&[(None, usage)]).unwrap();
+            [cost.speculative_low, cost.speculative, cost.speculative_high]
+        };
+        assert_eq!(figures(""), [11.0, 12.0, 22.0]);
+        assert_eq!(figures("bills_cancelled = true"), [22.0; 3]);
     }
 }
