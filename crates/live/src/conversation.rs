@@ -150,6 +150,6 @@ impl Wording {
             runahead_audit::TIMED_OUT => format!("\n[exit code {code}: timed out]"),
             _ => format!("\n[exit code {code}]"),
         }));
-        ToolResult { text, is_error: failure.is_some() }
+        ToolResult { call_id: None, text, is_error: failure.is_some() }
     }
 }

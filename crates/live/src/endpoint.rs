@@ -23,6 +23,7 @@ pub(crate) fn of_actor(
         base_url,
         model,
         key: std::env::var(api.key_variable()).ok().filter(|key| !key.is_empty()),
+        headers: Vec::new(),
         max_tokens: flags.max_output_tokens,
         extra_body: flags.extra_body.clone().unwrap_or_default(),
         stall: Duration::from_secs_f64(flags.inference_timeout),

@@ -99,6 +99,10 @@ impl Method {
             base_url,
             model,
             key,
+            headers: match (&self.drafter_base_url, actor) {
+                (None, Some(actor)) => actor.headers.clone(),
+                _ => Vec::new(),
+            },
             max_tokens,
             extra_body,
             stall: LONGEST_STALL,

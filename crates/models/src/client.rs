@@ -1,13 +1,17 @@
 //! Builds a model's requests, sends them, and retries those that fail.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+    TRANSFER_ENCODING,
+};
 use reqwest::redirect::Policy;
 use runahead_wire::{Failure, Model, Reader, estimate_tokens};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::endpoint::is_local;
 use crate::receive::{broken, explain, receive, within};
@@ -15,10 +19,14 @@ use crate::retry::{LONGEST_WAIT, backoff};
 use crate::secrets::Secrets;
 use crate::{Answer, Api, Endpoint, EndpointError, Error, Progress, Prompt};
 
+/// The default limit on an answer is lowered no further than this many tokens.
+const LOWEST_DEFAULT_LIMIT: u32 = 8000;
+
 /// A client of one model. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
+    max_tokens: Option<u32>,
 }
 
 struct Shared {
@@ -27,6 +35,8 @@ struct Shared {
     headers: HeaderMap,
     secrets: Secrets,
     http: reqwest::Client,
+    /// OpenAI's models that do not reason refuse the field `include`, and this one has done so.
+    refuses_include: AtomicBool,
 }
 
 /// The bytes that are sent for a prompt. Equal endpoints and prompts give equal requests.
@@ -44,14 +54,20 @@ impl Request {
         let usage = answer.and_then(|answer| answer.usage);
         usage.map_or_else(|| estimate_tokens(&self.0, answer), |usage| usage.total())
     }
+
+    fn without(&self, field: &str) -> Bytes {
+        let mut fields: Map<String, Value> = serde_json::from_slice(&self.0).unwrap_or_default();
+        fields.remove(field);
+        Value::from(fields).to_string().into()
+    }
 }
 
 impl Client {
-    /// Checks the URL and the key, without connecting.
+    /// Checks the URL, the key and the headers, without connecting.
     pub fn new(endpoint: Endpoint) -> Result<Self, EndpointError> {
         let url = endpoint.url()?;
         let key = endpoint.key.as_deref().map(str::trim).filter(|key| !key.is_empty());
-        let headers = headers(endpoint.api, key)?;
+        let headers = headers(&endpoint, key)?;
         let unusable = |error| EndpointError::Http(explain(error));
         let http = http_client(&url).map_err(unusable)?;
         // reqwest turns a URL's user and password into a header, which a server may echo too.
@@ -60,14 +76,34 @@ impl Client {
             .headers()
             .get(AUTHORIZATION)
             .and_then(|value| value.to_str().ok()?.strip_prefix("Basic "));
-        let secrets = Secrets::new(&url, key.into_iter().chain(basic));
-        Ok(Self { shared: Arc::new(Shared { endpoint, url, headers, secrets, http }) })
+        // A server may repeat a credential without its scheme, or one cookie of several.
+        let values = endpoint.headers.iter().map(|(_, value)| value.as_str());
+        let pieces = values.clone().flat_map(|value| value.split([' ', ',', ';', '=', '"']));
+        let secrets = Secrets::new(&url, key.into_iter().chain(basic).chain(values).chain(pieces));
+        let max_tokens = endpoint.max_tokens;
+        let shared =
+            Shared { endpoint, url, headers, secrets, http, refuses_include: false.into() };
+        Ok(Self { shared: shared.into(), max_tokens })
+    }
+
+    pub fn model(&self) -> &str {
+        &self.shared.endpoint.model
+    }
+
+    /// Halves the default limit on an answer's tokens, for a server that has refused it, and returns
+    /// the new limit. A limit that the caller has set stays as it is.
+    pub fn lower_default_limit(&mut self) -> Option<u32> {
+        let Endpoint { api, max_tokens, extra_body, .. } = &self.shared.endpoint;
+        let is_set = max_tokens.is_some() || extra_body.contains_key("max_tokens");
+        let lower = self.max_tokens.unwrap_or(Model::DEFAULT_MAX_TOKENS) / 2;
+        (*api == Api::Messages && !is_set && lower >= LOWEST_DEFAULT_LIMIT)
+            .then(|| *self.max_tokens.insert(lower))
     }
 
     pub fn request(&self, prompt: &Prompt<'_>) -> Request {
         let Shared { endpoint, url, .. } = &*self.shared;
         let host = url.host_str().unwrap_or_default();
-        let model = Model { name: &endpoint.model, host, max_tokens: endpoint.max_tokens };
+        let model = Model { name: &endpoint.model, host, max_tokens: self.max_tokens };
         let mut body = endpoint.api.request(&model, prompt);
         if let Value::Object(fields) = &mut body {
             fields.extend(endpoint.extra_body.clone());
@@ -78,7 +114,7 @@ impl Client {
     }
 
     /// Sends a request and waits for its answer. Dropping the future closes the connection, which
-    /// tells the server to stop generating.
+    /// tells the server to stop generating. Some servers go on, and bill the whole answer.
     pub async fn send(
         &self,
         request: &Request,
@@ -88,8 +124,14 @@ impl Client {
         let mut waits = backoff(if may_retry { self.shared.endpoint.retries } else { 0 });
         loop {
             let reader = Reader::new(self.shared.endpoint.api).with_progress(&mut progress);
-            let mut failure = match self.attempt(request, reader).await {
+            let omits_include = self.shared.refuses_include.load(Relaxed);
+            let body = if omits_include { request.without("include") } else { request.0.clone() };
+            let mut failure = match self.attempt(body, reader).await {
                 Ok(answer) => return Ok(answer),
+                Err(failure) if !omits_include && failure.error.blames_encrypted_reasoning() => {
+                    self.shared.refuses_include.store(true, Relaxed);
+                    continue;
+                }
                 Err(failure) => failure,
             };
             self.shared.secrets.scrub(failure.error.message_mut());
@@ -102,19 +144,19 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, request: &Request, reader: Reader<'_>) -> Result<Answer, Failure> {
+    async fn attempt(&self, body: Bytes, reader: Reader<'_>) -> Result<Answer, Failure> {
         let Shared { endpoint, url, headers, http, .. } = &*self.shared;
-        let post = http.post(url.clone()).headers(headers.clone()).body(request.0.clone());
+        let post = http.post(url.clone()).headers(headers.clone()).body(body);
         let response =
             within(endpoint.stall, "response", async { post.send().await.map_err(broken) }).await?;
         receive(response, reader, endpoint.stall).await
     }
 }
 
-fn headers(api: Api, key: Option<&str>) -> Result<HeaderMap, EndpointError> {
+fn headers(endpoint: &Endpoint, key: Option<&str>) -> Result<HeaderMap, EndpointError> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let (name, scheme) = match api {
+    let (name, scheme) = match endpoint.api {
         Api::Chat | Api::Responses => ("authorization", "Bearer "),
         Api::Messages => {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
@@ -124,6 +166,14 @@ fn headers(api: Api, key: Option<&str>) -> Result<HeaderMap, EndpointError> {
     if let Some(key) = key {
         let mut value =
             HeaderValue::try_from(format!("{scheme}{key}")).map_err(|_| EndpointError::Key)?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    for (number, (name, value)) in (1..).zip(&endpoint.headers) {
+        let name = HeaderName::try_from(name).ok();
+        let name = name.filter(|name| ![CONTENT_LENGTH, TRANSFER_ENCODING].contains(name));
+        let header = name.zip(HeaderValue::try_from(value).ok());
+        let (name, mut value) = header.ok_or(EndpointError::Header(number))?;
         value.set_sensitive(true);
         headers.insert(name, value);
     }

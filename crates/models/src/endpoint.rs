@@ -14,6 +14,9 @@ pub struct Endpoint {
     pub base_url: String,
     pub model: String,
     pub key: Option<String>,
+    /// Each request carries these names and values, in place of any header of the same name. The
+    /// values are taken to be secret.
+    pub headers: Vec<(String, String)>,
     pub max_tokens: Option<u32>,
     /// These fields are merged into the body last. A null removes a field.
     pub extra_body: Map<String, Value>,
@@ -22,7 +25,8 @@ pub struct Endpoint {
     pub retries: u32,
 }
 
-/// The reason why an endpoint cannot be used. No message quotes the URL or the key, which may be secret.
+/// The reason why an endpoint cannot be used. No message quotes the URL, the key or a header,
+/// which may be secret.
 #[derive(Debug, thiserror::Error)]
 pub enum EndpointError {
     #[error("the base URL is not valid ({0}); write it as https://host/v1")]
@@ -31,6 +35,8 @@ pub enum EndpointError {
     Scheme,
     #[error("the API key contains a line break or another control character")]
     Key,
+    #[error("extra header number {0} has a name or a value that cannot be sent")]
+    Header(usize),
     #[error("cannot set up HTTP: {0}")]
     Http(String),
 }

@@ -15,20 +15,26 @@ const LIMIT_MIB: usize = 64;
 
 pub(crate) async fn receive(
     response: Response,
-    mut reader: Reader<'_>,
+    reader: Reader<'_>,
     stall: Duration,
 ) -> Result<Answer, Failure> {
     let status = response.status();
     let wait = retry_after(response.headers());
-    let mut body = Body { response, received: 0 };
+    let mut body = Body { response, received: Vec::new() };
     if !status.is_success() {
         // The status is worth reporting even if its explanation never arrives.
-        let explanation = within(stall, "body", body.rest(Vec::new())).await.unwrap_or_default();
-        return Err(Failure::reported(Some(status.as_u16()), &explanation).with_retry_after(wait));
+        let explanation = within(stall, "body", body.whole()).await.unwrap_or_default();
+        return Err(Failure::reported(Some(status.as_u16()), explanation).with_retry_after(wait));
     }
+    let mut answer = read(&mut body, reader, stall).await?;
+    answer.read_call_ids(&body.received);
+    Ok(answer)
+}
+
+async fn read(body: &mut Body, mut reader: Reader<'_>, stall: Duration) -> Result<Answer, Failure> {
     let start = within(stall, "content", body.start()).await?;
     if is_stream(&start) == Some(false) {
-        return reader.whole(&within(stall, "content", body.rest(start.into())).await?);
+        return reader.whole(within(stall, "content", body.whole()).await?);
     }
     if start.trim_ascii_start().starts_with(b"<") {
         return Err(Failure::permanent("the server sent a web page; check the base URL"));
@@ -63,14 +69,14 @@ pub fn explain(error: reqwest::Error) -> String {
 
 struct Body {
     response: Response,
-    received: usize,
+    received: Vec<u8>,
 }
 
 impl Body {
     async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         let chunk = self.response.chunk().await.map_err(broken)?;
-        self.received += chunk.as_ref().map_or(0, Bytes::len);
-        if self.received > LIMIT_MIB << 20 {
+        self.received.extend_from_slice(chunk.as_deref().unwrap_or_default());
+        if self.received.len() > LIMIT_MIB << 20 {
             return Err(Failure::permanent(format!(
                 "the answer exceeds {LIMIT_MIB} MiB; set a limit on tokens"
             )));
@@ -100,10 +106,8 @@ impl Body {
         Ok(Activity::End)
     }
 
-    async fn rest(&mut self, mut bytes: Vec<u8>) -> Result<Vec<u8>, Failure> {
-        while let Some(chunk) = self.chunk().await? {
-            bytes.extend_from_slice(&chunk);
-        }
-        Ok(bytes)
+    async fn whole(&mut self) -> Result<&[u8], Failure> {
+        while self.chunk().await?.is_some() {}
+        Ok(&self.received)
     }
 }

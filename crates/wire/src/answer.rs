@@ -1,5 +1,7 @@
 //! Defines a model's answer, the progress reported while it arrives, and its cost in tokens.
 
+mod call_ids;
+
 use std::time::Duration;
 
 use serde_json::Value;
@@ -25,6 +27,9 @@ pub struct Answer {
     pub text: String,
     /// Arguments that are not valid JSON are held as a JSON string.
     pub calls: Vec<Call>,
+    /// The server's id for each call, once [`Answer::read_call_ids`] has found them. The list is
+    /// empty unless every call has an id of its own.
+    pub call_ids: Vec<String>,
     /// The reasoning that the provider needs back in
     /// [`Message::Assistant`](crate::Message::Assistant).
     pub reasoning: Option<Value>,

@@ -60,6 +60,38 @@ pub enum Error {
 }
 
 impl Error {
+    /// Returns whether the server refused the request for the signature of a thinking block.
+    pub fn blames_thinking(&self) -> bool {
+        let says = |word| matches!(self, Self::Failed(message) if message.contains(word));
+        says("thinking") && (says("signature") || says("signed") || says("modified"))
+    }
+
+    /// Returns whether the server refused the request because it asks for encrypted reasoning.
+    pub fn blames_encrypted_reasoning(&self) -> bool {
+        matches!(self, Self::Failed(message) if message.contains("Encrypted content is not supported"))
+    }
+
+    /// Returns whether the server refused the request for its limit on the answer's tokens.
+    pub fn blames_output_limit(&self) -> bool {
+        let (Self::Failed(message) | Self::ContextExceeded(message)) = self else { return false };
+        let names = ["max_tokens", "max_completion_tokens", "output tokens", "in the completion"];
+        names.iter().any(|name| message.contains(name))
+    }
+
+    /// Returns whether the server refused the request for the schema of the tool that has this name
+    /// and this position. OpenAI gives the name, and Anthropic and Gemini give the position.
+    pub fn blames_tool(&self, name: &str, position: usize) -> bool {
+        let Self::Failed(message) = self else { return false };
+        let mentions = [
+            format!("'{name}'"),
+            format!("\"{name}\""),
+            format!("tools.{position}."),
+            format!("function_declarations[{position}]"),
+        ];
+        (message.contains("schema") || message.contains("parameters"))
+            && mentions.iter().any(|mention| message.contains(mention))
+    }
+
     pub fn message_mut(&mut self) -> &mut String {
         match self {
             Self::RateLimited { message, .. }

@@ -15,14 +15,16 @@ pub struct Tool {
     pub parameters: Value,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
 pub enum Message {
     User(String),
     Assistant { text: String, reasoning: Option<Value>, actions: Vec<(Call, ToolResult)> },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct ToolResult {
+    /// The id that the server gave the call. Without one, the call is named by its position.
+    pub call_id: Option<String>,
     pub text: String,
     pub is_error: bool,
 }
@@ -34,6 +36,12 @@ pub struct Model<'a> {
     /// The server's host name, because providers differ in the fields that they accept.
     pub host: &'a str,
     pub max_tokens: Option<u32>,
+}
+
+impl Model<'_> {
+    /// Messages requires a limit, and gets this one if the caller sets none. Thinking counts towards
+    /// it, and every current Claude model allows this much.
+    pub const DEFAULT_MAX_TOKENS: u32 = 64_000;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -55,14 +63,16 @@ pub enum Mode {
 }
 
 impl Prompt<'_> {
-    /// Returns each message with the ids of its calls. Ids go by position, so that equal histories
-    /// give equal bytes whoever produced them. Mistral accepts exactly nine letters and digits.
+    /// Returns each message with the ids of its calls. A call that has no id gets one from its
+    /// position, which a guess can foresee. Mistral accepts exactly nine letters and digits.
     pub(crate) fn turns(&self) -> impl Iterator<Item = (&Message, Vec<String>)> {
         let mut ids = (0u32..).map(|position| format!("c{position:08}"));
         self.messages.iter().map(move |message| match message {
             Message::User(_) => (message, Vec::new()),
             Message::Assistant { actions, .. } => {
-                (message, ids.by_ref().take(actions.len()).collect())
+                let given = actions.iter().map(|(_, result)| result.call_id.clone());
+                let named = given.zip(&mut ids).map(|(id, positional)| id.unwrap_or(positional));
+                (message, named.collect())
             }
         })
     }

@@ -96,6 +96,7 @@ impl<'a> Reader<'a> {
         let reasoning = self.parser.reasoning(answer.reasoning);
         Ok(Answer {
             calls,
+            call_ids: Vec::new(),
             text: answer.text,
             reasoning: reasoning.map(|saved| json!({ self.api.name(): saved })),
             stop: if answer.refused { Stop::Refusal } else { stop },

@@ -3,6 +3,8 @@
 //! Reasoning is often hidden, summarised or encrypted. It returns to the model's prompt all the same,
 //! so a signature or a count of tokens is as good a trace as the text.
 
+mod signed;
+
 use crate::json::Json;
 
 /// The fields that hold reasoning, or the signature that stands for it.

@@ -83,7 +83,7 @@ fn message(turn: &Turn) -> Option<Message> {
         let mut text = result.as_ref().map(|result| shortened(&result.content)).unwrap_or_default();
         let failure = result.as_ref().and_then(|result| result.exit_code).filter(|code| *code != 0);
         text.extend(failure.map(|code| format!("\n[exit code {code}]")));
-        (call.clone(), ToolResult { text, is_error: failure.is_some() })
+        (call.clone(), ToolResult { call_id: None, text, is_error: failure.is_some() })
     };
     Some(Message::Assistant {
         text,

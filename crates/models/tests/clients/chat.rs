@@ -1,5 +1,5 @@
 use runahead_models::Api::Chat;
-use runahead_models::{Error, Stop};
+use runahead_models::{Error, Message, Stop};
 use runahead_wire::Call;
 use serde_json::{Value, json};
 
@@ -127,14 +127,61 @@ async fn plain_json_is_read_with_its_least_likely_token() {
 }
 
 #[tokio::test]
-async fn reasoning_content_goes_back_only_beside_calls() {
-    let thoughts =
-        ["a", "b"].map(|piece| delta(json!({ "reasoning_content": piece, "reasoning": piece })));
-    let alone = play(Chat, Script::events(&[&thoughts[..], &[finish("stop")]].concat())).await;
-    assert_eq!(alone.progress, ["a", "b"]);
-    assert_eq!(alone.result.unwrap().reasoning, None);
-    let with_call = answer(Chat, &[&thoughts[..], &sample(Chat)].concat()).await;
-    assert_eq!(passed_back(Chat, &with_call)[0]["reasoning_content"], "ab");
+async fn thoughts_go_back_under_the_names_that_they_came_with_on_any_turn() {
+    const NAMES: [&str; 2] = ["reasoning_content", "reasoning"];
+    for names in [&NAMES[..1], &NAMES[1..], &NAMES] {
+        let piece = |piece| delta(names.iter().map(|&name| (name, piece)).collect());
+        for rest in [vec![finish("stop")], sample(Chat)] {
+            let events = [vec![piece("a"), piece("b")], rest].concat();
+            let outcome = play(Chat, Script::events(&events)).await;
+            assert_eq!(outcome.progress[..2], ["a", "b"]);
+            let turn = &passed_back(Chat, &outcome.result.unwrap())[0];
+            let expected = NAMES.map(|name| names.contains(&name).then_some("ab"));
+            assert_eq!(NAMES.map(|name| turn[name].as_str()), expected);
+        }
+    }
+}
+
+#[test]
+fn once_a_turn_has_reasoning_content_every_later_turn_has_the_field() {
+    let turn = |reasoning| Message::Assistant { text: "x".into(), reasoning, actions: Vec::new() };
+    let turns = [None, Some(json!({ "chat": { "reasoning_content": "a" } })), None].map(turn);
+    let body = body_of(endpoint(Chat, "http://localhost"), &prompt(&turns));
+    let thoughts = [0, 1, 2].map(|n| body["messages"][n]["reasoning_content"].as_str());
+    assert_eq!(thoughts, [None, Some("a"), Some("")]);
+}
+
+#[test]
+fn only_claudes_thinking_is_dropped_behind_a_changed_prefix() {
+    let details = |format| json!({ "chat": { "reasoning_details": [{ "format": format }] } });
+    let cases = [
+        (details("anthropic-claude-v1"), "m", false),
+        (details("google-gemini-v1"), "m", true),
+        (json!({ "chat": { "reasoning_content": "a" } }), "m", true),
+        (json!({ "responses": [] }), "m", true),
+        (json!({ "messages": [] }), "m", false),
+        (json!({ "messages": [] }), "DeepSeek-v4", true),
+    ];
+    for (saved, model, stays) in cases {
+        let reasoning = Some(saved.clone());
+        let before = Message::Assistant { text: "x".into(), reasoning, actions: Vec::new() };
+        let mut after = before.clone();
+        after.drop_signed_thinking(model);
+        assert_eq!(after == before, stays, "{saved} {model}");
+    }
+}
+
+#[tokio::test]
+async fn a_malformed_function_call_is_asked_for_again() {
+    let mut relayed = finish("stop");
+    relayed["choices"][0]["native_finish_reason"] = "MALFORMED_FUNCTION_CALL".into();
+    let direct = finish("function_call_filter: MALFORMED_FUNCTION_CALL");
+    for end in [direct, finish("malformed_function_call"), relayed] {
+        let void = Script::events(&[call(None, "a", "f", "{}"), end]);
+        let server = Server::start([void, Script::events(&sample(Chat))]);
+        let outcome = ask(endpoint(Chat, &server.url), true).await;
+        assert_eq!((outcome.result.unwrap().calls, outcome.waits.len()), (vec![ls()], 1));
+    }
 }
 
 #[tokio::test]

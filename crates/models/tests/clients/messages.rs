@@ -20,7 +20,8 @@ pub(crate) fn block(index: u64, start: Value, deltas: &[Value]) -> Vec<Value> {
 pub(crate) fn tool_use(index: u64, name: &str, pieces: &[&str]) -> Vec<Value> {
     let deltas =
         pieces.iter().map(|piece| json!({ "type": "input_json_delta", "partial_json": piece }));
-    block(index, json!({ "type": "tool_use", "name": name, "input": {} }), &Vec::from_iter(deltas))
+    let start = json!({ "type": "tool_use", "id": "c00000000", "name": name, "input": {} });
+    block(index, start, &Vec::from_iter(deltas))
 }
 
 pub(crate) fn end(reason: &str) -> Vec<Value> {
@@ -92,5 +93,15 @@ async fn stop_reasons_and_unsigned_thinking() {
             block(0, json!({ "type": "thinking", "thinking": "hm", "signature": "" }), &[]);
         let answer = answer(Messages, &[unsigned, end(reason)].concat()).await;
         assert_eq!((answer.stop, answer.reasoning), (stop, None));
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_the_server_gave_up_on_is_asked_for_again() {
+    for reason in ["schema_enforcement_failed", "server_timeout"] {
+        let void = Script::events(&[tool_use(0, "f", &["{}"]), end(reason)].concat());
+        let server = Server::start([void, Script::events(&sample(Messages))]);
+        let outcome = ask(endpoint(Messages, &server.url), true).await;
+        assert_eq!((outcome.result.unwrap().calls, outcome.waits.len()), (vec![ls()], 1));
     }
 }

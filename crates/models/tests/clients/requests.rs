@@ -7,7 +7,7 @@ fn history() -> Vec<Message> {
     let turn = |text: &str, is_error| Message::Assistant {
         text: " ".into(),
         reasoning: None,
-        actions: vec![(ls(), ToolResult { text: text.into(), is_error })],
+        actions: vec![(ls(), ToolResult { call_id: None, text: text.into(), is_error })],
     };
     vec![
         Message::User("a".into()),
@@ -73,7 +73,7 @@ fn messages_body() {
         json!({ "role": "assistant", "content": [call] })
     };
     let expected = json!({
-        "model": "m", "stream": true, "max_tokens": 8192,
+        "model": "m", "stream": true, "max_tokens": 64_000,
         "system": [{ "type": "text", "text": "s", "cache_control": cache }],
         "tools": [{ "name": "bash", "description": "d", "input_schema": { "type": "object" } }],
         "messages": [
@@ -150,4 +150,18 @@ fn the_extra_body_adds_replaces_and_removes() {
     let body =
         body_of(Endpoint { extra_body, ..endpoint(Api::Chat, "http://localhost") }, &prompt(&[]));
     assert_eq!(body, json!({ "seed": 1, "model": "n", "stream": true, "messages": [] }));
+}
+
+#[tokio::test]
+async fn a_model_that_refuses_encrypted_reasoning_is_not_asked_for_it_again() {
+    let refusal =
+        json!({ "error": { "message": "Encrypted content is not supported with this model." } });
+    let answer = || Script::events(&sample(Api::Responses));
+    let server = Server::start([Script::body(400, refusal), answer(), answer()]);
+    let client = Client::new(endpoint(Api::Responses, &server.url)).unwrap();
+    for _ in 0..2 {
+        client.send(&client.request(&prompt(&[])), false, |_| {}).await.unwrap();
+    }
+    let bodies = server.requests().into_iter().map(|(_, body)| String::from_utf8(body).unwrap());
+    assert_eq!(Vec::from_iter(bodies.map(|body| body.contains("include"))), [true, false, false]);
 }

@@ -130,6 +130,7 @@ pub(crate) fn endpoint(api: Api, base_url: &str) -> Endpoint {
         base_url: base_url.into(),
         model: "m".into(),
         key: Some(KEY.into()),
+        headers: Vec::new(),
         max_tokens: None,
         extra_body: Default::default(),
         stall: Duration::MAX,
@@ -148,7 +149,7 @@ pub(crate) fn body_of(endpoint: Endpoint, prompt: &Prompt<'_>) -> Value {
 
 /// The history that passes an answer back, with `ok` as each call's result.
 pub(crate) fn passed_back(api: Api, answer: &Answer) -> Value {
-    let result = ToolResult { text: "ok".into(), is_error: false };
+    let result = ToolResult { call_id: None, text: "ok".into(), is_error: false };
     let actions = answer.calls.iter().map(|call| (call.clone(), result.clone())).collect();
     let turn = Message::Assistant {
         text: answer.text.clone(),

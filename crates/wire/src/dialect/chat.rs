@@ -1,106 +1,27 @@
 //! Implements OpenAI's Chat Completions, and the variants of the many servers that imitate it.
 
+mod request;
+
 use serde_json::{Map, Value, json};
 
 use crate::partial::{Activity, Parse, PartialAnswer, PartialCall};
-use crate::prompt::{is_blank, or_placeholder, prose, saved};
 use crate::value::{append, has_content, list, text};
-use crate::{Call, Failure, Message, Mode, Model, Prompt, Stop, Tool, ToolResult, Usage};
+use crate::{Failure, Stop, Usage};
+pub(crate) use request::{is_openai, request};
 
 pub(crate) const NAME: &str = "chat";
 
-pub(crate) fn request(model: &Model<'_>, prompt: &Prompt<'_>) -> Value {
-    let mut body = json!({ "model": model.name, "messages": messages(prompt) });
-    // OpenAI's reasoning models reject `max_tokens`. Other servers reject the newer name, or ignore
-    // it.
-    let limit = if is_openai(model.host) { "max_completion_tokens" } else { "max_tokens" };
-    body[limit] = json!(model.max_tokens);
-    if prompt.mode == Mode::Probe {
-        // llama.cpp refuses tools, streaming and log-probabilities together.
-        body["logprobs"] = true.into();
-    } else {
-        body["stream"] = true.into();
-        // Mistral rejects fields that it does not know, and sends usage unasked.
-        if !model.host.ends_with(".mistral.ai") {
-            body["stream_options"] = json!({ "include_usage": true });
-        }
-    }
-    if !prompt.tools.is_empty() {
-        body["tools"] = prompt.tools.iter().map(tool).collect();
-        body["tool_choice"] = match prompt.mode {
-            Mode::Free => Value::Null,
-            Mode::TextOnly => "none".into(),
-            Mode::Probe => "required".into(),
-        };
-    }
-    body
-}
-
-fn tool(Tool { name, description, parameters }: &Tool) -> Value {
-    let function = json!({ "name": name, "description": description, "parameters": parameters });
-    json!({ "type": "function", "function": function })
-}
-
-fn messages(prompt: &Prompt<'_>) -> Vec<Value> {
-    let mut messages = Vec::new();
-    if !is_blank(prompt.system) {
-        messages.push(json!({ "role": "system", "content": prompt.system }));
-    }
-    for (message, ids) in prompt.turns() {
-        match message {
-            Message::User(text) => {
-                let text = or_placeholder(text);
-                match messages.last_mut().filter(|last| last["role"] == "user") {
-                    // Many chat templates insist that the roles alternate.
-                    Some(last) => append(&mut last["content"], &format!("\n\n{text}")),
-                    None => messages.push(json!({ "role": "user", "content": text })),
-                }
-            }
-            Message::Assistant { text, reasoning, actions } => {
-                messages.push(assistant(text, saved(reasoning, NAME), actions, &ids));
-                messages.extend(actions.iter().zip(&ids).map(|((_, result), id)| {
-                    json!({ "role": "tool", "tool_call_id": id, "content": or_placeholder(&result.text) })
-                }));
-            }
-        }
-    }
-    messages
-}
-
-fn assistant(text: &str, kept: &Value, actions: &[(Call, ToolResult)], ids: &[String]) -> Value {
-    let mut message = json!({ "role": "assistant", "content": prose(text, actions) });
-    let calls = actions.iter().zip(ids).enumerate().map(|(position, ((call, _), id))| {
-        let function = json!({ "name": call.name(), "arguments": call.arguments_text() });
-        let mut call = json!({ "id": id, "type": "function", "function": function });
-        let signature = &kept["extra_content"][position];
-        if !signature.is_null() {
-            call["extra_content"] = signature.clone();
-        }
-        call
-    });
-    if !actions.is_empty() {
-        message["tool_calls"] = calls.collect();
-    }
-    if let Some(thought) = kept.get("reasoning_content") {
-        message["reasoning_content"] = thought.clone();
-    }
-    if let Some(details) = kept["reasoning_details"].as_array() {
-        let mut details = details.clone();
-        for detail in &mut details {
-            // The parser left a call's position where the server had put that call's id.
-            if let Some(position) = detail["id"].as_u64() {
-                detail["id"] = json!(ids.get(position as usize));
-            }
-        }
-        message["reasoning_details"] = details.into();
-    }
-    message
-}
-
-/// Returns whether OpenAI's own servers answer at this host.
-pub(crate) fn is_openai(host: &str) -> bool {
-    host.ends_with(".openai.com") || host.ends_with(".azure.com")
-}
+/// An answer that ends for one of these reasons is void, and another attempt may succeed.
+const VOID_ENDINGS: [&str; 8] = [
+    "error",
+    "abort",
+    "network_error",
+    "insufficient_system_resource",
+    "schema_enforcement_failed",
+    "malformed_function_call",
+    "malformed_response",
+    "unexpected_tool_call",
+];
 
 #[derive(Default)]
 pub(crate) struct Parser {
@@ -108,6 +29,8 @@ pub(crate) struct Parser {
     metadata: Vec<CallMetadata>,
     /// Holds DeepSeek's `reasoning_content`, which DeepSeek wants back even if it is empty.
     thought: Option<String>,
+    /// Holds vLLM's `reasoning`.
+    reasoning: String,
     /// Holds OpenRouter's `reasoning_details`.
     details: Vec<Value>,
 }
@@ -154,6 +77,9 @@ impl Parse for Parser {
         answer.least_token_chance =
             chances.map(f64::exp).chain(answer.least_token_chance).reduce(f64::min);
 
+        if let Some(reason) = void_ending(choice) {
+            return Err(Failure::transient(format!("the server gave up on the answer: {reason}")));
+        }
         answer.stop = Some(match text(&choice["finish_reason"]) {
             "" => {
                 let mut fields = delta.as_object().into_iter().flatten();
@@ -161,12 +87,7 @@ impl Parse for Parser {
                 return Ok(if working { Activity::Content } else { Activity::Idle });
             }
             "length" | "model_length" => Stop::Length,
-            "content_filter" => Stop::Refusal,
-            reason @ ("error" | "abort" | "insufficient_system_resource") => {
-                return Err(Failure::transient(format!(
-                    "the server gave up on the answer: {reason}"
-                )));
-            }
+            reason if reason.starts_with("content_filter") => Stop::Refusal,
             "tool_calls" if answer.calls.is_empty() => {
                 return Err(Failure::transient("the server announced tool calls, and sent none"));
             }
@@ -186,8 +107,12 @@ impl Parse for Parser {
 
     fn reasoning(&self, _items: Vec<Value>) -> Option<Value> {
         let mut kept = Map::new();
-        if let Some(thought) = self.thought.as_ref().filter(|_| !self.metadata.is_empty()) {
+        if let Some(thought) = &self.thought {
             kept.insert("reasoning_content".into(), json!(thought));
+        }
+        // OpenRouter's `reasoning` only repeats the text of its details.
+        if !self.reasoning.is_empty() && self.details.is_empty() {
+            kept.insert("reasoning".into(), json!(self.reasoning));
         }
         if self.metadata.iter().any(|metadata| !metadata.extra_content.is_null()) {
             let signatures = self.metadata.iter().map(|metadata| metadata.extra_content.clone());
@@ -210,12 +135,38 @@ impl Parse for Parser {
     }
 }
 
+/// Returns the reason for which a choice ended, if that makes it void. Gemini puts the name of a
+/// filter and a colon first. Gateways may say `stop`, and give the provider's own reason beside it.
+fn void_ending(choice: &Value) -> Option<&str> {
+    let reasons = [
+        &choice["finish_reason"],
+        &choice["native_finish_reason"],
+        &choice["provider_specific_fields"]["native_finish_reason"],
+    ];
+    reasons.into_iter().map(text).find(|reason| {
+        let name = reason.rsplit(':').next().unwrap_or_default().trim();
+        VOID_ENDINGS.iter().any(|void| name.eq_ignore_ascii_case(void))
+    })
+}
+
+/// Returns saved reasoning without the details that a gateway passed on from Claude.
+pub(crate) fn without_signed_thinking(saved: &Value) -> Value {
+    let is_claudes = |detail: &Value| match text(&detail["format"]) {
+        "" | "unknown" => has_content(&detail["signature"]),
+        format => format.starts_with("anthropic"),
+    };
+    let mut kept = saved.as_object().cloned().unwrap_or_default();
+    kept.retain(|name, value| name != "reasoning_details" || !list(value).iter().any(is_claudes));
+    kept.into()
+}
+
 impl Parser {
     fn read_text(&mut self, delta: &Value, answer: &mut PartialAnswer<'_>) {
         let thought = delta["reasoning_content"].as_str();
         if let Some(piece) = thought {
             self.thought.get_or_insert_default().push_str(piece);
         }
+        self.reasoning.push_str(text(&delta["reasoning"]));
         // A server that uses both names puts the same text under each.
         answer.report_text(
             thought.filter(|piece| !piece.is_empty()).unwrap_or(text(&delta["reasoning"])),

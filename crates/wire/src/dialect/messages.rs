@@ -9,9 +9,6 @@ use crate::{Call, Failure, Message, Mode, Model, Prompt, Stop, Tool, Usage};
 
 pub(crate) const NAME: &str = "messages";
 
-/// This limit applies if the caller sets none, because the API requires one.
-const DEFAULT_MAX_TOKENS: u32 = 8192;
-
 pub(crate) fn request(model: &Model<'_>, prompt: &Prompt<'_>) -> Value {
     let mut tools: Vec<Value> = prompt.tools.iter().map(tool).collect();
     let mut system = Vec::from_iter((!is_blank(prompt.system)).then(|| text_block(prompt.system)));
@@ -20,7 +17,7 @@ pub(crate) fn request(model: &Model<'_>, prompt: &Prompt<'_>) -> Value {
     let forbid_calls = !tools.is_empty() && prompt.mode == Mode::TextOnly;
     json!({
         "model": model.name,
-        "max_tokens": model.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "max_tokens": model.max_tokens.unwrap_or(Model::DEFAULT_MAX_TOKENS),
         "system": (!system.is_empty()).then_some(system),
         "tools": (!tools.is_empty()).then_some(tools),
         "tool_choice": forbid_calls.then(|| json!({ "type": "none" })),
@@ -112,7 +109,8 @@ impl Parse for Parser {
             "content_block_delta" => return Ok(self.read_delta(index, &event["delta"], answer)),
             "content_block_stop" => self.close(index, answer),
             "message_delta" => {
-                self.stop = event["delta"]["stop_reason"].as_str().map(stop).or(self.stop);
+                let reason = event["delta"]["stop_reason"].as_str();
+                self.stop = reason.map(stop).transpose()?.or(self.stop);
                 self.read_usage(&event["usage"], answer);
             }
             "message_stop" => {
@@ -130,7 +128,8 @@ impl Parse for Parser {
             self.close(index, answer);
         }
         self.read_usage(&body["usage"], answer);
-        answer.stop = body["content"].is_array().then(|| stop(text(&body["stop_reason"])));
+        let reason = body["content"].is_array().then(|| text(&body["stop_reason"]));
+        answer.stop = reason.map(stop).transpose()?;
         Ok(())
     }
 }
@@ -204,10 +203,14 @@ impl Parser {
     }
 }
 
-fn stop(reason: &str) -> Stop {
+fn stop(reason: &str) -> Result<Stop, Failure> {
     match reason {
-        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::Length,
-        "refusal" => Stop::Refusal,
-        _ => Stop::Done,
+        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Ok(Stop::Length),
+        "refusal" => Ok(Stop::Refusal),
+        // Such an answer may hold whole calls, and none of them may run.
+        "schema_enforcement_failed" | "server_timeout" => {
+            Err(Failure::transient(format!("the server gave up on the answer: {reason}")))
+        }
+        _ => Ok(Stop::Done),
     }
 }
