@@ -1,5 +1,6 @@
 //! Sets up one live run from its options, runs it, and writes its folder.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use runahead_drafters::Memory;
 use runahead_engine::{Fidelity, Origin};
 use runahead_environments::can_speculate;
 use runahead_method::{Mode, PolicyFile, Resolved};
-use runahead_models::Client;
+use runahead_models::{Client, Tool};
 use runahead_runlog::{Ending, LiveEnd, Recorder, Summary, live_folder, run_name};
 use runahead_runtime::{
     Background, Clock, Drafter, Failure, Inbox, Interrupt, Mailbox, run_session,
@@ -28,7 +29,7 @@ use crate::probe::Probe;
 use crate::prompter::Prompter;
 use crate::status::Status;
 use crate::tasks::wait;
-use crate::toolbox::{Rerun, Servers, SpotChecks, Toolbox, give_up};
+use crate::toolbox::{Rerun, Servers, SpotChecks, Toolbox};
 use crate::workplace::{Description, Workplace};
 use crate::{Options, endpoint};
 
@@ -49,6 +50,7 @@ pub struct Agent {
     training: Vec<Trajectory>,
     memory: Option<Memory>,
     interrupt: Interrupt,
+    warn: Warn<'static>,
 }
 
 pub struct Outcome {
@@ -60,7 +62,7 @@ impl Agent {
     pub fn new(
         mut options: Options,
         interrupt: Interrupt,
-        warn: Warn<'_>,
+        warn: Warn<'static>,
     ) -> Result<Self, Failure> {
         let has_task = options.task.as_ref().is_some_and(|task| !task.trim().is_empty());
         if options.resume && options.out.is_none() {
@@ -82,6 +84,7 @@ impl Agent {
         };
         let mut method = options.method.resolve_beside(Some(&actor), mode, can_fork, warn)?;
         policy.apply_to_engine(&mut method.settings);
+        method.settings.asks_about_drafts &= !options.model.keep_call_ids;
         options.drafting.self_probe &= !method.recipe.is_empty();
         method.setup.drafter.extend(options.drafting.self_probe.then_some(" with a probe"));
         let mut training =
@@ -98,6 +101,7 @@ impl Agent {
             training,
             memory,
             interrupt,
+            warn,
         })
     }
 
@@ -123,7 +127,10 @@ impl Agent {
             Err(failure) => (Status::Aborted, failure.to_string()),
             Ok(_) => (Status::Aborted, String::new()),
         });
-        runtime.block_on(std::mem::take(&mut driver.toolbox.servers).close());
+        runtime.block_on(driver.toolbox.servers.borrow_mut().close());
+        let is_new = |tool: &&Tool| run.tools.iter().all(|known| known.name != tool.name);
+        let added = driver.actor.prompter.tools.iter().filter(is_new);
+        run.tools = run.tools.iter().chain(added).cloned().collect();
         driver.toolbox.spot_checks.take().into_iter().for_each(SpotChecks::finish);
         driver.log_verdicts()?;
         let conversation = &mut driver.actor.conversation;
@@ -164,7 +171,7 @@ impl Agent {
         self.method.settings.origin = Origin { turns, steps, id: recorder.highest_id() };
 
         let feed = ActorFeed::new(conversation.spent.drafters);
-        let mut drafters = self.drafters(run, &prompter, &feed, runtime)?;
+        let mut drafters = self.drafters(run, &feed, runtime)?;
         let so_far = conversation.turns.iter().filter(|turn| turn.speaker != Speaker::System);
         so_far.for_each(|turn| drafters.commit(&Arc::new(turn.clone())));
         let (sender, verdicts) = mpsc::channel();
@@ -180,11 +187,14 @@ impl Agent {
             feed,
             requests: Requests::new(self.client.clone(), runtime.clone(), mailbox.clone()),
             gate: toolbox.gate.clone(),
+            servers: toolbox.servers.clone(),
             limits: self.options.limits,
             hook: self.options.tools.hook.clone(),
             user: User::new(self.options.task.clone(), typed),
             writes: toolbox.early.writes.clone(),
             is_exact: self.method.settings.fidelity == Fidelity::Exact,
+            lookahead_rule: self.method.settings.lookahead_rule(),
+            keeps_call_ids: self.options.model.keep_call_ids,
             runtime: runtime.clone(),
             interrupt: self.interrupt.clone(),
             mailbox,
@@ -200,23 +210,21 @@ impl Agent {
         runtime: &Handle,
         mailbox: &Mailbox,
     ) -> Result<(Toolbox, Prompter), Failure> {
-        let (base, Description { system, mut tools }) =
+        let (base, Description { system, tools }) =
             self.workplace.open(run, &mut self.method.settings, mailbox.clone())?;
         let system =
             format!("{}\n\n{system}", self.options.model.system.as_deref().unwrap_or(SYSTEM));
-        let (mut servers, variables) =
-            (Servers::default(), self.options.tools.tool_env.iter().cloned().collect());
+        let mut servers = Servers::beside(tools, self.warn);
+        let variables = self.options.tools.tool_env.iter().cloned().collect();
         for (name, address) in &self.options.tools.mcp {
             wait(runtime, &self.interrupt, servers.add(name, address, &variables))??;
         }
-        tools.extend(servers.tools.iter().cloned().chain([give_up()]));
-        let gate =
-            Rc::new(Gate::new(&self.policy.gate, &tools, self.workplace.workspace().is_some())?);
-        tools.retain(|tool| gate.offers(&tool.name));
+        let gate = Rc::new(Gate::new(&self.policy.gate, self.workplace.workspace().is_some())?);
+        let tools = gate.admit(servers.all_tools())?;
         self.method.settings.splitter = base.splitter().and_then(|splitter| gate.limit(splitter));
         let toolbox = Toolbox {
             base,
-            servers,
+            servers: Rc::new(RefCell::new(servers)),
             gate,
             spot_checks: None,
             time_limit: self.time_limit,
@@ -226,7 +234,7 @@ impl Agent {
             has_given_up: false,
         };
         let client = self.client.clone();
-        Ok((toolbox, Prompter { client, system: system.into(), tools: tools.into() }))
+        Ok((toolbox, Prompter { client, system: system.into(), tools }))
     }
 
     /// `earlier` is the journal of a run that is resumed.
@@ -261,14 +269,13 @@ impl Agent {
     fn drafters(
         &self,
         run: &Trajectory,
-        prompter: &Prompter,
         feed: &ActorFeed,
         runtime: &Handle,
     ) -> Result<Vec<Box<dyn Drafter>>, Failure> {
         let trained = self.method.recipe.train_by_task(&self.training, &self.interrupt)?;
         let mut drafters = Vec::from_iter(trained.drafter(run));
         if self.options.drafting.self_probe {
-            drafters.push(Box::new(Probe::new(prompter.clone(), feed.clone(), runtime.clone())));
+            drafters.push(Box::new(Probe::new(feed.clone(), runtime.clone())));
         }
         Ok(drafters.into_iter().map(|drafter| Box::new(Background::new(drafter)) as _).collect())
     }

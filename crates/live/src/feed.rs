@@ -7,8 +7,16 @@ use runahead_models::Message;
 use runahead_runtime::lock;
 use tokio::sync::watch;
 
-/// The actor's request about the committed history: its messages, and its answer's text so far.
-pub(crate) type OwnRequest = (Arc<[Message]>, watch::Receiver<String>);
+use crate::prompter::Prompter;
+
+/// The actor's request about the committed history.
+#[derive(Clone)]
+pub(crate) struct OwnRequest {
+    pub(crate) prompter: Prompter,
+    pub(crate) history: Arc<[Message]>,
+    /// This holds the text of the answer so far.
+    pub(crate) written: watch::Receiver<String>,
+}
 
 #[derive(Clone)]
 pub(crate) struct ActorFeed {
@@ -23,9 +31,13 @@ impl ActorFeed {
     }
 
     /// Returns the sender for the text of the request's answer.
-    pub(crate) fn publish(&self, messages: Vec<Message>) -> watch::Sender<String> {
+    pub(crate) fn publish(
+        &self,
+        prompter: Prompter,
+        messages: Vec<Message>,
+    ) -> watch::Sender<String> {
         let (sender, written) = watch::channel(String::new());
-        *lock(&self.latest) = Some((messages.into(), written));
+        *lock(&self.latest) = Some(OwnRequest { prompter, history: messages.into(), written });
         sender
     }
 

@@ -1,5 +1,6 @@
 //! Decides whether a call may run. The gate refuses any command that it cannot parse.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(crate) enum Ruling {
 }
 
 pub(crate) struct Gate {
-    schemas: HashMap<String, Validator>,
+    schemas: RefCell<HashMap<String, Validator>>,
     denied: GlobSet,
     read_only_tools: GlobSet,
     commands: Vec<String>,
@@ -45,25 +46,16 @@ impl Splitter for WellFormedBash {
 }
 
 impl Gate {
-    pub(crate) fn new(rules: &GateRules, tools: &[Tool], has_shell: bool) -> Result<Self, Failure> {
+    pub(crate) fn new(rules: &GateRules, has_shell: bool) -> Result<Self, Failure> {
         let globs = |patterns: &[String]| {
             let globs: Result<Vec<_>, _> = patterns.iter().map(|glob| Glob::new(glob)).collect();
             let failed = |error| Failure::new(format!("the policy's gate: {error}"));
             globs.and_then(GlobSet::new).map_err(failed)
         };
-        let mut schemas = HashMap::new();
-        for Tool { name, parameters, .. } in tools {
-            let schema = jsonschema::validator_for(parameters).map_err(|error| {
-                Failure::new(format!("the tool {name} has an unusable schema: {error}"))
-            })?;
-            if schemas.insert(name.clone(), schema).is_some() {
-                return Err(Failure::new(format!("two tools are called {name}")));
-            }
-        }
         let mut commands = rules.allow_commands.clone();
         commands.extend(READING_PROGRAMS.split(' ').filter(|_| rules.read_only).map(String::from));
         Ok(Self {
-            schemas,
+            schemas: RefCell::default(),
             denied: globs(&rules.deny_tools)?,
             read_only_tools: globs(&rules.read_only_tools)?,
             commands,
@@ -72,12 +64,28 @@ impl Gate {
         })
     }
 
+    /// Makes these the tools that calls are checked against, and returns those that the model is
+    /// offered.
+    pub(crate) fn admit(&self, tools: Vec<Tool>) -> Result<Arc<[Tool]>, Failure> {
+        let mut schemas = HashMap::new();
+        for Tool { name, parameters, .. } in &tools {
+            let schema = jsonschema::validator_for(parameters).map_err(|error| {
+                Failure::new(format!("the tool {name} has an unusable schema: {error}"))
+            })?;
+            if schemas.insert(name.clone(), schema).is_some() {
+                return Err(Failure::new(format!("two tools are called {name}")));
+            }
+        }
+        self.schemas.replace(schemas);
+        Ok(tools.into_iter().filter(|tool| self.offers(&tool.name)).collect())
+    }
+
     pub(crate) fn is_declared_read_only(&self, call: &Call) -> bool {
         self.read_only_tools.is_match(call.name())
     }
 
     /// Returns whether the model should be offered this tool at all.
-    pub(crate) fn offers(&self, name: &str) -> bool {
+    fn offers(&self, name: &str) -> bool {
         let is_safe = name == GIVE_UP
             || self.read_only_tools.is_match(name)
             || (self.has_shell && (name == "bash" || READING_TOOLS.contains(&name)));
@@ -91,8 +99,8 @@ impl Gate {
     }
 
     pub(crate) fn rule(&self, call: &Call) -> Ruling {
-        let name = call.name();
-        let Some(schema) = self.schemas.get(name) else {
+        let (name, schemas) = (call.name(), self.schemas.borrow());
+        let Some(schema) = schemas.get(name) else {
             return Ruling::Malformed(format!("There is no tool called {name:?}."));
         };
         if !self.offers(name) {
@@ -143,7 +151,7 @@ mod tests {
             allow_commands: vec!["git log".into()],
             ..GateRules::default()
         };
-        let gate = Gate::new(&rules, &[], true).unwrap();
+        let gate = Gate::new(&rules, true).unwrap();
         for fine in [
             "ls -l *.rs 2>&1 | head",
             "cd a && grep -r 'x; $(y)' . 2>/dev/null",

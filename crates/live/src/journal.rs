@@ -13,6 +13,8 @@ use runahead_trajectory::{Call, Observation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::call_ids::CallIds;
+
 pub(crate) const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,6 +34,11 @@ pub(crate) enum Entry {
     Reviewed,
     /// The summary stands for all turns but the first, up to the one with the index `until`.
     Compact { summary: String, until: usize },
+    /// The server has refused the signed thinking, so no reply so far is sent with it again.
+    DropThinking,
+    /// The server has refused replaced call ids. The last reply gets its own back, and later ones
+    /// keep theirs.
+    KeepCallIds,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,6 +46,9 @@ pub(crate) struct Reply {
     pub(crate) text: String,
     pub(crate) reasoning: Option<Arc<Value>>,
     pub(crate) calls: Vec<Call>,
+    pub(crate) call_ids: Option<CallIds>,
+    /// This is the digest of the prompt that the reply answered. Older journals lack it.
+    pub(crate) prefix: Option<String>,
     pub(crate) seconds: f64,
     pub(crate) prompt_tokens: Option<u64>,
     pub(crate) completion_tokens: Option<u64>,

@@ -6,6 +6,7 @@
 
 mod actor;
 mod agent;
+mod call_ids;
 mod conversation;
 mod driver;
 mod endpoint;
@@ -14,6 +15,7 @@ mod gate;
 mod hook;
 mod journal;
 mod options;
+mod prefix;
 mod probe;
 mod prompter;
 mod status;

@@ -48,18 +48,25 @@ pub(crate) struct Model {
     pub(crate) base_url: Option<String>,
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,
-    /// The protocol [default: messages for Anthropic's host, else chat]
+    /// The protocol [default: messages for Anthropic's host, responses for OpenAI's, else chat]
     #[arg(long, value_enum)]
     pub(crate) api: Option<ApiName>,
     /// The start of the system prompt, in place of the built-in one
     #[arg(long, value_name = "TEXT")]
     pub(crate) system: Option<String>,
-    /// The most tokens in one answer
+    /// The most tokens in one answer, thinking included [default: 64000 for messages, else the server's]
     #[arg(long, value_name = "N")]
     pub(crate) max_output_tokens: Option<u32>,
     /// Further fields for each request, such as '{"temperature": 0}'
     #[arg(long, value_name = "JSON", value_parser = object)]
     pub(crate) extra_body: Option<Map<String, Value>>,
+    /// A further header for each request (repeatable); RUNAHEAD_HEADERS may hold more, one a line
+    // The value is parsed later, because clap's errors would quote it.
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub(crate) header: Vec<String>,
+    /// Never replace the ids that the server gives its calls, even where lookahead needs that
+    #[arg(long)]
+    pub(crate) keep_call_ids: bool,
     /// How often a failed request is tried again
     #[arg(long, value_name = "N", default_value_t = 4)]
     pub(crate) retries: u32,

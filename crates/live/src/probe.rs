@@ -11,7 +11,6 @@ use runahead_trajectory::{Call, Speaker, Turn};
 use tokio::runtime::Handle;
 
 use crate::feed::{ActorFeed, OwnRequest};
-use crate::prompter::Prompter;
 
 const MOST_PROBES: usize = 5;
 /// This is about 50 tokens.
@@ -25,7 +24,6 @@ const WEIGHT_OF_FIRST_CHANCE: f64 = 4.0;
 
 #[derive(Clone)]
 pub(crate) struct Probe {
-    prompter: Prompter,
     feed: ActorFeed,
     runtime: Handle,
     /// This holds the first call of the guess for the present turn.
@@ -35,11 +33,12 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
-    pub(crate) fn new(prompter: Prompter, feed: ActorFeed, runtime: Handle) -> Self {
-        Self { prompter, feed, runtime, guess: Arc::default(), hits: 0, tries: 0 }
+    pub(crate) fn new(feed: ActorFeed, runtime: Handle) -> Self {
+        Self { feed, runtime, guess: Arc::default(), hits: 0, tries: 0 }
     }
 
-    async fn probe(self, question: DraftRequest, (history, mut written): OwnRequest) {
+    async fn probe(self, question: DraftRequest, own: OwnRequest) {
+        let OwnRequest { prompter, history, mut written } = own;
         // The first token shows that the server has the prompt in its cache.
         let mut due = 1;
         for _ in 0..MOST_PROBES {
@@ -49,9 +48,9 @@ impl Probe {
             let mut messages = history.to_vec();
             messages.push(Message::Assistant { text, reasoning: None, actions: Vec::new() });
             messages.push(Message::User("Make the tool call now.".into()));
-            let request = self.prompter.request(&messages, Mode::Probe);
+            let request = prompter.request(&messages, Mode::Probe);
             let mut cost = Cost::begin(&question, &request);
-            let answer = match self.prompter.client.send(&request, false, |_| {}).await {
+            let answer = match prompter.client.send(&request, false, |_| {}).await {
                 Ok(answer) => answer,
                 Err(error) => return cost.fail(error.to_string()),
             };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use runahead_models::{Client, Message, Mode, Prompt, Request, Tool};
 
-/// A model, with the part of its prompts that never changes.
+/// A model, with the part of its prompts that precedes the messages.
 #[derive(Clone)]
 pub(crate) struct Prompter {
     pub(crate) client: Client,

@@ -1,4 +1,5 @@
-//! Handles what happens between the model's turns: the hook, the limits, the user and compaction.
+//! Handles what happens between the model's turns: the hook, the limits, the user, changes of
+//! the tools, and compaction.
 
 use runahead_runtime::{Failure, Next};
 use runahead_trajectory::Speaker;
@@ -18,7 +19,7 @@ impl LiveActor {
         {
             return self.finish(end);
         }
-        if has_replaced {
+        if std::mem::take(&mut self.progress.is_lookahead_stale) || has_replaced {
             return Ok(Next::Rewritten);
         }
         let last = self.conversation.turns.last();
@@ -33,7 +34,8 @@ impl LiveActor {
         if let Some(end) = finished.or_else(|| self.limits.before_turn(&self.conversation)) {
             return self.finish(end);
         }
-        if self.is_context_full() && self.compact()? {
+        let has_compacted = self.is_context_full() && self.compact()?;
+        if self.refresh_tools()? || has_compacted {
             return Ok(Next::Rewritten);
         }
         let number = self.conversation.actor_turns().count();
@@ -45,6 +47,21 @@ impl LiveActor {
     fn finish(&mut self, end: End) -> Result<Next, Failure> {
         self.progress.end = Some(end);
         Ok(Next::End)
+    }
+
+    /// Follows the changes that MCP servers have made to their tools, and returns whether there were
+    /// any. This happens once a turn, so that a server that never settles cannot hold the run up.
+    fn refresh_tools(&mut self) -> Result<bool, Failure> {
+        let turns = self.conversation.turns.len();
+        if self.progress.tools_refreshed_at.replace(turns) == Some(turns) {
+            return Ok(false);
+        }
+        let has_changed =
+            wait(&self.runtime, &self.interrupt, self.servers.borrow_mut().refresh())?;
+        if has_changed {
+            self.offer_tools()?;
+        }
+        Ok(has_changed)
     }
 
     /// Shows the last turn to the hook, and returns whether the hook has replaced a result.

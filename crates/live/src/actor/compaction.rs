@@ -1,6 +1,6 @@
 //! Puts the model's own summary in place of the older turns.
 
-use runahead_models::{Message, Mode, Stop};
+use runahead_models::{Answer, Message, Mode, Stop};
 use runahead_runtime::Failure;
 use runahead_trajectory::Speaker;
 
@@ -38,18 +38,29 @@ impl LiveActor {
             return Ok(false);
         }
         let _span = tracing::info_span!("compaction", turns = until - first).entered();
-        let mut messages = self.conversation.messages(until, &[]);
-        messages.push(Message::User(INSTRUCTION.into()));
-        let request = self.prompter.request(&messages, Mode::TextOnly);
-        let sending = self.prompter.client.send(&request, true, |_| {});
-        let answer = wait(&self.runtime, &self.interrupt, sending)?;
-        let answer = answer.map_err(|error| self.fail(Status::of(&error)))?;
-        self.conversation.spent.compaction += request.tokens(Some(&answer));
+        let answer = self.ask_for_summary(until)?;
         if answer.text.trim().is_empty() || answer.stop != Stop::Done {
             let cause = "the model wrote no whole summary".into();
             return Err(self.fail((Status::ContextExceeded, cause)));
         }
         tracing::info!("compacted {} turns", until - first);
         self.conversation.add(Entry::Compact { summary: answer.text, until }).map(|()| true)
+    }
+
+    fn ask_for_summary(&mut self, until: usize) -> Result<Answer, Failure> {
+        loop {
+            let mut messages = self.conversation.history(&self.prompter, until, &[]).messages;
+            messages.push(Message::User(INSTRUCTION.into()));
+            let request = self.prompter.request(&messages, Mode::TextOnly);
+            let sending = self.prompter.client.send(&request, true, |_| {});
+            match wait(&self.runtime, &self.interrupt, sending)? {
+                Ok(answer) => {
+                    self.conversation.spent.compaction += request.tokens(Some(&answer));
+                    return Ok(answer);
+                }
+                Err(error) if self.mend(&error)? => {}
+                Err(error) => return Err(self.fail(Status::of(&error))),
+            }
+        }
     }
 }

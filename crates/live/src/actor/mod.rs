@@ -3,28 +3,32 @@
 mod between;
 mod compaction;
 mod limits;
+mod recovery;
 mod requests;
 mod user;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use runahead_engine::{Input, Reply, RequestId};
-use runahead_models::{Answer, Error, Mode, Stop};
+use runahead_engine::{Input, LookaheadRule, Reply, RequestId};
+use runahead_models::{Answer, Mode, Stop};
 use runahead_runtime::{Actor, Failure, Interrupt, Mailbox, Next, Poll};
-use runahead_trajectory::{Observation, Turn};
+use runahead_trajectory::{Call, Observation, Turn};
 use tokio::runtime::Handle;
 use tracing::span::EnteredSpan;
 
-use crate::conversation::Conversation;
+use crate::call_ids::{CallIds, carry_meaning};
+use crate::conversation::{Conversation, History};
 use crate::feed::ActorFeed;
 use crate::gate::{Gate, Ruling};
 use crate::journal::{self, Entry};
 use crate::options::Limits;
 use crate::prompter::Prompter;
 use crate::status::{End, Status};
+use crate::toolbox::Servers;
+use requests::Basis;
 pub(crate) use requests::Requests;
 pub use user::Typed;
 pub(crate) use user::User;
@@ -35,12 +39,16 @@ pub(crate) struct LiveActor {
     pub(crate) feed: ActorFeed,
     pub(crate) requests: Requests,
     pub(crate) gate: Rc<Gate>,
+    pub(crate) servers: Rc<RefCell<Servers>>,
     pub(crate) limits: Limits,
     pub(crate) hook: Option<String>,
     pub(crate) user: User,
     /// This counts the calls and hooks that may have written where an MCP server reads.
     pub(crate) writes: Rc<Cell<u64>>,
     pub(crate) is_exact: bool,
+    pub(crate) lookahead_rule: LookaheadRule,
+    /// The user has asked that no call id be replaced.
+    pub(crate) keeps_call_ids: bool,
     pub(crate) runtime: Handle,
     pub(crate) interrupt: Interrupt,
     pub(crate) mailbox: Mailbox,
@@ -52,6 +60,10 @@ pub(crate) struct Progress {
     end: Option<End>,
     /// A turn has been confirmed and has not yet been checked against the limits.
     has_new_turn: bool,
+    /// A lookahead waits whose prompt is no longer the one that would be sent.
+    is_lookahead_stale: bool,
+    /// The conversation had this many turns when the MCP servers' tools were last refreshed.
+    tools_refreshed_at: Option<usize>,
     context_used: u64,
     /// The engine has committed this many turns. The conversation also has the one being served.
     committed: usize,
@@ -76,17 +88,31 @@ impl LiveActor {
         Failure::new(cause)
     }
 
-    /// Handles the failure of the request about the committed history. A full context is compacted,
-    /// and any other failure ends the run.
-    fn recover(&mut self, id: RequestId, error: &Error) -> Result<(), Failure> {
-        if matches!(error, Error::ContextExceeded(_)) && self.compact()? {
-            // This voids the request too, so the engine asks again.
-            self.mailbox.send(Input::Steer);
-            return Ok(());
-        }
-        let cause = self.fail(Status::of(error)).to_string();
-        self.mailbox.send(Input::Answered(id, Err(cause)));
+    /// Offers the model the tools that the MCP servers have now.
+    fn offer_tools(&mut self) -> Result<(), Failure> {
+        self.prompter.tools = self.gate.admit(self.servers.borrow().all_tools())?;
+        // An early read may have used a tool that has changed since.
+        self.writes.set(self.writes.get() + 1);
         Ok(())
+    }
+
+    fn must_keep_call_ids(&self) -> bool {
+        self.keeps_call_ids || self.conversation.needs_call_ids
+    }
+
+    /// Decides how prompts name the calls of the turn that is being confirmed. `said` holds its prose
+    /// and its reasoning.
+    fn name_calls(&mut self, given: Vec<String>, calls: &[Call], said: &Turn) -> Option<CallIds> {
+        if given.is_empty() {
+            return None;
+        }
+        let is_awaited = self.requests.assumed_at(self.conversation.turns.len()).any(|assumed| {
+            assumed.calls().eq(calls) && self.lookahead_rule.reads_alike(assumed, said)
+        });
+        let must_keep = self.must_keep_call_ids() || carry_meaning(&given, calls);
+        self.progress.is_lookahead_stale |= is_awaited && must_keep;
+        let model = self.prompter.client.model().into();
+        Some(CallIds { model, given, are_replaced: is_awaited && !must_keep })
     }
 
     fn enter_next_call(&mut self) {
@@ -105,17 +131,24 @@ impl Actor for LiveActor {
     }
 
     fn ask(&mut self, id: RequestId, ahead: &[Arc<Turn>], _: Duration) {
-        let messages = self.conversation.messages(self.progress.committed, ahead);
+        let committed = self.progress.committed;
+        if self.must_keep_call_ids() && committed + ahead.len() > self.conversation.turns.len() {
+            let cause = "the server's call ids are kept, and cannot be foreseen".into();
+            return self.mailbox.send(Input::Answered(id, Err(cause)));
+        }
+        let History { messages, digest } =
+            self.conversation.history(&self.prompter, committed, ahead);
         let request = self.prompter.request(&messages, Mode::Free);
-        let written = ahead.is_empty().then(|| self.feed.publish(messages));
+        let written = ahead.is_empty().then(|| self.feed.publish(self.prompter.clone(), messages));
         let on_text = move |text: &str| {
             written.iter().for_each(|written| written.send_modify(|so_far| so_far.push_str(text)))
         };
-        self.requests.send(id, request, !ahead.is_empty(), on_text, &mut self.conversation.spent);
+        let basis = Basis { committed, ahead: ahead.into(), digest };
+        self.requests.send(id, request, basis, on_text, &mut self.conversation.spent);
     }
 
     fn cancel(&mut self, id: RequestId, _: Duration) {
-        self.requests.cancel(id);
+        self.requests.cancel(id, &mut self.conversation.spent);
     }
 
     fn poll(&mut self, _: Duration) -> Poll {
@@ -142,8 +175,8 @@ impl Actor for LiveActor {
         let answer = sent.answer.take().expect("only an answer is confirmed");
         // The engine has proved this already. It is checked again on the very bytes that were sent.
         if self.is_exact && sent.is_early {
-            let messages = self.conversation.messages(self.progress.committed, &[]);
-            if self.prompter.request(&messages, Mode::Free).body() != sent.request.body() {
+            let serial = self.conversation.history(&self.prompter, self.progress.committed, &[]);
+            if self.prompter.request(&serial.messages, Mode::Free).body() != sent.request.body() {
                 let bug = "a lookahead's prompt was not the serial one; this is a bug in runahead";
                 return Err(Failure::new(bug));
             }
@@ -153,7 +186,7 @@ impl Actor for LiveActor {
         }
         self.progress.context_used = sent.request.tokens(Some(&answer));
         flaw(&answer).map_or(Ok(()), |end| Err(self.fail(end)))?;
-        let Answer { text, calls, reasoning, usage, .. } = answer;
+        let Answer { text, calls, call_ids, reasoning, usage, .. } = answer;
         self.conversation.spent.drafters = self.feed.tokens();
         for call in &calls {
             if let Ruling::Refused(cause) = self.gate.rule(call) {
@@ -161,10 +194,14 @@ impl Actor for LiveActor {
             }
         }
         self.progress.has_new_turn = true;
+        let said = Turn { text, reasoning: reasoning.map(Arc::new), ..Turn::default() };
+        let call_ids = self.name_calls(call_ids, &calls, &said);
         self.conversation.add(Entry::Reply(journal::Reply {
-            text,
-            reasoning: reasoning.map(Arc::new),
+            text: said.text,
+            reasoning: said.reasoning,
             calls,
+            call_ids,
+            prefix: Some(sent.basis.digest),
             seconds: sent.seconds,
             prompt_tokens: usage.map(|usage| usage.prompt_tokens),
             completion_tokens: usage.map(|usage| usage.completion_tokens),

@@ -1,6 +1,7 @@
 //! Tracks the requests to the model that are in flight or answered, and what they cost.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -8,13 +9,23 @@ use runahead_engine::{Input, RequestId};
 use runahead_models::{Answer, Client, Error, Progress, Request};
 use runahead_runlog::Tokens;
 use runahead_runtime::{Mailbox, pause_after_rate_limit};
+use runahead_trajectory::Turn;
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use crate::tasks::Task;
 
+/// What a request's prompt was made from.
+pub(super) struct Basis {
+    /// The prompt holds this many committed turns, and then those in `ahead`.
+    pub(super) committed: usize,
+    pub(super) ahead: Vec<Arc<Turn>>,
+    pub(super) digest: String,
+}
+
 pub(super) struct Sent {
     pub(super) request: Request,
+    pub(super) basis: Basis,
     pub(super) is_early: bool,
     pub(super) answer: Option<Answer>,
     pub(super) seconds: f64,
@@ -31,12 +42,16 @@ pub(crate) struct Requests {
     sent: HashMap<RequestId, Sent>,
     outcome_sender: Sender<Outcome>,
     outcomes: Receiver<Outcome>,
+    answers: u64,
+    /// Those answers had this many tokens, without their prompts.
+    answer_tokens: u64,
 }
 
 impl Requests {
     pub(crate) fn new(client: Client, runtime: Handle, mailbox: Mailbox) -> Self {
         let (outcome_sender, outcomes) = mpsc::channel();
-        Self { client, runtime, mailbox, sent: HashMap::new(), outcome_sender, outcomes }
+        let (sent, answers, answer_tokens) = Default::default();
+        Self { client, runtime, mailbox, sent, outcome_sender, outcomes, answers, answer_tokens }
     }
 
     /// A lookahead is never tried again, and its tokens count as wasted until it is confirmed.
@@ -44,13 +59,13 @@ impl Requests {
         &mut self,
         id: RequestId,
         request: Request,
-        is_early: bool,
+        basis: Basis,
         mut on_text: impl FnMut(&str) + Send + 'static,
         spent: &mut Tokens,
     ) {
         let (client, mailbox, outcomes) =
             (self.client.clone(), self.mailbox.clone(), self.outcome_sender.clone());
-        let (body, started) = (request.clone(), Instant::now());
+        let (body, started, is_early) = (request.clone(), Instant::now(), !basis.ahead.is_empty());
         let work = async move {
             let outcome = client.send(&body, !is_early, |progress| match progress {
                 Progress::Text(text) => on_text(text),
@@ -70,11 +85,22 @@ impl Requests {
         let (tokens, _task) =
             (request.tokens(None), Task::spawn(&self.runtime, work.instrument(span)));
         *account(spent, is_early) += tokens;
-        self.sent.insert(id, Sent { request, is_early, answer: None, seconds: 0.0, tokens, _task });
+        let sent = Sent { request, basis, is_early, answer: None, seconds: 0.0, tokens, _task };
+        self.sent.insert(id, sent);
     }
 
-    pub(super) fn cancel(&mut self, id: RequestId) {
-        self.sent.remove(&id);
+    /// Some providers finish a cancelled request and bill all of it, so it is counted with an answer
+    /// of the mean length.
+    pub(super) fn cancel(&mut self, id: RequestId, spent: &mut Tokens) {
+        if let Some(Sent { answer: None, is_early, .. }) = self.sent.remove(&id) {
+            *account(spent, is_early) += self.answer_tokens.checked_div(self.answers).unwrap_or(0);
+        }
+    }
+
+    /// Returns the turns that the waiting lookaheads have assumed at this index of the conversation.
+    pub(super) fn assumed_at(&self, index: usize) -> impl Iterator<Item = &Arc<Turn>> {
+        let bases = self.sent.values().map(|sent| &sent.basis);
+        bases.filter_map(move |basis| basis.ahead.get(index.checked_sub(basis.committed)?))
     }
 
     /// Returns the next request that has ended, whether it was sent early, and its outcome.
@@ -84,13 +110,21 @@ impl Requests {
     ) -> Option<(RequestId, bool, Result<&Answer, Error>)> {
         let (id, outcome, seconds) =
             self.outcomes.try_iter().find(|(id, ..)| self.sent.contains_key(id))?;
-        let sent = self.sent.get_mut(&id)?;
+        let mut sent = self.sent.remove(&id)?;
+        let is_early = sent.is_early;
         // A request that the server turned down costs nothing.
         let tokens = outcome.as_ref().map_or(0, |answer| sent.request.tokens(Some(answer)));
-        let account = account(spent, sent.is_early);
+        let account = account(spent, is_early);
         *account = *account - sent.tokens + tokens;
         (sent.tokens, sent.seconds) = (tokens, seconds);
-        Some((id, sent.is_early, outcome.map(|answer| &*sent.answer.insert(answer))))
+        let outcome = outcome.map(|answer| {
+            let prompt =
+                answer.usage.map_or(sent.request.tokens(None), |usage| usage.prompt_tokens);
+            self.answers += 1;
+            self.answer_tokens += tokens.saturating_sub(prompt);
+            &*self.sent.entry(id).or_insert(sent).answer.insert(answer)
+        });
+        Some((id, is_early, outcome))
     }
 
     pub(super) fn confirm(&mut self, id: RequestId, spent: &mut Tokens) -> Option<Sent> {

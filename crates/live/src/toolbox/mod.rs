@@ -5,7 +5,7 @@ mod builtin;
 mod mcp;
 mod spot_check;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -21,14 +21,14 @@ use tokio::runtime::Handle;
 
 use crate::gate::{Gate, Ruling};
 use crate::tasks::Task;
-pub(crate) use builtin::{GIVE_UP, READING_TOOLS, give_up, shell_tools};
+pub(crate) use builtin::{GIVE_UP, READING_TOOLS, shell_tools};
 pub(crate) use mcp::Servers;
 pub(crate) use spot_check::{Rerun, SpotChecks};
 
 pub(crate) struct Toolbox {
     /// The base environment is the shell or a worker.
     pub(crate) base: Box<dyn Instance>,
-    pub(crate) servers: Servers,
+    pub(crate) servers: Rc<RefCell<Servers>>,
     pub(crate) gate: Rc<Gate>,
     pub(crate) spot_checks: Option<SpotChecks>,
     pub(crate) time_limit: Duration,
@@ -69,7 +69,7 @@ impl Toolbox {
         let (open, mailbox) = (self.early.open_writes.clone(), self.mailbox.clone());
         self.early.note(writes);
         open.fetch_add(writes.into(), SeqCst);
-        let work = self.servers.call(call, self.time_limit);
+        let work = self.servers.borrow().call(call, writes, self.time_limit);
         self.runtime.spawn(async move {
             let result = work.await.unwrap_or_else(|failure| failure);
             // A write that has timed out may land at any later time.
@@ -88,7 +88,8 @@ impl Toolbox {
         if is_writing || self.base.has_background_work()? {
             return overtaken("a call that may write is running");
         }
-        let (work, mailbox) = (self.servers.call(call, self.time_limit), self.mailbox.clone());
+        let work = self.servers.borrow().call(call, false, self.time_limit);
+        let mailbox = self.mailbox.clone();
         let task = Task::spawn(&self.runtime, async move {
             let outcome =
                 work.await.map(|result| Finished { result, read_from: Vec::new(), wrote: false });
@@ -119,7 +120,7 @@ impl Environment for Toolbox {
                 self.has_given_up = true;
                 self.answer("", None);
             }
-            Ruling::Allowed if self.servers.has(call) => self.run_on_server(call),
+            Ruling::Allowed if self.servers.borrow().has(call) => self.run_on_server(call),
             Ruling::Allowed => {
                 self.early.note(!READING_TOOLS.contains(&call.name()));
                 self.early.is_base_running = true;
@@ -135,7 +136,7 @@ impl Environment for Toolbox {
                 Ok(Err(Miss::lasting(Reason::Gate, cause)))
             }
             Ruling::Allowed if fork.call.name() == GIVE_UP => barrier("it ends the run"),
-            Ruling::Allowed if self.servers.has(&fork.call) => self.read_early(fork),
+            Ruling::Allowed if self.servers.borrow().has(&fork.call) => self.read_early(fork),
             Ruling::Allowed => {
                 self.early.calls.insert(fork.id, fork.call.clone());
                 self.base.speculate(fork)

@@ -1,10 +1,10 @@
-//! A real MCP server, made with the official Python SDK.
+//! MCP servers in a live run: one made with the official Python SDK, and one written out in full.
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use runahead_trajectory::Call;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::server::Model;
 use super::{Log, command, site_or_skip};
@@ -104,4 +104,64 @@ fn a_hook_voids_an_early_read() {
     finish(command.args(["--mcp", &format!("c='{python}' server.py")])).expect(0);
     assert_eq!(site.events("speculate")[0]["call"]["function_name"], "mcp__c__get");
     assert!(site.events("reject").iter().any(|it| it["id"] == 1 && it["reason"] == "overtaken"));
+}
+
+fn offered(body: &Value) -> Vec<&str> {
+    let names = body["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]["name"]);
+    names.filter_map(|name| name.as_str()?.strip_prefix("mcp__s__")).collect()
+}
+
+fn beside_plain_server(
+    site: &Site,
+    model: &Model,
+    kind: &str,
+    flags: &str,
+) -> crate::support::Exit {
+    site.write("plain.py", include_str!("mcp_plain_server.py"));
+    let mut command = command(site, model, flags);
+    finish(command.args(["--quiet", "--mcp", &format!("s=python3 plain.py {kind}")])).expect(0)
+}
+
+#[test]
+fn in_each_revision_a_faulty_tool_is_left_out_and_a_changed_list_is_followed() {
+    for kind in ["current", "old", "brittle"] {
+        let site = site_or_skip!();
+        let model = Model::start(|exchange| {
+            // The provider cannot take a union, and names the tool as OpenAI does.
+            if offered(&exchange.body).contains(&"union") {
+                return exchange.refuse(400, "Invalid schema for function 'mcp__s__union'");
+            }
+            match exchange.turn() {
+                0 => exchange.call("mcp__s__a_b", json!({})).call("mcp__s__swap", json!({})),
+                1 => exchange.call("mcp__s__added", json!({})).call("mcp__s__swap", json!({})),
+                _ => exchange.text("Done."),
+            }
+            .end();
+        });
+        let exit = beside_plain_server(&site, &model, kind, "");
+        for tool in ["\"a.b\"", "\"null\"", "\"dangling\"", "mcp__s__union is"] {
+            assert_eq!(exit.stderr.matches(tool).count(), 1, "{}", exit.stderr);
+        }
+        let bodies = model.bodies();
+        assert_eq!(offered(&bodies[1]), ["a_b", "bare", "swap"]);
+        assert_eq!(offered(&bodies[2]), ["a_b", "bare", "added"]);
+        let seen = model.last_saw("tool");
+        assert_eq!(seen[0], "Called.\n{\"tool\":\"a_b\"}");
+        assert!(seen[2].contains("added") && seen[3].contains("no tool called"), "{seen:?}");
+    }
+}
+
+#[test]
+fn an_announced_change_is_followed_though_no_call_may_have_written() {
+    for kind in ["current", "old"] {
+        let site = site_or_skip!();
+        let model = Model::start(|exchange| match exchange.turn() {
+            _ if offered(&exchange.body).contains(&"added") => exchange.text("Done.").end(),
+            0 => exchange.call("mcp__s__swap", json!({})).end(),
+            turn => exchange.bash(&format!("echo {turn}")).end(),
+        });
+        site.write("policy.toml", "[gate]\nread_only_tools = ['*__swap']");
+        beside_plain_server(&site, &model, kind, "--policy policy.toml --drafter none");
+        assert!(!offered(&model.bodies().pop().unwrap()).contains(&"swap"));
+    }
 }

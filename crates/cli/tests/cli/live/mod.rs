@@ -2,6 +2,8 @@
 //! event in the run's log, and never for a time.
 
 mod advisers;
+mod call_ids;
+mod claude;
 mod conversation;
 mod mcp;
 pub(crate) mod server;
@@ -53,12 +55,17 @@ impl Log {
     }
 
     fn wait_until_it_has_run(&self, command: &str) {
+        self.wait_for_finish(command, |_| true);
+    }
+
+    /// Waits until a speculation of `command` has finished with an event that `fits`.
+    fn wait_for_finish(&self, command: &str, fits: impl Fn(&Value) -> bool) {
         wait_until(command, || {
             let text = self.text();
             let events = Vec::from_iter(text.lines().flat_map(serde_json::from_str::<Value>));
-            let ids = events.iter().filter(|it| it["call"]["arguments"]["command"] == command);
-            ids.into_iter()
-                .any(|run| events.iter().any(|it| it["event"] == "finish" && it["id"] == run["id"]))
+            let mut runs = events.iter().filter(|it| it["call"]["arguments"]["command"] == command);
+            let ends = events.iter().filter(|it| it["event"] == "finish" && fits(it));
+            runs.any(|run| ends.clone().any(|end| end["id"] == run["id"]))
         });
     }
 

@@ -103,9 +103,19 @@ impl Exchange {
     }
 
     pub(crate) fn call(&mut self, name: &str, arguments: Value) -> &mut Self {
+        self.call_with_id(None, name, arguments)
+    }
+
+    pub(crate) fn call_with_id(
+        &mut self,
+        id: Option<&str>,
+        name: &str,
+        arguments: Value,
+    ) -> &mut Self {
         self.calls += 1;
         let function = json!({"name": name, "arguments": arguments.to_string()});
-        self.delta(json!({"tool_calls": [{"index": self.calls - 1, "function": function}]}))
+        let call = json!({"index": self.calls - 1, "id": id, "function": function});
+        self.delta(json!({"tool_calls": [call]}))
     }
 
     pub(crate) fn delta(&mut self, delta: Value) -> &mut Self {

@@ -10,8 +10,8 @@ use super::server::{Exchange, Model};
 use super::{Log, command, run, site_or_skip, train};
 use crate::support::{Site, finish, wait_until};
 
-const ROUTINE: [&str; 3] = ["echo one > a", "cat a", "wc -c a"];
-const AHEAD: &str = "--train train --actor-slots 4";
+pub(super) const ROUTINE: [&str; 3] = ["echo one > a", "cat a", "wc -c a"];
+pub(super) const AHEAD: &str = "--train train --actor-slots 4";
 
 #[test]
 fn a_streamed_call_runs_before_its_turn_ends_and_takes_effect_after() {
@@ -44,7 +44,7 @@ fn patient(site: &Site, first: impl Fn(&mut Exchange) + Send + Sync + 'static) -
     })
 }
 
-fn early_turns(site: &Site) -> Vec<u64> {
+pub(super) fn early_turns(site: &Site) -> Vec<u64> {
     let asks = site.events("ask");
     let is_early = |id| asks.iter().any(|it| it["request"] == id && it["ahead"] != 0);
     let confirms = site.events("confirm").into_iter().filter(|it| is_early(it["request"].clone()));
@@ -118,6 +118,18 @@ fn a_wrong_lookaheads_connection_is_closed_and_its_tokens_are_counted_apart() {
     assert_eq!(story, ["lookahead", "answered", "closed"]);
     assert_eq!(site.list("start"), [""; 0]);
     assert!(site.summary()["tokens"]["lookahead_wasted"].as_u64() > Some(0));
+}
+
+#[test]
+fn a_cancelled_lookahead_counts_with_an_answer_of_the_usual_length() {
+    let site = site_or_skip!();
+    beside_a_hanging_lookahead(&site, |it| {
+        let function = json!({"name": "bash", "arguments": {"command": "pwd"}});
+        let choice = json!({"message": {"tool_calls": [{"function": function}]}});
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 900_000});
+        it.whole(200, &json!({"choices": [choice], "usage": usage}));
+    });
+    assert!(site.summary()["tokens"]["lookahead_wasted"].as_u64() > Some(900_000));
 }
 
 #[test]
