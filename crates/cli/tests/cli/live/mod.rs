@@ -6,6 +6,7 @@ mod call_ids;
 mod claude;
 mod conversation;
 mod mcp;
+mod parts;
 pub(crate) mod server;
 mod speculation;
 mod statuses;
