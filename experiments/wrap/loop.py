@@ -34,24 +34,41 @@ VARYING = re.compile(r"^(Chunk ID|Wall time): .*\n", re.MULTILINE)
 
 
 def script(name: str, agent: Agent, project: Path, think: float) -> list[Turn]:
-    """`reruns` edits and tests in turns of their own, and `together` does all in one turn."""
+    """`reruns` edits and tests in turns of their own, with another `tail` each time. `same` does
+    so with one line, and `together` has an edit, a type check and a test in each turn."""
     source = str(project / "shapes.py")
-    turns = [Turn([agent.read(source)], 0.2), Turn([agent.run("python3 test.py 2>&1 | tail -5")], 0.2)]
+    turns = [Turn([agent.read(source)], 0.2), Turn([agent.run(check("test", 5))], 0.2)]
     if name == "together":
-        turns.append(Turn([agent.run("python3 types_check.py 2>&1 | tail -5")], 0.2))
+        turns.append(Turn([agent.run(check("types_check", 5))], 0.2))
     for sides in (1, 2, 3):
         edit = agent.edit(source, f"SIDES = {sides}", f"SIDES = {sides + 1}")
-        test = agent.run(f"python3 test.py 2>&1 | tail -{sides}")
-        types = agent.run(f"python3 types_check.py 2>&1 | tail -{sides}")
+        test = agent.run(check("test", 5 if name == "same" else sides))
         if name == "together":
-            turns.append(Turn([edit, types, test], think))
+            turns.append(Turn([edit, agent.run(check("types_check", sides)), test], think))
         else:
-            turns += [Turn([edit], 0.5), Turn([test], think)]
+            # Python would miss an edit that came in the same second as the one before.
+            turns += [Turn([edit], 1), Turn([test], think)]
     return turns
 
 
-def prepare(folder: Path, agent: Agent, url: str, seconds: float) -> tuple[Path, dict[str, str]]:
+def check(name: str, lines: int) -> str:
+    return f"python3 {name}.py 2>&1 | tail -{lines}"
+
+
+def start_toolahead(program: str, project: Path, variables: dict[str, str]) -> None:
+    """Follows its quick start for Claude Code, and allows each line that the model will run."""
+    allow = [["allow", check("test", lines), "--project", "."] for lines in (1, 2, 3, 5)]
+    for step in [["init", "--agent", "claude", "--project", "."], *allow]:
+        subprocess.run([program, *step], cwd=project, env=variables, check=True, stdout=sys.stderr)
+    serve = [program, "serve", "--workspace", ".", "--upstream", variables["ANTHROPIC_BASE_URL"]]
+    subprocess.Popen(serve, cwd=project, env=variables, stdout=sys.stderr)
+    variables["ANTHROPIC_BASE_URL"] = "http://127.0.0.1:4242"
+    time.sleep(2)
+
+
+def prepare(folder: Path, program: Path, url: str, seconds: float) -> tuple[Path, dict[str, str]]:
     """Makes a fresh home and project, and returns the project and the agent's whole environment."""
+    agent = AGENTS[program.name]
     home, project = folder / "home", folder / "project"
     for fresh in (home, project, folder / "out"):
         shutil.rmtree(fresh, ignore_errors=True)
@@ -67,6 +84,7 @@ def prepare(folder: Path, agent: Agent, url: str, seconds: float) -> tuple[Path,
         (home / name).parent.mkdir(parents=True)
         (home / name).write_text(text.replace("URL/", f"{url}/"))
     variables = {name: value.replace("URL", url) for name, value in agent.variables.items()}
+    variables["PATH"] = f"{program.parent}:/usr/bin:/bin"
     return project, variables | {"HOME": str(home), "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
 
 
@@ -86,8 +104,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("program", type=Path, help="the agent, in node_modules/.bin")
-    parser.add_argument("--script", choices=["reruns", "together"], default="reruns")
+    parser.add_argument("--script", choices=["reruns", "same", "together"], default="reruns")
     parser.add_argument("--runahead", help="the binary; without it, the agent runs alone")
+    parser.add_argument("--toolahead", help="the program to use in its place")
     parser.add_argument("--test-seconds", type=float, default=3)
     parser.add_argument("--think", type=float, default=5)
     parser.add_argument("--arguments", type=shlex.split, help="in place of the agent's usual ones")
@@ -95,12 +114,15 @@ def main() -> None:
     agent, out = AGENTS[options.program.name], options.folder / "out"
     model = ScriptedModel(script(options.script, agent, options.folder / "project", options.think))
     url = f"http://127.0.0.1:{model.server_port}"
-    project, variables = prepare(options.folder, agent, url, options.test_seconds)
-    variables["PATH"] = f"{options.program.parent}:/usr/bin:/bin"
+    project, variables = prepare(options.folder, options.program, url, options.test_seconds)
+    if options.toolahead:
+        start_toolahead(options.toolahead, project, variables)
     wrap = [options.runahead, "wrap", "--out", out, "--"] if options.runahead else []
     started = time.monotonic()
     command = [*wrap, options.program, *(options.arguments or agent.arguments)]
-    done = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True, timeout=180)
+    done = subprocess.run(
+        command, cwd=project, env=variables, capture_output=True, text=True, timeout=180
+    )
     seconds = time.monotonic() - started
     summary = json.loads((out / "summary.json").read_text()) if wrap else {}
     figures = {"seconds": seconds, "waits": model.waits, "requests": model.requests}

@@ -5,7 +5,6 @@
 use std::time::Duration;
 
 use crate::draft::slowness;
-use crate::pool::LEAST_CHANCE_FOR_PRIORITY;
 use crate::{Candidate, Plan, Policy, View};
 
 /// Running work gives way only to work that is worth this many times as much, since what it has
@@ -18,6 +17,10 @@ pub(crate) const SHARE_OF_LEAST_CHANCE_IN_A_LONG_WAIT: f64 = 0.1;
 
 /// That lower bar applies only to a drafter that has kept this much of its trust.
 const LEAST_TRUST_FOR_LOWER_BAR: f64 = 0.5;
+
+/// Where cores are few, long shots must not slow a guess that is this likely. Without that priority,
+/// `experiments/tool-heavy` hides about three quarters of its tool time on one core.
+pub(crate) const LEAST_CHANCE_FOR_PRIORITY: f64 = 0.2;
 
 /// A call that takes longer than this is heavy: it is taken to keep the cores busy.
 pub(crate) const HEAVY_SECONDS: f64 = 1.0;

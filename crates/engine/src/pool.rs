@@ -9,17 +9,13 @@ use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graphmap::DiGraphMap;
 use runahead_trajectory::Call;
 
-use crate::greedy::HEAVY_SECONDS;
+use crate::greedy::{HEAVY_SECONDS, LEAST_CHANCE_FOR_PRIORITY};
 use crate::ids::NodeId;
 use crate::waste::Waste;
 use crate::{
     Command, Event, Finished, Fork, Miss, Origin, Part, QUICK_CALL_SECONDS, Reason, Settings,
     SpeculationId,
 };
-
-/// Where cores are few, long shots must not slow a guess that is this likely. Without that priority,
-/// `experiments/tool-heavy` hides about three quarters of its tool time on one core.
-pub(crate) const LEAST_CHANCE_FOR_PRIORITY: f64 = 0.2;
 
 /// Finished speculations that no guess points to are kept for later turns, up to this many.
 const MOST_SPARE_RESULTS: usize = 24;

@@ -46,7 +46,7 @@ fn each_kind_of_agent_is_served_and_its_commands_see_nothing_of_it() {
     let claude = r#"SHELL=$CLAUDE_CODE_SHELL $CLAUDE_CODE_SHELL -c \
         "source $HOME/shell-snapshots/a.sh && eval '$1' < /dev/null && pwd -P >| /dev/null" 2>&1"#;
     for (name, run) in [("claude", claude), ("codex", CODEX), ("other", r#"$SHELL -c "$1""#)] {
-        let exit = edit_and_test(name, run, TEST).complains("1 of 3 commands were served early");
+        let exit = edit_and_test(name, run, TEST).complains("CPU time; 1 of ");
         assert_eq!(exit.stdout, "old\nnew\n/bin/bash unset unset unset\n2\n", "{name}");
         assert_eq!(exit.stderr.contains("not a known one"), name == "other");
     }
