@@ -67,8 +67,9 @@ fn a_build_is_guessed_only_from_runs_that_began_earlier() {
     let hidden = |began: fn(usize) -> f64| {
         let site = Site::new();
         site.write_logs("logs", 4, |task, index| {
-            let mut log = logs::shell(task, &[if index < 2 { "make" } else { "ninja" }]);
-            log.turns[0].actions[0].tool_seconds = Some(3.0 + index as f64);
+            let mut log = logs::shell(task, &["touch a", if index < 2 { "make" } else { "ninja" }]);
+            log.turns[1].actions[0].tool_seconds = Some(3.0 + index as f64);
+            log.shell.directory = Some(format!("/worktrees/{index}/kettle"));
             Trajectory { began_at: Some(began(index)), ..log }
         });
         headroom(&site, "logs")["build_seconds_hidden"].clone()
