@@ -30,6 +30,7 @@ impl Arms {
         mut plan: ArmPlan<'_>,
         speed: Option<Speed>,
         serial_first: bool,
+        is_audited: bool,
     ) -> Result<Self, Failure> {
         let (began, trajectory, timing) = (SystemTime::now(), runner.trajectory, runner.timing);
         let mut script = latency::timed_turns(trajectory, &[], timing, speed);
@@ -54,7 +55,12 @@ impl Arms {
             let (found, expected) = (&speculative.steps, &serial.steps);
             let mut reruns =
                 Rerunner { runner, script: &script, speculative: found, serial: expected };
-            let judgements = audit(found, expected.clone(), began, &mut reruns)?;
+            let judgements = match is_audited {
+                true => audit(found, expected.clone(), began, &mut reruns)?,
+                false => Vec::from_iter(
+                    found.iter().map(|_| Judgement::unaudited("--no-audit was given")),
+                ),
+            };
             verdicts(&speculative, judgements).try_for_each(|note| log.log(Record::Note(note)))?;
         }
         if let Some(note) = reward_note(runner, &script, &serial, &speculative)? {

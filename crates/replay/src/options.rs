@@ -64,6 +64,9 @@ pub struct Environment {
     /// Keep the speculative arm's final workspace in the run folder
     #[arg(long)]
     pub keep_workspace: bool,
+    /// Only time the arms, and count every call as unaudited; the audit can take far longer than the runs
+    #[arg(long)]
+    pub no_audit: bool,
     /// The command that starts a worker, such as 'python -m runahead.tau2'
     #[arg(long, value_name = "COMMAND", required_if_eq("env", "worker"))]
     pub worker: Option<String>,

@@ -250,7 +250,8 @@ impl<'a> Replay<'a> {
         let (log, export) = (Some(&mut *run), workspace.as_deref());
         let plan =
             ArmPlan { settings: settings.clone(), drafter, log, export, ..ArmPlan::scored() };
-        let arms = Arms::run(&mut runner, plan, speed, serial_first)?;
+        let arms =
+            Arms::run(&mut runner, plan, speed, serial_first, !self.options.environment.no_audit)?;
         if let Some(mut drafter) = scored {
             let ranks = ranks(&mut *drafter, &arms.serial.turns);
             run.log(Record::Note(Note::Ranks { ranks }))?;

@@ -74,3 +74,15 @@ pub struct Excused {
     /// The evidence describes the first of those differences.
     pub evidence: String,
 }
+
+impl Judgement {
+    /// Returns the judgement of a step that was not compared at all.
+    pub fn unaudited(cause: impl ToString) -> Self {
+        Self {
+            verdict: Verdict::Unaudited,
+            evidence: cause.to_string(),
+            excuses: Vec::new(),
+            reruns: 0,
+        }
+    }
+}

@@ -42,10 +42,11 @@ fn a_test_starts_on_top_of_the_streamed_edits_and_serves_another_line() {
     }
     let line =
         "cd /workspace && timeout 99 ./test 2>&1 | grep new; echo ${PIPESTATUS[0]}; cat count";
-    for flags in ["", "--drafter command-oracle"] {
+    for flags in ["", "--drafter command-oracle --no-audit"] {
         let turn = vec![write("value", "wrong\n", 20.0), write("value", "new\n", 10.0), bash(line)];
         let site = replay(vec![turn], flags);
         assert_eq!((&site.outputs()[2][..], site.reused()), ("new\n3\nran\n", vec![1, 2, 3]));
+        assert_eq!(site.summary()["unaudited"], if flags.is_empty() { 0 } else { 3 });
         let accept = site.events("accept").remove(2);
         assert_eq!(accept["call"]["arguments"]["command"], "./test");
         // No guess saw an edit before the model had written it.

@@ -11,7 +11,7 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
-use runahead_audit::{Conditions, Judgement, Reruns, Step, Verdict, audit};
+use runahead_audit::{Conditions, Judgement, Reruns, Step, audit};
 use runahead_engine::{Input, SpeculationId};
 use runahead_environments::{Provider, Shell, Workspaces};
 use runahead_runlog::Note;
@@ -133,12 +133,7 @@ impl SpotChecks {
                 Some(path) => Err(Failure::new(format!("it read {path}, which the copy lacks"))),
                 None => check.judge(found, began),
             };
-            let judgement = judged.unwrap_or_else(|cause| Judgement {
-                verdict: Verdict::Unaudited,
-                evidence: cause.to_string(),
-                excuses: Vec::new(),
-                reruns: 0,
-            });
+            let judgement = judged.unwrap_or_else(Judgement::unaudited);
             let (call, speculation, crossed_write, by_user) = (check.call, Some(id), false, false);
             let note = Note::Verdict { step, call, judgement, speculation, crossed_write, by_user };
             let _ = verdicts.send(note);
