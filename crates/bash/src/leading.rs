@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use crate::filters::lines_read;
 use crate::parts::{Part, Stage, Stream, find_parts, from_workspace, in_directory, pipelines};
 use crate::words::quoted;
 
@@ -23,9 +24,10 @@ pub struct Ending<'a> {
 }
 
 /// Lists the leading parts of a line that starts in `workspace`. Without a workspace the line may
-/// start anywhere, and must not change its directory before them.
+/// start anywhere, even in a directory that a part removes, so it must be a single pipeline.
 pub fn leading_parts(line: &str, workspace: Option<&Path>) -> Vec<LeadingPart> {
-    let pipelines = pipelines(line).unwrap_or_default();
+    let pipelines =
+        pipelines(line).filter(|all| workspace.is_some() || all.len() == 1).unwrap_or_default();
     let mut parts = find_parts(&pipelines).unwrap_or_default().into_iter().peekable();
     let (mut leading, mut last_status) = (Vec::new(), Status::Zero);
     for (number, pipeline) in pipelines.iter().enumerate() {
@@ -34,13 +36,18 @@ pub fn leading_parts(line: &str, workspace: Option<&Path>) -> Vec<LeadingPart> {
             ("&&", Status::OfPart) => true,
             _ => break,
         };
-        let is_cd = number == 0 && workspace.is_some() && is_only(pipeline, "cd");
+        let is_cd = number == 0 && is_only(pipeline, "cd");
         if is_cd || (!needs_success && is_only(pipeline, "echo")) {
             last_status = Status::Zero;
             continue;
         }
-        let is_plain = |part: &Part| part.pipeline == number && has_one_stream(part);
-        let part = parts.next_if(is_plain).filter(|_| !pipeline[1..].iter().any(Stage::may_write));
+        // `timeout` would give a script without a `#!` line to another shell than bash does.
+        let is_script_under_timeout =
+            |part: &Part| part.time_limit.is_some() && part.program().contains('/');
+        let is_plain = |part: &Part| {
+            part.pipeline == number && has_one_stream(part) && !is_script_under_timeout(part)
+        };
+        let part = parts.next_if(is_plain).filter(|_| pipeline[1..].iter().all(only_filters));
         let Some(mut part) = part else { break };
         let directory = from_workspace(&part.directory, workspace.unwrap_or("".as_ref()));
         if !directory.as_os_str().is_empty() {
@@ -65,8 +72,14 @@ enum Status {
     Unknown,
 }
 
+/// A reader runs after all parts have taken effect, so it must neither read nor write a file.
+fn only_filters(reader: &Stage) -> bool {
+    !reader.may_write() && lines_read(&[reader.words()]).is_some()
+}
+
+/// The builtin's words must be literal, since a pattern would be expanded too late.
 fn is_only(pipeline: &[Stage], builtin: &str) -> bool {
-    matches!(pipeline, [stage] if stage.program() == Some(builtin) && stage.streams == LINE_STREAMS)
+    matches!(pipeline, [stage] if stage.program() == Some(builtin) && stage.streams == LINE_STREAMS && stage.words().is_some())
 }
 
 const LINE_STREAMS: [Stream; 2] = [Stream::LineStdout, Stream::LineStderr];
@@ -112,6 +125,9 @@ mod tests {
             ("a 2>&1 | grep x && b", "a"),
             ("a && echo x; b", "a"),
             ("rm *; a", ""),
+            ("echo *; a", ""),
+            ("a 2>&1 | tail | diff - x; b", ""),
+            ("timeout 9 ./a", ""),
             ("a | tail; b", ""),
             ("a 2>&1 | tee log", ""),
             ("a; cd x; b", "a"),
@@ -121,7 +137,7 @@ mod tests {
         ] {
             assert_eq!(leading(line), parts, "{line}");
         }
-        assert!(leading_parts("cd . && a", None).is_empty());
+        assert!(leading_parts("a; b", None).is_empty());
     }
 
     #[test]

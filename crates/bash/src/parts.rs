@@ -174,7 +174,7 @@ impl Stage<'_> {
         self.command.words[0].value.as_deref()
     }
 
-    fn words(&self) -> Option<Vec<String>> {
+    pub(crate) fn words(&self) -> Option<Vec<String>> {
         self.command.words.iter().map(|word| word.value.clone()).collect()
     }
 

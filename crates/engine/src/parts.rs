@@ -12,6 +12,9 @@ pub trait Splitter: Send + Sync {
     /// Returns the parts with which a call begins, in order.
     fn parts(&self, call: &Call) -> Vec<Part>;
 
+    /// Returns the time after which a whole call is stopped.
+    fn time_limit(&self) -> Duration;
+
     /// Returns what is left of a call once its first parts have given these results. It returns
     /// `None` if a result might have been different within the whole call.
     fn rest(&self, call: &Call, results: &[Observation]) -> Option<Rest>;
@@ -38,11 +41,19 @@ pub(crate) struct SplitCall {
     pub(crate) results: Vec<Observation>,
     /// This call does all that has not been served.
     pub(crate) rest: Call,
+    /// The whole call would be stopped if the other parts took this long.
+    time_left: Duration,
 }
 
 impl SplitCall {
-    pub(crate) fn new(call: &Call, parts: Vec<Part>) -> Self {
-        Self { left: parts, results: Vec::new(), rest: call.clone() }
+    pub(crate) fn new(call: &Call, parts: Vec<Part>, time_left: Duration) -> Self {
+        Self { left: parts, results: Vec::new(), rest: call.clone(), time_left }
+    }
+
+    /// Returns how long the current part may take.
+    pub(crate) fn time_limit(&self) -> Duration {
+        let own = self.left.first().and_then(|part| part.time_limit);
+        own.map_or(self.time_left, |own| own.min(self.time_left))
     }
 
     /// Returns what is left of `call` if the current part gives this result.
@@ -56,7 +67,8 @@ impl SplitCall {
     }
 
     /// The current part has been committed.
-    pub(crate) fn advance(&mut self, result: Observation, rest: Rest) {
+    pub(crate) fn advance(&mut self, result: Observation, time_run: Duration, rest: Rest) {
+        self.time_left = self.time_left.saturating_sub(time_run);
         self.results.push(result);
         self.left.drain(..if rest.reaches_next_part { 1 } else { self.left.len() });
         self.rest = rest.call;

@@ -161,11 +161,12 @@ impl Verifier {
             }
         }
         if self.split.is_none()
+            && let Some(splitter) = &settings.splitter
             && let parts = settings.parts_of(&call)
             && pool.has_slow_part(&parts)
         {
             self.prefers_fork = pool.has_slow_part(&parts[1..]);
-            self.split = Some(SplitCall::new(&call, parts));
+            self.split = Some(SplitCall::new(&call, parts, splitter.time_limit()));
             return;
         }
         self.split.iter_mut().for_each(|split| split.left.clear());
@@ -193,7 +194,7 @@ impl Verifier {
     }
 
     fn time_limit(&self) -> Option<Duration> {
-        self.split.as_ref()?.left.first()?.time_limit
+        self.split.as_ref().map(SplitCall::time_limit)
     }
 
     /// Returns whether the current part's speculation, as far as it has run, cannot stand for it.
@@ -244,7 +245,8 @@ impl Verifier {
         let result = finished.expect("nothing rejects it while it is committed").result.clone();
         if let Some((split, splitter)) = self.split.as_mut().zip(settings.splitter.as_deref()) {
             let rest = split.rest_after(&self.calls[self.served.len()], &result, splitter);
-            split.advance(result, rest.expect("that was checked before its commit"));
+            let time_run = pool.get(id).map(|early| early.time_run).unwrap_or_default();
+            split.advance(result, time_run, rest.expect("that was checked before its commit"));
             self.prefers_fork = pool.has_slow_part(split.left.get(1..).unwrap_or_default());
             (self.phase, self.is_early) = (Phase::Choosing, false);
             pool.take_effect(Some(id), settings.tracks_dependencies, out);

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 use jsonschema::Validator;
@@ -38,6 +39,10 @@ impl Splitter for WellFormedBash {
     fn parts(&self, call: &Call) -> Vec<Part> {
         let well_formed = call.arguments()["command"].as_str().map(Call::bash);
         if well_formed.as_ref() == Some(call) { self.0.parts(call) } else { Vec::new() }
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.0.time_limit()
     }
 
     fn rest(&self, call: &Call, results: &[Observation]) -> Option<Rest> {

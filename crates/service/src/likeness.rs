@@ -9,8 +9,8 @@ use runahead_sandbox::Caller;
 /// `cd . && make` could never be served by a run of `make`.
 const BOOKKEEPING: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
 
-/// A shorter id would be found in files by chance.
-const SHORTEST_ID: usize = 8;
+/// Agents give these a new value for each command, and no tool takes a setting from them.
+const NEW_IDS: [&str; 1] = ["CODEX_TOOL_CALL_ID"];
 
 /// A variable that is new for each command, with the value that a guess had for it.
 pub(crate) struct NewId {
@@ -35,11 +35,7 @@ pub(crate) fn compare(
     for name in ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name))) {
         match (ours.get(name), theirs.get(name)) {
             (one, other) if one == other || !is_compared(name) => {}
-            (Some(one), Some(other))
-                if allows_new_ids
-                    && name.ends_with("_ID")
-                    && one.len().min(other.len()) >= SHORTEST_ID =>
-            {
+            (Some(_), Some(other)) if allows_new_ids && NEW_IDS.contains(&&**name) => {
                 ids.push(NewId { name: name.clone(), guessed: other.clone() })
             }
             _ => return Err(format!("the variable {name} differs")),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use runahead_bash::{from_workspace, only_reads};
 use runahead_drafters::{ProjectCommand, SlowCommand};
@@ -18,6 +19,9 @@ const LEAST_SECONDS_TO_SPLIT: f64 = 0.5;
 
 const MOST_SPLIT_LINES: usize = 64;
 
+/// A command that has not come this long after the model wrote it has probably been refused.
+const LONGEST_ANNOUNCEMENT: Duration = Duration::from_secs(120);
+
 /// What the service has learned, which the host adds to and the drafter reads.
 pub(crate) struct Learned {
     workspace: PathBuf,
@@ -30,6 +34,7 @@ pub(crate) struct Learned {
     split_lines: Vec<Call>,
     /// The model has written these commands in its latest answer, and they have not run yet.
     announced: Vec<ProjectCommand>,
+    announced_at: Instant,
 }
 
 impl Learned {
@@ -43,12 +48,21 @@ impl Learned {
         };
         let is_stored = file.as_ref().is_some_and(|file| file.exists());
         let (split_lines, announced) = Default::default();
-        Self { workspace: workspace.into(), project, file, is_stored, split_lines, announced }
+        Self {
+            workspace: workspace.into(),
+            project,
+            file,
+            is_stored,
+            split_lines,
+            announced,
+            announced_at: Instant::now(),
+        }
     }
 
     /// Takes in the calls of a model's answer. The user may yet refuse one, so only those commands
     /// count that have run in this project before.
     pub(crate) fn announce(&mut self, calls: &[Call]) {
+        self.announced_at = Instant::now();
         let commands = calls.iter().flat_map(|call| ProjectCommand::all_in(call, &self.workspace));
         self.announced = commands.filter(|what| self.project.slow.find(what).is_some()).collect();
     }
@@ -59,6 +73,7 @@ impl Learned {
 
     pub(crate) fn standing_guesses(&mut self, has_begun: bool) -> Vec<Draft> {
         self.forget_if_cleared();
+        self.announced.retain(|_| self.announced_at.elapsed() < LONGEST_ANNOUNCEMENT);
         let call_of = |what: &ProjectCommand| {
             command::call(&what.command, &self.workspace.join(&what.directory), &self.workspace)
         };

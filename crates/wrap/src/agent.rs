@@ -41,20 +41,6 @@ impl Agent {
         }
     }
 
-    /// Lists the variables that can send the agent's requests elsewhere, each with its present URL.
-    pub(crate) fn base_urls(self) -> Vec<(&'static str, String)> {
-        let given = |name| env::var(name).ok().filter(|url| !url.is_empty());
-        let usual = (self == Self::ClaudeCode).then(|| "https://api.anthropic.com".into());
-        // The proxy would be an outside host to the user's own HTTP proxy.
-        let has_http_proxy = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
-            .into_iter()
-            .any(|name| given(name).is_some());
-        let urls = [("ANTHROPIC_BASE_URL", usual), ("OPENAI_BASE_URL", None)].into_iter();
-        urls.filter(|_| !has_http_proxy)
-            .filter_map(|(name, usual)| Some((name, given(name).or(usual)?)))
-            .collect()
-    }
-
     /// Claude Code touches a folder in here before each command, and puts that folder on `PATH`.
     pub(crate) fn touched_folders(self) -> Vec<PathBuf> {
         let settings = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
@@ -80,4 +66,20 @@ impl Agent {
             }
         }
     }
+}
+
+/// Lists the variables in which the user has given a model's address, each with its URL. No other
+/// address is replaced, because an agent may offer its model other tools once it has one.
+pub(crate) fn base_urls() -> Vec<(&'static str, String)> {
+    let given =
+        |name: &'static str| Some((name, env::var(name).ok().filter(|url| !url.is_empty())?));
+    // The user's own HTTP proxy could not reach ours.
+    let has_http_proxy = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]
+        .into_iter()
+        .any(|name| given(name).is_some());
+    ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"]
+        .into_iter()
+        .filter_map(given)
+        .filter(|_| !has_http_proxy)
+        .collect()
 }

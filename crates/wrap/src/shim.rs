@@ -22,30 +22,35 @@ pub(crate) struct Shim {
 }
 
 impl Shim {
-    /// `changed` names the other variables that are set for the agent alone.
-    pub(crate) fn write(entry: Entry, changed: &[&str]) -> Result<Self, Failure> {
-        let runahead = quoted(env::current_exe().map_err(Failure::new)?)?;
-        let (variable, name, script) = match entry {
-            Entry::Shell(variable) => {
-                let given = [variable, "SHELL"].into_iter().filter_map(env::var_os);
-                let shell =
-                    given.map(PathBuf::from).find(|shell| shell.is_file()).map_or_else(bash, Ok)?;
-                // Claude Code passes its shell on as `SHELL`.
-                let restore = restore(&[changed, &["SHELL", variable]].concat())?;
-                let script = as_shell(&bash()?, &quoted(&shell)?, &runahead, &restore);
-                // An agent tells the kind of shell from its name.
-                (variable, shell.file_name().unwrap_or_default().to_owned(), script)
-            }
-            Entry::BashEnv => {
-                let restore = restore(&[changed, &["BASH_ENV"]].concat())?;
-                ("BASH_ENV", "start.bash".into(), as_start_file(&runahead, &restore))
-            }
-        };
+    /// `changed` holds the other variables that are set for the agent alone, with those values.
+    pub(crate) fn write(entry: Entry, mut changed: Vec<(&str, PathBuf)>) -> Result<Self, Failure> {
         // /tmp may not allow programs to run.
         let parent = state_folder().ok_or(Failure::new("there is no home folder"))?;
         fs::create_dir_all(&parent).map_err(Failure::at(&parent))?;
         let folder = TempDir::with_prefix_in("shim-", &parent).map_err(Failure::at(&parent))?;
-        let path = folder.path().join(name);
+        let runahead = quoted(env::current_exe().map_err(Failure::new)?)?;
+        let (variable, path, script) = match entry {
+            Entry::Shell(variable) => {
+                let mut given =
+                    [variable, "SHELL"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+                let shell = given.find(|shell| shell.is_file()).map_or_else(bash, Ok)?;
+                // An agent tells the kind of shell from its name.
+                let path = folder.path().join(shell.file_name().unwrap_or_default());
+                // Claude Code passes its shell on as `SHELL`.
+                changed.extend([(variable, path.clone()), ("SHELL", path.clone())]);
+                (
+                    variable,
+                    path,
+                    as_shell(&bash()?, &quoted(shell)?, &runahead, &restore(&changed)?),
+                )
+            }
+            Entry::BashEnv => {
+                let path = folder.path().join("start.bash");
+                changed.push(("BASH_ENV", path.clone()));
+                let users = quoted(env::var_os("BASH_ENV").unwrap_or_default())?;
+                ("BASH_ENV", path, as_start_file(&users, &runahead, &restore(&changed)?))
+            }
+        };
         let written = fs::write(&path, script);
         written
             .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o700)))
@@ -54,10 +59,11 @@ impl Shim {
     }
 }
 
-/// With `-p`, this script's own bash reads no start-up file.
 fn as_shell(bash: &Path, shell: &str, runahead: &str, restore: &str) -> String {
+    // With `-p`, the script's own bash leaves the user's start-up file to the real shell.
+    let option = if env::var_os("BASH_ENV").is_some() { " -p" } else { "" };
     format!(
-        r#"#!{} -p
+        r#"#!{}{option}
 {restore}
 if (($# == 2)) && [[ ($1 == -c || $1 == -lc) && -x {runahead} ]]; then
     exec {runahead} sh --shell {shell} "$@"
@@ -69,25 +75,30 @@ exec {shell} "$@"
 }
 
 /// The script leaves the variables in place for an agent that is itself a bash script, and for the
-/// wrapper in which Codex starts a second bash.
-fn as_start_file(runahead: &str, restore: &str) -> String {
+/// wrapper in which Codex starts a second bash. `users` is the start-up file that the user has.
+fn as_start_file(users: &str, runahead: &str, restore: &str) -> String {
     format!(
-        r#"[[ -z ${{BASH_EXECUTION_STRING-}} || $BASH_EXECUTION_STRING == __CODEX_SNAPSHOT* ]] && return
+        r#"if [[ -n ${{BASH_EXECUTION_STRING-}} && $BASH_EXECUTION_STRING != __CODEX_SNAPSHOT* ]]; then
 {restore}
-if [[ $- == hBc && $# == 0 && ${{0##*/}} == bash && -x {runahead} ]] && ! shopt -q login_shell; then
-    exec {runahead} sh --shell "$0" -c "$BASH_EXECUTION_STRING"
+    mapfile -d '' runahead_words </proc/$$/cmdline
+    if [[ ${{#runahead_words[@]}} == 3 && ${{runahead_words[1]}} == -c && -x {runahead} ]]; then
+        exec {runahead} sh --shell "$0" -c "$BASH_EXECUTION_STRING"
+    fi
+    unset runahead_words
 fi
-[[ -z ${{BASH_ENV-}} || ! -r $BASH_ENV ]] || . "$BASH_ENV"
+[[ ! -r {users} ]] || . {users}
 "#
     )
 }
 
-fn restore(names: &[&str]) -> Result<String, Failure> {
-    let line = |name: &&str| match env::var_os(name) {
-        Some(value) => Ok(format!("export {name}={}\n", quoted(value)?)),
-        None => Ok(format!("unset {name}\n")),
+/// A variable that the agent has changed or removed is left as it is.
+fn restore(changed: &[(&str, PathBuf)]) -> Result<String, Failure> {
+    let line = |(name, ours): &(&str, PathBuf)| {
+        let old = env::var_os(name).map(quoted).transpose()?;
+        let action = old.map_or(format!("unset {name}"), |old| format!("{name}={old}"));
+        Ok(format!("[[ ${{{name}-}} != {} ]] || {action}\n", quoted(ours)?))
     };
-    names.iter().map(line).collect()
+    changed.iter().map(line).collect()
 }
 
 fn bash() -> Result<PathBuf, Failure> {

@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use runahead_method::Method;
-use runahead_proxy::{Embedded, StreamedCalls};
+use runahead_proxy::{Embedded, StreamedCalls, Totals};
 use runahead_runtime::{Failure, Interrupt, lock};
 use runahead_service::{self as service, Served, Wrapped};
 use runahead_trajectory::Call;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, base_urls};
 use crate::shim::Shim;
 use crate::{advice, child};
 
@@ -83,10 +83,13 @@ fn start(
     warnings: &Arc<Mutex<Vec<String>>>,
 ) -> Result<Companions, Failure> {
     let (sender, streamed) = mpsc::channel();
-    let urls = agent.base_urls().into_iter().filter(|_| !options.no_proxy);
+    let urls = base_urls().into_iter().filter(|_| !options.no_proxy);
     let proxies = urls.map(|(name, url)| Ok((name, start_proxy(&url, options, sender.clone())?)));
     let proxies: Vec<_> = proxies.collect::<Result<_, Failure>>()?;
-    let shim = Shim::write(agent.entry(), &Vec::from_iter(proxies.iter().map(|(name, _)| *name)))?;
+    let shim = Shim::write(
+        agent.entry(),
+        Vec::from_iter(proxies.iter().map(|(name, proxy)| (*name, proxy.base_url().into()))),
+    )?;
 
     let (workspace, policy, out) =
         (options.workspace.clone(), options.policy.clone(), options.out.clone());
@@ -123,10 +126,16 @@ fn start_proxy(
 
 impl Companions {
     fn finish(self, agent: Agent) -> Vec<String> {
-        match outcome(self.service) {
+        let mut lines = match outcome(self.service) {
             Ok(served) => advice::closing(&served.account, agent),
             Err(failure) => vec![format!("the agent went on alone after this failure: {failure}")],
-        }
+        };
+        let totals = self.proxies.into_iter().map(|(_, proxy)| proxy.stop());
+        lines.extend(totals.filter(|totals| totals.sent_early > 0).map(|totals| {
+            let Totals { seconds_saved, sent_early, served_early, .. } = totals;
+            format!("lookahead saved {seconds_saved:.1} s; {served_early} of its {sent_early} requests were used")
+        }));
+        lines
     }
 }
 

@@ -212,7 +212,7 @@ impl Replay<'_> {
     /// Runs a line's leading parts side by side, and commits them in order for as long as they hold.
     /// Returns the rest of the line.
     fn serve_parts(&mut self, step: &Step, tally: &mut Tally) -> String {
-        let parts = leading_parts(&step.command, None);
+        let parts = leading_parts(&step.command, Some("/workspace".as_ref()));
         let ids =
             Vec::from_iter(parts.iter().map(|leading| self.launch(&leading.part.command, &[])));
         let (driver, mut rest, mut outputs) =

@@ -24,12 +24,15 @@ fn write(path: &str, content: &str, seconds_before_end: f64) -> Action {
     Action { seconds_before_end: Some(seconds_before_end), ..Action::new(call, None) }
 }
 
-/// Replays the turns after a run of the same project that ran `./test`.
+/// Replays the turns after a run of the same project that ran `bash test`.
 fn replay(turns: Vec<Vec<Action>>, flags: &str) -> Site {
     let site = Site::new();
     site.write("start/test", TEST);
     site.bash("start", "chmod +x test; echo old > value");
-    site.write_log("earlier.json", &run_of("earlier", vec![vec![bash("./test 2>&1 | tail -9")]]));
+    site.write_log(
+        "earlier.json",
+        &run_of("earlier", vec![vec![bash("bash test 2>&1 | tail -9")]]),
+    );
     site.write_log("log.json", &run_of("task", turns));
     site.replay(&format!("log.json --train earlier.json --env shell --workspace start {flags}"));
     site
@@ -41,14 +44,14 @@ fn a_test_starts_on_top_of_the_streamed_edits_and_serves_another_line() {
         return;
     }
     let line =
-        "cd /workspace && timeout 99 ./test 2>&1 | grep new; echo ${PIPESTATUS[0]}; cat count";
+        "cd /workspace && timeout 99 bash test 2>&1 | grep new; echo ${PIPESTATUS[0]}; cat count";
     for flags in ["", "--drafter command-oracle --no-audit"] {
         let turn = vec![write("value", "wrong\n", 20.0), write("value", "new\n", 10.0), bash(line)];
         let site = replay(vec![turn], flags);
         assert_eq!((&site.outputs()[2][..], site.reused()), ("new\n3\nran\n", vec![1, 2, 3]));
         assert_eq!(site.summary()["unaudited"], if flags.is_empty() { 0 } else { 3 });
         let accept = site.events("accept").remove(2);
-        assert_eq!(accept["call"]["arguments"]["command"], "./test");
+        assert_eq!(accept["call"]["arguments"]["command"], "bash test");
         // No guess saw an edit before the model had written it.
         assert!(
             site.events("speculate")
@@ -64,9 +67,9 @@ fn a_part_is_not_served_where_the_line_would_not_run_it_alike() {
         return;
     }
     let lines = [
-        "./test 2>&1 | head -1 > /dev/null; rm -f count",
-        "./test | tail -1",
-        "false && ./test; ls",
+        "bash test 2>&1 | head -1 > /dev/null; rm -f count",
+        "bash test | tail -1",
+        "false && bash test; ls",
     ];
     let mut turns = vec![vec![write("value", "new\n", 0.0)]];
     turns.extend(lines.map(|line| vec![bash(line)]));
@@ -75,11 +78,11 @@ fn a_part_is_not_served_where_the_line_would_not_run_it_alike() {
     assert!(
         site.events("speculate")
             .iter()
-            .any(|start| start["call"]["arguments"]["command"] == "./test")
+            .any(|start| start["call"]["arguments"]["command"] == "bash test")
     );
     assert!(
         site.events("accept")
             .iter()
-            .all(|accept| accept["call"]["arguments"]["command"] != "./test")
+            .all(|accept| accept["call"]["arguments"]["command"] != "bash test")
     );
 }

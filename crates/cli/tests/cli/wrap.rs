@@ -1,6 +1,6 @@
 //! `runahead wrap` and `doctor -- COMMAND`, with scripts in the agents' place.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
 use crate::support::{Exit, Site, finish, lacks_sandbox, wait_until};
@@ -101,4 +101,19 @@ fn doctor_tries_a_command_and_keeps_none_of_its_writes() {
     );
     assert!(doctor("sleep 9 & touch a").expect(1).stdout.contains("was not served early, because"));
     assert!(site.list("start").is_empty());
+}
+
+#[test]
+fn a_signal_to_the_whole_group_reaches_the_agent_once() {
+    if lacks_sandbox() {
+        return;
+    }
+    let site = Site::new();
+    let script = "trap 'echo INT >> got' INT; trap exit USR1; sleep 0.5; touch ready; while :; do sleep 0.05; done";
+    let mut wrapped = wrap(&site, "pi", script);
+    let wrapped = wrapped.process_group(0).stderr(std::process::Stdio::null()).spawn().unwrap();
+    wait_until("the agent runs", || site.path("start/ready").exists());
+    site.bash(".", &format!("kill -INT -- -{0}; sleep 1; kill -USR1 {0}", wrapped.id()));
+    wrapped.wait_with_output().unwrap();
+    assert_eq!(site.read("start/got"), "INT\n");
 }

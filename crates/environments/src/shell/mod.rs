@@ -32,6 +32,8 @@ impl Provider for Shell {
         };
         let config = self.config(run)?;
         Ok(Box::new(Workspace {
+            time_limit: Duration::try_from_secs_f64(config.limits.seconds.min(1e9))
+                .map_err(Failure::new)?,
             mount_point: config.mount_point.clone(),
             forks: SandboxForks::start(config, mailbox.clone(), observe)?,
             mailbox,
@@ -72,6 +74,7 @@ pub fn check_tools(trajectory: &Trajectory) -> Result<(), Failure> {
 struct Workspace {
     forks: SandboxForks,
     mount_point: PathBuf,
+    time_limit: Duration,
     remembers: Remembers,
     mailbox: Mailbox,
     /// The time of the latest write, in whole seconds since 1970.
@@ -143,7 +146,7 @@ impl Instance for Workspace {
             // A program's name may then stand for a function.
             Remembers::Session => return None,
         };
-        Some(Arc::new(LineSplitter { workspace }))
+        Some(Arc::new(LineSplitter { workspace, time_limit: self.time_limit }))
     }
 
     fn has_background_work(&mut self) -> Result<bool, Failure> {

@@ -1,6 +1,7 @@
 //! Divides a shell call into the programs with which it begins, and the rest of its line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use runahead_bash::{Ending, LeadingPart, leading_parts, without_parts};
 use runahead_engine::{Part, Rest, Splitter};
@@ -11,6 +12,7 @@ use super::tools;
 pub(super) struct LineSplitter {
     /// Every line starts here. It is absent where a line starts wherever the one before ended.
     pub(super) workspace: Option<PathBuf>,
+    pub(super) time_limit: Duration,
 }
 
 impl LineSplitter {
@@ -28,6 +30,10 @@ impl Splitter for LineSplitter {
             time_limit: part.time_limit,
         });
         parts.take_while(|part| part.call != *call).collect()
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.time_limit
     }
 
     fn rest(&self, call: &Call, results: &[Observation]) -> Option<Rest> {
