@@ -1,4 +1,4 @@
-"""A Chat Completions server on loopback that answers by prompt from recorded runs.
+"""A Chat Completions and Responses server on loopback that answers by prompt from recorded runs.
 
 Each run has a base URL of its own. A history with the run's calls, prose and reasoning gets the
 next recorded turn after its recorded latency. Any other history gets a decoy, which is a turn
@@ -14,9 +14,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import groupby
 from random import Random
 from threading import Thread
 from typing import Any
+from uuid import uuid4
 
 from recordings import Json, agent_steps
 
@@ -34,6 +36,48 @@ def sent(message: Json) -> tuple[Any, ...]:
     functions = [call["function"] for call in message.get("tool_calls", [])]
     calls = [(it["name"], json.loads(it["arguments"])) for it in functions]
     return message.get("content") or "", message.get("reasoning_content"), calls
+
+
+def answers_in(request: Json) -> list[Json]:
+    """Returns the assistant's messages. In Responses, several items in a row make one."""
+    if "messages" in request:
+        return [it for it in request["messages"] if it["role"] == "assistant"]
+    groups = groupby(
+        request["input"], lambda it: "arguments" in it or it.get("role") == "assistant"
+    )
+    answers = [list(items) for is_answer, items in groups if is_answer]
+    return [
+        {
+            "content": "".join(part["text"] for it in items for part in it.get("content", [])),
+            "tool_calls": [{"function": it} for it in items if "arguments" in it],
+        }
+        for items in answers
+    ]
+
+
+def response(step: Json, body: bytes) -> Json:
+    """Returns a turn as an unstreamed Responses answer. A continued prompt counts as cached."""
+    part = {"type": "output_text", "text": step["message"], "annotations": []}
+    message = {"type": "message", "id": f"msg_{uuid4().hex}", "role": "assistant"}
+    items: list[Json] = [{**message, "content": [part]}] if step["message"] else []
+    for name, arguments in calls_of(step):
+        ids = {"id": f"fc_{uuid4().hex}", "call_id": f"call_{uuid4().hex}"}
+        items.append(
+            {"type": "function_call", **ids, "name": name, "arguments": json.dumps(arguments)}
+        )
+    tokens = len(body) // 4
+    usage = {
+        "input_tokens": tokens,
+        "input_tokens_details": {
+            "cached_tokens": tokens if answers_in(json.loads(body)) else 0,
+            "cache_write_tokens": 0,
+        },
+        "output_tokens": 20,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": tokens + 20,
+    }
+    head = {"id": f"resp_{uuid4().hex}", "object": "response", "status": "completed"}
+    return {**head, "output": [{**it, "status": "completed"} for it in items], "usage": usage}
 
 
 def calls_of(step: Json) -> list[tuple[str, Any]]:
@@ -60,7 +104,7 @@ class Server(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}/{arm}/{run}/v1"
 
     def answer(self, run: str, body: bytes) -> Json:
-        history = [sent(it) for it in json.loads(body)["messages"] if it["role"] == "assistant"]
+        history = [sent(it) for it in answers_in(json.loads(body))]
         steps = self.runs[run]
         if len(history) < len(steps) and history == [recorded(it) for it in steps[: len(history)]]:
             return steps[len(history)]
@@ -100,7 +144,9 @@ class Handler(BaseHTTPRequestHandler):
         if "reasoning_content" in step:
             message["reasoning_content"] = step["reasoning_content"]
         choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
-        if json.loads(body).get("stream"):
+        if self.path.endswith("/responses"):
+            kind, text = "application/json", json.dumps(response(step, body))
+        elif json.loads(body).get("stream"):
             for index, call in enumerate(calls):
                 call["index"] = index
             chunk = json.dumps({"choices": [{**choice, "delta": message}]})

@@ -48,13 +48,15 @@ pub fn serve(
     // The usual limit of 1024 files would do for only about 200 conversations.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let following = Following { settings, recipe, training, folder };
+    let keeps_call_ids = options.keep_call_ids;
+    let following = Following { settings, recipe, training, folder, keeps_call_ids };
     let running = Running::start(listener, upstream, Some(following), None);
     let running = running.map_err(cannot_listen)?;
     notify(Notice::Ready(address));
     let (mut reported, mut last) = (Totals::default(), Instant::now());
     while interrupt.check().is_ok() {
         std::thread::sleep(Duration::from_millis(50));
+        running.take_warnings().into_iter().for_each(warn);
         if last.elapsed() >= NOTICE_INTERVAL {
             let totals = running.totals();
             if totals != reported {

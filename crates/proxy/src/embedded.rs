@@ -35,6 +35,7 @@ impl Embedded {
             recipe,
             training: Vec::new(),
             folder: None,
+            keeps_call_ids: false,
         });
         let cannot_listen = |error| Failure::new(format!("cannot listen on loopback: {error}"));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(cannot_listen)?;
@@ -47,6 +48,11 @@ impl Embedded {
     /// Returns the URL that the agent gets in place of `upstream`. It has the same path.
     pub fn base_url(&self) -> &str {
         &self.base_url
+    }
+
+    /// Returns a warning for each field that has newly kept requests from lookahead.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.running.iter().flat_map(Running::take_warnings).collect()
     }
 
     /// Cuts off the requests in flight, and returns what lookahead has saved and cost. The totals

@@ -2,43 +2,62 @@
 //! one client that takes it.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream;
-use reqwest::RequestBuilder;
+use reqwest::{Body, RequestBuilder};
 use runahead_models::{explain, retry_after};
-use runahead_wire::{Activity, Answer, IdRewriter, Reader, Usage, estimate_tokens};
+use runahead_wire::{Activity, Answer, Api, Reader, Usage, estimate_tokens};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 
-use crate::request::Request;
-use crate::upstream::{end_to_end, is_uncompressed, response};
+use crate::upstream::{end_to_end, is_uncompressed};
 
 /// At most this much of an answer is buffered for its client. A longer line or unstreamed answer is
 /// passed on without being parsed.
 const MAX_BYTES: usize = 8 << 20;
 
+/// A body is handed to its connection in pieces of this size, which shows how far it has got.
+const UPLOAD_BYTES: usize = 64 << 10;
+
+/// How far a request has got.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Stage {
+    /// Its connection is open, and has taken the whole body.
+    Sent,
+    /// The first bytes of its answer have come.
+    Answering,
+}
+
 /// A request in flight. Dropping it closes the connection, which tells the server to stop
 /// generating.
 pub(crate) struct Exchange {
     parts: UnboundedReceiver<Part>,
-    /// The parts that [`Self::is_usable`] has received and the client has not yet taken.
+    /// The parts that have been looked at, and that the client has not yet taken.
     peeked: VecDeque<Part>,
     task: AbortHandle,
 }
 
 /// A part of a response. The outcome comes before the bytes that end an answer, so it is known
 /// before the client goes on.
-enum Part {
+pub(crate) enum Part {
     Head(StatusCode, HeaderMap),
-    Bytes { bytes: Bytes, _memory: OwnedSemaphorePermit },
+    Bytes { bytes: Bytes, framing: Framing, _memory: OwnedSemaphorePermit },
     Outcome(Arc<Outcome>),
     Broken(String),
+}
+
+/// What a part's bytes are known to hold.
+#[derive(Clone, Copy)]
+pub(crate) enum Framing {
+    Lines,
+    Whole,
+    Unread,
 }
 
 #[derive(Default)]
@@ -54,18 +73,22 @@ pub(crate) struct Outcome {
 impl Exchange {
     pub(crate) fn start(
         post: RequestBuilder,
-        request: &Request,
+        api: Api,
+        body: String,
+        on_stage: impl Fn(Stage) + Clone + Send + 'static,
         on_outcome: impl Fn(Arc<Outcome>) + Send + 'static,
     ) -> Self {
-        let post = post.body(request.body.text.clone());
+        let estimate = estimate_tokens(body.as_bytes(), None);
+        let post = post.header(header::CONTENT_LENGTH, body.len());
+        let post = post.body(upload(body.into(), on_stage.clone()));
         let (sender, parts) = unbounded_channel();
         let mut relay = Relay {
             parts: sender,
             memory: Semaphore::new(MAX_BYTES).into(),
-            ids: IdRewriter::new(request.api, request.body.prefix),
-            reader: Some(Reader::new(request.api)),
+            reader: Some(Reader::new(api)),
             outcome: Some(Outcome::default()),
-            estimate: estimate_tokens(request.body.text.as_bytes(), None),
+            estimate,
+            on_stage: Some(Box::new(on_stage)),
             sent: Instant::now(),
             on_outcome: Box::new(on_outcome),
         };
@@ -93,34 +116,20 @@ impl Exchange {
         }
     }
 
-    /// Returns the response from its start. `on_outcome` is dropped uncalled if the client leaves
-    /// before the outcome is known.
-    pub(crate) async fn respond(
-        mut self,
-        mut on_outcome: impl FnMut(Arc<Outcome>) + Send + 'static,
-    ) -> Result<Response, String> {
-        let (status, headers) = loop {
-            match self.next().await.ok_or("the request was given up")? {
-                Part::Head(status, headers) => break (status, headers),
-                Part::Outcome(outcome) => on_outcome(outcome),
-                Part::Broken(cause) => return Err(cause),
-                Part::Bytes { .. } => unreachable!("the head comes first"),
+    /// Waits for the response's status. There is none if the request fails before it.
+    pub(crate) async fn status(&mut self) -> Option<StatusCode> {
+        loop {
+            let status =
+                |part: &Part| if let Part::Head(status, _) = part { Some(*status) } else { None };
+            if let Some(status) = self.peeked.iter().find_map(status) {
+                return Some(status);
             }
-        };
-        let body = stream::unfold((self, on_outcome), |(mut exchange, mut report)| async move {
-            loop {
-                match exchange.next().await? {
-                    Part::Outcome(outcome) => report(outcome),
-                    Part::Bytes { bytes, .. } => return Some((Ok(bytes), (exchange, report))),
-                    Part::Broken(cause) => return Some((Err(cause), (exchange, report))),
-                    Part::Head(..) => unreachable!("there is one head"),
-                }
-            }
-        });
-        Ok(response(status, headers, body))
+            let part = self.parts.recv().await?;
+            self.peeked.push_back(part);
+        }
     }
 
-    async fn next(&mut self) -> Option<Part> {
+    pub(crate) async fn next(&mut self) -> Option<Part> {
         match self.peeked.pop_front() {
             None => self.parts.recv().await,
             peeked => peeked,
@@ -134,16 +143,29 @@ impl Drop for Exchange {
     }
 }
 
+/// Returns a body that reports when its connection takes its last piece.
+fn upload(mut rest: Bytes, on_stage: impl Fn(Stage) + Send + 'static) -> Body {
+    Body::wrap_stream(stream::iter(std::iter::from_fn(move || {
+        let piece =
+            Some(rest.split_to(rest.len().min(UPLOAD_BYTES))).filter(|piece| !piece.is_empty())?;
+        if rest.is_empty() {
+            on_stage(Stage::Sent);
+        }
+        Some(Ok::<_, Infallible>(piece))
+    })))
+}
+
 /// Reads the upstream's response and passes its parts to the [`Exchange`].
 struct Relay {
     parts: UnboundedSender<Part>,
     memory: Arc<Semaphore>,
-    ids: IdRewriter,
     /// The reader and the outcome are taken once the outcome is known.
     reader: Option<Reader<'static>>,
     outcome: Option<Outcome>,
     estimate: u64,
     sent: Instant,
+    /// It is taken once the answer has begun.
+    on_stage: Option<Box<dyn Fn(Stage) + Send>>,
     on_outcome: Box<dyn Fn(Arc<Outcome>) + Send>,
 }
 
@@ -169,53 +191,54 @@ impl Relay {
             self.read(&mut answer).await?;
         }
         while let Some(chunk) = answer.chunk().await? {
-            self.pass(chunk).await;
+            self.pass(chunk, Framing::Unread).await;
         }
         Ok(())
     }
 
-    /// Passes the body on with its call ids rewritten, up to its end or to a part that is too long.
+    /// Parses the body and passes it on, up to its end or to a part that is too long.
     async fn read(&mut self, answer: &mut reqwest::Response) -> reqwest::Result<()> {
         let (mut pending, mut is_stream) = (Vec::new(), None);
         while let Some(chunk) = answer.chunk().await? {
             is_stream = is_stream.or(runahead_wire::is_stream(&chunk));
+            // Gateways send blanks and comments to keep a connection open while the model reads.
+            if chunk.contains(&b'{') {
+                self.on_stage.take().inspect(|report| report(Stage::Answering));
+            }
             let last_break = chunk.iter().rposition(is_break).map(|index| pending.len() + index);
             pending.extend_from_slice(&chunk);
             if let Some(last_break) = last_break.filter(|_| is_stream == Some(true)) {
-                let lines = self.read_lines(pending.drain(..=last_break).as_slice());
-                self.pass(lines.into()).await;
+                let lines = Bytes::copy_from_slice(pending.drain(..=last_break).as_slice());
+                self.read_lines(&lines);
+                self.pass(lines, Framing::Lines).await;
             }
             if pending.len() > MAX_BYTES {
                 self.conclude(None);
-                self.pass(pending.into()).await;
+                self.pass(pending.into(), Framing::Unread).await;
                 return Ok(());
             }
         }
-        let (rest, parsed) = if is_stream == Some(true) {
-            (self.read_lines(&pending), self.reader.take().map(Reader::finish))
+        let (framing, parsed) = if is_stream == Some(true) {
+            self.read_lines(&pending);
+            (Framing::Lines, self.reader.take().map(Reader::finish))
         } else {
-            let parsed = self.reader.take().map(|reader| reader.whole(&pending));
-            let renamed = str::from_utf8(&pending).ok().and_then(|body| self.ids.rename(body));
-            (renamed.map_or(pending, String::into_bytes), parsed)
+            (Framing::Whole, self.reader.take().map(|reader| reader.whole(&pending)))
         };
         self.conclude(parsed.and_then(Result::ok));
-        self.pass(rest.into()).await;
+        self.pass(pending.into(), framing).await;
         Ok(())
     }
 
-    /// Returns the lines with their call ids rewritten, and concludes if the answer ends in them.
-    fn read_lines(&mut self, lines: &[u8]) -> Vec<u8> {
-        let mut renamed = Vec::with_capacity(lines.len());
+    /// Parses the lines of a stream, and concludes if the answer ends in them.
+    fn read_lines(&mut self, lines: &[u8]) {
         for line in lines.split_inclusive(is_break) {
             let text = str::from_utf8(line).unwrap_or_default();
-            renamed.extend(self.ids.rename(text).as_ref().map_or(line, String::as_bytes));
             let activity = self.reader.as_mut().map(|reader| reader.feed_line(text));
             if let Some(ending @ (Ok(Activity::End) | Err(_))) = activity {
                 let reader = self.reader.take().filter(|_| ending.is_ok());
                 self.conclude(reader.and_then(|reader| reader.finish().ok()));
             }
         }
-        renamed
     }
 
     /// Reports the outcome. Only the first call has any effect.
@@ -228,15 +251,15 @@ impl Relay {
         let _ = self.parts.send(Part::Outcome(outcome));
     }
 
-    async fn pass(&mut self, bytes: Bytes) {
+    async fn pass(&mut self, bytes: Bytes, framing: Framing) {
         let memory = self.memory.clone().acquire_many_owned(bytes.len().min(MAX_BYTES) as u32);
         let _memory = memory.await.expect("the semaphore is never closed");
         if !bytes.is_empty() {
-            let _ = self.parts.send(Part::Bytes { bytes, _memory });
+            let _ = self.parts.send(Part::Bytes { bytes, framing, _memory });
         }
     }
 }
 
-fn is_break(byte: &u8) -> bool {
+pub(crate) fn is_break(byte: &u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }

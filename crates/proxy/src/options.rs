@@ -19,6 +19,9 @@ pub struct Options {
     /// Write each conversation to this run folder; it must be new or empty
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
+    /// Never rename a call; lookahead then waits for each answer, and hides only tool time
+    #[arg(long)]
+    pub(crate) keep_call_ids: bool,
     #[command(flatten, next_help_heading = "Method")]
     pub(crate) method: Method,
 }

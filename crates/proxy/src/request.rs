@@ -1,33 +1,21 @@
-//! Decides which requests lookahead can follow, and when two of them are the same.
+//! Holds a request that lookahead can follow, and decides when two of them are the same.
 
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use blake3::{Hash, Hasher};
+use blake3::Hash;
 use runahead_trajectory::{Action, Observation, Speaker, Turn};
-use runahead_wire::{Api, AppendedTurn, MessageFormat, Raw, RequestBody, history};
+use runahead_wire::history::PrefixDigest;
+use runahead_wire::{Api, AppendedTurn, Delivered, MessageFormat, Raw, RequestBody, history};
 use serde_json::Value;
 
-/// None of these fields makes a provider do more than answer. A request with any other is only forwarded.
-const HARMLESS_FIELDS: &str = "cache_control chat_template_kwargs context_management \
-    frequency_penalty include_reasoning inference_geo logit_bias logprobs max_completion_tokens \
-    max_tokens messages metadata min_p output_config output_format parallel_tool_calls prediction \
-    presence_penalty prompt_cache_key prompt_cache_retention provider reasoning reasoning_effort \
-    repetition_penalty response_format safety_identifier seed service_tier speed stop \
-    stop_sequences stream stream_options system temperature thinking tool_choice top_k \
-    top_logprobs top_p usage user verbosity";
-
-/// A model with one of these in its name uses tools of its provider's, unasked.
-const ACTING_MODELS: [&str; 4] = ["search", ":online", "sonar", "compound"];
-
-/// These headers differ from request to request, and change no answer.
-const PER_REQUEST_HEADERS: &str = "baggage date idempotency-key sentry-trace traceparent tracestate \
-    x-client-request-id x-correlation-id x-request-id x-stainless-retry-count";
+use crate::fields::{Obstacles, is_harmless};
+use crate::headers;
 
 pub(crate) struct Request {
     pub(crate) api: Api,
     pub(crate) url: String,
-    /// The client's headers, without the [`PER_REQUEST_HEADERS`].
+    /// The client's headers, without those that differ from request to request.
     pub(crate) headers: HeaderMap,
     pub(crate) body: RequestBody,
     /// Identifies the client. It is a digest of the API, the query and the headers, and so of the
@@ -48,12 +36,24 @@ impl Request {
     }
 
     /// Returns `None` if the request offers the model no tools, or may do more at the provider than
-    /// get an answer.
-    pub(crate) fn parse(api: Api, url: &str, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
-        let body = RequestBody::parse(body, |name, value| is_harmless(api, name, value))?;
-        let kept = headers.iter().filter(|(name, _)| !is_among(name.as_str(), PER_REQUEST_HEADERS));
-        let headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Some(Self { api, url: url.into(), tenant: tenant(api, url, &headers), headers, body })
+    /// get an answer. The fields that are to blame for the latter are noted in `obstacles`.
+    pub(crate) fn parse(
+        api: Api,
+        url: &str,
+        headers: &HeaderMap,
+        body: &[u8],
+        obstacles: &Obstacles,
+    ) -> Option<Self> {
+        let mut is_followed = true;
+        let body = RequestBody::parse(api, body, |name, value| {
+            if !is_harmless(api, name, value) {
+                is_followed = false;
+                obstacles.note(name);
+            }
+        });
+        let (body, headers) = (body.filter(|_| is_followed)?, headers::lasting(headers));
+        let tenant = headers::tenant(api, url, &headers);
+        Some(Self { api, url: url.into(), tenant, headers, body })
     }
 
     /// Returns whether an answer to this request is also an answer to `other`. This is the only
@@ -65,92 +65,72 @@ impl Request {
             && Raw::new(&self.body.text).is_same(Raw::new(&other.body.text))
     }
 
-    /// Returns the request that the client would send after these turns.
-    pub(crate) fn continued(&self, format: &MessageFormat, turns: &[Arc<Turn>]) -> Option<Self> {
+    /// Returns whether this guess is `real`, apart from the call ids in its last `turns` answers.
+    pub(crate) fn is_same_but_for_ids(&self, real: &Self, turns: usize) -> bool {
+        self.url == real.url
+            && self.headers == real.headers
+            && self.body.is_same_but_for_ids(&real.body, turns)
+    }
+
+    /// Returns the request that the client would send after these turns, and the digest of the
+    /// request that each turn answers. `delivered` is the first turn, if the client has got it.
+    pub(crate) fn continued(
+        &self,
+        format: &MessageFormat,
+        turns: &[Arc<Turn>],
+        mut delivered: Option<&Delivered>,
+    ) -> Option<(Self, Vec<PrefixDigest>)> {
         let turns = turns.iter().map(|turn| AppendedTurn {
             text: &turn.text,
             reasoning: turn.reasoning.as_deref(),
             actions: Vec::from_iter(turn.actions.iter().map(|Action { call, result, .. }| {
                 (call, result.as_ref().map_or("", |result| &result.content))
             })),
+            delivered: delivered.take(),
         });
-        let body = format.append(&self.body, &Vec::from_iter(turns))?;
-        Self::parse(self.api, &self.url, &self.headers, body.as_bytes())
+        let next = format.append(&self.body, &Vec::from_iter(turns))?;
+        let body = RequestBody::parse(self.api, next.body.as_bytes(), |_, _| {})?;
+        let (url, headers) = (self.url.clone(), self.headers.clone());
+        Some((Self { url, headers, body, ..*self }, next.prefixes))
     }
 
     /// Returns the turns in the messages from the index `first` on.
     pub(crate) fn turns_from(&self, first: usize) -> Vec<Turn> {
         let (mut turns, mut ids): (Vec<Turn>, Vec<Value>) = Default::default();
+        let mut was_answer = false;
         for message in self.body.messages_from(first) {
             for (id, result) in history::results(&message) {
                 let actions = turns.last_mut().into_iter().flat_map(|turn| &mut turn.actions);
                 let mut open = actions.zip(&ids).filter(|(action, _)| action.result.is_none());
                 if let Some((action, _)) = open.find(|(_, call_id)| *call_id == id) {
-                    let content = history::text(&result["content"]).into();
+                    let content = history::output(result).into();
                     action.result = Some(Observation { content, exit_code: None });
                 }
             }
-            let turn = Turn { text: history::text(&message["content"]), ..Turn::default() };
-            match message["role"].as_str() {
-                Some("assistant") => {
-                    ids = history::calls(&message).map(|entry| entry["id"].clone()).collect();
-                    let calls = history::calls(&message).map(history::call);
-                    let actions = calls.map(|call| Action::new(call, None)).collect();
-                    let reasoning = Turn::unstored_reasoning(history::has_reasoning(&message));
-                    turns.push(Turn { reasoning, actions, ..turn });
+            let is_answer = history::is_answer(&message["role"], &message["type"]);
+            // In Responses, several items in a row make one turn.
+            if is_answer && !(was_answer && self.api == Api::Responses) {
+                turns.push(Turn::default());
+                ids.clear();
+            }
+            was_answer = is_answer;
+            let (role, text) = (message["role"].as_str(), history::text(&message["content"]));
+            if let Some(turn) = turns.last_mut().filter(|_| is_answer) {
+                turn.text.extend(role.map(|_| text));
+                if history::has_reasoning(&message) {
+                    turn.reasoning = Turn::unstored_reasoning(true);
                 }
-                Some("tool") => {}
-                _ if turn.text.is_empty() => {}
-                Some("user") => turns.push(Turn { speaker: Speaker::User, ..turn }),
-                _ => turns.push(Turn { speaker: Speaker::System, ..turn }),
+                for entry in history::calls(&message) {
+                    ids.push(history::call_id(entry).clone());
+                    turn.actions.push(Action::new(history::call(entry), None));
+                }
+            } else if role != Some("tool") && !text.is_empty() {
+                let speaker = if role == Some("user") { Speaker::User } else { Speaker::System };
+                turns.push(Turn { speaker, text, ..Turn::default() });
             }
         }
         turns
     }
-}
-
-fn is_among(name: &str, names: &str) -> bool {
-    names.split_ascii_whitespace().any(|known| known == name)
-}
-
-fn is_harmless(api: Api, name: &str, value: Raw<'_>) -> bool {
-    let is_client_tool = |tool: Raw<'_>| {
-        let fields = tool.fields();
-        let mut kinds = fields.iter().filter(|(name, _)| name == "type");
-        kinds.all(|(_, kind)| matches!(kind.text, "\"function\"" | "\"custom\"" | "null"))
-            && fields.iter().any(|(name, _)| match api {
-                Api::Messages => name == "input_schema",
-                _ => name == "function" || name == "custom",
-            })
-    };
-    match name {
-        _ if value.text == "null" => true,
-        "store" => value.text == "false",
-        "n" => value.text == "1",
-        "model" => {
-            let model = value.string().unwrap_or_default().to_lowercase();
-            !ACTING_MODELS.iter().any(|part| model.contains(part))
-        }
-        "tools" => value.text.starts_with('[') && value.items().into_iter().all(is_client_tool),
-        _ => is_among(name, HARMLESS_FIELDS),
-    }
-}
-
-fn tenant(api: Api, url: &str, headers: &HeaderMap) -> Hash {
-    // A header that names a session is left out, or each conversation would have to learn afresh.
-    let names_a_session = |name: &str| {
-        ["session-id", "session_id", "thread-id"].iter().any(|end| name.ends_with(end))
-    };
-    let mut sorted =
-        Vec::from_iter(headers.iter().filter(|(name, _)| !names_a_session(name.as_str())));
-    sorted.sort_by_key(|(name, _)| name.as_str());
-    let (_, query) = url.split_once('?').unwrap_or_default();
-    let mut hasher = Hasher::new();
-    hasher.update(&[api as u8]).update(query.as_bytes());
-    for (name, value) in sorted {
-        hasher.update(b"\n").update(name.as_ref()).update(b":").update(value.as_bytes());
-    }
-    hasher.finalize()
 }
 
 #[cfg(test)]
@@ -164,7 +144,8 @@ mod tests {
             .iter()
             .map(|&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
         let body = format!(r#"{{"tools":[{{"function":{{}}}}],"messages":[{{}}],"seed":{seed}}}"#);
-        Request::parse(Api::Chat, url, &headers.collect(), body.as_bytes()).unwrap()
+        Request::parse(Api::Chat, url, &headers.collect(), body.as_bytes(), &Obstacles::default())
+            .unwrap()
     }
 
     #[test]

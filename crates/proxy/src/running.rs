@@ -14,7 +14,10 @@ use runahead_trajectory::Trajectory;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
+use crate::fields::Obstacles;
 use crate::observer::Watcher;
+use crate::prompt_cache::PromptCache;
+use crate::renames::Renames;
 use crate::router::Router;
 use crate::server::Server;
 use crate::shared::Shared;
@@ -34,6 +37,7 @@ pub(crate) struct Following {
     pub(crate) recipe: Recipe,
     pub(crate) training: Vec<Trajectory>,
     pub(crate) folder: Option<RunFolder>,
+    pub(crate) keeps_call_ids: bool,
 }
 
 pub(crate) struct Running {
@@ -51,7 +55,7 @@ impl Running {
     ) -> io::Result<Self> {
         let (serving, guessing) = match following {
             None => (Builder::new_multi_thread().worker_threads(1).enable_all().build()?, None),
-            Some(Following { settings, recipe, training, folder }) => {
+            Some(Following { settings, recipe, training, folder, keeps_call_ids }) => {
                 let (serving, guessing) = (Runtime::new()?, Runtime::new()?);
                 let shared = Arc::new(Shared {
                     upstream: upstream.clone(),
@@ -59,6 +63,10 @@ impl Running {
                     settings,
                     router: Router::default(),
                     tenants: Tenants::default(),
+                    obstacles: Obstacles::default(),
+                    prompt_cache: PromptCache::default(),
+                    renames: Renames::default(),
+                    keeps_call_ids,
                     trainer: Trainer::start(recipe, training),
                     is_stored: folder.is_some(),
                     store: Mutex::new(RunStore::new(folder)),
@@ -78,6 +86,11 @@ impl Running {
     pub(crate) fn totals(&self) -> Totals {
         let totals = self.guessing.as_ref().map(|(_, shared)| lock(&shared.store).totals());
         totals.unwrap_or_default()
+    }
+
+    /// Returns the warnings that are new since the last call.
+    pub(crate) fn take_warnings(&self) -> Vec<String> {
+        self.guessing.iter().flat_map(|(_, shared)| shared.obstacles.take_warnings()).collect()
     }
 
     /// Cuts off the requests in flight and ends all conversations. Returns the totals, and whether

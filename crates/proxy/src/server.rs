@@ -1,9 +1,7 @@
-//! Accepts clients' requests, and answers each from an early exchange or from a new one.
+//! Accepts clients' requests, and forwards those that it does not follow.
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use axum::body::BodyDataStream;
 use axum::extract::State;
@@ -14,13 +12,10 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use runahead_wire::Api;
 use tokio::runtime::Handle;
-use tokio::sync::mpsc::unbounded_channel;
 
-use crate::conversation::follow;
-use crate::exchange::Exchange;
+use crate::answering::answer;
 use crate::observer::Watcher;
 use crate::request::Request;
-use crate::router::{Arrival, Channel, OutcomeReporter, Update};
 use crate::shared::Shared;
 use crate::upstream::{Upstream, end_to_end, pass_through};
 
@@ -56,15 +51,19 @@ impl Server {
     ) -> Result<Response, String> {
         let (head, body) = request.into_parts();
         let (mut headers, mut rest) = (end_to_end(&head.headers), body.into_data_stream());
-        let followed = api.zip(self.shared.as_ref()).filter(|(api, _)| *api != Api::Responses);
-        let (start, is_whole) =
+        let followed = api.zip(self.shared.as_ref());
+        let (mut start, is_whole) =
             read(&mut rest, if followed.is_some() { MAX_REQUEST_BYTES } else { 0 }).await?;
         if let Some((api, shared)) = followed.filter(|_| is_whole) {
-            let mut headers = headers.clone();
-            ask_uncompressed(&mut headers);
-            headers.remove(header::CONTENT_LENGTH);
-            if let Some(request) = Request::parse(api, url, &headers, &start) {
-                return answer(shared, request.into(), headers).await;
+            let mut own = headers.clone();
+            ask_uncompressed(&mut own);
+            own.remove(header::CONTENT_LENGTH);
+            if let Some(request) = Request::parse(api, url, &own, &start, &shared.obstacles) {
+                return answer(shared, request.into(), own).await;
+            }
+            if let Some(restored) = shared.renames.restored_for_stored(&start) {
+                headers.remove(header::CONTENT_LENGTH);
+                start = restored.into();
             }
         }
         if api.is_some() && self.watcher.is_some() {
@@ -110,33 +109,4 @@ async fn read(body: &mut BodyDataStream, limit: usize) -> Result<(Bytes, bool), 
         start.extend_from_slice(&chunk.map_err(|error| error.to_string())?);
     }
     Ok((start.into(), false))
-}
-
-async fn answer(
-    shared: &Arc<Shared>,
-    request: Arc<Request>,
-    headers: HeaderMap,
-) -> Result<Response, String> {
-    let at = Instant::now();
-    let channel = shared.router.take(&request).unwrap_or_else(|| {
-        let number = shared.conversations.fetch_add(1, Ordering::Relaxed);
-        let (sender, updates) = unbounded_channel();
-        let channel = Channel::new(sender);
-        shared.guessing.spawn(follow(shared.clone(), number, channel.clone(), updates));
-        channel
-    });
-    let early = channel.take(&request, shared.settings.max_age);
-    let (predicted_by, early) =
-        early.map_or((None, None), |early| (Some(early.id), early.exchange));
-    channel.send(Update::Arrived(Arrival { request: request.clone(), at, predicted_by }));
-    shared.router.put(channel.clone(), request.clone());
-    let mut reporter = OutcomeReporter::new(channel, at);
-    if let Some(mut exchange) = early
-        && exchange.is_usable().await
-    {
-        return exchange.respond(move |outcome| reporter.report(outcome, true)).await;
-    }
-    let post = shared.upstream.request(Method::POST, &request.url, headers);
-    let exchange = Exchange::start(post, &request, |_| {});
-    exchange.respond(move |outcome| reporter.report(outcome, false)).await
 }

@@ -7,6 +7,9 @@ use runahead_engine::Settings;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
+use crate::fields::Obstacles;
+use crate::prompt_cache::PromptCache;
+use crate::renames::Renames;
 use crate::router::Router;
 use crate::store::RunStore;
 use crate::tenant::Tenants;
@@ -18,10 +21,14 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) router: Router,
     pub(crate) tenants: Tenants,
+    pub(crate) obstacles: Obstacles,
+    pub(crate) prompt_cache: PromptCache,
+    pub(crate) renames: Renames,
     pub(crate) trainer: Arc<Trainer>,
     pub(crate) store: Mutex<RunStore>,
     pub(crate) is_stored: bool,
     pub(crate) looks_ahead: bool,
+    pub(crate) keeps_call_ids: bool,
     pub(crate) memory: Arc<Semaphore>,
     /// Connections have threads of their own, so that no client waits for a drafter.
     pub(crate) serving: Handle,

@@ -9,9 +9,15 @@ use blake3::Hash;
 use runahead_runtime::{lock, pause_after_rate_limit};
 use runahead_wire::MessageFormat;
 
+use crate::prompt_cache::Prefixes;
 use crate::request::Request;
 
 const MAX_TENANTS: usize = 1024;
+
+/// These limit the prompts that are remembered for a tenant, and the blocks of each. Conversations
+/// share their tools and their system prompt, which come first.
+const MAX_PROMPTS: usize = 8;
+const MAX_PROMPT_BLOCKS: usize = 256;
 
 /// A lookahead pays if it saves this share of a latency, on average.
 pub(crate) const LEAST_GAIN: f64 = 0.1;
@@ -23,6 +29,10 @@ const DECAY: f64 = 0.98;
 pub(crate) struct Tenant {
     /// The message format that the tenant's latest conversation learned.
     pub(crate) format: MessageFormat,
+    /// The prompts that were answered last, which the provider may still have in its cache.
+    pub(crate) recent_prompts: VecDeque<Prefixes>,
+    /// Whether the last calls that the provider gave it had ids that must not be changed.
+    pub(crate) has_meaningful_ids: bool,
     /// The time that recent lookaheads have saved, in latencies, minus [`LEAST_GAIN`] for each one
     /// that was not used.
     balance: f64,
@@ -45,6 +55,11 @@ impl Tenant {
         self.balance += LEAST_GAIN + share_of_latency;
     }
 
+    pub(crate) fn note_prompt(&mut self, prompt: &Prefixes) {
+        self.recent_prompts.truncate(MAX_PROMPTS - 1);
+        self.recent_prompts.push_front(prompt.truncated(MAX_PROMPT_BLOCKS));
+    }
+
     pub(crate) fn note_rate_limit(&mut self, wait: Duration) {
         self.paused_until = self.paused_until.max(Instant::now() + pause_after_rate_limit(wait));
     }
@@ -64,7 +79,14 @@ impl Tenants {
         let index = all.iter().position(|(key, _)| *key == request.tenant);
         let (key, tenant) = index.and_then(|index| all.remove(index)).unwrap_or_else(|| {
             let format = MessageFormat::new(request.api, &request.url);
-            let tenant = Tenant { format, balance: 0.0, paused_until: Instant::now() };
+            let (recent_prompts, paused_until) = (VecDeque::new(), Instant::now());
+            let tenant = Tenant {
+                format,
+                recent_prompts,
+                has_meaningful_ids: false,
+                balance: 0.0,
+                paused_until,
+            };
             (request.tenant, Arc::new(Mutex::new(tenant)))
         });
         if all.len() == MAX_TENANTS {

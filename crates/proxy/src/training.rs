@@ -87,14 +87,15 @@ impl Trainer {
     }
 
     /// Remembers the turns that a conversation has gained, and schedules training for its tenant.
-    pub(crate) fn note(&self, tenant: Hash, conversation: u64, run: &Trajectory) {
+    /// The turns before `first` are known from an earlier conversation.
+    pub(crate) fn note(&self, tenant: Hash, conversation: u64, run: &Trajectory, first: usize) {
         let state = &mut *lock(&self.state);
         let known = state.runs.entry(conversation).or_insert_with(|| {
             let (task, model) = (run.task.clone(), run.model.clone());
             let trajectory = Trajectory { task, model, ..Trajectory::default() }.into();
             Run { tenant, trajectory, weight: 0 }
         });
-        for turn in &run.turns[known.trajectory.turns.len()..] {
+        for turn in &run.turns[first + known.trajectory.turns.len()..] {
             if known.weight + weight(turn) > MAX_TRAINING_WEIGHT / 2 {
                 break;
             }

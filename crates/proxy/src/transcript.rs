@@ -23,6 +23,8 @@ pub(crate) struct Transcript {
     pub(crate) totals: Totals,
     /// The sum of the turns' [`weight`].
     pub(crate) weight: usize,
+    /// How many of the first turns an earlier conversation has recorded. Only the drafter sees them.
+    pub(crate) inherited: usize,
     /// The engine's events. They are not kept if the proxy has no run folder.
     events: Option<Vec<Timed>>,
     /// The time at which the client was last answered.
@@ -81,8 +83,9 @@ impl Transcript {
 
     /// Writes the conversation to the run folder, unless it was never answered.
     pub(crate) fn store(self, store: &mut RunStore, settings: &Settings) {
-        let Self { mut run, totals, events, answered, keys, .. } = self;
+        let Self { mut run, totals, events, answered, keys, inherited, .. } = self;
         let Some((mut events, answered)) = events.zip(answered) else { return };
+        run.turns.drain(..inherited);
         hide_keys(&keys, &mut run, &mut events);
         let ending = Ending {
             status: "closed".into(),

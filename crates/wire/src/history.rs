@@ -1,12 +1,13 @@
-//! Reads the messages of a live Chat Completions or Messages request. Unlike the decoder for logs
-//! in [`message`](crate::message), it rejects nothing and adds no line breaks to a text, because
-//! call ids are derived from what it reads.
+//! Reads the messages of a live request. Each item of a Responses request counts as a message.
+//! Unlike the decoder for logs in [`message`](crate::message), this rejects nothing and adds no
+//! line breaks to a text, because call ids are derived from what it reads.
 
 use blake3::{Hash, Hasher};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Call;
-use crate::value::{self, list};
+use crate::dialect::responses::is_call;
+use crate::value::{self, has_content, list};
 
 /// Identifies how far a conversation has got. It is a digest of the latest calls, their ids, and
 /// everything said since. It does not change with a client's formatting, or with its edits of older
@@ -18,9 +19,9 @@ pub(crate) fn prefix_digest(newest_first: impl Iterator<Item = Value>) -> Prefix
     for message in newest_first {
         let mut add = |part: &str| _ = hasher.update(part.as_bytes()).update(b"\0");
         add(&text(&message["content"]));
-        results(&message).for_each(|(_, result)| add(&text(&result["content"])));
+        results(&message).for_each(|(_, result)| add(&output(result)));
         for entry in calls(&message) {
-            add(entry["id"].as_str().unwrap_or_default());
+            add(value::text(call_id(entry)));
             add(&call(entry).to_string());
         }
         if calls(&message).next().is_some() {
@@ -30,10 +31,17 @@ pub(crate) fn prefix_digest(newest_first: impl Iterator<Item = Value>) -> Prefix
     hasher.finalize()
 }
 
+/// Returns whether the model wrote a message that has this role and this type.
+pub fn is_answer(role: &Value, kind: &Value) -> bool {
+    role == "assistant" || kind == "reasoning" || value::text(kind).ends_with("_call")
+}
+
 /// Returns whether an assistant's message carries reasoning back to the provider.
 pub fn has_reasoning(message: &Value) -> bool {
     ["thinking", "redacted_thinking"].iter().any(|kind| blocks(message, kind).next().is_some())
         || ["reasoning_content", "reasoning_details"].iter().any(|&key| !message[key].is_null())
+        || has_content(&message["reasoning"])
+        || message["type"] == "reasoning"
         || calls(message).any(|call| !call["extra_content"].is_null())
 }
 
@@ -43,13 +51,27 @@ pub(crate) fn blocks<'a>(message: &'a Value, kind: &'a str) -> impl Iterator<Ite
 
 /// Returns the entries of a message that are tool calls.
 pub fn calls(message: &Value) -> impl Iterator<Item = &Value> {
-    list(&message["tool_calls"]).iter().chain(blocks(message, "tool_use"))
+    let item = is_call(message).then_some(message);
+    list(&message["tool_calls"]).iter().chain(blocks(message, "tool_use")).chain(item)
+}
+
+/// Returns the id by which a result names one of the entries that [`calls`] returns.
+pub fn call_id(entry: &Value) -> &Value {
+    entry.get("call_id").filter(|_| is_call(entry)).unwrap_or(&entry["id"])
 }
 
 /// Returns each tool result in a message, after the id of its call.
 pub fn results(message: &Value) -> impl Iterator<Item = (&Value, &Value)> {
-    let whole = (message["role"] == "tool").then(|| (&message["tool_call_id"], message));
+    let whole = match value::text(&message["type"]) {
+        "function_call_output" | "custom_tool_call_output" => Some((&message["call_id"], message)),
+        _ => (message["role"] == "tool").then(|| (&message["tool_call_id"], message)),
+    };
     blocks(message, "tool_result").map(|block| (&block["tool_use_id"], block)).chain(whole)
+}
+
+/// Returns the text of one of the results that [`results`] returns.
+pub fn output(result: &Value) -> String {
+    text(result.get("content").unwrap_or(&result["output"]))
 }
 
 /// Returns the text of content that is a string or a list of parts.
@@ -60,8 +82,11 @@ pub fn text(content: &Value) -> String {
 
 /// Decodes one of the entries that [`calls`] returns.
 pub fn call(entry: &Value) -> Call {
-    match entry["function"]["arguments"].as_str() {
-        Some(arguments) => Call::parse(value::text(&entry["function"]["name"]), arguments),
-        None => Call::new(value::text(&entry["name"]), entry["input"].clone()),
+    let function = entry.get("function").unwrap_or(entry);
+    let (name, input) = (value::text(&function["name"]), entry["input"].clone());
+    match function["arguments"].as_str() {
+        Some(arguments) => Call::parse(name, arguments),
+        None if is_call(entry) => Call::new(name, json!({ "input": input })),
+        None => Call::new(name, input),
     }
 }

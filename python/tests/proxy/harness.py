@@ -16,11 +16,12 @@ import pytest
 from upstream import STEPS, arguments, fingerprint
 
 RUNAHEAD = Path(__file__).parents[3] / "target/debug/runahead"
-CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
+CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}, "a": {"type": "string"}}}
 TOOLS = {
     CHAT: [{"type": "function", "function": {"name": "step", "parameters": SCHEMA}}],
     MESSAGES: [{"name": "step", "input_schema": SCHEMA}],
+    RESPONSES: [{"type": "function", "name": "step", "parameters": SCHEMA}],
 }
 TOTALS = re.compile(
     r"(?P<saved>\S+) s saved: (?P<served>\d+) of (?P<requests>\d+) requests served early, "
@@ -72,7 +73,8 @@ class Proxy:
         self.process.send_signal(how)
         self.said = self.process.stdout.read()
         assert self.process.wait() == 0
-        assert all(map(TOTALS.match, self.said.splitlines())), self.said
+        self.warnings = [it for it in self.said.splitlines() if not TOTALS.match(it)]
+        assert all("without lookahead" in it for it in self.warnings), self.said
         totals = TOTALS.match(self.said.splitlines()[-1]).groupdict()
         return SimpleNamespace(**{name: float(value) for name, value in totals.items()})
 
@@ -115,13 +117,13 @@ class Agent:
         self.connection.request("POST", self.path, json.dumps(self.body), headers)
         return self.connection
 
-    def step(self):
+    def step(self, is_changed=False):
         """Returns whether the answer had been asked for early."""
         response = self.send().getresponse()
         if response.status != 200:
             raise http.client.HTTPException(response.status)
-        answer = json.load(response)
-        assert answer["id"] == fingerprint(self.body, self.key)
+        self.answer = answer = json.load(response)
+        assert (answer["id"] != fingerprint(self.body, self.key)) == is_changed
         if self.path == CHAT:
             self.messages.append(answer["choices"][0]["message"])
             for call in self.messages[-1].get("tool_calls", []):

@@ -79,9 +79,10 @@ STYLES = {
 @pytest.mark.parametrize("style", STYLES)
 def test_it_learns_how_a_client_sends_turns_back(upstream, start, tmp_path, style):
     path, reword, script = STYLES[style]
-    vars(upstream).update(script, before=upstream.await_lookahead)
+    vars(upstream).update(script)
     proxy = start("--train", write_logs(tmp_path / "logs", upstream.copies))
     teach(upstream, proxy, lambda: Agent(proxy, path).run(reword=reword))
+    upstream.before = upstream.await_lookahead
     assert Agent(proxy, path).run(reword=reword) == STEPS
 
 

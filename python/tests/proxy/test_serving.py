@@ -18,7 +18,7 @@ BODY = json.dumps({"tools": TOOLS[CHAT], "messages": new_task()}).encode()
 OTHERS = {
     "models": ("GET", "/v1/models?a=%20b", b""),
     "another method": ("PUT", CHAT, BODY),
-    "responses": ("POST", "/v1/responses", BODY),
+    "compaction": ("POST", "/v1/responses/compact", BODY),
     "counting": ("POST", "/v1/messages/count_tokens", BODY),
     "no JSON": ("POST", CHAT, BODY[:-1]),
     "no messages": ("POST", CHAT, BODY.replace(b"messages", b"metadata")),

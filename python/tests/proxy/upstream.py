@@ -1,4 +1,4 @@
-"""A scripted provider on loopback, which speaks Chat Completions and Messages."""
+"""A scripted provider on loopback, which speaks Chat Completions, Responses and Messages."""
 
 import hashlib
 import json
@@ -18,6 +18,10 @@ def fingerprint(body, key):
     return hashlib.sha256(json.dumps([body, key], sort_keys=True).encode()).hexdigest()
 
 
+def is_result(item):
+    return "output" in item
+
+
 class Upstream(ThreadingHTTPServer):
     """Calls `step` with n = 0, 1 and 2, and then says that it is done."""
 
@@ -29,6 +33,8 @@ class Upstream(ThreadingHTTPServer):
         self.received = []
         self.changed = threading.Condition()
         self.prose, self.thought, self.copies = None, None, 1
+        # The form of its call ids, and those that it has given.
+        self.id_form, self.ids = "id-{}", set()
         # It may answer in the script's place, and then returns True.
         self.before = lambda request: False
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -65,8 +71,10 @@ class Handler(BaseHTTPRequestHandler):
         self.raw = self.rfile.read(int(self.headers["content-length"]))
         self.body = body = json.loads(self.raw)
         self.key = self.headers["authorization"] or self.headers["x-api-key"]
-        self.turn = sum(message["role"] == "assistant" for message in body["messages"])
-        opening = body["messages"][0]["content"]
+        history = body.get("messages") or body["input"]
+        is_turn = (lambda it: it["role"] == "assistant") if "messages" in body else is_result
+        self.turn = sum(map(is_turn, history))
+        opening = history[0].get("content", "")
         self.task = opening if isinstance(opening, str) else opening[0]["text"]
         # Every client here sends this header, and the proxy leaves it out of its own requests.
         self.is_early = "x-stainless-retry-count" not in self.headers
@@ -85,9 +93,13 @@ class Handler(BaseHTTPRequestHandler):
         """Returns it whole, and as the events of a stream."""
         is_last = self.turn >= STEPS
         text = "Done." if is_last else self.server.prose
-        ids = [] if is_last else [f"id-{uuid.uuid4()}" for _ in range(self.server.copies)]
+        copies = 0 if is_last else self.server.copies
+        ids = [self.server.id_form.format(uuid.uuid4()) for _ in range(copies)]
+        self.server.ids.update(ids)
         head = {"id": fingerprint(self.body, self.key), "model": "m"}
-        shape = chat if self.path.endswith("/completions") else messages
+        shape = {"completions": chat, "responses": responses}.get(
+            self.path.split("/")[-1], messages
+        )
         return shape(head, self.server.thought, text, ids, arguments(self.turn))
 
     def send(self, status, body, headers=()):
@@ -119,6 +131,30 @@ def chat(head, thought, text, ids, arguments):
     calls = [{**it, "function": {"name": "step", "arguments": spelt}} for it in calls]
     choice = {**end, "message": message | ({"tool_calls": calls} if calls else {})}
     return {**head, "object": "chat.completion", "choices": [choice]}, events
+
+
+def responses(head, thought, text, ids, arguments):
+    reasoning = {"type": "reasoning", "summary": [], "encrypted_content": thought}
+    items = [{**reasoning, "id": f"rs_{uuid.uuid4().hex}"}] if thought else []
+    if text:
+        message = {"type": "message", "id": f"msg_{uuid.uuid4().hex}", "role": "assistant"}
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        items.append({**message, "status": "completed", "phase": "commentary", "content": content})
+    call = {"type": "function_call", "name": "step", "arguments": json.dumps(arguments)}
+    items += [{**call, "id": f"fc_{it}", "call_id": it, "status": "completed"} for it in ids]
+    whole = {**head, "object": "response", "status": "completed", "output": items}
+    events = [("created", {"response": {**whole, "status": "in_progress", "output": []}})]
+    for index, item in enumerate(items):
+        at, is_call = {"output_index": index}, "call_id" in item
+        start = {**item, "arguments": "", "status": "in_progress"} if is_call else item
+        events.append(("output_item.added", {**at, "item": start}))
+        if is_call:
+            delta = {**at, "item_id": item["id"], "delta": item["arguments"]}
+            events.append(("function_call_arguments.delta", delta))
+        events.append(("output_item.done", {**at, "item": item}))
+    events.append(("completed", {"response": whole}))
+    typed = [{"type": f"response.{kind}", **fields} for kind, fields in events]
+    return whole, [f"event: {it['type']}\ndata: {json.dumps(it)}\n\n" for it in typed]
 
 
 def messages(head, thought, text, ids, arguments):

@@ -52,8 +52,8 @@ impl Environment for ClientTools {
 pub(super) struct TenantDrafter {
     pub(super) trained: Arc<Trained>,
     drafter: Box<dyn Drafter>,
-    /// The client sends reasoning back, which no draft can foresee, so only results are guessed.
-    pub(super) needs_reasoning: bool,
+    /// The client sends back reasoning or ids that no draft can foresee, so only results are guessed.
+    pub(super) guesses_results_only: bool,
 }
 
 impl TenantDrafter {
@@ -61,7 +61,7 @@ impl TenantDrafter {
     pub(super) fn new(trained: Arc<Trained>, run: &Trajectory) -> Option<Self> {
         let mut drafter = trained.drafter(run)?;
         run.turns.iter().for_each(|turn| drafter.commit(&Arc::new(turn.clone())));
-        Some(Self { trained, drafter, needs_reasoning: false })
+        Some(Self { trained, drafter, guesses_results_only: false })
     }
 }
 
@@ -71,7 +71,7 @@ impl Drafter for TenantDrafter {
     }
 
     fn draft(&mut self, request: &DraftRequest) -> Vec<Draft> {
-        if self.needs_reasoning { Vec::new() } else { self.drafter.draft(request) }
+        if self.guesses_results_only { Vec::new() } else { self.drafter.draft(request) }
     }
 
     fn guess(&mut self, request: &DraftRequest, calls: &[Call]) -> Option<Guess> {

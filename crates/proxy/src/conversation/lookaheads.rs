@@ -9,9 +9,10 @@ use runahead_runtime::{Actor, Failure, lock};
 use runahead_trajectory::Turn;
 use runahead_wire::{MessageFormat, estimate_tokens};
 
+use super::latest::Latest;
+use crate::channel::{AssumedTurn, Channel, EarlyRequest, Update};
 use crate::exchange::{Exchange, Outcome};
 use crate::request::Request;
-use crate::router::{Channel, EarlyRequest, Update};
 use crate::shared::Shared;
 use crate::tenant::Tenant;
 use crate::transcript::Transcript;
@@ -30,6 +31,8 @@ pub(super) struct Lookaheads {
     pub(super) own: Option<RequestId>,
     /// Nothing is sent early before this time.
     pub(super) not_before: Instant,
+    /// Whether calls may be renamed. If not, a lookahead waits until the client has got its turn.
+    pub(super) may_rename: bool,
     shared: Arc<Shared>,
     channel: Arc<Channel>,
     all: BTreeMap<RequestId, Lookahead>,
@@ -62,7 +65,7 @@ enum State {
 impl Lookaheads {
     pub(super) fn new(shared: Arc<Shared>, channel: Arc<Channel>) -> Self {
         let (not_before, all) = (Instant::now(), BTreeMap::new());
-        Self { own: None, not_before, shared, channel, all, current: 0 }
+        Self { own: None, not_before, may_rename: true, shared, channel, all, current: 0 }
     }
 
     /// Keeps the event of a lookahead until that is sent.
@@ -70,11 +73,11 @@ impl Lookaheads {
         self.all.entry(id).and_modify(|entry| entry.ask = Some(ask));
     }
 
-    /// Builds and sends the held requests. Returns those that cannot be built, or for which there
-    /// is no memory.
+    /// Builds and sends the held requests. Those that cannot be built yet stay held. Returns those for
+    /// which there is no memory.
     pub(super) fn send_held(
         &mut self,
-        base: &Request,
+        latest: &Latest,
         format: &MessageFormat,
         tenant: &Mutex<Tenant>,
         transcript: &mut Transcript,
@@ -84,35 +87,52 @@ impl Lookaheads {
         let is_wanted = |entry: &Lookahead| !entry.is_cancelled && entry.due > self.current;
         for (&id, entry) in self.all.iter_mut().filter(|(_, entry)| is_wanted(entry)) {
             let pays = lock(tenant).guessing_pays();
+            let was_held = entry.state == State::Held;
             match entry.state {
-                State::Held => lock(tenant).note_lookahead(),
-                State::Withheld if pays && self.channel.withdraw(id) => {}
+                State::Held => {}
+                State::Withheld if pays && self.channel.withdraw(id) => entry.state = State::Held,
                 _ => continue,
             }
             let ahead = &entry.ahead[entry.ahead.len() - (entry.due - self.current)..];
-            let request = base.continued(format, ahead);
-            let memory = request.as_ref().and_then(|request| {
-                let bytes = u32::try_from(request.body.text.len().max(MIN_REQUEST_BYTES)).ok()?;
-                self.shared.memory.clone().try_acquire_many_owned(bytes).ok()
-            });
-            let Some((request, _memory)) = request.zip(memory) else {
+            let (delivered, known) = (latest.delivered.as_ref(), latest.delivered.iter().len());
+            if ahead.len() > known && !self.may_rename {
+                continue;
+            }
+            let Some((request, prefixes)) = latest.request.continued(format, ahead, delivered)
+            else {
+                continue;
+            };
+            let bytes = u32::try_from(request.body.text.len().max(MIN_REQUEST_BYTES));
+            let memory =
+                self.shared.memory.clone().try_acquire_many_owned(bytes.unwrap_or(u32::MAX));
+            let Ok(_memory) = memory else {
                 entry.is_cancelled = true;
                 failed.push(id);
                 continue;
             };
-            let since = Instant::now();
+            let assumed = prefixes.into_iter().zip(ahead).skip(known);
+            let assumed = assumed.map(|(prefix, turn)| AssumedTurn {
+                prefix,
+                calls: turn.calls().cloned().collect(),
+            });
+            let (assumed, since) = (assumed.collect(), Instant::now());
+            let estimate = estimate_tokens(request.body.text.as_bytes(), None);
+            let early = EarlyRequest { id, request, assumed, since, exchange: None, _memory };
+            let send =
+                |request: &Request| pays.then(|| start(&self.shared, &self.channel, id, request));
+            if !self.channel.add_early(early, send) {
+                continue;
+            }
+            if was_held {
+                lock(tenant).note_lookahead();
+            }
             (entry.state, entry.since) = (State::Withheld, since);
             if pays {
-                let estimate = estimate_tokens(request.body.text.as_bytes(), None);
                 entry.state = State::Sent { estimate };
                 transcript.totals.sent_early += 1;
                 transcript.totals.tokens.lookahead_wasted += estimate;
                 entry.ask.take().into_iter().for_each(|ask| transcript.log(ask, now.as_secs_f64()));
             }
-            self.channel.add_early(|| {
-                let exchange = pays.then(|| start(&self.shared, &self.channel, id, &request));
-                EarlyRequest { id, request, since, exchange, _memory }
-            });
         }
         failed
     }
@@ -193,9 +213,13 @@ impl Drop for Lookaheads {
 
 fn start(shared: &Shared, channel: &Arc<Channel>, id: RequestId, request: &Request) -> Exchange {
     let (channel, _inside) = (Arc::downgrade(channel), shared.serving.enter());
-    Exchange::start(shared.upstream.early_request(request), request, move |outcome| {
-        if let Some(channel) = channel.upgrade() {
-            channel.send(Update::Ended(id, outcome));
+    let on_outcome = move |outcome: Arc<Outcome>| {
+        let Some(channel) = channel.upgrade() else { return };
+        if outcome.answer.is_none() {
+            channel.note_failure(id);
         }
-    })
+        channel.send(Update::Ended(id, outcome));
+    };
+    let (post, body) = (shared.upstream.early_request(request), request.body.text.clone());
+    Exchange::start(post, request.api, body, |_| {}, on_outcome)
 }

@@ -2,7 +2,10 @@
 //! result comes with the next request.
 
 mod driver;
+mod latest;
 mod lookaheads;
+mod recording;
+mod task;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,63 +13,24 @@ use std::time::{Duration, Instant};
 use runahead_engine::{Event, Input, Reply, RequestId};
 use runahead_runtime::{Clock, Dispatcher, Inbox, lock};
 use runahead_trajectory::{Action, Speaker, Turn};
-use runahead_wire::{Answer, MessageFormat};
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::timeout;
+use runahead_wire::{Answer, Delivered, MessageFormat};
 
+use crate::channel::{Arrival, Channel, Update};
 use crate::exchange::Outcome;
-use crate::request::Request;
-use crate::router::{Arrival, Channel, Update};
 use crate::shared::Shared;
 use crate::tenant::{LEAST_GAIN, Tenant};
 use crate::transcript::Transcript;
 use driver::{ClientTools, ProxyDriver, TenantDrafter};
+use latest::Latest;
 use lookaheads::{GRACE, Lookaheads};
+pub(crate) use task::follow;
 
-/// After `QUIET` without an update, a conversation frees its drafter. After `PATIENCE` more
-/// latencies it gives up the lookaheads in flight, since its client may be gone. After `IDLE` more
-/// it ends.
-const QUIET: Duration = Duration::from_secs(5);
-const PATIENCE: u32 = 4;
-const IDLE: Duration = Duration::from_secs(600);
+/// Early requests wait this long after the client's own has been sent, so that it arrives first.
+const HEAD_START: Duration = Duration::from_millis(3);
 
 /// The most that a conversation's turns may weigh. Past that, the next request begins a new
 /// conversation.
 const MAX_TRANSCRIPT_WEIGHT: usize = 16 << 20;
-
-/// Handles the updates of one conversation until it ends.
-pub(crate) async fn follow(
-    shared: Arc<Shared>,
-    number: u64,
-    channel: Arc<Channel>,
-    mut updates: UnboundedReceiver<Update>,
-) {
-    let Some(Update::Arrived(first)) = updates.recv().await else { return };
-    let mut conversation = Conversation::new(shared, number, channel, first);
-    while !conversation.is_over {
-        let mut update = updates.try_recv().ok();
-        let mut within = async |time| timeout(time, updates.recv()).await.ok().flatten();
-        let not_before = conversation.driver.lookaheads.not_before;
-        if let (None, Some(grace)) = (&update, not_before.checked_duration_since(Instant::now())) {
-            update = within(grace).await;
-        }
-        if update.is_none() {
-            conversation.send_held();
-            update = within(QUIET).await;
-        }
-        if update.is_none() {
-            conversation.driver.drafter = None;
-            let last = conversation.latest.outcome.as_ref();
-            update = within(last.map_or(IDLE, |outcome| outcome.took * PATIENCE)).await;
-        }
-        if update.is_none() {
-            conversation.tell(Input::Throttled(GRACE));
-            update = within(IDLE).await;
-        }
-        conversation.read(update.unwrap_or(Update::End));
-    }
-    conversation.close();
-}
 
 struct Conversation {
     shared: Arc<Shared>,
@@ -82,43 +46,33 @@ struct Conversation {
     is_over: bool,
 }
 
-/// The client's latest request, which is the engine's committed history.
-struct Latest {
-    request: Arc<Request>,
-    arrived: Instant,
-    /// The time between the previous answer and this request.
-    away: Duration,
-    /// How much earlier the same request was sent as a lookahead, or would have been.
-    lead: Option<Duration>,
-    outcome: Option<Arc<Outcome>>,
-}
-
-impl Latest {
-    fn new(Arrival { request, at, .. }: Arrival, away: Duration, lead: Option<Duration>) -> Self {
-        Self { request, arrived: at, away, lead, outcome: None }
-    }
-}
-
 impl Conversation {
     fn new(shared: Arc<Shared>, number: u64, channel: Arc<Channel>, first: Arrival) -> Self {
         let (request, mut settings) = (&first.request, shared.settings.clone());
         let turns = request.turns_from(0);
-        settings.origin.turns = turns.iter().filter(|turn| turn.speaker == Speaker::Actor).count();
-        settings.origin.steps = turns.iter().map(|turn| turn.actions.len()).sum();
+        // A conversation that has ended, perhaps to make room, has recorded all before its last answer.
+        let last_answer = turns.iter().rposition(|turn| turn.speaker == Speaker::Actor);
+        let inherited = last_answer.filter(|_| shared.router.take_ended(request)).unwrap_or(0);
+        let own = turns[inherited..].iter();
+        settings.origin.turns = own.clone().filter(|turn| turn.speaker == Speaker::Actor).count();
+        settings.origin.steps = own.map(|turn| turn.actions.len()).sum();
+        let mut transcript = Transcript::new(request, turns, shared.is_stored);
+        transcript.inherited = inherited;
         let tenant = shared.tenants.of(request);
         let mut format = lock(&tenant).format.clone();
         format.learn(&request.body, None);
         let clock = Clock::starting_at(first.at.elapsed());
+        let latest = Latest::new(first, None, &lock(&tenant), &shared.prompt_cache);
         let mut conversation = Self {
             dispatcher: Dispatcher::new(settings, shared.looks_ahead, clock, Inbox::default()),
             driver: ProxyDriver {
                 lookaheads: Lookaheads::new(shared.clone(), channel.clone()),
                 tools: ClientTools { awaited: None },
                 drafter: None,
-                transcript: Transcript::new(request, turns, shared.is_stored),
+                transcript,
             },
-            began: first.at,
-            latest: Latest::new(first, Duration::ZERO, None),
+            began: latest.arrived,
+            latest,
             is_between_turns: true,
             is_over: false,
             shared,
@@ -139,10 +93,17 @@ impl Conversation {
                 self.heed_rate_limit(&outcome);
                 self.answered(id, &outcome);
             }
-            Update::Served { arrived, outcome, was_early } if arrived == self.latest.arrived => {
-                self.served(outcome, was_early)
+            Update::Reached { arrived, stage } if arrived == self.latest.arrived => {
+                if self.latest.awaited.take_if(|awaited| *awaited <= stage).is_some() {
+                    self.driver.lookaheads.not_before = Instant::now() + HEAD_START;
+                }
             }
-            Update::Served { .. } => {}
+            Update::Served { arrived, outcome, delivered, was_early }
+                if arrived == self.latest.arrived =>
+            {
+                self.served(outcome, delivered, was_early)
+            }
+            Update::Reached { .. } | Update::Served { .. } => {}
             Update::End => self.is_over = true,
         }
     }
@@ -150,7 +111,7 @@ impl Conversation {
     fn arrived(&mut self, arrival: Arrival) {
         let (request, is_predicted) = (arrival.request.clone(), arrival.predicted_by.is_some());
         let since = arrival.predicted_by.and_then(|id| self.driver.lookaheads.since(id));
-        let answer = self.latest.outcome.as_ref().and_then(|outcome| outcome.answer.as_ref());
+        let answer = self.latest.answer();
         self.format.learn(&request.body, answer.map(|answer| (&self.latest.request.body, answer)));
         lock(&self.tenant).format = self.format.clone();
 
@@ -170,8 +131,10 @@ impl Conversation {
             self.tell(Input::Steer);
         }
         let lead = since.map(|since| arrival.at.saturating_duration_since(since));
-        (self.driver.lookaheads.not_before, self.latest) =
-            (arrival.at, Latest::new(arrival, away, lead));
+        self.driver.lookaheads.not_before = arrival.at;
+        let cache = &self.shared.prompt_cache;
+        let latest = Latest::new(arrival, Some(&self.latest), &lock(&self.tenant), cache);
+        self.latest = Latest { away, lead, ..latest };
         if let Some((request, Event::Ask { turn, .. })) = self.driver.lookaheads.take_unsent() {
             self.driver.lookaheads.own = Some(request);
             let ask = Event::Ask { request, turn, ahead: 0, chance: 1.0 };
@@ -199,6 +162,7 @@ impl Conversation {
 
     fn resume(&mut self) {
         self.driver.transcript.totals.requests += 1;
+        self.driver.lookaheads.may_rename = self.may_rename();
         self.throttle();
         let latest = self.shared.trainer.latest(self.latest.request.tenant);
         self.driver.drafter.take_if(|drafter| !Arc::ptr_eq(&drafter.trained, &latest));
@@ -207,13 +171,26 @@ impl Conversation {
         self.train();
     }
 
-    fn served(&mut self, outcome: Arc<Outcome>, was_early: bool) {
+    fn may_rename(&self) -> bool {
+        !self.shared.keeps_call_ids
+            && !self.shared.renames.are_refused(self.latest.request.tenant)
+            && !lock(&self.tenant).has_meaningful_ids
+    }
+
+    fn served(&mut self, outcome: Arc<Outcome>, delivered: Delivered, was_early: bool) {
         self.heed_rate_limit(&outcome);
         // The client has left or got an error. If it tries again, that begins a new conversation.
-        if outcome.answer.is_none() {
+        let Some(answer) = &outcome.answer else {
             self.is_over = true;
             return;
+        };
+        self.shared.prompt_cache.note_answer(self.latest.cached_bytes, answer.usage);
+        lock(&self.tenant).note_prompt(&self.latest.prompt);
+        if !answer.calls.is_empty() {
+            lock(&self.tenant).has_meaningful_ids = delivered.has_meaningful_id;
         }
+        self.driver.lookaheads.may_rename = self.may_rename();
+        (self.latest.delivered, self.latest.awaited) = (Some(delivered), None);
         let least_gain = outcome.took.mul_f64(LEAST_GAIN);
         if self.latest.away < least_gain {
             self.driver.lookaheads.not_before = Instant::now() + least_gain.max(GRACE);
@@ -261,10 +238,10 @@ impl Conversation {
     }
 
     fn send_held(&mut self) {
-        loop {
-            let (base, now) = (&self.latest.request, self.began.elapsed());
+        while self.latest.awaited.is_none() {
+            let (latest, now) = (&self.latest, self.began.elapsed());
             let ProxyDriver { lookaheads, transcript, .. } = &mut self.driver;
-            let failed = lookaheads.send_held(base, &self.format, &self.tenant, transcript, now);
+            let failed = lookaheads.send_held(latest, &self.format, &self.tenant, transcript, now);
             if failed.is_empty() {
                 break;
             }
@@ -282,7 +259,9 @@ impl Conversation {
             driver.drafter = TenantDrafter::new(trained, &driver.transcript.run);
         }
         if let Some(drafter) = &mut driver.drafter {
-            drafter.needs_reasoning = self.format.needs_reasoning;
+            drafter.guesses_results_only = self.format.needs_reasoning
+                || !driver.lookaheads.may_rename
+                || self.latest.request.body.names_previous_answer();
         }
         let (mut next, mut completed) = (Ok(Some(input)), None);
         while let Ok(Some(input)) = next {
@@ -296,50 +275,5 @@ impl Conversation {
             self.driver.transcript.add(Arc::unwrap_or_clone(turn));
             self.end_turn();
         }
-    }
-
-    fn end_turn(&mut self) {
-        self.time_last_turn();
-        (self.driver.tools.awaited, self.is_between_turns) = (None, true);
-    }
-
-    fn time_last_turn(&mut self) {
-        let last = self.driver.transcript.run.turns.last_mut();
-        if let (Some(turn), Some(outcome)) = (last, &self.latest.outcome) {
-            let usage = outcome.answer.as_ref().and_then(|answer| answer.usage);
-            turn.seconds = Some(outcome.took.as_secs_f64());
-            (turn.prompt_tokens, turn.completion_tokens) =
-                usage.map(|usage| (usage.prompt_tokens, usage.completion_tokens)).unzip();
-        }
-    }
-
-    /// Commits a turn that did not pass through the engine.
-    fn commit(&mut self, turn: Turn) {
-        Dispatcher::commit(&Arc::new(turn.clone()), &mut self.driver);
-        self.driver.transcript.add(turn);
-    }
-
-    fn train(&self) {
-        if self.shared.looks_ahead {
-            let run = &self.driver.transcript.run;
-            self.shared.trainer.note(self.latest.request.tenant, self.number, run);
-        }
-    }
-
-    fn close(mut self) {
-        self.shared.router.remove(&self.channel);
-        self.tell(Input::End);
-        // Many agents end on a call, whose result no request brings.
-        let answer = self.latest.outcome.as_ref().and_then(|outcome| outcome.answer.clone());
-        if let Some(answer) = answer.filter(|_| !self.is_between_turns) {
-            let reasoning = self.reply(&answer).reasoning;
-            let actions = answer.calls.into_iter().map(|call| Action::new(call, None)).collect();
-            self.commit(Turn { text: answer.text, reasoning, actions, ..Turn::default() });
-            self.end_turn();
-            self.train();
-        }
-        let mut store = lock(&self.shared.store);
-        store.close(self.number, self.driver.transcript.totals);
-        self.driver.transcript.store(&mut store, &self.shared.settings);
     }
 }

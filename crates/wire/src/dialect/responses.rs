@@ -45,8 +45,9 @@ fn input(prompt: &Prompt<'_>) -> Vec<Value> {
                     let (name, arguments) = (call.name(), call.arguments_text());
                     json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments })
                 });
-                items
-                    .extend(with_reasoning(saved(reasoning, NAME), prose.into_iter().chain(calls)));
+                let kept = saved(reasoning, NAME);
+                let turn = with_reasoning(kept, prose.into_iter().chain(calls));
+                items.extend(turn.into_iter().flat_map(|item| with_phases(item, kept)));
                 items.extend(actions.iter().zip(&ids).map(|((_, result), id)| {
                     json!({ "type": "function_call_output", "call_id": id, "output": or_placeholder(&result.text) })
                 }));
@@ -54,6 +55,30 @@ fn input(prompt: &Prompt<'_>) -> Vec<Value> {
         }
     }
     items
+}
+
+/// Splits a turn's prose into the messages in which it came, and gives each its `phase` back. A
+/// model that gets none may take its own commentary for a final answer. Other items stay as they are.
+fn with_phases(item: Value, kept: &Value) -> Vec<Value> {
+    let messages = Vec::from_iter(list(kept).iter().filter(|entry| entry.get("phase").is_some()));
+    if item["role"] != "assistant" || messages.iter().all(|entry| entry["phase"].is_null()) {
+        return vec![item];
+    }
+    let (mut rest, mut split) = (text(&item["content"]), Vec::new());
+    for (position, entry) in messages.iter().enumerate() {
+        // The last message takes all that is left, since the prose may have been edited.
+        let length = entry["bytes"].as_u64().filter(|_| position + 1 < messages.len());
+        let parts = length.and_then(|length| rest.split_at_checked(length as usize));
+        let (content, after) = parts.unwrap_or((rest, ""));
+        rest = after;
+        if !is_blank(content) {
+            split.push(json!({ "role": "assistant", "content": content }));
+            if let Some((message, phase)) = split.last_mut().zip(entry["phase"].as_str()) {
+                message["phase"] = phase.into();
+            }
+        }
+    }
+    split
 }
 
 /// Returns whether an item is a call of a function or of a custom tool.
@@ -68,6 +93,9 @@ pub(crate) struct Parser {
     /// The indices of the items whose text came in deltas. Their closing events repeat that text.
     streamed_items: HashSet<u64>,
     any_done: bool,
+    /// The phase and the length of each message so far, and the length of them all.
+    messages: Vec<Value>,
+    prose_bytes: usize,
 }
 
 impl Parse for Parser {
@@ -125,6 +153,13 @@ impl Parse for Parser {
         }
         self.read_end(body["status"].as_str().unwrap_or("completed"), body, answer)
     }
+
+    fn reasoning(&self, mut items: Vec<Value>) -> Option<Value> {
+        if self.messages.iter().any(|message| message["phase"].is_string()) {
+            items.extend(self.messages.iter().cloned());
+        }
+        (!items.is_empty()).then(|| items.into())
+    }
 }
 
 impl Parser {
@@ -140,10 +175,17 @@ impl Parser {
                 let arguments = input.as_ref().unwrap_or(&item["arguments"]);
                 answer.call(index).into_iter().for_each(|call| call.replace_arguments(arguments));
             }
-            "message" if !self.streamed_items.contains(&index) => {
-                for part in list(&item["content"]) {
-                    answer.add_text(text(&part["text"]));
-                    answer.add_refusal(text(&part["refusal"]));
+            "message" => {
+                if !self.streamed_items.contains(&index) {
+                    for part in list(&item["content"]) {
+                        answer.add_text(text(&part["text"]));
+                        answer.add_refusal(text(&part["refusal"]));
+                    }
+                }
+                let before = std::mem::replace(&mut self.prose_bytes, answer.text.len());
+                let bytes = self.prose_bytes - before;
+                if bytes > 0 {
+                    self.messages.push(json!({ "phase": item["phase"].as_str(), "bytes": bytes }));
                 }
             }
             "reasoning" => {

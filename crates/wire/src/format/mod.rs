@@ -1,21 +1,25 @@
-//! Appends turns to a Chat Completions or Messages request exactly as its client would. The format
-//! is learned from the last turn that the client sent back.
+//! Appends turns to a request exactly as its client would. The format is learned from the last turn
+//! that the client sent back.
 
+mod examples;
+mod items;
 mod markers;
 mod spelling;
 
 use serde_json::{Value, json};
 
-use crate::history::{self, PrefixDigest, blocks, prefix_digest};
+use crate::history::{self, PrefixDigest, prefix_digest};
 use crate::ids::positional_id;
 use crate::raw::{Raw, spliced};
-use crate::value::{list, overwrite};
-use crate::{Answer, Api, Call, RequestBody};
-use markers::{MARKER, Marked, Markers};
+use crate::value::{has_content, list, overwrite};
+use crate::{Answer, Api, Call, Delivered, RequestBody};
+use examples::Examples;
+use items::{ItemExamples, call_item};
+use markers::{Marked, Markers};
 use spelling::Spelling;
 
-/// Examples longer than this are not kept, because they hold more than a message's shape.
-const MAX_EXAMPLE_BYTES: usize = 4096;
+/// The names under which Chat Completions servers give reasoning as text.
+const THOUGHT_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
 /// An assistant's turn to append to a request.
 pub struct AppendedTurn<'a> {
@@ -24,6 +28,15 @@ pub struct AppendedTurn<'a> {
     pub reasoning: Option<&'a Value>,
     /// Each call, with the text of its result.
     pub actions: Vec<(&'a Call, &'a str)>,
+    /// The answer as the client got it. Without it, the calls get ids from their position.
+    pub delivered: Option<&'a Delivered>,
+}
+
+/// The body of a request that a client would send.
+pub struct Continuation {
+    pub body: String,
+    /// For each appended turn, the digest of the request that it answers.
+    pub prefixes: Vec<PrefixDigest>,
 }
 
 /// The way in which one client writes a turn and its results into its next request.
@@ -31,39 +44,30 @@ pub struct AppendedTurn<'a> {
 pub struct MessageFormat {
     api: Api,
     examples: Examples,
+    items: ItemExamples,
     /// The `content` that the client sends for a turn without prose: null, an empty text, or no
     /// field.
     no_text: Option<Value>,
     /// Whether the client sends an answer's prose and its reasoning back, as far as is known.
     keeps_prose: bool,
     keeps_reasoning: bool,
+    /// The [`THOUGHT_FIELDS`] that the client fills. Until that is known, they are the server's.
+    thought_fields: Vec<&'static str>,
     /// Whether the client sent the last answer back with reasoning, which no draft can foresee.
     pub needs_reasoning: bool,
     spelling: Spelling,
     markers: Markers,
 }
 
-/// One example of each part of a turn as the client wrote it, with the content blanked.
-#[derive(Clone)]
-struct Examples {
-    answer: Value,
-    text: Value,
-    call: Value,
-    result: Value,
-}
-
 impl MessageFormat {
     /// Starts with the format in which the official clients send back the official servers'
     /// answers.
     pub fn new(api: Api, url: &str) -> Self {
-        let (call, result) = match api {
-            Api::Messages => (json!({ "type": "tool_use" }), json!({ "type": "tool_result" })),
-            _ => (json!({ "type": "function" }), json!({ "role": "tool" })),
-        };
-        let (answer, text) = (json!({ "role": "assistant" }), json!({ "type": "text" }));
         Self {
             api,
-            examples: Examples { answer, text, call, result },
+            examples: Examples::official(api),
+            items: ItemExamples::default(),
+            thought_fields: Vec::new(),
             no_text: Some(Value::Null),
             keeps_prose: true,
             keeps_reasoning: true,
@@ -78,32 +82,39 @@ impl MessageFormat {
     pub fn learn(&mut self, request: &RequestBody, before: Option<(&RequestBody, &Answer)>) {
         let Some(last) = request.answers().next_back() else { return };
         let newest = Vec::from_iter(request.messages_from(last));
-        let message = &newest[0];
+        let is_answer = |message: &&Value| history::is_answer(&message["role"], &message["type"]);
+        let said = &newest[..newest.iter().take_while(is_answer).count()];
         let result = newest.iter().flat_map(history::results).last();
-        let (Some(call), Some((_, result))) = (history::calls(message).last(), result) else {
+        let (Some(call), Some((_, result))) = (said.iter().flat_map(history::calls).last(), result)
+        else {
             return;
         };
-        let has_text = !history::text(&message["content"]).is_empty();
+        let is_prose = |message: &Value| {
+            message["role"] == "assistant" && !history::text(&message["content"]).is_empty()
+        };
+        let has_text = said.iter().any(is_prose);
         if let Some((before, answer)) = before {
             self.markers.learn(before, request);
             if !answer.text.is_empty() {
                 self.keeps_prose = has_text;
             }
-            if answer.reasoning.is_some() {
-                self.keeps_reasoning = history::has_reasoning(message);
+            self.needs_reasoning = said.iter().any(history::has_reasoning);
+            if self.needs_reasoning || has_reasoning(answer) {
+                self.keeps_reasoning = self.needs_reasoning;
             }
-            self.needs_reasoning = answer.reasoning.is_some() && self.keeps_reasoning;
         }
-        self.spelling.learn(request.message(last), request.tools());
-        let examples = Examples {
-            answer: blanked(message),
-            text: blanked(blocks(message, "text").next().unwrap_or(&self.examples.text)),
-            call: blanked(call),
-            result: blanked(result),
-        };
-        let Examples { answer, text, call, result } = &examples;
-        let is_usual = call.is_object() && call.get("function").is_none_or(Value::is_object);
-        if is_usual && json!([answer, text, call, result]).to_string().len() <= MAX_EXAMPLE_BYTES {
+        for index in last..last + said.len() {
+            self.spelling.learn(request.message(index), request.tools());
+        }
+        if self.api == Api::Responses {
+            return self.items.learn(&newest);
+        }
+        let message = &said[0];
+        if THOUGHT_FIELDS.iter().any(|&field| has_content(&message[field])) {
+            self.thought_fields = THOUGHT_FIELDS.into();
+            self.thought_fields.retain(|&field| has_content(&message[field]));
+        }
+        if let Some(examples) = self.examples.relearned(message, call, result) {
             self.examples = examples;
             if !has_text && self.api == Api::Chat {
                 self.no_text = message.get("content").cloned();
@@ -118,16 +129,30 @@ impl MessageFormat {
 
     /// Returns the reasoning of an answer, if it returns to the context.
     pub fn reasoning<'a>(&self, answer: &'a Answer) -> Option<&'a Value> {
-        answer.reasoning.as_ref().filter(|_| self.keeps_reasoning)
+        answer.reasoning.as_ref().filter(|_| self.keeps_reasoning && has_reasoning(answer))
     }
 
-    /// Returns the body that the client would send after these turns, or `None` if they hold
-    /// reasoning that only the client can write. The rest of the body keeps its bytes, since the
-    /// order of a schema's keys reaches the model.
-    pub fn append(&self, base: &RequestBody, turns: &[AppendedTurn<'_>]) -> Option<String> {
+    /// Returns the request that the client would send after these turns, or `None` if they hold
+    /// something that cannot be foreseen. The rest of the body keeps its bytes, since the order of a
+    /// schema's keys reaches the model.
+    pub fn append(&self, base: &RequestBody, turns: &[AppendedTurn<'_>]) -> Option<Continuation> {
         let (tools, mut prefix, mut more) = (base.tools(), base.prefix, String::new());
+        let (mut edits, mut prefixes) = (Vec::new(), Vec::new());
+        if let Some(span) = base.previous_answer.clone() {
+            edits.push((span, json!(turns.last()?.delivered?.answer_id.as_ref()?).to_string()));
+        }
         for (age, turn) in (0..turns.len()).rev().zip(turns) {
-            let messages = self.messages(prefix, turn, tools)?;
+            let positional = |position| positional_id(self.api, prefix, position);
+            let ids = match turn.delivered {
+                Some(delivered) => delivered.call_ids.clone(),
+                None => (0..turn.actions.len()).map(positional).collect(),
+            };
+            let messages = match self.api {
+                _ if ids.len() != turn.actions.len() => return None,
+                Api::Responses => self.response_items(&ids, turn, tools)?,
+                _ => self.messages(&ids, turn, tools)?,
+            };
+            prefixes.push(prefix);
             prefix = prefix_digest(messages.iter().rev().cloned());
             for mut message in messages {
                 self.markers.age(&mut message, age);
@@ -138,23 +163,43 @@ impl MessageFormat {
         let edit = |Marked { index, message, .. }| {
             (base.messages[index].clone(), self.spelling.message(&message, tools))
         };
-        let end = base.messages.last()?.end;
-        let edits = unmarked.into_iter().map(edit).chain([(end..end, more)]).collect();
-        Some(spliced(&base.text, edits))
+        // Nothing can be appended to an input that is a bare text.
+        let end = base.messages.last().filter(|last| base.text[last.start..].starts_with('{'))?.end;
+        edits.extend(unmarked.into_iter().map(edit).chain([(end..end, more)]));
+        Some(Continuation { body: spliced(&base.text, edits), prefixes })
+    }
+
+    /// Returns the Responses items for one turn. Prose and reasoning have ids of their own, so they
+    /// can be written only once the client has got them.
+    fn response_items(
+        &self,
+        ids: &[String],
+        turn: &AppendedTurn,
+        tools: Raw<'_>,
+    ) -> Option<Vec<Value>> {
+        let (calls, outputs): (Vec<_>, Vec<_>) = turn.actions.iter().copied().unzip();
+        let is_kept = |item: &&Value| match item["type"].as_str() {
+            Some("message") => self.keeps_prose,
+            Some("reasoning") => self.keeps_reasoning,
+            _ => true,
+        };
+        let guessed = |(id, call): (&String, &Call)| call_item(id, call, &self.spelling, tools);
+        let answer = match turn.delivered {
+            Some(delivered) => Vec::from_iter(delivered.items.iter().filter(is_kept).cloned()),
+            None if self.needs_reasoning || turn.reasoning.is_some() || !turn.text.is_empty() => {
+                return None;
+            }
+            None => ids.iter().zip(calls).map(guessed).collect(),
+        };
+        Some(self.items.turn(&answer, &outputs))
     }
 
     /// Returns the messages for one turn, or `None` if it holds reasoning that only the client can
     /// write.
-    fn messages(
-        &self,
-        prefix: PrefixDigest,
-        turn: &AppendedTurn,
-        tools: Raw<'_>,
-    ) -> Option<Vec<Value>> {
+    fn messages(&self, ids: &[String], turn: &AppendedTurn, tools: Raw<'_>) -> Option<Vec<Value>> {
         let (mut calls, mut results) = (Vec::new(), Vec::new());
-        for (position, &(call, output)) in turn.actions.iter().enumerate() {
-            let id = positional_id(self.api, prefix, position);
-            let (mut call, mut result) = self.action(&id, call, output, tools);
+        for (position, (&(call, output), id)) in turn.actions.iter().zip(ids).enumerate() {
+            let (mut call, mut result) = self.action(id, call, output, tools);
             overwrite(&mut call, "index", position.into());
             if position + 1 < turn.actions.len() {
                 self.markers.remove(&mut call);
@@ -174,7 +219,13 @@ impl MessageFormat {
             return Some(vec![answer, json!({ "role": "user", "content": results })]);
         }
         if let Some(reasoning) = reasoning {
-            answer["reasoning_content"] = reasoning.get("reasoning_content")?.clone();
+            let thought = THOUGHT_FIELDS.iter().find_map(|&field| reasoning.get(field))?;
+            for field in THOUGHT_FIELDS {
+                let is_usual = self.thought_fields.is_empty() && reasoning.get(field).is_some();
+                if is_usual || self.thought_fields.contains(&field) {
+                    answer[field] = thought.clone();
+                }
+            }
         }
         let content = match answer["content"].is_array() {
             _ if turn.text.is_empty() => self.no_text.clone(),
@@ -211,24 +262,10 @@ impl MessageFormat {
     }
 }
 
-/// Keeps the shape of a message or of a part of one, and drops what it says.
-fn blanked(value: &Value) -> Value {
-    let Some(fields) = value.as_object() else { return Value::Null };
-    let blank = |(name, field): (&String, &Value)| {
-        let field = match (name.as_str(), field) {
-            (_, Value::Null) | (MARKER, _) => field.clone(),
-            ("reasoning_content" | "reasoning_details" | "extra_content", _) => return None,
-            ("content", Value::Array(parts)) => {
-                parts.iter().rfind(|part| part["type"] == "text").map(blanked).into_iter().collect()
-            }
-            ("content" | "text" | "tool_calls" | "input" | "arguments" | "parsed_arguments", _) => {
-                "".into()
-            }
-            ("function", Value::Object(_)) => blanked(field),
-            ("is_error", _) => false.into(),
-            _ => field.clone(),
-        };
-        Some((name.clone(), field))
-    };
-    Value::Object(fields.iter().filter_map(blank).collect())
+/// Returns whether an answer has reasoning. A Responses answer saves its phases in the same place.
+fn has_reasoning(answer: &Answer) -> bool {
+    answer.reasoning.as_ref().is_some_and(|saved| match saved[Api::Responses.name()].as_array() {
+        Some(entries) => entries.iter().any(|entry| entry.get("item").is_some()),
+        None => true,
+    })
 }

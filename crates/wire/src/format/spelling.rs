@@ -1,5 +1,5 @@
-//! Learns how a client writes JSON arguments: their key order, spacing and escapes. In Chat
-//! Completions the arguments are a string, so every character counts.
+//! Learns how a client writes JSON arguments: their key order, spacing and escapes. In OpenAI's
+//! APIs the arguments are a string, so every character counts.
 
 use std::collections::HashMap;
 
@@ -40,9 +40,10 @@ impl Spelling {
         for block in answer.get("content").items() {
             self.learn_order(block.get("name"), block.get("input"), tools);
         }
-        for function in
-            answer.get("tool_calls").items().into_iter().map(|call| call.get("function"))
-        {
+        let functions =
+            answer.get("tool_calls").items().into_iter().map(|call| call.get("function"));
+        // A Responses item holds its name and arguments itself.
+        for function in functions.chain([answer]) {
             let Some(text) = function.get("arguments").string() else { continue };
             self.learn_order(function.get("name"), Raw::new(&text), tools);
             match Raw::new(&text).fields().first() {
@@ -139,7 +140,10 @@ impl Spelling {
 fn properties(tools: Raw<'_>, name: &str) -> Vec<String> {
     let mut properties = Vec::new();
     for tool in tools.items().into_iter().filter(|tool| tool.text.contains(name)) {
-        for (holder, schema) in [(tool, "input_schema"), (tool.get("function"), "parameters")] {
+        let function = tool.get("function");
+        for (holder, schema) in
+            [(tool, "input_schema"), (tool, "parameters"), (function, "parameters")]
+        {
             if holder.get("name").string().as_deref() == Some(name) {
                 properties.extend(holder.get(schema).get("properties").fields());
             }
