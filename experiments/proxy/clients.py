@@ -57,8 +57,11 @@ def agents_sdk(base_url: str, key: str, log: Json) -> tuple[float, Transcript]:
     async def invoke(context: Any, arguments: str) -> str:
         return task.run(context.tool_name, arguments)
 
+    # Some of the benchmark's schemas allow further properties, which a strict schema must not.
     tools = [
-        agents.FunctionTool(tool["name"], tool["description"], tool["parameters"], invoke)
+        agents.FunctionTool(
+            tool["name"], tool["description"], tool["parameters"], invoke, strict_json_schema=False
+        )
         for tool in task.description["tools"]
     ]
     agent = agents.Agent(name="support", instructions=task.description["system"], tools=tools)

@@ -56,7 +56,7 @@ def main(runahead: str, logs: str, folder: Path) -> None:
     # The first environment loads the domain, which no two threads should do at once.
     Task(decoys[0])
     # The runs mostly wait, so they share the machine.
-    with serving(runs, decoys) as server, ThreadPoolExecutor(len(runs)) as pool:
+    with serving(runs, decoys) as server, ThreadPoolExecutor(2 * len(runs)) as pool:
         upstream = f"http://127.0.0.1:{server.server_port}"
 
         def arm(client: str, origin: str) -> Iterator[tuple[float, Transcript]]:
@@ -65,12 +65,12 @@ def main(runahead: str, logs: str, folder: Path) -> None:
             urls = [server.url(client, run).replace(upstream, origin) for run in runs]
             return pool.map(CLIENTS[client], urls, runs, runs.values())
 
-        proxied = {}
+        rows = {}
         for client in CLIENTS:
             with proxying(runahead, upstream, folder / "train", folder / client) as origin:
-                proxied[client] = list(arm(client, origin))
-        direct = {client: arm(client, upstream) for client in CLIENTS}
-        rows = {it: figures(list(direct[it]), proxied[it], folder / it) for it in CLIENTS}
+                arms = [arm(client, upstream), arm(client, origin)]
+                direct, proxied = map(list, arms)
+            rows[client] = figures(direct, proxied, folder / client)
 
     print(",".join(["client", *rows["chat_loop"]]))
     for client, row in rows.items():

@@ -70,10 +70,11 @@ impl Delivery {
 
     /// Returns the bytes with the ids that the client is to get.
     fn named(&mut self, bytes: Bytes, framing: Framing) -> Bytes {
-        let Self { ids, channel, prefix, outcome, .. } = self;
+        let Self { ids, shared, channel, tenant, prefix, outcome, .. } = self;
         let answer = outcome.as_ref().and_then(|outcome| outcome.answer.as_ref());
+        let calls = answer.map(|answer| &answer.calls[..]);
         let choose =
-            || channel.needs_positional_ids(*prefix, answer.map(|answer| &answer.calls[..]));
+            || !shared.renames.are_refused(*tenant) && channel.needs_positional_ids(*prefix, calls);
         let mut rename = |piece| ids.rename(str::from_utf8(piece).ok()?, choose);
         match framing {
             Framing::Unread => bytes,

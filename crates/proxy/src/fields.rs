@@ -20,6 +20,9 @@ const HARMLESS_FIELDS: &str = "access_programs cache_control chat_template_kwarg
 /// A model with one of these in its name uses tools of its provider's, unasked.
 const ACTING_MODELS: [&str; 4] = ["search", ":online", "sonar", "compound"];
 
+/// The name under which a client's own ids for its results are reported.
+pub(crate) const RESULT_ID_FIELD: &str = "input[].id";
+
 /// These limit how many fields are named, and how much of each name is shown.
 const MAX_NAMED_FIELDS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
@@ -120,6 +123,7 @@ impl Obstacles {
 fn warning(field: &str) -> String {
     let reason = match field {
         "tools" | "input" => "offers a tool that the provider runs",
+        RESULT_ID_FIELD => "gives each result a new id",
         "model" => "names a model that searches by itself",
         "n" => "asks for several answers",
         "store" | "background" | "conversation" | "previous_response_id" => {

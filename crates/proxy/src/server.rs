@@ -79,7 +79,12 @@ impl Server {
 
 async fn handle(State(server): State<Arc<Server>>, request: axum::extract::Request) -> Response {
     let url = server.upstream.url(request.uri().path_and_query().map_or("/", |path| path.as_str()));
-    let api = Request::api_of(&url).filter(|_| request.method() == Method::POST);
+    let api = Request::api_of(&url);
+    if api == Some(Api::Responses) && request.headers().contains_key(header::SEC_WEBSOCKET_KEY) {
+        // WebSockets do not pass. At this status, Codex turns to HTTP at once.
+        return StatusCode::UPGRADE_REQUIRED.into_response();
+    }
+    let api = api.filter(|_| request.method() == Method::POST);
     let response = server.route(api, &url, request).await.unwrap_or_else(bad_gateway);
     match server.watcher.as_ref().zip(api) {
         Some((watcher, api)) => watcher.watch(api, response),

@@ -16,6 +16,7 @@ def ids_in(messages):
 
 def waiting_tool(upstream):
     """Returns a tool that ends once the request with its result has been sent early."""
+    upstream.ids.clear()
     upstream.before = lambda _: time.sleep(0.02)
 
     def tool(n):
@@ -109,7 +110,6 @@ def test_reasoning_that_goes_back_under_either_name_stops_drafts(upstream, proxy
 
     upstream.thought = "Hm."
     teach(upstream, proxy, lambda: Agent(proxy).run(reword=rename))
-    upstream.ids.clear()
     agent = Agent(proxy)
     assert agent.run(reword=rename, tool=waiting_tool(upstream)) == STEPS
     early = [it for it in upstream.early() if it.task == agent.messages[0]["content"]]
@@ -144,13 +144,13 @@ def test_nothing_is_sent_early_until_a_cold_prompt_is_being_answered(upstream, p
 def test_a_conversation_that_ends_to_make_room_is_not_stored_again(upstream, start):
     proxy = start("--actor-slots", "1")
     upstream.before = lambda _: upstream.received.clear()
-    agent, filler = Agent(proxy), [{"role": "user", "content": "Go."}]
+    agent = Agent(proxy)
     agent.messages.append({"role": "user", "content": "Said once."})
     agent.step()
-    for _ in range(1024):
-        Agent(proxy, task=filler).send().getresponse().read()
+    for _ in range(9):
+        Agent(proxy, user="x" * 7_500_000).step()
     agent.step()
     proxy.stop()
     runs = [it.read_text() for it in proxy.out.rglob("*.json")]
-    assert json.loads((proxy.out / "summary.json").read_text())["trajectories"] == 1026
+    assert json.loads((proxy.out / "summary.json").read_text())["trajectories"] == 11
     assert sum("Said once." in it for it in runs) == 1

@@ -1,6 +1,8 @@
 """The Responses API, as the OpenAI Agents SDK and Codex use it."""
 
 import json
+import time
+import uuid
 
 import openai
 import pytest
@@ -30,7 +32,7 @@ def without_item_ids(item):
     return {name: value for name, value in item.items() if name not in ("id", "status")}
 
 
-def loop(url, stream=False, reword=as_it_came, tool="did {}".format, **fields):
+def loop(url, stream=False, reword=as_it_came, tool="did {}".format, result_ids=False, **fields):
     """Returns how many answers had been asked for early."""
     client, items, hits = openai.OpenAI(base_url=url, api_key="key", max_retries=0), new_task(), 0
     while True:
@@ -49,12 +51,14 @@ def loop(url, stream=False, reword=as_it_came, tool="did {}".format, **fields):
             return hits
         result = tool(json.loads(call["arguments"])["n"])
         items.append({"type": "function_call_output", "call_id": call["call_id"], "output": result})
+        if result_ids:
+            items[-1]["id"] = f"fco_{uuid.uuid4()}"
 
 
 @pytest.mark.parametrize(
     "style",
     [{"include": []}, {"stream": True, "reword": without_item_ids, **CODEX}],
-    ids=["agents sdk", "codex"],
+    ids=["plain", "with the fields and tools of codex"],
 )
 def test_a_client_is_served_early(upstream, proxy, style):
     upstream.before = upstream.await_lookahead
@@ -78,6 +82,15 @@ def test_after_prose_and_reasoning_it_asks_while_the_tool_runs(upstream, proxy, 
     assert {it["call_id"] for it in last if "call_id" in it} <= upstream.ids
 
 
+def test_a_client_that_gives_results_new_ids_is_told_so_and_costs_nothing(upstream, proxy):
+    style = {"stream": True, "result_ids": True, **CODEX}
+    teach(upstream, proxy, lambda: loop(proxy.url, **style), openai.BadRequestError)
+    known, upstream.before = len(upstream.early()), lambda _: time.sleep(0.05)
+    assert loop(proxy.url, **style) == 0
+    assert (proxy.stop().requests, len(upstream.early())) == (2 * (STEPS + 1), known)
+    assert [it.split("`")[1] for it in proxy.warnings] == ["input[].id"]
+
+
 def test_a_stored_response_is_continued_with_the_providers_own_ids(upstream, proxy):
     upstream.before = upstream.await_lookahead
     client = openai.OpenAI(base_url=proxy.url, api_key="key", max_retries=0)
@@ -89,3 +102,10 @@ def test_a_stored_response_is_continued_with_the_providers_own_ids(upstream, pro
     client.responses.create(input=[result], previous_response_id=first.id, **request)
     (second,) = (it.body for it in upstream.received if "previous_response_id" in it.body)
     assert second["input"][0]["call_id"] in upstream.ids
+
+
+def test_a_websocket_is_turned_down_so_that_its_client_uses_http(proxy):
+    connection = proxy.connect()
+    headers = {"connection": "upgrade", "upgrade": "websocket", "sec-websocket-key": "a2V5"}
+    connection.request("GET", RESPONSES, headers=headers)
+    assert connection.getresponse().status == 426

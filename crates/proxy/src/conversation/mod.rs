@@ -17,6 +17,7 @@ use runahead_wire::{Answer, Delivered, MessageFormat};
 
 use crate::channel::{Arrival, Channel, Update};
 use crate::exchange::Outcome;
+use crate::fields::RESULT_ID_FIELD;
 use crate::shared::Shared;
 use crate::tenant::{LEAST_GAIN, Tenant};
 use crate::transcript::Transcript;
@@ -162,6 +163,9 @@ impl Conversation {
 
     fn resume(&mut self) {
         self.driver.transcript.totals.requests += 1;
+        if self.format.names_results() {
+            self.shared.obstacles.note(RESULT_ID_FIELD);
+        }
         self.driver.lookaheads.may_rename = self.may_rename();
         self.throttle();
         let latest = self.shared.trainer.latest(self.latest.request.tenant);

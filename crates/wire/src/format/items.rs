@@ -41,6 +41,11 @@ impl ItemExamples {
         }
     }
 
+    /// Returns whether the client gives each result an id of its own, as Codex does.
+    pub(super) fn names_results(&self) -> bool {
+        self.0.iter().any(|(kind, example)| kind.ends_with("_output") && example["id"].is_string())
+    }
+
     /// Returns an answer's items as the client sends them back, followed by the results of its calls.
     pub(super) fn turn(&self, answer: &[Value], outputs: &[&str]) -> Vec<Value> {
         let results =

@@ -122,6 +122,12 @@ impl MessageFormat {
         }
     }
 
+    /// Returns whether the client makes up an id for each result. None of its requests can then be
+    /// foreseen.
+    pub fn names_results(&self) -> bool {
+        self.items.names_results()
+    }
+
     /// Returns the prose of an answer as it returns to the context.
     pub fn prose<'a>(&self, answer: &'a Answer) -> &'a str {
         if self.keeps_prose || answer.calls.is_empty() { &answer.text } else { "" }
@@ -148,7 +154,7 @@ impl MessageFormat {
                 None => (0..turn.actions.len()).map(positional).collect(),
             };
             let messages = match self.api {
-                _ if ids.len() != turn.actions.len() => return None,
+                _ if ids.len() != turn.actions.len() || self.names_results() => return None,
                 Api::Responses => self.response_items(&ids, turn, tools)?,
                 _ => self.messages(&ids, turn, tools)?,
             };
