@@ -15,6 +15,9 @@ const LIFETIME: Duration = Duration::from_secs(300);
 /// Providers cache prompts from about 1,024 tokens on, so fewer new bytes are not worth a wait.
 const MIN_COLD_BYTES: usize = 4096;
 
+/// A provider is assumed to read this much of a prompt in a second, which is about 16,000 tokens.
+const BYTES_READ_PER_SECOND: usize = 64 << 10;
+
 /// Prompts are compared in blocks of this size.
 const BLOCK_BYTES: usize = 1024;
 
@@ -59,6 +62,14 @@ impl Prefixes {
             .filter_map(shared)
             .max()
             .unwrap_or(0)
+    }
+
+    /// Estimates how long a provider takes to begin its answer, for when the answer does not show
+    /// that. A prompt with `cache_control` gets no estimate, since its provider promises
+    /// nothing before the answer begins.
+    pub(crate) fn reading_time(&self) -> Option<Duration> {
+        let seconds = (self.bytes() as f64 / BYTES_READ_PER_SECOND as f64).max(1.0);
+        (!self.is_marked).then(|| Duration::from_secs_f64(seconds))
     }
 
     fn bytes(&self) -> usize {

@@ -19,6 +19,7 @@ const PREVIOUS_ANSWER_FIELDS: [(&str, &str); 2] =
 pub struct RequestBody {
     pub text: String,
     pub model: Option<String>,
+    pub is_streamed: bool,
     /// A digest of all fields but the messages.
     pub parameters: Hash,
     pub prefix: PrefixDigest,
@@ -56,6 +57,7 @@ impl RequestBody {
         (1..=MAX_MESSAGES).contains(&messages.len()).then(|| Self {
             text: text.into(),
             model: field("model").and_then(Raw::string),
+            is_streamed: field("stream").is_some_and(|stream| stream.text == "true"),
             parameters: parameters.finalize(),
             prefix: prefix_digest(messages.iter().rev().map(|&message| decoded(message))),
             api,

@@ -141,6 +141,17 @@ def test_nothing_is_sent_early_until_a_cold_prompt_is_being_answered(upstream, p
     assert agent.step()
 
 
+def test_an_unstreamed_cold_prompt_gets_a_head_start_and_then_lookahead(upstream, proxy):
+    def answer_late(request):
+        if request.turn == 0:
+            raced.append(upstream.wait_for(lambda it: it.is_early, 0.1))
+            upstream.await_lookahead(request)
+
+    raced, upstream.before = [], answer_late
+    assert Agent(proxy, system="Be brief. " * 900).run() == STEPS
+    assert raced == [False]
+
+
 def test_a_conversation_that_ends_to_make_room_is_not_stored_again(upstream, start):
     proxy = start("--actor-slots", "1")
     upstream.before = lambda _: upstream.received.clear()

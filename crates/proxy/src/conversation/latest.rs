@@ -11,6 +11,9 @@ use crate::prompt_cache::{Prefixes, PromptCache};
 use crate::request::Request;
 use crate::tenant::Tenant;
 
+/// Early requests wait this long at least, so that the client's own arrives first.
+const MIN_HEAD_START: Duration = Duration::from_millis(3);
+
 /// The client's latest request, which is the engine's committed history.
 pub(super) struct Latest {
     pub(super) request: Arc<Request>,
@@ -24,6 +27,8 @@ pub(super) struct Latest {
     pub(super) cached_bytes: usize,
     /// Nothing is sent early until the request has reached this stage.
     pub(super) awaited: Option<Stage>,
+    /// Nor is anything sent for this long after that.
+    pub(super) head_start: Duration,
     pub(super) outcome: Option<Arc<Outcome>>,
     pub(super) delivered: Option<Delivered>,
 }
@@ -39,11 +44,26 @@ impl Latest {
         let prompt = Prefixes::of(&request.body, at);
         let answered = previous.map(|previous| &previous.prompt).into_iter();
         let cached_bytes = prompt.cached_bytes(answered.chain(&tenant.recent_prompts));
-        let stage =
-            if cache.is_cold(&prompt, cached_bytes) { Stage::Answering } else { Stage::Sent };
+        let (stage, head_start) = match prompt.reading_time() {
+            _ if !cache.is_cold(&prompt, cached_bytes) => (Stage::Sent, MIN_HEAD_START),
+            // The start of an unstreamed answer cannot be seen.
+            Some(time) if !request.body.is_streamed => (Stage::Sent, time),
+            _ => (Stage::Answering, MIN_HEAD_START),
+        };
         let (away, lead, outcome, delivered) = Default::default();
         let awaited = (!is_sent).then_some(stage);
-        Self { request, arrived: at, away, lead, prompt, cached_bytes, awaited, outcome, delivered }
+        Self {
+            request,
+            arrived: at,
+            away,
+            lead,
+            prompt,
+            cached_bytes,
+            awaited,
+            head_start,
+            outcome,
+            delivered,
+        }
     }
 
     pub(super) fn answer(&self) -> Option<&Answer> {

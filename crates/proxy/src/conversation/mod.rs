@@ -8,7 +8,7 @@ mod recording;
 mod task;
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use runahead_engine::{Event, Input, Reply, RequestId};
 use runahead_runtime::{Clock, Dispatcher, Inbox, lock};
@@ -25,9 +25,6 @@ use driver::{ClientTools, ProxyDriver, TenantDrafter};
 use latest::Latest;
 use lookaheads::{GRACE, Lookaheads};
 pub(crate) use task::follow;
-
-/// Early requests wait this long after the client's own has been sent, so that it arrives first.
-const HEAD_START: Duration = Duration::from_millis(3);
 
 /// The most that a conversation's turns may weigh. Past that, the next request begins a new
 /// conversation.
@@ -96,7 +93,7 @@ impl Conversation {
             }
             Update::Reached { arrived, stage } if arrived == self.latest.arrived => {
                 if self.latest.awaited.take_if(|awaited| *awaited <= stage).is_some() {
-                    self.driver.lookaheads.not_before = Instant::now() + HEAD_START;
+                    self.driver.lookaheads.not_before = Instant::now() + self.latest.head_start;
                 }
             }
             Update::Served { arrived, outcome, delivered, was_early }
@@ -196,6 +193,9 @@ impl Conversation {
         self.driver.lookaheads.may_rename = self.may_rename();
         (self.latest.delivered, self.latest.awaited) = (Some(delivered), None);
         let least_gain = outcome.took.mul_f64(LEAST_GAIN);
+        // The answer has come, so no early request need wait for the provider to read the prompt.
+        self.driver.lookaheads.not_before =
+            self.driver.lookaheads.not_before.min(Instant::now() + GRACE);
         if self.latest.away < least_gain {
             self.driver.lookaheads.not_before = Instant::now() + least_gain.max(GRACE);
         }
