@@ -103,12 +103,14 @@ def test_each_field_that_stops_lookahead_is_named_once_without_its_value(start):
     assert "private" not in proxy.said
 
 
-def test_reasoning_that_goes_back_under_either_name_stops_drafts(upstream, proxy):
+@pytest.mark.parametrize("given_as", ["reasoning", "reasoning_content"])
+def test_reasoning_that_goes_back_under_either_name_stops_drafts(upstream, proxy, given_as):
     def rename(messages):
         for message in (it for it in messages if "reasoning_content" in it):
             message["reasoning"] = message.pop("reasoning_content")
 
     upstream.thought = "Hm."
+    upstream.thought_field = given_as
     teach(upstream, proxy, lambda: Agent(proxy).run(reword=rename))
     agent = Agent(proxy)
     assert agent.run(reword=rename, tool=waiting_tool(upstream)) == STEPS

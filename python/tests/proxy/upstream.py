@@ -33,6 +33,7 @@ class Upstream(ThreadingHTTPServer):
         self.received = []
         self.changed = threading.Condition()
         self.prose, self.thought, self.copies = None, None, 1
+        self.thought_field = "reasoning_content"
         # The form of its call ids, and those that it has given.
         self.id_form, self.ids = "id-{}", set()
         # It may answer in the script's place, and then returns True.
@@ -97,10 +98,10 @@ class Handler(BaseHTTPRequestHandler):
         ids = [self.server.id_form.format(uuid.uuid4()) for _ in range(copies)]
         self.server.ids.update(ids)
         head = {"id": fingerprint(self.body, self.key), "model": "m"}
-        shape = {"completions": chat, "responses": responses}.get(
-            self.path.split("/")[-1], messages
-        )
-        return shape(head, self.server.thought, text, ids, arguments(self.turn))
+        turn = (head, self.server.thought, text, ids, arguments(self.turn))
+        if self.path.endswith("/completions"):
+            return chat(*turn, self.server.thought_field)
+        return (responses if self.path.endswith("/responses") else messages)(*turn)
 
     def send(self, status, body, headers=()):
         self.send_response(status)
@@ -114,11 +115,11 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def chat(head, thought, text, ids, arguments):
+def chat(head, thought, text, ids, arguments, thought_field):
     spelt = json.dumps(arguments)
     calls = [{"id": it, "type": "function", "function": {"name": "step"}} for it in ids]
     message = {"role": "assistant", "content": text}
-    message |= {"reasoning_content": thought} if thought else {}
+    message |= {thought_field: thought} if thought else {}
     deltas = [message]
     for index, call in enumerate(calls):
         pieces = [call, *({"function": {"arguments": it}} for it in (spelt[:3], spelt[3:]))]
