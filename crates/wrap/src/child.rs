@@ -64,15 +64,15 @@ pub(crate) fn run(command: &mut Command) -> io::Result<WaitStatus> {
     });
     loop {
         match retry_on_intr(|| waitpid(Some(agent), WaitOptions::UNTRACED))? {
+            Some((_, status)) if !status.stopped() => return Ok(status),
             // The user's shell takes the terminal back only once this process has stopped too.
-            Some((_, status)) if status.stopped() => {
-                if io::stdin().is_terminal() || status.stopping_signal() != Some(SIGSTOP) {
-                    kill_process(getpid(), Signal::TSTP)?;
-                    kill_process(agent, Signal::CONT)?;
-                }
+            Some((_, status))
+                if io::stdin().is_terminal() || status.stopping_signal() != Some(SIGSTOP) =>
+            {
+                kill_process(getpid(), Signal::TSTP)?;
+                kill_process(agent, Signal::CONT)?;
             }
-            Some((_, status)) => return Ok(status),
-            None => {}
+            _ => {}
         }
     }
 }
