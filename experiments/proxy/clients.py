@@ -4,14 +4,17 @@ import asyncio
 import json
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
-import agents  # type: ignore[import-not-found]
 from openai import AsyncOpenAI, OpenAI
 from recordings import Json, about, agent_steps
 
 from runahead.tau2.__main__ import make_environment
 from runahead.worker import Call
+
+# Only `run` installs the SDK, and another experiment has a module of the same name.
+agents: Any = import_module("agents")
 
 Transcript = list[tuple[str, str, str]]
 
