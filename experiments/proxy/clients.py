@@ -5,7 +5,7 @@ import json
 import time
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 from openai import AsyncOpenAI, OpenAI
 from recordings import Json, about, agent_steps
@@ -23,7 +23,7 @@ class Task:
     """The real environment of a recorded run, which notes each call with its result."""
 
     def __init__(self, log: Json):
-        self.environment: Any = make_environment(about(log)["task"], about(log)["setup"])
+        self.environment = cast(Any, make_environment(about(log)["task"], about(log)["setup"]))
         self.description = self.environment.describe()
         self.transcript: Transcript = []
 
