@@ -4,14 +4,17 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
-import agents  # type: ignore[import-not-found]
 from openai import AsyncOpenAI, OpenAI
 from recordings import Json, about, agent_steps
 
 from runahead.tau2.__main__ import make_environment
 from runahead.worker import Call
+
+# Only `run` installs the SDK, and another experiment has a module of the same name.
+agents: Any = import_module("agents")
 
 Transcript = list[tuple[str, str, str]]
 
@@ -20,7 +23,7 @@ class Task:
     """The real environment of a recorded run, which notes each call with its result."""
 
     def __init__(self, log: Json):
-        self.environment: Any = make_environment(about(log)["task"], about(log)["setup"])
+        self.environment = cast(Any, make_environment(about(log)["task"], about(log)["setup"]))
         self.description = self.environment.describe()
         self.transcript: Transcript = []
 
