@@ -130,6 +130,7 @@ impl Companions {
             Ok(served) => advice::closing(&served.account, agent),
             Err(failure) => vec![format!("the agent went on alone after this failure: {failure}")],
         };
+        lines.extend(self.proxies.iter().flat_map(|(_, proxy)| proxy.take_warnings()));
         let totals = self.proxies.into_iter().map(|(_, proxy)| proxy.stop());
         lines.extend(totals.filter(|totals| totals.sent_early > 0).map(|totals| {
             let Totals { seconds_saved, sent_early, served_early, .. } = totals;
