@@ -11,7 +11,7 @@ use crate::{Command, Event, Finished, Miss, Part, Reason, Settings, SpeculationI
 
 /// When the head start of a call of the actor's own is judged, it is taken to last this long. A quick
 /// one loses nothing by starting again.
-const ASSUMED_SECONDS: f64 = 3.0;
+const ASSUMED_SECONDS: f64 = 5.0;
 
 /// A speculation that may be committed. Only the verifier makes one: for the very call that the
 /// actor asked for next, once the environment has found its record complete and its inputs unchanged.
@@ -60,6 +60,7 @@ pub(crate) struct Verifier {
     pub(crate) prefers_fork: bool,
     /// The actor has waited for the current call since this time.
     pub(crate) since: Duration,
+    confirmed_at: Duration,
     is_early: bool,
 }
 
@@ -74,6 +75,7 @@ impl Verifier {
             split,
             prefers_fork: false,
             since: now,
+            confirmed_at: now,
             is_early,
         }
     }
@@ -149,7 +151,11 @@ impl Verifier {
         };
         if let Some(wanted) = wanted.cloned() {
             let overhead = if self.prefers_fork { 0.0 } else { settings.overhead };
-            reject_unfit(&wanted, overhead, pool, settings, now, out);
+            // A call that has run beside the turn's earlier ones is probably about as long as they.
+            let turn_so_far = Some(now - self.confirmed_at).filter(|&time| time >= SLOW_WAIT / 2);
+            let assumed_seconds =
+                turn_so_far.map_or(ASSUMED_SECONDS, |time| time.as_secs_f64().min(ASSUMED_SECONDS));
+            reject_unfit(&wanted, (overhead, assumed_seconds), pool, settings, now, out);
             let found = best_speculation(&wanted, pool).or_else(|| {
                 let is_started = std::mem::take(&mut self.prefers_fork) && pool.may_try(&wanted);
                 is_started
@@ -310,7 +316,7 @@ impl Verifier {
 /// Rejects the speculations of a call that are too old, or not worth waiting for.
 fn reject_unfit(
     call: &Call,
-    overhead: f64,
+    (overhead, assumed_seconds): (f64, f64),
     pool: &mut Pool,
     settings: &Settings,
     now: Duration,
@@ -321,7 +327,7 @@ fn reject_unfit(
     let evidence = format!("forked over {:?} ago", settings.max_age);
     pool.reject_where(is_too_old, &Miss::passing(Reason::TooOld, evidence), out);
     let is_too_late = |early: &Speculation| {
-        let seconds = early.seconds.unwrap_or(if early.is_known { ASSUMED_SECONDS } else { 0.0 });
+        let seconds = early.seconds.unwrap_or(if early.is_known { assumed_seconds } else { 0.0 });
         early.call == *call
             && early.finished.is_none()
             && early.time_run.as_secs_f64() < seconds * overhead

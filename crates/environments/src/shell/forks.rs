@@ -6,8 +6,8 @@ use runahead_runtime::{Failure, Mailbox, Outcome, Purpose};
 use runahead_sandbox::{self as sandbox, Caller, Config, Event, Output, Sandbox};
 use runahead_trajectory::Observation;
 
-/// Tracing slows a build or a test by about this share. See "What the sandbox costs" in docs/figures.md.
-const TRACING_OVERHEAD: f64 = 0.1;
+/// In `experiments/builds`, a fork and its tracer slow cargo and tsc by about this share.
+const TRACING_OVERHEAD: f64 = 0.25;
 
 /// A sandbox that takes and returns the engine's types.
 pub struct SandboxForks {
