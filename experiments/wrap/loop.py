@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from agents import AGENTS, Agent
-from scripted_model import ScriptedModel, Turn
+from scripted_model import Call, ScriptedModel, Turn
 
 # It keeps a core busy for the given time, so a busy machine does not change its length much.
 CHECK = """import sys, time
@@ -29,36 +29,40 @@ print("{name}:", "passed" if SIDES == 4 else f"failed with {{SIDES}} sides")
 sys.exit(SIDES != 4)
 """
 
+TEST = "python3 -m unittest test"
+TYPE_CHECK = "python3 types_check.py"
+
 # Codex adds these to each result.
 VARYING = re.compile(r"^(Chunk ID|Wall time): .*\n", re.MULTILINE)
 
 
 def script(name: str, agent: Agent, project: Path, think: float) -> list[Turn]:
     """`reruns` edits and tests in turns of their own, with another `tail` each time. `same` does
-    so with one line, and `together` has an edit, a type check and a test in each turn."""
+    so with no pipe, and `together` has an edit, a type check and a test in each turn."""
+
+    def run(program: str, lines: int) -> Call:
+        return agent.run(program if name == "same" else f"{program} 2>&1 | tail -{lines}")
+
     source = str(project / "shapes.py")
-    turns = [Turn([agent.read(source)], 0.2), Turn([agent.run(check("test", 5))], 0.2)]
+    turns = [Turn([agent.read(source)], 0.2), Turn([run(TEST, 5)], 0.2)]
     if name == "together":
-        turns.append(Turn([agent.run(check("types_check", 5))], 0.2))
+        turns.append(Turn([run(TYPE_CHECK, 5)], 0.2))
     for sides in (1, 2, 3):
         edit = agent.edit(source, f"SIDES = {sides}", f"SIDES = {sides + 1}")
-        test = agent.run(check("test", 5 if name == "same" else sides))
         if name == "together":
-            turns.append(Turn([edit, agent.run(check("types_check", sides)), test], think))
+            turns.append(Turn([edit, run(TYPE_CHECK, sides), run(TEST, sides)], think))
         else:
             # Python would miss an edit that came in the same second as the one before.
-            turns += [Turn([edit], 1), Turn([test], think)]
+            turns += [Turn([edit], 1), Turn([run(TEST, sides)], think)]
     return turns
 
 
-def check(name: str, lines: int) -> str:
-    return f"python3 {name}.py 2>&1 | tail -{lines}"
-
-
 def start_toolahead(program: str, project: Path, variables: dict[str, str]) -> None:
-    """Follows its quick start for Claude Code, and allows each line that the model will run."""
-    allow = [["allow", check("test", lines), "--project", "."] for lines in (1, 2, 3, 5)]
-    for step in [["init", "--agent", "claude", "--project", "."], *allow]:
+    """Follows its quick start for Claude Code. It refuses to allow a line with a pipe."""
+    for step in [
+        ["init", "--agent", "claude", "--project", "."],
+        ["allow", TEST, "--project", "."],
+    ]:
         subprocess.run([program, *step], cwd=project, env=variables, check=True, stdout=sys.stderr)
     serve = [program, "serve", "--workspace", ".", "--upstream", variables["ANTHROPIC_BASE_URL"]]
     subprocess.Popen(serve, cwd=project, env=variables, stdout=sys.stderr)
