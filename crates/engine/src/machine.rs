@@ -152,6 +152,8 @@ impl Engine {
         let mut verifier = Verifier::new(turn, calls.clone(), answer.is_early, state.now);
         verifier.prefers_fork = calls.iter().any(|call| state.is_announced_with_others(call));
         state.verifier = Some(verifier);
+        let has_come = |draft: &Draft| draft.turns.first().is_some_and(|turn| turn.calls == *calls);
+        state.standing.retain(|draft| draft.when != When::Announced || !has_come(draft));
     }
 
     fn schedule(&mut self) {

@@ -115,6 +115,9 @@ fn running_speculations(
 ) -> (Vec<SpeculationId>, Vec<Candidate>) {
     let running = state.running().rev().filter(|early| !early.is_pinned).map(|early| {
         let uses = || in_use.iter().filter(|(id, _)| *id == early.id).map(|(_, usage)| usage);
+        // It is needed if the finished speculation that is being verified proves stale.
+        let is_fallback =
+            state.verifier.as_ref().and_then(|verifier| verifier.wanted()) == Some(&early.call);
         let usage = uses().next().cloned().unwrap_or_default();
         let time_run = Some(early.time_run.as_secs_f64()).filter(|&run| run > HEAVY_SECONDS);
         let candidate = Candidate {
@@ -122,7 +125,7 @@ fn running_speculations(
                 .into_iter()
                 .flatten()
                 .reduce(f64::max),
-            chance: uses().fold(0.0, |sum, usage| sum + usage.chance),
+            chance: uses().fold(f64::from(is_fallback), |sum, usage| sum + usage.chance),
             call: Some(early.call.clone()),
             is_running: true,
             ..usage

@@ -92,6 +92,15 @@ impl Verifier {
         }
     }
 
+    /// Returns the call or part for which a speculation is wanted now.
+    pub(crate) fn wanted(&self) -> Option<&Call> {
+        match &self.split {
+            _ if self.phase == Phase::Running => None,
+            Some(split) => split.left.first().map(|part| &part.call),
+            None => self.calls.get(self.served.len()),
+        }
+    }
+
     pub(crate) fn holds(&self, call: &Call) -> bool {
         self.calls.contains(call)
     }
@@ -145,11 +154,7 @@ impl Verifier {
         out: &mut Vec<Command>,
     ) {
         let call = self.calls[self.served.len()].clone();
-        let wanted = match &self.split {
-            Some(split) => split.left.first().map(|part| &part.call),
-            None => Some(&call),
-        };
-        if let Some(wanted) = wanted.cloned() {
+        if let Some(wanted) = self.wanted().cloned() {
             let overhead = if self.prefers_fork { 0.0 } else { settings.overhead };
             // A call that has run beside the turn's earlier ones is probably about as long as they.
             let turn_so_far = Some(now - self.confirmed_at).filter(|&time| time >= SLOW_WAIT / 2);

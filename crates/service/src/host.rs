@@ -207,7 +207,14 @@ impl Environment for Host<'_> {
             return Ok(Err(Miss::passing(Reason::Caller, evidence)));
         };
         lock(&self.guesses).start(*id, call.clone(), caller.clone(), seconds);
-        self.forks.speculate(fork, command::text(call), Some(caller))
+        let started = self.forks.speculate(fork, command::text(call), Some(caller))?;
+        // The agent is already making this turn's calls, so no latency of the model lies between
+        // this one and the last edit. It need not wait for a new second before it writes.
+        let is_turn_under_way = current.as_ref().is_some_and(|it| it.client.is_waiting());
+        match started.is_ok() && is_turn_under_way && learned.is_announced(call) {
+            true => self.forks.promote(*id),
+            false => Ok(started),
+        }
     }
 
     fn promote(&mut self, id: SpeculationId) -> Outcome {

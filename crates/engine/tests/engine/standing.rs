@@ -78,3 +78,11 @@ fn past_the_budget_for_wasted_time_only_likely_guesses_run() {
         assert_eq!(run.draft("", &[("a", 0.5), ("b", 0.05)]), expected);
     }
 }
+
+#[test]
+fn an_announced_call_is_not_started_again_once_it_has_come() {
+    let mut run = Puppet::new(|settings| settings.cores = 2);
+    run.stand(When::Announced, &[("lint", 1.0), ("test", 1.0)]);
+    run.finish_reading("lint");
+    assert_eq!(run.answer("", "lint"), "reuse lint, ask [lint]");
+}
