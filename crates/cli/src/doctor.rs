@@ -18,7 +18,6 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { words }: &Arguments) -> Result<Status> {
     match check_machine() {
-        #[cfg(target_os = "linux")]
         Status::Done if !words.is_empty() => try_command(words),
         status => Ok(status),
     }
@@ -37,6 +36,11 @@ fn try_command(words: &[String]) -> Result<Status> {
         Err(refusal) => runahead_wrap::explain(refusal),
     });
     Ok(Status::flawed_if(outcome.is_err()))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn try_command(_: &[String]) -> Result<Status> {
+    anyhow::bail!("trying a command needs Linux")
 }
 
 fn check_machine() -> Status {
