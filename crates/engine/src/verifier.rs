@@ -11,7 +11,7 @@ use crate::{Command, Event, Finished, Miss, Part, Reason, Settings, SpeculationI
 
 /// When the head start of a call of the actor's own is judged, it is taken to last this long. A quick
 /// one loses nothing by starting again.
-const ASSUMED_SECONDS: f64 = 5.0;
+const ASSUMED_SECONDS: f64 = 10.0;
 
 /// A speculation that may be committed. Only the verifier makes one: for the very call that the
 /// actor asked for next, once the environment has found its record complete and its inputs unchanged.

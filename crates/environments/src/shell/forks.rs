@@ -6,8 +6,9 @@ use runahead_runtime::{Failure, Mailbox, Outcome, Purpose};
 use runahead_sandbox::{self as sandbox, Caller, Config, Event, Output, Sandbox};
 use runahead_trajectory::Observation;
 
-/// In `experiments/builds`, a fork and its tracer slow cargo and tsc by about this share.
-const TRACING_OVERHEAD: f64 = 0.25;
+/// A fork and its tracer slow a test by about this share, and a compiler by up to twice as much. See
+/// "What the sandbox costs" in docs/figures.md.
+const TRACING_OVERHEAD: f64 = 0.125;
 
 /// A sandbox that takes and returns the engine's types.
 pub struct SandboxForks {
