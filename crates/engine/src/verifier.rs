@@ -123,13 +123,11 @@ impl Verifier {
         out: &mut Vec<Command>,
     ) {
         while !self.is_done() {
-            let Phase::Awaiting(id) = self.phase else {
-                match self.phase {
-                    Phase::Choosing => self.choose(pool, settings, now, out),
-                    _ => return,
-                }
+            if self.phase == Phase::Choosing {
+                self.choose(pool, settings, now, out);
                 continue;
-            };
+            }
+            let Phase::Awaiting(id) = self.phase else { return };
             match pool.get(id) {
                 None => self.phase = Phase::Choosing,
                 Some(early) if self.would_differ_in_call(early, settings) => {
@@ -155,12 +153,7 @@ impl Verifier {
     ) {
         let call = self.calls[self.served.len()].clone();
         if let Some(wanted) = self.wanted().cloned() {
-            let overhead = if self.prefers_fork { 0.0 } else { settings.overhead };
-            // A call that has run beside the turn's earlier ones is probably about as long as they.
-            let turn_so_far = Some(now - self.confirmed_at).filter(|&time| time >= SLOW_WAIT / 2);
-            let assumed_seconds =
-                turn_so_far.map_or(ASSUMED_SECONDS, |time| time.as_secs_f64().min(ASSUMED_SECONDS));
-            reject_unfit(&wanted, (overhead, assumed_seconds), pool, settings, now, out);
+            self.reject_unfit(&wanted, pool, settings, now, out);
             let found = best_speculation(&wanted, pool).or_else(|| {
                 let is_started = std::mem::take(&mut self.prefers_fork) && pool.may_try(&wanted);
                 is_started
@@ -185,6 +178,35 @@ impl Verifier {
         self.phase = Phase::Running;
         out.push(Command::Run { call, is_early: self.is_early });
         self.wake_for_long_shots(pool, out);
+    }
+
+    /// Rejects the speculations of a call that are too old, or not worth waiting for.
+    fn reject_unfit(
+        &self,
+        call: &Call,
+        pool: &mut Pool,
+        settings: &Settings,
+        now: Duration,
+        out: &mut Vec<Command>,
+    ) {
+        let is_too_old =
+            |early: &Speculation| early.call == *call && now - early.forked_at > settings.max_age;
+        let evidence = format!("forked over {:?} ago", settings.max_age);
+        pool.reject_where(is_too_old, &Miss::passing(Reason::TooOld, evidence), out);
+        let overhead = if self.prefers_fork { 0.0 } else { settings.overhead };
+        // A call that has run beside the turn's earlier ones is probably about as long as they.
+        let turn_so_far = Some(now - self.confirmed_at).filter(|&time| time >= SLOW_WAIT / 2);
+        let assumed_seconds =
+            turn_so_far.map_or(ASSUMED_SECONDS, |time| time.as_secs_f64().min(ASSUMED_SECONDS));
+        let is_too_late = |early: &Speculation| {
+            let seconds =
+                early.seconds.unwrap_or(if early.is_known { assumed_seconds } else { 0.0 });
+            early.call == *call
+                && early.finished.is_none()
+                && early.time_run.as_secs_f64() < seconds * overhead
+        };
+        let evidence = "it has only just started, so a native run is faster";
+        pool.reject_where(is_too_late, &Miss::passing(Reason::TooLate, evidence), out);
     }
 
     fn wait_for(&mut self, id: SpeculationId, pool: &Pool, now: Duration, out: &mut Vec<Command>) {
@@ -316,29 +338,6 @@ impl Verifier {
         });
         (self.phase, self.split, self.since, self.is_early) = (Phase::Choosing, None, now, false);
     }
-}
-
-/// Rejects the speculations of a call that are too old, or not worth waiting for.
-fn reject_unfit(
-    call: &Call,
-    (overhead, assumed_seconds): (f64, f64),
-    pool: &mut Pool,
-    settings: &Settings,
-    now: Duration,
-    out: &mut Vec<Command>,
-) {
-    let is_too_old =
-        |early: &Speculation| early.call == *call && now - early.forked_at > settings.max_age;
-    let evidence = format!("forked over {:?} ago", settings.max_age);
-    pool.reject_where(is_too_old, &Miss::passing(Reason::TooOld, evidence), out);
-    let is_too_late = |early: &Speculation| {
-        let seconds = early.seconds.unwrap_or(if early.is_known { assumed_seconds } else { 0.0 });
-        early.call == *call
-            && early.finished.is_none()
-            && early.time_run.as_secs_f64() < seconds * overhead
-    };
-    let evidence = "it has only just started, so a native run is faster";
-    pool.reject_where(is_too_late, &Miss::passing(Reason::TooLate, evidence), out);
 }
 
 /// Returns the newest speculation of a call that could be committed now, or else the newest that is
