@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use super::{Served, signal, stdout};
 use crate::support::{Site, finish, lacks_sandbox, wait_until};
@@ -88,7 +89,7 @@ fn the_directory_the_variables_and_the_umask_are_part_of_the_call() {
         // The guess that was made for the case before is still there. It takes a call to replace it.
         let mut calls = served.sources(number + 1).len();
         wait_until("it is served early", || {
-            std::thread::sleep(std::time::Duration::from_millis(150));
+            std::thread::sleep(Duration::from_millis(150));
             assert_eq!(run(before), expected);
             calls += 1;
             served.sources(calls).pop().unwrap() == "speculation"
@@ -123,10 +124,15 @@ fn a_command_that_reads_its_input_gets_the_callers() {
 /// Has a client wait for a speculation that cannot end.
 fn await_held() -> (Served, std::process::Child) {
     let served = Served::new(Site::new());
+    let started = Instant::now();
     served.run(HELD);
     served.wait_for(HELD, "finish");
+    let longest_duration = started.elapsed();
     served.write("start/hold", "");
     served.wait_for(HELD, "speculate");
+    // On a busy machine the command counts as slow, and a slow command's guess is given up for a
+    // native run if it has only just started.
+    std::thread::sleep(longest_duration);
     let client = served.sh(HELD).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     served.wait_for(HELD, "promote");
     (served, client)
