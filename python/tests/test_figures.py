@@ -187,6 +187,17 @@ def test_a_part_that_failed_after_writing_rows_goes_on_in_the_same_folder(checko
     assert checkout.measure() == [first, first]
 
 
+def test_a_part_stays_unfinished_when_its_run_folders_are_gone(checkout):
+    (checkout.folder / "target/experiments/project-inputs").mkdir(parents=True)
+    checkout.write("target/experiments/project-inputs/fail", "")
+    checkout.measure(status=1)
+    shutil.rmtree(checkout.folder / "target")
+    faults = checkout.run("scripts/check-figures", "--one-commit", status=1)
+    assert "results/times.csv is unfinished" in faults
+    assert len(checkout.measure()) == 2
+    checkout.run("scripts/check-figures", "--one-commit")
+
+
 def test_a_part_needs_its_recordings_and_a_clean_checkout(checkout):
     assert "secret, which cannot be downloaded" in checkout.run("experiments/all", ".", status=1)
     assert len(checkout.read("calls").split()) == 1

@@ -33,7 +33,8 @@ class Measurement:
 
     def is_done(self, part: Part) -> bool:
         """A part that was interrupted may have written some of its rows already."""
-        return self.is_current(results.read(part.name)) and not self._unfinished(part).exists()
+        is_finished = not results.unfinished(part.name).exists()
+        return is_finished and self.is_current(results.read(part.name))
 
     def run(self, part: Part) -> None:
         if code_of(commit_here()) != self.code:
@@ -52,21 +53,18 @@ class Measurement:
         execute(command, variables)
         if not self.is_current(results.read(part.name)):
             raise FigureError(f"not every row of results/{part.name}.csv names the present commit")
-        self._unfinished(part).unlink()
-
-    def _unfinished(self, part: Part) -> Path:
-        return self.runs / f"{part.name}.unfinished"
+        results.unfinished(part.name).unlink()
 
     def _begin(self, part: Part) -> None:
         table = results.path(part.name)
-        if part.appends and table.exists() and not self._unfinished(part).exists():
+        if part.appends and table.exists() and not self.is_current(results.read(part.name)):
             table.write_text(table.read_text().partition("\n")[0] + "\n")
         # A case names a dirty commit if a file was edited while its part was running.
         for record in list((self.runs / part.name).glob("*/experiment.json")):
             if not self.is_current(json.loads(record.read_text())["origins"]):
                 shutil.rmtree(record.parent)
         self.runs.mkdir(parents=True, exist_ok=True)
-        self._unfinished(part).touch()
+        results.unfinished(part.name).touch()
 
     @cached_property
     def _binary(self) -> str:

@@ -14,6 +14,8 @@ def commit_faults(expected: Iterable[str]) -> Iterator[str]:
         commits = recorded(results.read(name), "commit")
         if not commits:
             yield f"results/{name}.csv is not measured yet"
+        elif results.unfinished(name).exists():
+            yield f"results/{name}.csv is unfinished; run experiments/all"
         for commit in commits:
             if not commit:
                 yield f"results/{name}.csv has rows that name no commit"

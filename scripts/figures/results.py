@@ -16,6 +16,11 @@ def path(name: str) -> Path:
     return ROOT / "results" / f"{name}.csv"
 
 
+def unfinished(name: str) -> Path:
+    """This file exists while a part has only some of its rows, and is committed along with them."""
+    return path(name).with_suffix(".unfinished")
+
+
 def read(name: str) -> list[Row]:
     """A file that does not exist has no rows."""
     if not path(name).exists():
