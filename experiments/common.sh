@@ -1,4 +1,4 @@
-# For the scripts that measure what `runahead experiment` does not drive.
+# The scripts that measure without `runahead experiment` share this set-up.
 # Each sets `experiment` to its name first. RUNAHEAD names another binary, and RUNAHEAD_RUNS another
 # place for the run folders.
 set -euo pipefail

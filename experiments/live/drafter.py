@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import AT_ONCE, SLOTS, live
+from measure import AT_ONCE, SLOTS, live, total
 from recorded_server import DRAFTER_ACCURACY, DRAFTER_SECONDS, Server, serving
 from recordings import Json, read, split
 
@@ -25,10 +25,6 @@ def replay(runahead: str, folder: Path, logs: Path, out: str, *flags: str) -> Js
     command = [runahead, "replay", str(logs), "--train", str(folder / "train"), *SLOTS, *flags]
     subprocess.run([*command, "--out", folder / out], stdout=subprocess.DEVNULL, check=True)
     return read(folder / out / "summary.json")
-
-
-def total(summaries: list[Json], field: str) -> float:
-    return float(sum(summary[field] for summary in summaries))
 
 
 def show(name: str, serial_seconds: float, runs: list[Json], *more: object) -> None:

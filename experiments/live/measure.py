@@ -45,6 +45,10 @@ def live(runahead: str, folder: Path, server: Server, arm: str, path: Path, *fla
     return read(out / "summary.json")
 
 
+def total(summaries: list[Json], field: str) -> float:
+    return float(sum(summary[field] for summary in summaries))
+
+
 def measure(runahead: str, logs: str, kind: str, folder: Path) -> dict[str, float]:
     split(runahead, logs, folder)
     rewrite(folder, kind)
@@ -65,10 +69,8 @@ def measure(runahead: str, logs: str, kind: str, folder: Path) -> dict[str, floa
         ]
         serial, ahead = ([job.result() for job in arm] for arm in jobs)
 
-    def total(summaries: list[Json], field: str) -> float:
-        return float(sum(summary[field] for summary in summaries))
-
-    sent = [(server.received["serial", it.stem], server.received["ahead", it.stem]) for it in paths]
+    names = [path.stem for path in paths]
+    sent = [(server.received["serial", name], server.received["ahead", name]) for name in names]
     return {
         "runs": len(paths),
         "serial_requests": sum(len(bodies) for bodies, _ in sent),

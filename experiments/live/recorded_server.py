@@ -27,29 +27,29 @@ DRAFTER_SECONDS = 0.3
 
 
 def recorded(step: Json) -> tuple[Any, ...]:
-    """What of a recorded turn returns to the prompt: its prose, its reasoning and its calls."""
+    """Returns what the next prompt holds of a recorded turn: its prose, reasoning and calls."""
     return step["message"], step.get("reasoning_content"), calls_of(step)
 
 
 def sent(message: Json) -> tuple[Any, ...]:
-    """The same for an assistant's message in a request."""
+    """Returns the same three parts of an assistant's message in a request."""
     functions = [call["function"] for call in message.get("tool_calls", [])]
-    calls = [(it["name"], json.loads(it["arguments"])) for it in functions]
+    calls = [(function["name"], json.loads(function["arguments"])) for function in functions]
     return message.get("content") or "", message.get("reasoning_content"), calls
 
 
 def answers_in(request: Json) -> list[Json]:
     """Returns the assistant's messages. In Responses, several items in a row make one."""
     if "messages" in request:
-        return [it for it in request["messages"] if it["role"] == "assistant"]
+        return [message for message in request["messages"] if message["role"] == "assistant"]
     groups = groupby(
-        request["input"], lambda it: "arguments" in it or it.get("role") == "assistant"
+        request["input"], lambda item: "arguments" in item or item.get("role") == "assistant"
     )
     answers = [list(items) for is_answer, items in groups if is_answer]
     return [
         {
-            "content": "".join(part["text"] for it in items for part in it.get("content", [])),
-            "tool_calls": [{"function": it} for it in items if "arguments" in it],
+            "content": "".join(part["text"] for item in items for part in item.get("content", [])),
+            "tool_calls": [{"function": item} for item in items if "arguments" in item],
         }
         for items in answers
     ]
@@ -77,7 +77,7 @@ def response(step: Json, body: bytes) -> Json:
         "total_tokens": tokens + 20,
     }
     head = {"id": f"resp_{uuid4().hex}", "object": "response", "status": "completed"}
-    return {**head, "output": [{**it, "status": "completed"} for it in items], "usage": usage}
+    return {**head, "output": [{**item, "status": "completed"} for item in items], "usage": usage}
 
 
 def calls_of(step: Json) -> list[tuple[str, Any]]:
@@ -104,9 +104,9 @@ class Server(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}/{arm}/{run}/v1"
 
     def answer(self, run: str, body: bytes) -> Json:
-        history = [sent(it) for it in answers_in(json.loads(body))]
+        history = [sent(message) for message in answers_in(json.loads(body))]
         steps = self.runs[run]
-        if len(history) < len(steps) and history == [recorded(it) for it in steps[: len(history)]]:
+        if len(history) < len(steps) and history == list(map(recorded, steps[: len(history)])):
             return steps[len(history)]
         return Random(body).choice(self.decoys[run])
 

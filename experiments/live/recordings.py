@@ -46,9 +46,9 @@ def split(runahead: str, source: str, folder: Path) -> None:
         [runahead, "convert", source, "--out", folder / "all"], stdout=sys.stderr, check=True
     )
     logs = {path: about(read(path)) for path in sorted((folder / "all").iterdir())}
-    held_out = sorted({it["task"] for it in logs.values()})[::5]
-    for path, it in logs.items():
-        if not it["ended_at_limit"]:
-            part = folder / ("test" if it["task"] in held_out else "train")
+    held_out = sorted({fields["task"] for fields in logs.values()})[::5]
+    for path, fields in logs.items():
+        if not fields["ended_at_limit"]:
+            part = folder / ("test" if fields["task"] in held_out else "train")
             part.mkdir(exist_ok=True)
             path.rename(part / path.name)

@@ -22,9 +22,11 @@ def settings(model: str, name: str) -> Any:
 def add_vocabulary(writer: gguf.GGUFWriter, tokenizer: Any, config: Any) -> None:
     vocabulary = tokenizer["model"]["vocab"]
     tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {it["content"] for it in tokenizer["added_tokens"]}
-    kinds = [gguf.TokenType.CONTROL if it in special else gguf.TokenType.NORMAL for it in tokens]
-    merges = [it if isinstance(it, str) else " ".join(it) for it in tokenizer["model"]["merges"]]
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    control, normal = gguf.TokenType.CONTROL, gguf.TokenType.NORMAL
+    kinds = [control if token in special else normal for token in tokens]
+    pairs = tokenizer["model"]["merges"]
+    merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in pairs]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)

@@ -36,14 +36,16 @@ def proxying(runahead: str, upstream: str, train: Path, out: Path) -> Iterator[s
 
 def figures(direct: Results, proxied: Results, out: Path) -> dict[str, float]:
     summary, pairs = read(out / "summary.json"), list(zip(direct, proxied, strict=True))
+    direct_seconds = sum(seconds for seconds, _ in direct)
+    proxied_seconds = sum(seconds for seconds, _ in proxied)
     return {
         "runs": len(pairs),
-        "same_transcripts": sum(one[1] == other[1] for one, other in pairs),
+        "same_transcripts": sum(one == other for (_, one), (_, other) in pairs),
         "turns": summary["turns"],
-        "direct_seconds": sum(it[0] for it in direct),
-        "proxied_seconds": sum(it[0] for it in proxied),
-        "speedup": sum(it[0] for it in direct) / sum(it[0] for it in proxied),
-        "speedup_of_worst_run": min(one[0] / other[0] for one, other in pairs),
+        "direct_seconds": direct_seconds,
+        "proxied_seconds": proxied_seconds,
+        "speedup": direct_seconds / proxied_seconds,
+        "speedup_of_worst_run": min(before / after for (before, _), (after, _) in pairs),
         "speedup_by_the_proxys_estimate": summary["speedup"],
         "requests_per_turn": summary["requests_per_turn"],
     }

@@ -22,7 +22,8 @@ import shapes
 
 with tempfile.TemporaryFile() as file:
     file.write(hashlib.pbkdf2_hmac("sha256", b"slow", b"suite", {rounds}))
-wrong = [name for name, it in [("area", 12), ("border", 14)] if getattr(shapes, name)(3, 4) != it]
+expected = {{"area": 12, "border": 14}}
+wrong = [name for name in expected if getattr(shapes, name)(3, 4) != expected[name]]
 print("failed:", wrong, file=sys.stderr) if wrong else print("all passed")
 sys.exit(len(wrong))
 """
@@ -59,7 +60,8 @@ class Turn(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
-        seen = self.server.observations = [it["content"] for it in messages if it["role"] == "tool"]
+        seen = [message["content"] for message in messages if message["role"] == "tool"]
+        self.server.observations = seen
         function = {"name": "bash", "arguments": json.dumps({"command": COMMANDS[len(seen)]})}
         call = {"id": f"call_{len(seen)}", "type": "function", "function": function}
         message = {"role": "assistant", "content": "Next step.", "tool_calls": [call]}
@@ -98,7 +100,7 @@ def milliseconds(*command: str, cwd: Path) -> float:
 
 
 def miss_cost(workspace: Path, count: int, pause: float) -> float:
-    """The median of the differences within pairs, which take turns to go first."""
+    """Returns the median milliseconds that `runahead sh` adds. The two shells take turns first."""
     out = tempfile.mkdtemp(dir=workspace.parent)
     serve = ["runahead", "serve", "--workspace", str(workspace), "--out", out]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as service:
@@ -131,7 +133,7 @@ def main() -> None:
         )
         if observations != expected:
             sys.exit(f"the observations differ:\n{expected}\n{observations}")
-        (summary,) = (json.loads(it.read_text()) for it in home.glob(".local/**/summary.json"))
+        (summary,) = (json.loads(file.read_text()) for file in home.glob(".local/**/summary.json"))
         (home / "misses").mkdir()
         rows = [
             ("mini-swe-agent in its own environment", own, "s"),
