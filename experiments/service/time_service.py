@@ -100,7 +100,7 @@ def milliseconds(*command: str, cwd: Path) -> float:
 
 
 def miss_cost(workspace: Path, count: int, pause: float) -> float:
-    """Returns the median milliseconds that `runahead sh` adds. The two shells take turns first."""
+    """Returns the median milliseconds that `runahead sh` adds. The shells alternate in order."""
     out = tempfile.mkdtemp(dir=workspace.parent)
     serve = ["runahead", "serve", "--workspace", str(workspace), "--out", out]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as service:
