@@ -25,6 +25,8 @@ pub(crate) struct Dependency {
     pub(crate) target: Option<PathBuf>,
     pub(crate) attributes: Option<Xattrs>,
     pub(crate) content: bool,
+    /// The hash of the content, if a write through a mapping could change that unnoticed.
+    pub(crate) digest: Option<blake3::Hash>,
     pub(crate) metadata: bool,
     pub(crate) entries: Option<Entries>,
     pub(crate) writes: Writes,

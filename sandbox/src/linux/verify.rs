@@ -125,7 +125,12 @@ fn broken_aspect(
     }
     let by_stamp = [(Aspect::Content, dependency.content), (Aspect::Metadata, dependency.metadata)];
     let aspect = by_stamp.into_iter().find(|&(aspect, applies)| applies && counts(aspect));
-    Ok(aspect.map(|(aspect, _)| aspect).filter(|_| !is_same_version(record, dependency, seen, now)))
+    let has_same_bytes = |digest| files::digest(real, now.kind()).is_ok_and(|now| now == digest);
+    let is_same = || {
+        is_same_version(record, dependency, seen, now)
+            && dependency.digest.filter(|_| counts(Aspect::Content)).is_none_or(has_same_bytes)
+    };
+    Ok(aspect.map(|(aspect, _)| aspect).filter(|_| !is_same()))
 }
 
 fn is_same_version(record: &Record, dependency: &Dependency, seen: Stat, now: Stat) -> bool {

@@ -91,3 +91,15 @@ fn an_init_serves_many_speculations_and_is_replaced_once_it_is_killed() {
     drop(driver);
     assert!(after.iter().all(|pid| !std::fs::exists(format!("/proc/{pid}")).unwrap()));
 }
+
+/// A real command's first write copies the file into the home folder's overlay, which fills holes.
+#[test]
+fn a_sparse_file_at_home_is_written_early_only_once_it_has_been_copied() {
+    require!();
+    let mut fixture = with_home();
+    fixture.site.edit("truncate -s 16K ../home/profile");
+    let open = ": 3<> ~/profile; stat -c %b ~/profile";
+    assert_missed(fixture.attempt(open), Reason::FileBlocks, "home/profile");
+    let blocks = fixture.run(open).text;
+    assert_eq!(fixture.attempt(open).unwrap(), blocks);
+}

@@ -10,6 +10,7 @@ mod host;
 mod kinds;
 mod limits;
 mod links;
+mod mappings;
 mod network;
 mod ordering;
 mod outsiders;

@@ -99,6 +99,16 @@ impl Layout {
         }
     }
 
+    /// Returns the file that holds what real commands write to a path. There is none if the path is
+    /// read-only, or if its mount is an overlay that has yet to copy the file up.
+    pub(crate) fn stored(&self, path: &Path) -> Option<PathBuf> {
+        let mount = self.mount_of(path).filter(|mount| mount.writable.is_some())?;
+        match self.overlay_parts(mount) {
+            Some((upper, _)) => Some(rebase(path, &mount.at, upper)).filter(|copy| copy.exists()),
+            None => Some(rebase(path, &mount.at, &mount.real)),
+        }
+    }
+
     /// Whether a mount is a folder of the host's own, and not a private one.
     pub(crate) fn outlives_sandbox(&self, mount: &Mount) -> bool {
         !mount.real.starts_with(&self.scratch)

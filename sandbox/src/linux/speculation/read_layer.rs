@@ -14,6 +14,7 @@ use crate::linux::clock::{self, Stamp};
 use crate::linux::dependency::{Dependency, Writes};
 use crate::linux::files::{self, Stat};
 use crate::linux::layer::{Change, Directory, Layer};
+use crate::linux::mapped_writes;
 use crate::linux::trace::Trace;
 use crate::miss::miss_if;
 use crate::{Miss, Reason};
@@ -45,7 +46,7 @@ impl Layer {
         git_index::check_git_indexes(&layer, base, trace)?;
         layer.check_renamed_directories(base, trace)?;
         for dependency in trace.dependencies.iter().filter(|dependency| dependency.writes.any()) {
-            layer.forget_if_unchanged(base, dependency)?;
+            layer.settle_opened_file(base, dependency)?;
             if !base.layout.public_folders.contains(&dependency.path) {
                 layer.check_directory_stamp(dependency, &by_path)?;
             }
@@ -173,8 +174,8 @@ impl Layer {
     }
 
     /// Drops a file from the layer if it is unchanged. Opening a file for writing copies it up,
-    /// even if nothing is then written.
-    fn forget_if_unchanged(&mut self, base: &Base, dependency: &Dependency) -> io::Result<()> {
+    /// even if nothing is then written. If only the bytes have changed, this corrects the mtime.
+    fn settle_opened_file(&mut self, base: &Base, dependency: &Dependency) -> io::Result<()> {
         let Dependency { path, found, writes, .. } = dependency;
         let (Some(Change::File(new)), Some(old)) = (self.changes.get(path), found.stat) else {
             return Ok(());
@@ -194,6 +195,10 @@ impl Layer {
             fs::remove_file(&upper)?;
             files::set_modified(directory, modified)?;
             self.changes.remove(path);
+        } else if !mapped_writes::is_on_tmpfs(&base.layout, path) {
+            // The layer lies on a tmpfs, and a real command's write would have moved the mtime.
+            files::set_modified(&upper, self.ended)?;
+            self.changes.insert(path.clone(), Change::File(Stat::from(&upper.symlink_metadata()?)));
         }
         Ok(())
     }

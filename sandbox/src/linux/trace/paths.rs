@@ -18,7 +18,7 @@ use super::watch::NameWatch;
 use crate::linux::base::Base;
 use crate::linux::dependency::Dependency;
 use crate::linux::files::Stat;
-use crate::linux::listing_order;
+use crate::linux::{listing_order, mapped_writes};
 use crate::miss::miss_if;
 use crate::{Aspect, Miss, Reason};
 
@@ -233,7 +233,12 @@ impl<'a> Paths<'a> {
     pub(super) fn depend(&mut self, id: Id, aspect: Aspect) -> Result<(), Miss> {
         let dependency = &mut self.nodes[id].dependency;
         let is_first_listing = aspect == Aspect::Entries && dependency.entries.is_none();
+        let is_first_read = aspect == Aspect::Content && !dependency.content;
         dependency.add(aspect, self.base).map_err(|error| raced(error, &dependency.path))?;
+        if is_first_read {
+            dependency.digest =
+                mapped_writes::digest_if_needed(self.base, &dependency.path, &dependency.found)?;
+        }
         if is_first_listing {
             listing_order::arrange(self.base, self.folder, dependency)?;
         }

@@ -1,13 +1,11 @@
 //! Checks for other programs that use a shared workspace in ways that its files do not show.
 
 use std::fs;
-use std::os::fd::AsRawFd;
-use std::path::Path;
 
 use rustix::fs::FileType;
 
+use crate::linux::lease::{Lease, is_open};
 use crate::linux::record::Record;
-use crate::linux::storage;
 use crate::miss::miss_if;
 use crate::{Miss, Reason};
 
@@ -29,7 +27,7 @@ pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
     });
     for dependency in replaced {
         let is_in_place = dependency.writes.opened && !dependency.writes.named;
-        let lease = if is_in_place { libc::F_WRLCK } else { libc::F_RDLCK };
+        let lease = if is_in_place { Lease::Write } else { Lease::Read };
         miss_if(
             is_open(&dependency.real, lease),
             Reason::OutsideWriter,
@@ -37,18 +35,4 @@ pub(crate) fn check_other_programs(record: &Record) -> Result<(), Miss> {
         )?;
     }
     Ok(())
-}
-
-/// Whether another program has a file open. The kernel grants a read lease only while nobody has
-/// the file open for writing, and a write lease only while nobody else has it open at all.
-fn is_open(path: &Path, lease: libc::c_int) -> bool {
-    let Ok(file) = storage::open(path) else { return false };
-    // SAFETY: ignoring a signal installs no handler, and this `fcntl` takes a number. The lease
-    // lasts until `file` is closed. If another program opens the file meanwhile, the kernel sends
-    // SIGIO, which would kill the supervisor unless it is ignored.
-    let status = unsafe {
-        libc::signal(libc::SIGIO, libc::SIG_IGN);
-        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, lease)
-    };
-    status != 0 && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
 }

@@ -180,9 +180,14 @@ impl Tracer<'_> {
         let is_original = |stat: &Stat| stat.kind().is_file() && self.own_version(id).is_none();
         let Some(stat) = found.stat.filter(is_original) else { return Ok(()) };
         let source = self.base.source(path, found);
+        // A real command would fill the holes too if it had to copy the file into the home folder's
+        // overlay.
+        let keeps_holes = || found.layer.is_some() || self.base.layout.stored(path).is_some();
         match Blocks::of(&source) {
             Ok(Blocks::Dense) | Err(_) => Ok(()),
-            Ok(Blocks::Sparse) if stat.links == 1 && stat.size <= LARGEST_SPARSE_FILE => {
+            Ok(Blocks::Sparse)
+                if stat.links == 1 && stat.size <= LARGEST_SPARSE_FILE && keeps_holes() =>
+            {
                 Ok(storage::copy_holes(&source, &self.seen(id))?)
             }
             Ok(_) => Err(Miss::at(Reason::FileBlocks, path)),
